@@ -1,0 +1,1 @@
+"""Record, replay and verify LLM traffic."""

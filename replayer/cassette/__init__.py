@@ -1,0 +1,31 @@
+"""The cassette model, its JSON form, and the codecs for bodies."""
+
+from replayer.cassette.model import (
+    Cassette,
+    Close,
+    Ending,
+    Frame,
+    Framing,
+    Headers,
+    Interaction,
+    Request,
+    Response,
+    header_lines,
+    headers_from,
+    media_type,
+)
+
+__all__ = [
+    "Cassette",
+    "Close",
+    "Ending",
+    "Frame",
+    "Framing",
+    "Headers",
+    "Interaction",
+    "Request",
+    "Response",
+    "header_lines",
+    "headers_from",
+    "media_type",
+]

@@ -1,0 +1,45 @@
+"""JSON as text: these helpers keep key order and the spelling of numbers and strings."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from replayer.cassette.limits import check_nesting
+
+
+class _NotJson:
+    def __repr__(self) -> str:
+        return "NOT_JSON"
+
+
+NOT_JSON: Any = _NotJson()
+
+
+def compact(data: bytes) -> bytes | None:
+    """`data` without the whitespace between its tokens, or None if it is not strict JSON in UTF-8."""
+    try:
+        data.decode()
+        return msgspec.json.format(data, indent=-1)
+    except (ValueError, RecursionError):
+        return None
+
+
+def parse(data: bytes) -> Any:
+    """The value of a JSON object or array, or NOT_JSON. Raises LimitError if it is nested too deeply."""
+    if data.lstrip()[:1] not in (b"{", b"["):
+        return NOT_JSON
+    check_nesting(data)
+    try:
+        return msgspec.json.decode(data)
+    except ValueError:
+        pass
+    try:
+        # Clients do send what strict parsers refuse: NaN, a BOM, half of a surrogate pair.
+        return json.loads(data)
+    except ValueError:
+        return NOT_JSON
+
+
+def dump(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")

@@ -1,0 +1,131 @@
+"""Recorded traffic in memory. Bodies are decompressed wire bytes, so replay has nothing left to encode.
+
+Treat these objects as immutable, and derive new ones with `msgspec.structs.replace`.
+"""
+
+import json
+from collections.abc import Iterable
+from typing import Any, Literal
+from urllib.parse import parse_qsl, urlsplit
+
+from msgspec import Struct
+
+# Names are in lower case. A repeated header's values are joined by "\n", which no value can hold.
+Headers = dict[str, str]
+Framing = Literal["sse", "ndjson", "array", "aws"]
+# "cut": the provider broke off. "abandoned": the client left while the stream was still open.
+Ending = Literal["complete", "cut", "abandoned"]
+Sender = Literal["client", "server"]
+
+
+def headers_from(lines: Iterable[tuple[str, str]]) -> Headers:
+    headers: Headers = {}
+    for name, value in lines:
+        name = name.lower()
+        headers[name] = f"{headers[name]}\n{value}" if name in headers else value
+    return headers
+
+
+def header_lines(headers: Headers) -> list[tuple[str, str]]:
+    return [(name, line) for name, value in headers.items() for line in value.split("\n")]
+
+
+def media_type(headers: Headers) -> str:
+    return headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+class _Content(Struct):
+    def _bytes(self) -> bytes:
+        raise NotImplementedError
+
+    @property
+    def text(self) -> str:
+        return self._bytes().decode(errors="replace")
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self._bytes())
+
+
+class Request(_Content):
+    """An HTTP request or WebSocket handshake. A URL that starts with "/" has no known origin."""
+
+    method: str
+    url: str
+    headers: Headers = {}
+    body: bytes = b""
+
+    def _bytes(self) -> bytes:
+        return self.body
+
+    @property
+    def path(self) -> str:
+        return urlsplit(self.url).path
+
+    @property
+    def query(self) -> dict[str, str]:
+        return dict(parse_qsl(urlsplit(self.url).query, keep_blank_values=True))
+
+
+class Response(_Content):
+    """A reply. A stream has a `framing` and one chunk per event; any other body is at most one chunk."""
+
+    status: int
+    headers: Headers = {}
+    chunks: list[bytes] = []
+    framing: Framing | None = None
+    end: Ending = "complete"
+
+    def _bytes(self) -> bytes:
+        return self.body
+
+    @property
+    def body(self) -> bytes:
+        return b"".join(self.chunks)
+
+
+class Frame(_Content):
+    """One whole WebSocket message."""
+
+    sender: Sender
+    data: bytes
+    binary: bool = False
+
+    def _bytes(self) -> bytes:
+        return self.data
+
+
+class Close(Struct):
+    """Who ended a WebSocket first. Code 1006 means that the connection dropped with no close frame."""
+
+    sender: Sender
+    code: int = 1000
+    reason: str = ""
+
+
+class Interaction(Struct):
+    """One HTTP exchange, or one WebSocket connection (`frames` is a list, empty after a refused handshake)."""
+
+    request: Request
+    # None in a request-only capture.
+    response: Response | None
+    frames: list[Frame] | None = None
+    close: Close | None = None
+    # Milliseconds: the wait for the reply's head, then the wait before each chunk or frame. Empty if unknown.
+    timing: list[int] = []
+    # The request was accepted offline, so no provider has seen it.
+    unverified: bool = False
+
+
+class Cassette(Struct):
+    interactions: list[Interaction] = []
+    # ISO 8601, in UTC.
+    recorded_at: str | None = None
+    # The names of the environment variables that held credentials or account identifiers.
+    credential_env: list[str] = []
+    # Another tool made the recording and may have dropped request headers, so a missing one is unknown.
+    partial_headers: bool = False
+    # Any other metadata, kept as it is.
+    notes: dict[str, Any] = {}
+    # Read in place from another tool's file, so our scrubber has not seen it. Never stored.
+    foreign: bool = False

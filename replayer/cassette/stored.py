@@ -1,0 +1,99 @@
+"""The shape of a version 2 file. The JSON Schema in docs/ is generated from these types."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Raw, Struct, field
+
+from replayer.cassette.model import Ending, Framing, Sender
+
+VERSION = 2
+NO_JSON = Raw()
+
+
+class _Stored(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    pass
+
+
+class Content(_Stored, kw_only=True):
+    """At most one of these holds the bytes."""
+
+    json: Raw = NO_JSON
+    text: str | None = None
+    base64: bytes | None = None
+
+
+class Event(Content, kw_only=True):
+    """One event of a stream. `before` and `after` replace the usual framing around its data."""
+
+    event: str | None = None
+    headers: dict[str, str] | None = None
+    before: str | None = None
+    after: str | None = None
+
+
+class Part(Content, kw_only=True):
+    """One part of a multipart body."""
+
+    headers: dict[str, str] = {}
+
+
+class Frame(Content, kw_only=True):
+    """One WebSocket message."""
+
+    sender: Sender = field(name="from")
+    binary: bool = False
+
+
+class Close(_Stored, kw_only=True):
+    sender: Sender = field(name="from")
+    code: Annotated[int, Meta(ge=1000, le=4999)]
+    reason: str = ""
+
+
+class Request(Content, kw_only=True):
+    method: str
+    url: str
+    headers: dict[str, str | list[str]] = {}
+    parts: list[Part] | None = None
+
+
+class Response(Content, kw_only=True):
+    status: Annotated[int, Meta(ge=100, le=999)]
+    headers: dict[str, str | list[str]] = {}
+    stream: Framing | None = None
+    newline: Literal["\n", "\r\n"] = "\n"
+    events: list[Event] = []
+    end: Ending = "complete"
+
+
+class Interaction(_Stored, kw_only=True):
+    transport: Literal["http", "websocket"]
+    unverified: bool = False
+    request: Request
+    response: Response | None = None
+    frames: list[Frame] = []
+    close: Close | None = None
+    timing: list[int] = []
+
+
+class Cassette(_Stored, kw_only=True):
+    """A Replayer cassette."""
+
+    schema: str | None = field(name="$schema", default=None)
+    version: Literal[2]
+    metadata: dict[str, Any] = {}
+    interactions: list[Interaction]
+    attachments: dict[str, str] = {}
+
+
+class Metadata(Struct, rename="camel"):
+    """The keys of `metadata` that Replayer itself reads."""
+
+    recorded_at: str | None = None
+    credential_env: list[str] = []
+    partial_headers: bool = False
+
+
+def usual_framing(framing: Framing | None, newline: bytes) -> tuple[bytes, bytes]:
+    """What stands before and after an event's data unless the event says otherwise."""
+    return (b"data: ", newline * 2) if framing == "sse" else (b"", newline)

@@ -1,0 +1,98 @@
+"""Cutting a streamed body into events, and reading or replacing the data of one event."""
+
+import re
+from itertools import pairwise
+from typing import NamedTuple
+
+from replayer.cassette import aws
+from replayer.cassette.jsontext import compact
+from replayer.cassette.limits import JSON_STRING
+from replayer.cassette.model import Framing
+
+_EOL = rb"(?:\r\n|\n|\r(?!\n))"
+_BLANK_LINE = re.compile(_EOL + _EOL)
+_SSE_DATA = re.compile(rb"(?:^(?:\xef\xbb\xbf)?|[\r\n])data: ?([^\r\n]*)")
+_SSE_NAME = re.compile(rb"(?:^(?:\xef\xbb\xbf)?|[\r\n])event: ?([^\r\n]*)")
+_ARRAY_TOKEN = re.compile(JSON_STRING + rb'|[\[\]{}]|".*', re.DOTALL)
+_LINE_TYPES = re.compile(r"ndjson|jsonl|json-?lines|stream\+json")
+
+
+class Event(NamedTuple):
+    name: str | None
+    # None where a chunk is only framing, such as a comment or the bracket that closes an array.
+    data: bytes | None
+
+
+def framing_of(media: str, url: str, body: bytes) -> Framing | None:
+    """How a reply's body divides into events, if it does."""
+    if media == "text/event-stream" or (media in ("", "text/plain") and body.startswith((b"data:", b"event:"))):
+        return "sse"
+    if media == "application/vnd.amazon.eventstream":
+        return "aws"
+    if _LINE_TYPES.search(media):
+        return "ndjson"
+    if media in ("", "application/json"):
+        if body.startswith(b"[") and "stream" in url.partition("?")[0].rpartition("/")[2].lower():
+            return "array"
+        first, _, rest = body.partition(b"\n")
+        if rest.strip() and first.startswith(b"{") and compact(first):
+            return "ndjson"
+    return None
+
+
+def split(framing: Framing, body: bytes) -> list[bytes]:
+    """One chunk per event. Joined, the chunks are `body` again, even if it was cut short."""
+    if framing == "aws":
+        return aws.split(body)
+    if framing == "sse":
+        ends = [blank.end() for blank in _BLANK_LINE.finditer(body)]
+    elif framing == "ndjson":
+        ends = [newline.end() for newline in re.finditer(rb"\n", body)]
+    else:
+        ends, depth = [], 0
+        for token in _ARRAY_TOKEN.finditer(body):
+            mark = body[token.start()]
+            depth += (mark in b"[{") - (mark in b"]}")
+            if depth == 1 and mark in b"]}":
+                ends.append(token.end())
+    return [body[start:end] for start, end in pairwise([0, *ends, len(body)]) if start < end]
+
+
+def data_span(framing: Framing, chunk: bytes) -> tuple[int, int] | None:
+    """Where a text event's data lies in its chunk, if it lies in one piece."""
+    if framing == "sse":
+        lines = list(_SSE_DATA.finditer(chunk))
+        return lines[0].span(1) if len(lines) == 1 else None
+    start = chunk.find(b"{") if framing == "array" else len(chunk) - len(chunk.lstrip())
+    end = len(chunk.rstrip())
+    return (start, end) if 0 <= start < end else None
+
+
+def read_event(framing: Framing, chunk: bytes) -> Event:
+    if framing == "aws":
+        if (frame := aws.decode(chunk)) is None:
+            return Event(None, None)
+        return Event(frame[0].get(":event-type") or frame[0].get(":exception-type"), frame[1])
+    if framing == "sse":
+        name, lines = _SSE_NAME.search(chunk), _SSE_DATA.findall(chunk)
+        return Event(name[1].decode(errors="replace") if name else None, b"\n".join(lines) if lines else None)
+    span = data_span(framing, chunk)
+    return Event(None, chunk[span[0] : span[1]] if span else None)
+
+
+def with_data(framing: Framing, chunk: bytes, data: bytes) -> bytes:
+    """The chunk with other data in the same framing. `read_event` must have found data in it."""
+    if framing == "aws":
+        frame = aws.decode(chunk)
+        return aws.encode(frame[0], data) if frame else chunk
+    if framing == "sse":
+        lines = list(_SSE_DATA.finditer(chunk))
+        joint = chunk[lines[0].end() : lines[1].start(1)] if len(lines) > 1 else b"\ndata: "
+        return chunk[: lines[0].start(1)] + data.replace(b"\n", joint) + chunk[lines[-1].end() :]
+    start, end = data_span(framing, chunk) or (0, 0)
+    return chunk[:start] + data + chunk[end:]
+
+
+def sse_event(data: bytes, name: str | None = None) -> bytes:
+    head = b"event: %b\n" % name.encode() if name else b""
+    return b"%bdata: %b\n\n" % (head, data.replace(b"\n", b"\ndata: "))

@@ -1,0 +1,149 @@
+"""From the model to a version 2 file, laid out for review: bodies indented, one event or frame per line."""
+
+import re
+from base64 import b64encode
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from replayer.cassette import attachments, aws, multipart, stored, streams
+from replayer.cassette.jsontext import compact
+from replayer.cassette.model import Cassette, Frame, Framing, Headers, Interaction, Request, Response, media_type
+
+_Fields = dict[str, Any]
+_NUMBER_ARRAY = re.compile(rb"\[\n\s*(-?\d[-+\d.eE,\s]*)\]")
+_NAMED_EVENT = re.compile(rb"event: ([^\r\n]*)(\r?\n)data: ")
+
+
+class _Line:
+    """A value to be written on one line."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def encode_cassette(cassette: Cassette) -> bytes:
+    own = {
+        "recordedAt": cassette.recorded_at,
+        "credentialEnv": cassette.credential_env,
+        "partialHeaders": cassette.partial_headers,
+    }
+    metadata = {key: value for key, value in own.items() if value} | cassette.notes
+    text, attached = attachments.extract(_layout([_interaction(item) for item in cassette.interactions], b"\n  "))
+    file = {"version": stored.VERSION, "metadata": metadata, "interactions": text}
+    return _layout(file | ({"attachments": attached} if attached else {}), b"\n") + b"\n"
+
+
+def _layout(value: Any, newline: bytes) -> bytes:
+    inner = newline + b"  "
+    if isinstance(value, bytes):
+        return value
+    if isinstance(value, Raw):
+        indented = msgspec.json.format(value, indent=2)
+        return _NUMBER_ARRAY.sub(lambda found: b"[%b]" % b" ".join(found[1].split()), indented).replace(b"\n", newline)
+    if isinstance(value, dict) and value:
+        fields = (b"%b: %b" % (msgspec.json.encode(key), _layout(item, inner)) for key, item in value.items())
+        return b"{%b%b%b}" % (inner, (b"," + inner).join(fields), newline)
+    if isinstance(value, list) and value and isinstance(value[0], dict | _Line):
+        return b"[%b%b%b]" % (inner, (b"," + inner).join(_layout(item, inner) for item in value), newline)
+    return msgspec.json.encode(value.value if isinstance(value, _Line) else value)
+
+
+def _content(data: bytes, *, as_json: bool) -> _Fields:
+    if as_json and (text := compact(data)):
+        return {"json": Raw(text)}
+    try:
+        if b"\0" not in data:
+            return {"text": data.decode()}
+    except UnicodeDecodeError:
+        pass
+    return {"base64": b64encode(data).decode()}
+
+
+def _is_structured(data: bytes) -> bool:
+    return data.lstrip()[:1] in (b"{", b"[")
+
+
+def _headers(headers: Headers) -> _Fields:
+    return {name: value.split("\n") if "\n" in value else value for name, value in headers.items()}
+
+
+def _interaction(item: Interaction) -> _Fields:
+    fields: _Fields = {"transport": "http" if item.frames is None else "websocket"}
+    if item.unverified:
+        fields["unverified"] = True
+    fields["request"] = _request(item.request)
+    if item.response:
+        fields["response"] = _response(item.response)
+    if item.frames:
+        fields["frames"] = [_Line(_frame(frame)) for frame in item.frames]
+    if item.close:
+        fields["close"] = _Line({"from": item.close.sender, "code": item.close.code, "reason": item.close.reason})
+    if item.timing:
+        fields["timing"] = item.timing
+    return fields
+
+
+def _request(request: Request) -> _Fields:
+    fields: _Fields = {"method": request.method, "url": request.url, "headers": _headers(request.headers)}
+    boundary = multipart.boundary_of(request.headers)
+    parts = multipart.split(request.body, boundary) if boundary else None
+    if boundary and parts and multipart.join(parts, boundary) == request.body:
+        fields["parts"] = [{"headers": part.headers} | _content(part.data, as_json=False) for part in parts]
+    elif request.body:
+        fields |= _content(request.body, as_json=_is_structured(request.body))
+    return fields
+
+
+def _response(response: Response) -> _Fields:
+    fields: _Fields = {"status": response.status, "headers": _headers(response.headers)}
+    if response.framing:
+        fields["stream"] = response.framing
+        newline = b"\n"
+        if response.framing != "aws" and response.chunks and response.chunks[0].endswith(b"\r\n"):
+            fields["newline"], newline = "\r\n", b"\r\n"
+        fields["events"] = [_Line(_event(response.framing, chunk, newline)) for chunk in response.chunks]
+    elif body := response.body:
+        media = media_type(response.headers)
+        fields |= _content(body, as_json="json" in media or (not media and _is_structured(body)))
+    if response.end != "complete":
+        fields["end"] = response.end
+    return fields
+
+
+def _event(framing: Framing, chunk: bytes, newline: bytes) -> _Fields:
+    if framing == "aws":
+        return _aws_event(chunk)
+    whole = _content(chunk, as_json=False)
+    span = streams.data_span(framing, chunk)
+    if span is None or "base64" in whole:
+        return {"before": ""} | whole
+    before, after = chunk[: span[0]], chunk[span[1] :]
+    content = _content(chunk[span[0] : span[1]], as_json=True)
+    usual_before, usual_after = stored.usual_framing(framing, newline)
+    if after == usual_after:
+        if before == usual_before:
+            return content
+        if (named := _NAMED_EVENT.fullmatch(before)) and named[2] == newline and framing == "sse":
+            return {"event": named[1].decode()} | content
+    return {"before": before.decode()} | content | ({"after": after.decode()} if after else {})
+
+
+def _aws_event(chunk: bytes) -> _Fields:
+    if (frame := aws.decode(chunk)) is None:
+        return _content(chunk, as_json=False)
+    headers, payload = frame
+    name = headers.get(":event-type", "")
+    is_ordinary = list(headers.items()) == list(aws.event_headers(name).items())
+    head: _Fields = {"event": name} if is_ordinary else {"headers": headers}
+    return head | _content(payload, as_json=True)
+
+
+def _frame(frame: Frame) -> _Fields:
+    # A binary frame that only happens to parse as JSON must keep its bytes.
+    as_json = _is_structured(frame.data) and (not frame.binary or frame.data.lstrip().startswith(b"{"))
+    content = _content(frame.data, as_json=as_json)
+    if not frame.binary and "base64" in content:
+        content = {"text": frame.text}
+    return {"from": frame.sender} | ({"binary": True} if frame.binary else {}) | content

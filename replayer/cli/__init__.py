@@ -1,0 +1,55 @@
+"""The `replayer` command. Each subcommand is a module with `add_arguments(parser)` and `run(args) -> exit code`."""
+
+import argparse
+import os
+import sys
+from importlib import import_module
+
+from replayer.errors import ReplayerError
+
+# Name: (module, summary). Only the chosen module is imported, which keeps start-up short.
+_COMMANDS = {
+    "record": ("record", "capture live traffic into a cassette"),
+    "serve": ("serve", "replay cassettes and scripts on a loopback port"),
+    "diff": ("diff", "show what changed between recordings"),
+    "import": ("import_", "convert vcrpy, cassetter, HAR and opencode recordings"),
+    "send": ("send", "play recorded requests at your own gateway and check its replies"),
+    "check": ("check", "find unreadable files, secrets and unverified interactions"),
+    "scrub": ("scrub", "apply today's scrubbing rules to old cassettes"),
+    "show": ("show", "print a cassette as a transcript"),
+    "export": ("export", "write cassettes as HAR"),
+}
+_TAKES_COMMAND = ("record", "serve")
+
+
+def main(argv: list[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
+    chosen = words[0] if words else None
+    command: list[str] = []
+    if chosen in _TAKES_COMMAND and "--" in words:
+        words, command = words[: words.index("--")], words[words.index("--") + 1 :]
+
+    parser = argparse.ArgumentParser(prog="replayer", description="Record, replay and verify LLM traffic.")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, (module_name, summary) in _COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if name == chosen:
+            module = import_module(f"replayer.cli.{module_name}")
+            module.add_arguments(subparser)
+            subparser.set_defaults(run=module.run, command=command)
+    args = parser.parse_args(words)
+    try:
+        code: int = args.run(args)
+        sys.stdout.flush()
+    except ReplayerError as error:
+        from replayer.cli.terminal import say
+
+        say(f"error: {error}")
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has what it wanted. Keep Python from complaining at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return code

@@ -1,0 +1,25 @@
+"""Every error that Replayer raises. Each message is whole: it names the cause and, where there is one, the remedy."""
+
+
+class ReplayerError(Exception):
+    """The base of Replayer's errors. The command prints these without a traceback."""
+
+
+class UsageError(ReplayerError):
+    """A setting, marker, script or argument is wrong."""
+
+
+class CassetteError(ReplayerError):
+    """A recording can't be read or written."""
+
+
+class LimitError(CassetteError):
+    """Input is past one of the stated limits."""
+
+
+class RecordingError(ReplayerError):
+    """Live traffic could not be captured whole."""
+
+
+class VerificationError(ReplayerError, AssertionError):
+    """The program did not send what was recorded or scripted."""

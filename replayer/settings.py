@@ -1,0 +1,161 @@
+"""`[tool.replayer]` from pyproject.toml, and the overrides that a marker or `replayer.use` gives."""
+
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from replayer.errors import UsageError
+
+Variable = str | re.Pattern[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """docs/settings.md describes each key. Instances hash by identity, so work derived from one can be cached."""
+
+    passthrough: tuple[str, ...] = ()
+    local: tuple[str, ...] = ()
+    block: tuple[str, ...] = ()
+    upstream: str | None = None
+
+    ignore: tuple[str, ...] = ()
+    repeat: tuple[str, ...] = ()
+    match_headers: tuple[str, ...] = ()
+
+    ids: Literal["scrub", "keep"] = "scrub"
+    client_ids: tuple[str, ...] = ()
+    variables: Mapping[str, Variable] = field(default_factory=dict)
+    secret_patterns: tuple[re.Pattern[str], ...] = ()
+    secret_fields: tuple[str, ...] = ()
+    scrub_hook: str | Callable[..., Any] | None = None
+    dummy_env: tuple[str, ...] = ()
+
+    chunk: str = "event"
+    pace: float = 0.0
+    vcr: bool = False
+
+    # Not keys: the folder of pyproject.toml, and what a vcrpy suite's `match_on` leaves out.
+    root: Path | None = None
+    unmatched: frozenset[Literal["method", "host", "path", "query", "headers", "body"]] = frozenset()
+
+    def override(self, values: Mapping[str, Any], source: str) -> "Settings":
+        """Return these settings with `values` in place of their own. `source` names the values in errors."""
+        if not values:
+            return self
+        checked = {}
+        for key, value in values.items():
+            if key not in _READERS:
+                from difflib import get_close_matches
+
+                guess = get_close_matches(key, _READERS, n=1)
+                hint = f"Did you mean {guess[0]!r}?" if guess else f"The keys are {', '.join(sorted(_READERS))}."
+                raise UsageError(f"{source}: unknown setting {key!r}. {hint}")
+            try:
+                checked[key] = _READERS[key](value)
+            except (ValueError, re.error) as error:
+                raise UsageError(f"{source}: {key} = {value!r}: {error}") from None
+        if "variables" in checked:
+            checked["variables"] = {**self.variables, **checked["variables"]}
+        return replace(self, **checked)
+
+
+@cache
+def load_settings(folder: Path) -> Settings:
+    """Read the nearest pyproject.toml at or above the absolute path `folder`."""
+    file = folder / "pyproject.toml"
+    if not file.is_file():
+        return Settings() if folder.parent == folder else load_settings(folder.parent)
+    try:
+        table = tomllib.loads(file.read_text("utf-8-sig")).get("tool", {}).get("replayer", {})
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{file} can't be read: {error}") from None
+    if not isinstance(table, dict):
+        raise UsageError(f"{file}: tool.replayer must be a table")
+    return Settings(root=folder).override(table, f"{file} [tool.replayer]")
+
+
+def host_listed(patterns: tuple[str, ...], host: str, port: int) -> bool:
+    """Whether a host is among `patterns`, each a host or `host:port` with `*` as a wildcard."""
+    return any(fnmatchcase(host, pattern) or fnmatchcase(f"{host}:{port}", pattern) for pattern in patterns)
+
+
+def _strings(value: Any) -> tuple[str, ...]:
+    if not isinstance(value, list | tuple) or not all(isinstance(item, str) and item for item in value):
+        raise ValueError("expected a list of strings")
+    return tuple(value)
+
+
+def _lowered(value: Any) -> tuple[str, ...]:
+    return tuple(item.lower() for item in _strings(value))
+
+
+def _hosts(value: Any) -> tuple[str, ...]:
+    if any("/" in item for item in _strings(value)):
+        raise ValueError("expected hosts such as 'example.com' or 'localhost:8080', not URLs")
+    return _lowered(value)
+
+
+def _patterns(value: Any) -> tuple[re.Pattern[str], ...]:
+    if not isinstance(value, list | tuple) or not all(isinstance(item, str | re.Pattern) for item in value):
+        raise ValueError("expected a list of regular expressions")
+    return tuple(re.compile(item) for item in value)
+
+
+def _variables(value: Any) -> dict[str, Variable]:
+    if not isinstance(value, Mapping):
+        raise ValueError("expected a table of names")
+    variables: dict[str, Variable] = {}
+    for name, rule in value.items():
+        if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+            raise ValueError(f"the name {name!r} may hold only letters, digits and underscores")
+        match rule:
+            case {"pattern": str(pattern)} if len(rule) == 1:
+                variables[name] = re.compile(pattern)
+            case re.Pattern():
+                variables[name] = rule
+            case str() | Path() if rule:
+                variables[name] = str(rule)
+            case _:
+                raise ValueError(f"{name} must be a string or {{pattern = '...'}}")
+    return variables
+
+
+def _chunk(value: Any) -> str:
+    if not re.fullmatch(r"event|byte|[1-9]\d*|random(:\d+)?", str(value)):
+        raise ValueError("expected 'event', 'byte', a number of bytes, or 'random:SEED'")
+    return str(value)
+
+
+def _accepting(is_valid: Callable[[Any], object], expected: str) -> Callable[[Any], Any]:
+    def read(value: Any) -> Any:
+        if not is_valid(value):
+            raise ValueError(f"expected {expected}")
+        return value
+
+    return read
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "passthrough": _hosts,
+    "local": _hosts,
+    "block": _lowered,
+    "upstream": _accepting(lambda value: re.match(r"(http|ws)s?://[^/]", str(value)), "an http or https URL"),
+    "ignore": _strings,
+    "repeat": _strings,
+    "match_headers": _lowered,
+    "ids": _accepting(lambda value: value in ("scrub", "keep"), "'scrub' or 'keep'"),
+    "client_ids": _strings,
+    "variables": _variables,
+    "secret_patterns": _patterns,
+    "secret_fields": _lowered,
+    "scrub_hook": _accepting(lambda value: callable(value) or ":" in str(value), "'module:function'"),
+    "dummy_env": _strings,
+    "chunk": _chunk,
+    "pace": _accepting(lambda value: type(value) in (int, float) and value >= 0, "a number, 0 or more"),
+    "vcr": _accepting(lambda value: isinstance(value, bool), "true or false"),
+}

@@ -1,0 +1,1 @@
+"""Cassettes on disk: reading any format, scrubbed atomic saves, and drafts."""

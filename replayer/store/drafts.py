@@ -1,0 +1,50 @@
+"""Drafts: scrubbed recordings that did not earn the cassette's place. Live calls cost money, so they are kept."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from replayer.cassette import Cassette
+from replayer.store.files import save_scrubbed, write_atomically
+
+if TYPE_CHECKING:
+    from replayer.scrub.scrubber import Scrubber
+
+_FOLDER = ".drafts"
+
+
+def draft_path(cassette_path: Path) -> Path:
+    return cassette_path.parent / _FOLDER / cassette_path.name
+
+
+def save_draft(cassette_path: Path, scrubbed: Cassette, scrubber: "Scrubber") -> Path:
+    path = draft_path(cassette_path)
+    # The folder ignores itself, so no project has to edit its own .gitignore.
+    if not (ignore := path.parent / ".gitignore").exists():
+        write_atomically(ignore, b"*\n")
+    save_scrubbed(path, scrubbed, scrubber)
+    return path
+
+
+def discard_draft(cassette_path: Path) -> None:
+    path = draft_path(cassette_path)
+    path.unlink(missing_ok=True)
+    with suppress(OSError):
+        if [entry.name for entry in path.parent.iterdir()] == [".gitignore"]:
+            (path.parent / ".gitignore").unlink()
+            path.parent.rmdir()
+
+
+def new_failure(old: Cassette | None, new: Cassette) -> str | None:
+    """Describes a 401, 429 or 5xx in `new` at an endpoint where `old` had only successes."""
+    if old is None:
+        return None
+    before = {
+        (item.request.method, item.request.path, item.response.status) for item in old.interactions if item.response
+    }
+    succeeded = {(method, path) for method, path, status in before if status < 400}
+    for item in new.interactions:
+        endpoint, status = (item.request.method, item.request.path), item.response.status if item.response else 0
+        if (status in (401, 429) or status >= 500) and endpoint in succeeded and (*endpoint, status) not in before:
+            return f"{' '.join(endpoint)} answered {status} where the cassette has a success"
+    return None

@@ -1,0 +1,89 @@
+"""Reading and writing cassette files."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from replayer.cassette import Cassette
+from replayer.cassette.limits import MAX_FILE, check_size
+from replayer.cassette.reader import decode_cassette
+from replayer.errors import CassetteError
+
+if TYPE_CHECKING:
+    from replayer.scrub.scrubber import Scrubber
+
+RECORDING_SUFFIXES = (".json", ".yaml", ".yml", ".har", ".yaml.gz", ".yml.gz", ".json.gz", ".har.gz")
+
+
+class MissingCassetteError(CassetteError):
+    """There is no file at the path."""
+
+
+def load(path: str | os.PathLike[str]) -> Cassette:
+    """Read a cassette, or a recording in any format that `replayer import` takes."""
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - this runs for every test, and Path() is slow
+            check_size(os.fstat(file.fileno()).st_size, MAX_FILE, str(path))
+            data = file.read()
+    except FileNotFoundError:
+        raise MissingCassetteError(f"{path} does not exist") from None
+    except OSError as error:
+        raise CassetteError(f"{path} can't be read: {error.strerror}") from None
+    return parse(data, path)
+
+
+def parse(data: bytes, path: str | os.PathLike[str]) -> Cassette:
+    """Like `load`, for bytes that are already in hand. `path` names them and locates side-car files."""
+    try:
+        return decode_cassette(data)
+    except CassetteError as error:
+        raise type(error)(f"{path} can't be read: {error}") from None
+
+
+def save(path: Path, cassette: Cassette, scrubber: "Scrubber") -> Cassette:
+    """Scrub `cassette`, write it, and return it as written."""
+    scrubbed = scrubber.scrub(cassette)
+    save_scrubbed(path, scrubbed, scrubber)
+    return scrubbed
+
+
+def save_scrubbed(path: Path, cassette: Cassette, scrubber: "Scrubber") -> None:
+    """Write what `scrubber` returned, unless a last scan still finds a secret in it."""
+    from replayer.cassette.writer import encode_cassette
+
+    if leaks := scrubber.leaks(cassette):
+        raise CassetteError(f"{path} was not written, because it would still hold a secret: {'; '.join(leaks)}")
+    write_atomically(path, encode_cassette(cassette))
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Whatever happens, `path` holds either all of its old bytes or all of the new ones."""
+    target = path.resolve()
+    partial = target.with_name(f".{os.urandom(6).hex()}.partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise CassetteError(f"{path} can't be written: {error.strerror}") from None
+
+
+def find_recordings(paths: Iterable[Path]) -> list[Path]:
+    """The given files, and the recordings below the given folders. Hidden folders, such as drafts, are skipped."""
+    found = []
+    for path in paths:
+        if not path.exists():
+            raise MissingCassetteError(f"{path} does not exist")
+        if not path.is_dir():
+            found.append(path)
+        for folder, folders, names in os.walk(path):
+            folders[:] = sorted(name for name in folders if name[0] != "." and name != "node_modules")
+            found += [Path(folder, name) for name in sorted(names) if name.endswith(RECORDING_SUFFIXES)]
+    return found
