@@ -3,9 +3,16 @@
 import struct
 from zlib import crc32
 
+MEDIA_TYPE = "application/vnd.amazon.eventstream"
+
 _PRELUDE = struct.Struct(">III")
 _STRING_HEADER = 7
 _OVERHEAD = _PRELUDE.size + 4
+
+
+def starts_stream(body: bytes) -> bool:
+    """Whether `body` opens with a frame's prelude, checksum and all."""
+    return len(body) >= _OVERHEAD and crc32(body[:8]).to_bytes(4) == body[8:12]
 
 
 def split(body: bytes) -> list[bytes]:

@@ -1,86 +1,112 @@
 """Content codings. Decoding is incremental, so a cut body yields what it has and a bomb is refused early."""
 
-import io
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
 
 from replayer.cassette.limits import MAX_BODY, check_size
 from replayer.errors import CassetteError
 
-Decoder = Callable[[bytes], bytes]
+GZIP_MAGIC = b"\x1f\x8b"
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
-def decoder(content_encoding: str) -> Decoder:
-    """A function that takes a body's pieces in order and returns what each one adds to the decoded body."""
-    codings = [name for name in content_encoding.lower().replace(",", " ").split() if name != "identity"]
-    if unknown := set(codings) - _CODINGS.keys():
-        raise CassetteError(f"the content encoding {unknown.pop()!r} is not supported")
-    stages = [_CODINGS[name]() for name in reversed(codings)]
-    total = 0
+class Decoder:
+    """Call it with a body's pieces in order. It returns what each one adds to the decoded body."""
 
-    def decode(piece: bytes) -> bytes:
-        nonlocal total
-        for stage in stages:
+    def __init__(self, content_encoding: str) -> None:
+        codings = [name for name in content_encoding.lower().replace(",", " ").split() if name != "identity"]
+        if unknown := set(codings) - _CODINGS.keys():
+            raise CassetteError(f"the content encoding {unknown.pop()!r} is not supported")
+        self._name = content_encoding
+        self._stages = [_CODINGS[name]() for name in reversed(codings)]
+        self._total = 0
+
+    def __call__(self, piece: bytes) -> bytes:
+        for stage in self._stages:
+            parts, size = [], self._total
             try:
-                piece = stage(piece) if piece else b""
+                for part in stage.feed(piece):
+                    check_size(size := size + len(part), MAX_BODY, "a decompressed body")
+                    parts.append(part)
             except CassetteError:
                 raise
             except Exception as error:  # Each library has an error class of its own.
-                raise CassetteError(f"a body is not valid {content_encoding}: {error}") from None
-            check_size(total + len(piece), MAX_BODY, "a decompressed body")
-        total += len(piece)
+                raise CassetteError(f"a body is not valid {self._name}: {error}") from None
+            piece = b"".join(parts)
+        self._total += len(piece)
         return piece
 
-    return decode
+    @property
+    def finished(self) -> bool:
+        """Whether the pieces so far make a whole body."""
+        return all(stage.finished for stage in self._stages)
 
 
-def _zlib() -> Decoder:
-    stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
-
-    def decode(piece: bytes) -> bytes:
-        nonlocal stream
-        decoded = bytearray(stream.decompress(piece, MAX_BODY + 1))
-        # A gzip body may be several members, one after the other.
-        while stream.unused_data and len(decoded) <= MAX_BODY:
-            rest, stream = stream.unused_data, zlib.decompressobj(zlib.MAX_WBITS | 32)
-            decoded += stream.decompress(rest, MAX_BODY + 1 - len(decoded))
-        return bytes(decoded)
-
-    return decode
+def decoder(content_encoding: str) -> Decoder:
+    return Decoder(content_encoding)
 
 
-def _brotli() -> Decoder:
-    import brotli
+class _Stage(Protocol):
+    finished: bool
 
-    stream = brotli.Decompressor()
-    return lambda piece: stream.process(piece, output_buffer_limit=MAX_BODY + 1)
-
-
-class _BoundedSink(io.BytesIO):
-    def write(self, data: bytes, /) -> int:  # type: ignore[override]
-        check_size(self.tell() + len(data), MAX_BODY, "a decompressed body")
-        return super().write(data)
+    def feed(self, piece: bytes) -> Iterator[bytes]:
+        """The decoded bytes, in parts of a few MiB at most."""
 
 
-def _zstd() -> Decoder:
+class _Members:
+    """gzip and zstd bodies may be several members, one after the other. Small steps of input bound the output."""
+
+    def __init__(self, start: Callable[[int], Any], step: int) -> None:
+        self._start, self._step = start, step
+        self._member: Any = None
+        self.finished = False
+
+    def feed(self, piece: bytes) -> Iterator[bytes]:
+        for offset in range(0, len(piece), self._step):
+            rest = piece[offset : offset + self._step]
+            # Zeros may pad the end of a member.
+            while rest := rest.lstrip(b"\0") if self.finished else rest:
+                if self._member is None or self.finished:
+                    self._member = self._start(rest[0])
+                yield self._member.decompress(rest)
+                self.finished, rest = self._member.eof, self._member.unused_data
+
+
+class _Brotli:
+    def __init__(self) -> None:
+        import brotli
+
+        self._stream = brotli.Decompressor()
+        self.finished = False
+
+    def feed(self, piece: bytes) -> Iterator[bytes]:
+        while not self.finished and (part := self._stream.process(piece, output_buffer_limit=1 << 20)):
+            yield part
+            piece, self.finished = b"", self._stream.is_finished()
+        self.finished = self._stream.is_finished()
+
+
+def _gzip() -> _Stage:
+    return _Members(lambda first: zlib.decompressobj(zlib.MAX_WBITS | 32), 8192)
+
+
+def _deflate() -> _Stage:
+    # The standard asks for zlib's header, whose low bits name method 8. Some servers send bare deflate.
+    return _Members(lambda first: zlib.decompressobj(zlib.MAX_WBITS if first & 15 == 8 else -zlib.MAX_WBITS), 8192)
+
+
+def _zstd() -> _Stage:
     import zstandard
 
-    sink = _BoundedSink()
-    stream = zstandard.ZstdDecompressor().stream_writer(sink)
-
-    def decode(piece: bytes) -> bytes:
-        sink.seek(0)
-        sink.truncate()
-        stream.write(piece)
-        return sink.getvalue()
-
-    return decode
+    decompressor = zstandard.ZstdDecompressor()
+    return _Members(lambda first: decompressor.decompressobj(), 256)
 
 
-_CODINGS: dict[str, Callable[[], Decoder]] = {
-    "gzip": _zlib,
-    "x-gzip": _zlib,
-    "deflate": _zlib,
-    "br": _brotli,
+_CODINGS: dict[str, Callable[[], _Stage]] = {
+    "gzip": _gzip,
+    "x-gzip": _gzip,
+    "deflate": _deflate,
+    "br": _Brotli,
     "zstd": _zstd,
 }

@@ -43,3 +43,11 @@ def parse(data: bytes) -> Any:
 
 def dump(value: Any) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+
+
+def as_text(data: bytes) -> str | None:
+    """`data` as a string, or None if it is binary."""
+    try:
+        return None if b"\0" in data else data.decode()
+    except UnicodeDecodeError:
+        return None

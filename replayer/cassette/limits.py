@@ -9,6 +9,7 @@ MAX_BODY = 256 << 20
 MAX_HEADERS = 256 << 10
 MAX_FILE = 1 << 30
 MAX_NESTING = 200
+MAX_ALIASED = 64 << 20
 
 JSON_STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _NOT_BRACKETS = re.compile(JSON_STRING + rb'|[^\[\]{}"]++|".*', re.DOTALL)

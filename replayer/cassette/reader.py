@@ -14,6 +14,7 @@ from replayer.errors import CassetteError
 _decode = msgspec.json.Decoder(stored.Cassette).decode
 _OWN_METADATA = frozenset(stored.Metadata.__struct_encode_fields__)
 _HEADER_NAMES = re.compile(r"[a-z0-9!#$%&'*+.^_`|~-]*")
+_NOT_UTF8 = "it is not UTF-8. Save it as UTF-8"
 
 
 class _Envelope(msgspec.Struct):
@@ -75,16 +76,23 @@ def _other_version(version: Any, text: bytes) -> Cassette:
     raise CassetteError('it is not a cassette: "version" is not 1 or 2. `replayer import` converts other formats')
 
 
-def _why_not_json(data: bytes, error: ValueError) -> str:
-    if not data.strip():
+def damage(data: bytes) -> str | None:
+    """What git or an editor did to a text file, if that shows without parsing it."""
+    if not data or data.isspace():
         return "the file is empty"
-    if conflict := re.search(rb"^<{7} ", data, re.MULTILINE):
-        line = data.count(b"\n", 0, conflict.start()) + 1
+    if (conflict := (b"\n" + data).find(b"\n<<<<<<< ")) >= 0:
+        line = data.count(b"\n", 0, conflict) + 1
         return f"line {line} starts an unresolved merge conflict. Take one side whole, or record it again"
     if data.startswith(b"version https://git-lfs"):
         return "it is a Git LFS pointer. Run `git lfs pull`"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or isinstance(error, UnicodeError):
-        return "it is not UTF-8. Save it as UTF-8"
+    return _NOT_UTF8 if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else None
+
+
+def _why_not_json(data: bytes, error: ValueError) -> str:
+    if reason := damage(data):
+        return reason
+    if isinstance(error, UnicodeError):
+        return _NOT_UTF8
     if "truncated" in str(error):
         return "the file is truncated. Restore it, or record it again"
     if offset := re.search(r" \(byte (\d+)\)", str(error)):
@@ -103,13 +111,13 @@ def _interaction(item: stored.Interaction) -> Interaction:
     if sent.parts is not None:
         parts = [multipart.Part(part.headers, _content(part)) for part in sent.parts]
         request.body = multipart.join(parts, multipart.boundary_of(request.headers) or "")
-    interaction = Interaction(request, item.response and _response(item.response), None, None, item.timing)
-    interaction.unverified = item.unverified
+    response = _response(item.response) if item.response else None
+    interaction = Interaction(request, response, None, None, item.timing, item.unverified)
     if item.transport == "websocket":
         interaction.frames = [
             Frame(frame.sender, _content(frame), frame.binary or frame.base64 is not None) for frame in item.frames
         ]
-        interaction.close = item.close and Close(item.close.sender, item.close.code, item.close.reason)
+        interaction.close = Close(item.close.sender, item.close.code, item.close.reason) if item.close else None
     return interaction
 
 

@@ -9,6 +9,9 @@ from replayer.cassette.model import Ending, Framing, Sender
 VERSION = 2
 NO_JSON = Raw()
 
+Status = Annotated[int, Meta(ge=100, le=999)]
+CloseCode = Annotated[int, Meta(ge=1000, le=4999)]
+
 
 class _Stored(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     pass
@@ -46,7 +49,7 @@ class Frame(Content, kw_only=True):
 
 class Close(_Stored, kw_only=True):
     sender: Sender = field(name="from")
-    code: Annotated[int, Meta(ge=1000, le=4999)]
+    code: CloseCode
     reason: str = ""
 
 
@@ -58,7 +61,7 @@ class Request(Content, kw_only=True):
 
 
 class Response(Content, kw_only=True):
-    status: Annotated[int, Meta(ge=100, le=999)]
+    status: Status
     headers: dict[str, str | list[str]] = {}
     stream: Framing | None = None
     newline: Literal["\n", "\r\n"] = "\n"

@@ -14,7 +14,7 @@ _BLANK_LINE = re.compile(_EOL + _EOL)
 _SSE_DATA = re.compile(rb"(?:^(?:\xef\xbb\xbf)?|[\r\n])data: ?([^\r\n]*)")
 _SSE_NAME = re.compile(rb"(?:^(?:\xef\xbb\xbf)?|[\r\n])event: ?([^\r\n]*)")
 _ARRAY_TOKEN = re.compile(JSON_STRING + rb'|[\[\]{}]|".*', re.DOTALL)
-_LINE_TYPES = re.compile(r"ndjson|jsonl|json-?lines|stream\+json")
+LINE_TYPES = re.compile(r"ndjson|jsonl|json-?lines|stream\+json")
 
 
 class Event(NamedTuple):
@@ -27,9 +27,9 @@ def framing_of(media: str, url: str, body: bytes) -> Framing | None:
     """How a reply's body divides into events, if it does."""
     if media == "text/event-stream" or (media in ("", "text/plain") and body.startswith((b"data:", b"event:"))):
         return "sse"
-    if media == "application/vnd.amazon.eventstream":
+    if media == aws.MEDIA_TYPE or (not media and aws.starts_stream(body)):
         return "aws"
-    if _LINE_TYPES.search(media):
+    if LINE_TYPES.search(media):
         return "ndjson"
     if media in ("", "application/json"):
         if body.startswith(b"[") and "stream" in url.partition("?")[0].rpartition("/")[2].lower():

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from replayer.cassette.model import Close, Frame, Headers, Interaction, Sender
+from replayer.cassette.stored import CloseCode, Status
 from replayer.cassette.wire import make_request, make_response
 
 _StoredHeaders = dict[str, str | list[str]]
@@ -28,7 +29,7 @@ class _Request(_Body, kw_only=True):
 
 
 class _Response(_Body, kw_only=True):
-    status: int
+    status: Status
     headers: _StoredHeaders = {}
 
 
@@ -38,7 +39,7 @@ class _Frame(_Body, kw_only=True):
 
 
 class _Close(msgspec.Struct):
-    code: int = 1000
+    code: CloseCode = 1000
     reason: str = ""
 
 

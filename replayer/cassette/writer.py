@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from replayer.cassette import attachments, aws, multipart, stored, streams
-from replayer.cassette.jsontext import compact
+from replayer.cassette.jsontext import as_text, compact
 from replayer.cassette.model import Cassette, Frame, Framing, Headers, Interaction, Request, Response, media_type
 
 _Fields = dict[str, Any]
@@ -51,18 +51,17 @@ def _layout(value: Any, newline: bytes) -> bytes:
 
 
 def _content(data: bytes, *, as_json: bool) -> _Fields:
-    if as_json and (text := compact(data)):
-        return {"json": Raw(text)}
-    try:
-        if b"\0" not in data:
-            return {"text": data.decode()}
-    except UnicodeDecodeError:
-        pass
-    return {"base64": b64encode(data).decode()}
+    # Only objects and arrays: in a stream of plain text, the space in " 42" is content.
+    if as_json and data.lstrip()[:1] in (b"{", b"[") and (tokens := compact(data)):
+        return {"json": Raw(tokens)}
+    text = as_text(data)
+    return {"base64": b64encode(data).decode()} if text is None else {"text": text}
 
 
-def _is_structured(data: bytes) -> bool:
-    return data.lstrip()[:1] in (b"{", b"[")
+def _may_be_json(headers: Headers) -> bool:
+    """A file that only happens to parse as JSON must keep its bytes."""
+    media = media_type(headers)
+    return not media or ("json" in media and not streams.LINE_TYPES.search(media))
 
 
 def _headers(headers: Headers) -> _Fields:
@@ -92,7 +91,10 @@ def _request(request: Request) -> _Fields:
     if boundary and parts and multipart.join(parts, boundary) == request.body:
         fields["parts"] = [{"headers": part.headers} | _content(part.data, as_json=False) for part in parts]
     elif request.body:
-        fields |= _content(request.body, as_json=_is_structured(request.body))
+        # `curl -d` labels JSON as a form, and `fetch` labels it as text.
+        is_default = media_type(request.headers) in ("application/x-www-form-urlencoded", "text/plain")
+        is_lossless = is_default and compact(request.body) == request.body
+        fields |= _content(request.body, as_json=_may_be_json(request.headers) or is_lossless)
     return fields
 
 
@@ -105,8 +107,7 @@ def _response(response: Response) -> _Fields:
             fields["newline"], newline = "\r\n", b"\r\n"
         fields["events"] = [_Line(_event(response.framing, chunk, newline)) for chunk in response.chunks]
     elif body := response.body:
-        media = media_type(response.headers)
-        fields |= _content(body, as_json="json" in media or (not media and _is_structured(body)))
+        fields |= _content(body, as_json=_may_be_json(response.headers))
     if response.end != "complete":
         fields["end"] = response.end
     return fields
@@ -141,9 +142,8 @@ def _aws_event(chunk: bytes) -> _Fields:
 
 
 def _frame(frame: Frame) -> _Fields:
-    # A binary frame that only happens to parse as JSON must keep its bytes.
-    as_json = _is_structured(frame.data) and (not frame.binary or frame.data.lstrip().startswith(b"{"))
-    content = _content(frame.data, as_json=as_json)
+    # A binary frame keeps its bytes, whitespace included.
+    content = _content(frame.data, as_json=not frame.binary or compact(frame.data) == frame.data)
     if not frame.binary and "base64" in content:
         content = {"text": frame.text}
     return {"from": frame.sender} | ({"binary": True} if frame.binary else {}) | content

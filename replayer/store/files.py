@@ -13,30 +13,42 @@ from replayer.errors import CassetteError
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
 
-RECORDING_SUFFIXES = (".json", ".yaml", ".yml", ".har", ".yaml.gz", ".yml.gz", ".json.gz", ".har.gz")
+RECORDING_SUFFIXES = (".json", ".yaml", ".yml", ".har", ".toml", ".yaml.gz", ".yml.gz", ".json.gz", ".har.gz")
 
 
 class MissingCassetteError(CassetteError):
     """There is no file at the path."""
 
 
+class NotARecordingError(CassetteError):
+    """The file is something else, such as package.json, and not a damaged recording. Walking a tree skips it."""
+
+
 def load(path: str | os.PathLike[str]) -> Cassette:
     """Read a cassette, or a recording in any format that `replayer import` takes."""
+    return parse(read_bytes(path), path)
+
+
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - this runs for every test, and Path() is slow
             check_size(os.fstat(file.fileno()).st_size, MAX_FILE, str(path))
-            data = file.read()
+            return file.readall()
     except FileNotFoundError:
         raise MissingCassetteError(f"{path} does not exist") from None
     except OSError as error:
         raise CassetteError(f"{path} can't be read: {error.strerror}") from None
-    return parse(data, path)
 
 
 def parse(data: bytes, path: str | os.PathLike[str]) -> Cassette:
     """Like `load`, for bytes that are already in hand. `path` names them and locates side-car files."""
     try:
-        return decode_cassette(data)
+        try:
+            return decode_cassette(data)
+        except CassetteError as error:
+            from replayer.store.foreign import read_foreign
+
+            return read_foreign(data, Path(path), error)
     except CassetteError as error:
         raise type(error)(f"{path} can't be read: {error}") from None
 
@@ -52,9 +64,13 @@ def save_scrubbed(path: Path, cassette: Cassette, scrubber: "Scrubber") -> None:
     """Write what `scrubber` returned, unless a last scan still finds a secret in it."""
     from replayer.cassette.writer import encode_cassette
 
-    if leaks := scrubber.leaks(cassette):
-        raise CassetteError(f"{path} was not written, because it would still hold a secret: {'; '.join(leaks)}")
+    refuse_leaks(path, cassette, scrubber)
     write_atomically(path, encode_cassette(cassette))
+
+
+def refuse_leaks(destination: Path | str, cassette: Cassette, scrubber: "Scrubber") -> None:
+    if leaks := scrubber.leaks(cassette):
+        raise CassetteError(f"{destination} was not written, because it would still hold a secret: {'; '.join(leaks)}")
 
 
 def write_atomically(path: Path, data: bytes) -> None:

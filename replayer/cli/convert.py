@@ -1,0 +1,114 @@
+"""What `import` and `export` share: each recording becomes one scrubbed file in a folder, and none is overwritten."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from replayer.cassette import Cassette
+from replayer.cli.parallel import map_files
+from replayer.cli.terminal import say
+from replayer.errors import CassetteError, UsageError
+from replayer.scrub.scrubber import Scrubber
+from replayer.settings import load_settings
+from replayer.store import files
+from replayer.store.repair import WARNINGS
+
+# Only these are extensions: the ".4" in "gpt-5.4.yaml" is part of the name.
+_EXTENSIONS = re.compile(r"(?<=.)(\.(json|ya?ml|har|toml|txt|gz))+$", re.IGNORECASE)
+
+Encode = Callable[[Cassette], bytes]
+
+
+class Source(NamedTuple):
+    path: Path
+    # Its place below the folder that the user named, or its bare name if the user named the file itself.
+    relative: Path
+    is_named: bool
+
+
+class _Outcome(NamedTuple):
+    result: Literal["written", "unchanged", "skipped", "refused"]
+    messages: list[str]
+
+
+def find_sources(paths: list[Path], out: Path | None = None) -> list[Source]:
+    """The files at and below `paths`, apart from those that an earlier run wrote to an `out` inside one of them."""
+    sources = []
+    for path in paths:
+        if path.is_dir():
+            inner = out.resolve() if out and path.resolve() in out.resolve().parents else None
+            found = [file for file in files.find_recordings([path]) if inner not in file.resolve().parents]
+            sources += [Source(file, file.relative_to(path), False) for file in found]
+        else:
+            sources.append(Source(path, Path(path.name), True))
+    return sources
+
+
+def load_scrubbed(source: Source) -> Cassette | None:
+    """None for a file in a tree that is no recording."""
+    try:
+        cassette = files.load(source.path)
+    except files.NotARecordingError:
+        if source.is_named:
+            raise
+        return None
+    scrubber = Scrubber(load_settings(Path.cwd()))
+    try:
+        scrubbed = scrubber.scrub(cassette)
+    except CassetteError as error:
+        raise CassetteError(f"{source.path} can't be scrubbed: {error}") from None
+    files.refuse_leaks(f"The copy of {source.path}", scrubbed, scrubber)
+    return scrubbed
+
+
+def convert_all(paths: list[Path], out: Path, encode: Encode, suffix: str, doing: str) -> int:
+    """Returns the exit code."""
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"--out {out} is not a folder")
+    # Sources that want one name go to one worker, which sees the clash. Some file systems ignore case.
+    groups = defaultdict(list)
+    for source in find_sources(paths, out):
+        target = out / source.relative.with_name(_EXTENSIONS.sub("", source.relative.name) + suffix)
+        groups[str(target).casefold()].append((source, target))
+    counts: Counter[str] = Counter()
+    for outcomes in map_files(partial(_convert_group, encode), list(groups.values()), doing):
+        for outcome in outcomes:
+            counts[outcome.result] += 1
+            for message in outcome.messages:
+                say(message)
+    if counts.total() == counts["skipped"]:
+        raise UsageError(f"there are no recordings in {', '.join(map(str, paths))}")
+    labels = {"unchanged": "already there", "skipped": "skipped as not recordings", "refused": "refused"}
+    others = [f"{counts[result]} {label}" for result, label in labels.items() if counts[result]]
+    say(", ".join([f"{counts['written']} written to {out}", *others]))
+    return 2 if counts["refused"] else 0
+
+
+def _convert_group(encode: Encode, group: list[tuple[Source, Path]]) -> list[_Outcome]:
+    outcomes = []
+    owners: dict[Path, Path] = {}
+    for source, target in group:
+        try:
+            outcomes.append(_convert(encode, source, target, owners))
+        except CassetteError as error:
+            outcomes.append(_Outcome("refused", [f"error: {error}"]))
+    return outcomes
+
+
+def _convert(encode: Encode, source: Source, target: Path, owners: dict[Path, Path]) -> _Outcome:
+    if (cassette := load_scrubbed(source)) is None:
+        return _Outcome("skipped", [])
+    data = encode(cassette)
+    is_new = not target.exists()
+    if is_new:
+        files.write_atomically(target, data)
+    elif files.read_bytes(target) != data:
+        clash = f"holds {owners[target]}. Rename one of them" if target in owners else "exists and differs. Move it"
+        raise CassetteError(f"{source.path} was not converted, because {target} {clash}, or give another --out")
+    owners.setdefault(target, source.path)
+    warnings = cassette.notes.get(WARNINGS)
+    messages = [f"warning: {source.path}: {warning}" for warning in warnings] if isinstance(warnings, list) else []
+    return _Outcome("written" if is_new else "unchanged", messages)

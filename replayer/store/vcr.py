@@ -1,0 +1,116 @@
+"""vcrpy's cassettes, and the dialects that its users' serializers write."""
+
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+
+from replayer.cassette import Cassette, Headers, Interaction, Request, media_type
+from replayer.cassette.stored import Status
+from replayer.errors import CassetteError
+from replayer.store.repair import GRPC, NO_URL, Importer, as_bytes, as_json, foreign_headers, read_time
+
+
+class _Message(msgspec.Struct, kw_only=True):
+    headers: dict[str, Any] | None = None
+    body: Any = None
+    parsed_body: Any = None
+
+
+class _Request(_Message, kw_only=True):
+    method: str
+    uri: str
+
+
+class _Status(msgspec.Struct):
+    code: Status
+
+
+class _Response(_Message, kw_only=True):
+    status: _Status | None = None
+    # Older releases stored replies to httpx under these two.
+    status_code: Status | None = None
+    content: Any = None
+    unverified: bool = False
+
+
+class _Interaction(msgspec.Struct):
+    request: _Request
+    response: _Response
+    recorded_at: str | None = None
+
+
+class _File(msgspec.Struct):
+    interactions: list[_Interaction]
+
+
+def recognises(document: Any) -> bool:
+    if not isinstance(document, dict):
+        return False
+    match document:
+        case {"interactions": [*items]}:
+            # opencode's files and ours have the same envelope, but name a transport and a "url".
+            is_ours = any(isinstance(item, dict) and "transport" in item for item in items)
+            return not is_ours and document.get("version", 1) == 1
+        case {"requests": [{"uri": _}, *_]} | {"requests": [], "responses": []}:
+            return True
+    return False
+
+
+def read(document: dict[str, Any]) -> Cassette:
+    """One interaction for each of the file's, in the same order."""
+    items = msgspec.convert({"interactions": stored_interactions(document)}, _File).interactions
+    importer = Importer()
+    for item in items:
+        sent, reply = item.request, item.response
+        headers = foreign_headers((sent.headers or {}).items())
+        request = importer.request(sent.method, sent.uri, headers, _content(sent, sent.body, headers))
+        if (status := reply.status.code if reply.status else reply.status_code) is None:
+            raise CassetteError(f"reply {len(importer.interactions) + 1} has no status. The file may be truncated")
+        headers = foreign_headers((reply.headers or {}).items())
+        stored = reply.body.get("string") if isinstance(reply.body, dict) else reply.body or reply.content
+        if stored is None and isinstance(reply.body, dict) and reply.body.keys() - {"string"}:
+            raise CassetteError(f'the body of reply {len(importer.interactions) + 1} has no "string"')
+        response = importer.response(request, status, headers, _content(reply, stored, headers))
+        importer.interactions.append(Interaction(request, response, unverified=reply.unverified))
+    return importer.cassette(read_time(items[0].recorded_at) if items else None)
+
+
+def stored_interactions(document: dict[str, Any]) -> list[Any]:
+    """The file's own request and response mappings, in pairs."""
+    if "interactions" not in document:
+        # LangChain keeps two parallel lists.
+        requests, responses = document["requests"], document.get("responses")
+        if not isinstance(responses, list) or len(requests) != len(responses):
+            raise CassetteError("its requests and responses differ in number. The file may be truncated")
+        return [{"request": sent, "response": reply} for sent, reply in zip(requests, responses, strict=True)]
+    items: list[Any] = document["interactions"]
+    for item in items:
+        if isinstance(item, dict) and "request" not in item:
+            if "direction" in item:
+                raise CassetteError(NO_URL)
+            # A gRPC call is stored as protobuf bytes, under a key that names its method.
+            if any(key.startswith("request_") and isinstance(value, dict) for key, value in item.items()):
+                raise CassetteError(GRPC)
+    return items
+
+
+def update_requests(path: Path, changed: dict[int, Request]) -> None:
+    """Replace the requests at these indexes in the file, and mark their replies unverified. Scrub them first."""
+    from replayer.store.vcr_update import rewrite
+
+    rewrite(path, changed)
+
+
+def _content(message: _Message, body: Any, headers: Headers) -> str | bytes:
+    if message.parsed_body is not None:
+        return as_json(message.parsed_body)
+    if body is None or isinstance(body, str | bytes):
+        return body or b""
+    if isinstance(body, list) and body and all(isinstance(piece, str | bytes) for piece in body):
+        return b"".join(map(as_bytes, body))  # The pieces of an iterator.
+    # aiohttp's `data=` or `json=` argument, before it was encoded.
+    if isinstance(body, dict) and media_type(headers) == "application/x-www-form-urlencoded":
+        return urlencode(body, doseq=True)
+    return as_json(body) if body != [] else b""

@@ -1,0 +1,51 @@
+"""Changing parts of a block-style YAML file while every other line keeps its text."""
+
+from typing import Any
+
+import yaml
+
+from replayer.errors import CassetteError
+from replayer.store.safe_yaml import load_yaml
+
+Steps = tuple[str | int, ...]
+
+
+def dump_yaml(value: Any) -> str:
+    return yaml.dump(value, Dumper=yaml.CSafeDumper, sort_keys=False)
+
+
+def edited(data: bytes, document: Any, places: list[Steps]) -> bytes:
+    """`data`, which `load_yaml` has read, changed to hold `document`. They differ only in the keys at `places`."""
+    lines = data.decode("utf-8-sig").splitlines(keepends=True)
+    newline = "\r\n" if lines[0].endswith("\r\n") else "\n"
+    root = yaml.compose(data, yaml.CSafeLoader)
+    edits = [_edit(root, document, place, lines) for place in places]
+    for start, end, text in sorted(edits, reverse=True):
+        lines[start:end] = [text.replace("\n", newline)]
+    result = "".join(lines).encode()
+    try:
+        if load_yaml(result) == document:
+            return result
+    except CassetteError:
+        pass
+    # Flow style, or an anchor in what was replaced.
+    return dump_yaml(document).replace("\n", newline).encode()
+
+
+def _edit(node: Any, value: Any, place: Steps, lines: list[str]) -> tuple[int, int, str]:
+    """The range of lines to replace, and their new text. A new key goes first in its mapping."""
+    *steps, name = place
+    for step in steps:
+        node = node.value[step] if isinstance(step, int) else next(v for k, v in node.value if k.value == step)
+        value = value[step]
+    keys = [key for key, _ in node.value]
+    old = next(((key, child) for key, child in node.value if key.value == name), None)
+    mark = (old[0] if old else keys[0]).start_mark
+    lead, indent = lines[mark.line][: mark.column], " " * mark.column
+    text = lead + indent.join(dump_yaml({name: value[name]}).splitlines(keepends=True))
+    if old is None:
+        return mark.line, mark.line + 1, text + indent + lines[mark.line][mark.column :].rstrip("\r\n") + "\n"
+    end = old[1].end_mark
+    # A block ends where the next token starts, and anything else where its own text does.
+    ends_inside_line = end.line < len(lines) and bool(lines[end.line][: end.column].strip())
+    return mark.line, end.line + ends_inside_line, text
