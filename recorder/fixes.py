@@ -1,0 +1,80 @@
+"""Repairs to mitmproxy's layers, where it hangs, grows without bound or misreports how something ended.
+
+They replace classes inside mitmproxy, which is safe only because this process is ours alone.
+"""
+
+import re
+from typing import Any
+
+import h11
+from mitmproxy.proxy import commands, events, layer
+from mitmproxy.proxy.layers import http, websocket
+from mitmproxy.proxy.layers.http import _http1
+from mitmproxy.proxy.layers.http._events import RequestProtocolError, ResponseProtocolError
+from wsproto.events import CloseConnection, Event
+
+CLIENT_BROKE_OFF = "client broke off"
+
+_INTERIM_STATUS = re.compile(rb"HTTP/1\.\d 1(?!01)\d\d")
+_DROPPED = 1006
+
+
+class Refusal(Exception):
+    """Ends a connection. The message is for the user, so it quotes no traffic."""
+
+
+def install(max_body: int, max_headers: int) -> None:
+    def check_unfinished_head(connection: _http1.Http1Connection) -> None:
+        if connection.state == connection.read_headers and len(connection.buf) > max_headers:
+            raise Refusal(f"the headers are larger than the limit of {max_headers >> 10} KiB")
+
+    class Http1Server(_http1.Http1Server):
+        def read_headers(self, event: events.ConnectionEvent) -> layer.CommandGenerator[None]:
+            yield from super().read_headers(event)
+            check_unfinished_head(self)
+
+    class Http1Client(_http1.Http1Client):
+        def read_headers(self, event: events.ConnectionEvent) -> layer.CommandGenerator[None]:
+            # mitmproxy would take a 103 for the reply, and the real one would never reach the client.
+            while _INTERIM_STATUS.match(bytes(self.buf)) and self.buf.maybe_extract_lines():
+                pass
+            yield from super().read_headers(event)
+            check_unfinished_head(self)
+
+    class WebsocketConnection(websocket.WebsocketConnection):
+        def receive_data(self, data: bytes | None) -> None:
+            if data and sum(map(len, self.frame_buf)) > max_body:
+                raise Refusal(f"a WebSocket message is larger than the limit of {max_body >> 20} MiB")
+            super().receive_data(data)
+
+        def send2(self, event: Event) -> commands.SendData:
+            # A dropped connection must reach the other side as one, not as a close frame with code 1000.
+            if isinstance(event, CloseConnection) and event.code == _DROPPED:
+                return commands.SendData(self.conn, b"")
+            return super().send2(event)
+
+    for module, replacement in [
+        (http, Http1Server),
+        (http, Http1Client),
+        (http, HttpStream),
+        (_http1, ChunkedReader),
+        (websocket, WebsocketConnection),
+    ]:
+        setattr(module, replacement.__name__, replacement)
+
+
+class HttpStream(http.HttpStream):
+    """Notes which side broke off first. mitmproxy's message blames the client for a provider's HTTP/2 reset."""
+
+    def handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        if isinstance(event, RequestProtocolError | ResponseProtocolError):
+            self.flow.metadata.setdefault(CLIENT_BROKE_OFF, isinstance(event, RequestProtocolError))
+        return super().handle_event(event)
+
+
+class ChunkedReader(h11._readers.ChunkedReader):
+    """Drops trailers, on which mitmproxy raises and leaves the client waiting."""
+
+    def __call__(self, buf: Any) -> h11.Data | h11.EndOfMessage | None:
+        event = super().__call__(buf)
+        return h11.EndOfMessage() if isinstance(event, h11.EndOfMessage) else event

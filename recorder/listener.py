@@ -1,0 +1,105 @@
+"""One capture's loopback port, and its connections."""
+
+import asyncio
+import logging
+import os
+import sys
+import time
+from collections import defaultdict
+from typing import Any
+
+from mitmproxy.proxy import commands, events, layers, mode_specs, server
+
+from recorder.fixes import Refusal
+from recorder.pipe import Pipe
+from recorder.relay import Relay
+from recorder.setup import Addons
+
+_PROXY_MODE = mode_specs.ProxyMode.parse("regular")
+# More turns of the loop than it takes for a waiting connection or byte to cause an event.
+_QUIET_TURNS = 12
+# A stream that never pauses must not hold up the caller for ever.
+_SETTLE_SECONDS = 2
+
+
+class Listener:
+    def __init__(self, capture: int, pipe: Pipe, addons: Addons, keep_alive: bool) -> None:
+        self.addons = addons
+        self.relay = Relay(capture, pipe, addons, keep_alive)
+        self.events = 0
+        self._connections: set[Connection] = set()
+        self._server: asyncio.Server | None = None
+
+    async def open(self, port: int) -> int | str:
+        """The port, or why it can't be had."""
+        try:
+            self._server = await asyncio.start_server(self._serve, "127.0.0.1", port, backlog=4096)
+        except OSError as error:
+            return os.strerror(error.errno or 0)
+        return int(self._server.sockets[0].getsockname()[1])
+
+    async def settle(self) -> None:
+        """Wait until all that has reached our sockets is reported. A client can finish before mitmproxy does."""
+        deadline, quiet = time.monotonic() + _SETTLE_SECONDS, 0
+        while quiet < _QUIET_TURNS and time.monotonic() < deadline:
+            before = self.events
+            await asyncio.sleep(0)
+            quiet = quiet + 1 if self.events == before and not self.relay.undecided else 0
+
+    async def close(self) -> None:
+        await self.settle()
+        # What follows is our own doing, not the client's or the provider's.
+        self.relay.closed = True
+        if self._server:
+            self._server.close()
+        for connection in self._connections:
+            connection.abort()
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        connection = Connection(self, reader, writer)
+        self._connections.add(connection)
+        try:
+            if not self.relay.closed:
+                await connection.handle_client()
+        finally:
+            self._connections.remove(connection)
+            writer.close()
+
+
+class Connection(server.LiveConnectionHandler):
+    """A client's connection. mitmproxy would log an exception and carry on, with a hole in the recording."""
+
+    def __init__(self, listener: Listener, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        super().__init__(reader, writer, listener.addons.options, _PROXY_MODE)
+        self._listener = listener
+        self._writer = writer
+        self.layer = layers.modes.HttpProxy(self.layer.context)
+        # By default, ten silent minutes end a slow model's request, and an HTTP/2 client gets five streams at a time
+        # from an HTTP/1 provider.
+        self.timeout_watchdog.timeout = 10**9
+        self.max_conns = defaultdict(lambda: asyncio.Semaphore(sys.maxsize))
+
+    def abort(self) -> None:
+        self._writer.transport.abort()
+
+    async def server_event(self, event: events.Event) -> None:
+        self._listener.events += 1
+        await super().server_event(event)
+
+    async def handle_hook(self, hook: commands.StartHook) -> None:
+        if handler := getattr(self._listener.relay, hook.name, None):
+            try:
+                if waiting := handler(*hook.args()):
+                    await waiting
+            except Exception as error:
+                self._fail(error)
+
+    def log(self, message: str, level: int = logging.INFO, exc_info: Any = None) -> None:
+        if exc_info:
+            self._fail(sys.exception() if exc_info is True else exc_info[1])
+
+    def _fail(self, error: BaseException | None) -> None:
+        # Any other exception's text may quote traffic.
+        reason = str(error) if isinstance(error, Refusal) else f"the recorder failed with {type(error).__name__}"
+        self._listener.relay.problem(self.client.sni or "", 0, reason)
+        self.abort()

@@ -1,0 +1,168 @@
+"""What happens to each exchange. Public methods are named after the mitmproxy hooks that call them."""
+
+import time
+from itertools import count
+
+from mitmproxy import connection, http, tls
+from mitmproxy.addons.disable_h2c import DisableH2C
+from mitmproxy.proxy import layer
+
+from recorder.fixes import CLIENT_BROKE_OFF, Refusal
+from recorder.pipe import Pipe
+from recorder.setup import Addons
+
+# Scheme, host, port, and the value of Proxy-Authorization.
+Proxy = tuple[str, str, int, str | None]
+
+_EXCHANGE = "exchange"
+_NO_GRPC = "gRPC can't be recorded. Use the client's REST transport, or list the host under `passthrough`"
+_numbers = count()
+
+
+class Relay:
+    def __init__(self, capture: int, pipe: Pipe, addons: Addons, keep_alive: bool) -> None:
+        self.closed = False
+        self.undecided = 0
+        self._capture = capture
+        self._pipe = pipe
+        self._layers = addons.layers
+        self._limit = f"{int(addons.options.body_size_limit) >> 20} MiB"
+        self._keep_alive = keep_alive
+        self._proxy_credentials: dict[tuple[str, int], str | None] = {}
+        self.tls_start_client = addons.tls.tls_start_client
+        self.tls_start_server = addons.tls.tls_start_server
+
+    def next_layer(self, choice: layer.NextLayer) -> None:
+        opening = choice.data_client()  # type: ignore[no-untyped-call]
+        if opening.startswith(b"PRI * HTTP/2") and not choice.context.client.tls:
+            raise Refusal(f"HTTP/2 without TLS is not supported, and {_NO_GRPC}")
+        self._layers.next_layer(choice)
+
+    def tls_failed_client(self, data: tls.TlsData) -> None:
+        host, port = data.context.server.address or (data.conn.sni or "", 443)
+        self.problem(
+            host,
+            port,
+            "the client refused the TLS handshake, most likely because it does not trust Replayer's CA. "
+            "Have it load the file that SSL_CERT_FILE names, or give it the base URL",
+        )
+
+    def requestheaders(self, flow: http.HTTPFlow) -> None:
+        # Here and not in `request`, because a streaming call never finishes its request.
+        if flow.request.headers.get("content-type", "").partition("+")[0] == "application/grpc":
+            self.problem(flow.request.host, flow.request.port, _NO_GRPC)
+            flow.kill()  # type: ignore[no-untyped-call]
+
+    async def request(self, flow: http.HTTPFlow) -> None:
+        if self.closed:
+            flow.kill()  # type: ignore[no-untyped-call]
+            return
+        sent = flow.request.data
+        DisableH2C().request(flow)  # type: ignore[no-untyped-call]
+        flow.metadata[_EXCHANGE] = exchange = next(_numbers)
+        target = (flow.request.scheme, sent.host, sent.port, flow.request.path)
+        self._report(flow, "request", flow.request.method, *target, sent.headers.fields, sent.content)
+        self.undecided += 1
+        verb, *details = await self._pipe.decision(exchange)
+        self.undecided -= 1
+        if verb == "answer":
+            status, header_lines, body = details
+            flow.response = http.Response.make(status, body, header_lines)
+        else:
+            self._forward(flow, *details)
+
+    def _forward(
+        self,
+        flow: http.HTTPFlow,
+        target: tuple[str, str, int, str],
+        new_headers: dict[str, str],
+        proxy: Proxy | None,
+    ) -> None:
+        request = flow.request
+        request.scheme, request.data.host, request.data.port, request.path = target
+        request.trailers = None
+        for name, value in new_headers.items():
+            if name == "host":
+                request.host_header = value
+            else:
+                request.headers[name] = value
+        # Without WebSocket compression, a message's size is known before it is in memory.
+        for name in ("proxy-authorization", "proxy-connection", "sec-websocket-extensions"):
+            request.headers.pop(name, None)
+        if request.is_http2 and request.raw_content:
+            # The provider may speak HTTP/1, which needs it.
+            request.headers["content-length"] = str(len(request.raw_content))
+        if proxy:
+            self._use_proxy(flow, *proxy)
+
+    def _use_proxy(self, flow: http.HTTPFlow, scheme: str, host: str, port: int, credentials: str | None) -> None:
+        request = flow.request
+        if request.scheme == scheme == "http" and "upgrade" not in request.headers:
+            # mitmproxy would ask for a tunnel, which company proxies grant only to port 443.
+            request.authority = request.host_header or f"{request.host}:{request.port}"
+            request.data.host, request.data.port = host, port
+            if credentials:
+                request.headers["proxy-authorization"] = credentials
+        else:
+            self._proxy_credentials[host, port] = credentials
+            # A new object, because the client's other requests share the one that the flow has.
+            via = ("https" if scheme == "https" else "http", (host, port))
+            flow.server_conn = connection.Server(address=None, via=via)  # type: ignore[arg-type]
+
+    def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
+        if flow.server_conn.address and (credentials := self._proxy_credentials[flow.server_conn.address]):
+            flow.request.headers["proxy-authorization"] = credentials
+
+    def responseheaders(self, flow: http.HTTPFlow) -> None:
+        assert flow.response
+
+        def relay(piece: bytes) -> list[bytes]:
+            if not piece:
+                return []
+            self._report(flow, "data", piece)
+            return [piece]
+
+        self._report(flow, "head", flow.response.status_code, flow.response.headers.fields)
+        flow.response.stream = relay
+        if not (self._keep_alive or flow.request.is_http2 or flow.response.status_code == 101):
+            flow.response.headers["connection"] = "close"
+
+    def response(self, flow: http.HTTPFlow) -> None:
+        assert flow.response
+        flow.response.trailers = None
+        if flow.response.raw_content:
+            self._report(flow, "data", flow.response.raw_content)
+        if not flow.websocket:
+            self._report(flow, "end")
+
+    def error(self, flow: http.HTTPFlow) -> None:
+        assert flow.error
+        by_client = flow.metadata.get(CLIENT_BROKE_OFF, False)
+        # Some of mitmproxy's messages go on to quote the traffic.
+        reason = flow.error.msg.partition("b'")[0].partition('b"')[0].rstrip(":. (")
+        if "body_size_limit" in reason:
+            reason = f"a body is larger than the limit of {self._limit}"
+            self.problem(flow.request.host, flow.request.port, reason, flow.metadata.get(_EXCHANGE))
+        elif _EXCHANGE in flow.metadata:
+            self._report(flow, "broken", by_client, reason)
+        elif not by_client and flow.error.msg != flow.error.KILLED_MESSAGE:
+            self.problem(flow.request.host, flow.request.port, f"a request was refused: {reason}")
+
+    def websocket_message(self, flow: http.HTTPFlow) -> None:
+        assert flow.websocket
+        # Taken out, because mitmproxy never empties this list.
+        message = flow.websocket.messages.pop()
+        self._report(flow, "frame", message.from_client, message.content, not message.is_text)
+
+    def websocket_end(self, flow: http.HTTPFlow) -> None:
+        socket = flow.websocket
+        assert socket
+        self._report(flow, "close", socket.closed_by_client, int(socket.close_code or 0), socket.close_reason or "")
+
+    def problem(self, host: str, port: int, reason: str, exchange: int | None = None) -> None:
+        if not self.closed:
+            self._pipe.send("problem", self._capture, exchange, time.monotonic(), host, port, reason)
+
+    def _report(self, flow: http.HTTPFlow, kind: str, *details: object) -> None:
+        if not self.closed:
+            self._pipe.send(kind, self._capture, flow.metadata[_EXCHANGE], time.monotonic(), *details)

@@ -1,0 +1,40 @@
+"""Saving a capture's draft as it grows, so that even kill -9 loses little."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Self
+
+_SHORTEST_PAUSE = 0.2
+# Each save rewrites the whole draft. Pausing in proportion keeps the cost to a fixed share of the capture's time.
+_PAUSE_PER_SECOND_OF_WORK = 10
+
+
+class Autosave:
+    """Calls `save` on a thread of its own, soon after each `changed`."""
+
+    def __init__(self, save: Callable[[], None]) -> None:
+        self._save = save
+        self._changed = threading.Event()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="replayer-autosave", daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stopping.set()
+        self._changed.set()
+        self._thread.join()
+
+    def changed(self) -> None:
+        self._changed.set()
+
+    def _run(self) -> None:
+        while self._changed.wait() and not self._stopping.is_set():
+            self._changed.clear()
+            started = time.monotonic()
+            self._save()
+            if self._stopping.wait(max(_SHORTEST_PAUSE, (time.monotonic() - started) * _PAUSE_PER_SECOND_OF_WORK)):
+                return

@@ -1,0 +1,70 @@
+"""One exchange, put together from the recorder's reports."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
+
+from msgspec.structs import replace
+
+from replayer.cassette import Close, Ending, Frame, Headers, Interaction, Request, headers_from
+from replayer.cassette.compression import decoder
+from replayer.cassette.limits import MAX_BODY, MAX_HEADERS, check_size
+from replayer.cassette.wire import make_response
+from replayer.protocols.fold import is_finished
+
+HeaderLines = Iterable[tuple[bytes, bytes]]
+
+
+def read_headers(lines: HeaderLines) -> Headers:
+    headers = headers_from((name.decode("latin-1"), value.decode("latin-1")) for name, value in lines)
+    check_size(sum(map(len, [*headers, *headers.values()])), MAX_HEADERS, "a set of headers")
+    return headers
+
+
+class Exchange:
+    """Times are in seconds, on the recorder's clock."""
+
+    def __init__(self, request: Request, started: float, route: str, is_websocket: bool) -> None:
+        self.request = request
+        # Where the request went, for messages.
+        self.route = route
+        self.status: int | None = None
+        self._headers: Headers = {}
+        self._decode = decoder("")
+        self._body = bytearray()
+        self._frames: list[Frame] | None = [] if is_websocket else None
+        self._started = self._answered = started
+        # For each piece or frame: when it came and, for a piece, the body's length after it.
+        self._times: list[float] = []
+        self._lengths: list[int] = []
+
+    def add_head(self, at: float, status: int, lines: HeaderLines) -> None:
+        self.status, self._headers, self._answered = status, read_headers(lines), at
+        self._decode = decoder(self._headers.get("content-encoding", ""))
+
+    def add_piece(self, at: float, piece: bytes) -> None:
+        self._body += self._decode(piece)
+        check_size(len(self._body), MAX_BODY, "a reply")
+        self._times.append(at)
+        self._lengths.append(len(self._body))
+
+    def add_frame(self, at: float, frame: Frame) -> None:
+        assert self._frames is not None
+        self._frames.append(frame)
+        self._times.append(at)
+
+    def finish(self, end: Ending, close: Close | None = None) -> Interaction:
+        if self.status is None:
+            return Interaction(self.request, None, self._frames)
+        response = make_response(self.request, self.status, self._headers, bytes(self._body))
+        if self.status == 101:
+            times = self._times
+        else:
+            # An event's time is that of the piece that completed it.
+            times = [self._times[bisect_left(self._lengths, end)] for end in accumulate(map(len, response.chunks))]
+            # The openai SDK hangs up on the last event, often just before the provider ends the body.
+            if end == "cut" or (end == "abandoned" and not is_finished(self.request, response)):
+                response = replace(response, end=end)
+        offsets = [round((at - self._started) * 1000) for at in [self._started, self._answered, *times]]
+        timing = [later - earlier for earlier, later in pairwise(offsets)]
+        return Interaction(self.request, response, self._frames, close, timing)

@@ -1,0 +1,81 @@
+"""The way out: the company proxy and the trusted certificates that the real environment names."""
+
+import ipaddress
+from base64 import b64encode
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+import certifi
+
+from replayer.errors import RecordingError
+from replayer.match.urls import is_loopback
+
+DEFAULT_PORTS = {"http": 80, "https": 443}
+_MORE_CA_NAMES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+
+class Target(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+    # With the query.
+    path: str
+
+    @property
+    def authority(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return host if self.port == DEFAULT_PORTS[self.scheme] else f"{host}:{self.port}"
+
+
+class Proxy(NamedTuple):
+    address: Target
+    authorization: str | None
+
+
+def parse_target(url: str) -> Target:
+    """Raises ValueError unless `url` is an http(s) or ws(s) URL."""
+    parts = urlsplit(url)
+    scheme = parts.scheme.replace("ws", "http")
+    if scheme not in DEFAULT_PORTS or not parts.hostname:
+        raise ValueError("not an http or https URL")
+    return Target(scheme, parts.hostname, parts.port or DEFAULT_PORTS[scheme], parts.path.rstrip("/"))
+
+
+def proxy_for(target: Target, environ: Mapping[str, str]) -> Proxy | None:
+    def variable(name: str) -> str:
+        return environ.get(name) or environ.get(name.upper(), "")
+
+    name = f"{target.scheme}_proxy" if variable(f"{target.scheme}_proxy") else "all_proxy"
+    url = variable(name)
+    if not url or is_loopback(target.host) or any(_exempts(entry, target) for entry in variable("no_proxy").split(",")):
+        return None
+    url = url if "://" in url else f"http://{url}"
+    try:
+        address, parts = parse_target(url), urlsplit(url)
+    except ValueError:
+        raise RecordingError(f"{name.upper()} must name an http or https proxy") from None
+    if parts.username is None:
+        return Proxy(address, None)
+    login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+    return Proxy(address, f"Basic {b64encode(login.encode()).decode()}")
+
+
+def _exempts(no_proxy_entry: str, target: Target) -> bool:
+    entry = no_proxy_entry.strip().lower()
+    try:
+        return ipaddress.ip_address(target.host) in ipaddress.ip_network(entry, strict=False)
+    except ValueError:
+        domain = "." + entry.lstrip("*.")
+        return entry == "*" or f".{target.host}".endswith(domain) or f".{target.host}:{target.port}".endswith(domain)
+
+
+def trusted_certificates(environ: Mapping[str, str]) -> bytes:
+    """What any of the user's clients would trust, as PEM."""
+    roots = environ.get("SSL_CERT_FILE", "")
+    names = {roots if Path(roots).is_file() else certifi.where(), *(environ.get(name, "") for name in _MORE_CA_NAMES)}
+    try:
+        return b"\n".join(Path(name).read_bytes() for name in names if Path(name).is_file())
+    except OSError as error:
+        raise RecordingError(f"the CA file {error.filename} can't be read: {error.strerror}") from None

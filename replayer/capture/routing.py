@@ -1,0 +1,61 @@
+"""Where each request goes: to its provider, to a canned answer, or back with a refusal."""
+
+from urllib.parse import urlsplit
+
+from replayer.capture.network import Proxy, Target, parse_target
+from replayer.cassette import Headers, Request, Response, header_lines
+from replayer.cassette.compression import decoder
+from replayer.errors import CassetteError, RecordingError, UsageError
+from replayer.match.urls import is_loopback
+from replayer.playback.delivery import refusal
+from replayer.scrub.placeholders import DUMMY, PLACEHOLDER
+
+Decision = tuple[object, ...]
+
+
+def parse_upstream(url: str) -> Target:
+    try:
+        parts = urlsplit(url)
+        if parts.query or parts.username is not None:
+            raise ValueError
+        return parse_target(url)
+    except ValueError:
+        # The URL is not quoted, since what is wrong with it may be a key.
+        raise UsageError(
+            "the upstream must be an http or https URL with no query or user name, such as https://api.openai.com"
+        ) from None
+
+
+def check_no_placeholder(request: Request, target: Target) -> None:
+    head = "\n".join([request.url, *request.headers.values()])
+    if not is_loopback(target.host) and (DUMMY in head or PLACEHOLDER.search(head)):
+        raise RecordingError(
+            "a request holds a dummy credential or a placeholder, so it was not sent. "
+            "Set the real value, before the client is built"
+        )
+
+
+def forward(target: Target, headers: Headers, proxy: Proxy | None, *, new_host: bool) -> Decision:
+    new_headers = {"host": target.authority} if new_host else {}
+    offered = [offer.strip() for offer in headers.get("accept-encoding", "").replace("\n", ",").split(",")]
+    if (readable := [offer for offer in offered if _can_decode(offer)]) != offered:
+        new_headers["accept-encoding"] = ", ".join(readable) or "identity"
+    # Plain tuples, because the recorder can't import our classes.
+    return "forward", tuple(target), new_headers, (*proxy.address[:3], proxy.authorization) if proxy else None
+
+
+def answer(response: Response) -> Decision:
+    lines = [(name.encode(), value.encode("latin-1")) for name, value in header_lines(response.headers)]
+    return "answer", response.status, lines, response.body
+
+
+def refuse(status: int, message: str) -> Response:
+    return refusal(status, "replayer_not_recorded", f"Replayer: {message}").response
+
+
+def _can_decode(offer: str) -> bool:
+    try:
+        decoder(offer.partition(";")[0])
+    except CassetteError:
+        return False
+    return True
