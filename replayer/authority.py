@@ -16,6 +16,7 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 LIFETIME = timedelta(days=7)
 _PEM = serialization.Encoding.PEM
@@ -23,14 +24,14 @@ _PEM = serialization.Encoding.PEM
 
 class Authority:
     def __init__(self) -> None:
-        self._folder = Path(tempfile.mkdtemp(prefix="replayer-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="replayer-"))
         self._creator = os.getpid()
         atexit.register(self._remove)
         # Tests freeze Python's clock, while TLS libraries read the real one, as the file system does.
-        self._now = datetime.fromtimestamp(self._folder.stat().st_mtime, UTC)
+        self._now = datetime.fromtimestamp(self.folder.stat().st_mtime, UTC)
         self._trusted = os.environ.get("SSL_CERT_FILE")
         self._key = ec.generate_private_key(ec.SECP256R1())
-        self._name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"Replayer {self._folder.name}")])
+        self._name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"Replayer {self.folder.name}")])
         self._contexts: dict[str, ssl.SSLContext] = {}
         signs_certificates = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
         certificate = (
@@ -40,7 +41,7 @@ class Authority:
             .sign(self._key, hashes.SHA256())
         )
         self.certificate_pem = certificate.public_bytes(_PEM)
-        self.certificate_file = self._folder / "ca.pem"
+        self.certificate_file = self.folder / "ca.pem"
         self.certificate_file.write_bytes(self.certificate_pem)
 
     @property
@@ -53,7 +54,7 @@ class Authority:
         """Our certificate and the usual roots, for programs that also reach real hosts. Slow for clients to load."""
         import certifi
 
-        bundle = self._folder / "bundle.pem"
+        bundle = self.folder / "bundle.pem"
         bundle.write_bytes(self.certificate_pem + Path(self._trusted or certifi.where()).read_bytes())
         return bundle
 
@@ -71,14 +72,14 @@ class Authority:
         certificate = (
             self._certificate(x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "Replayer")]), key)
             .add_extension(x509.SubjectAlternativeName([name]), critical=False)
-            .add_extension(x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+            .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), critical=False)
             .sign(self._key, hashes.SHA256())
         )
         # The ssl module reads keys only from files, so this one touches the disk encrypted.
         password = os.urandom(32).hex().encode()
         sealed = serialization.BestAvailableEncryption(password)
-        chain = self._folder / f"{certificate.serial_number:x}.pem"
+        chain = self.folder / f"{certificate.serial_number:x}.pem"
         chain.write_bytes(
             key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, sealed) + certificate.public_bytes(_PEM)
         )
@@ -101,7 +102,7 @@ class Authority:
 
     def _remove(self) -> None:
         if os.getpid() == self._creator:
-            shutil.rmtree(self._folder, ignore_errors=True)
+            shutil.rmtree(self.folder, ignore_errors=True)
 
 
 @cache

@@ -41,7 +41,7 @@ class Settings:
 
     # Not keys: the folder of pyproject.toml, and what a vcrpy suite's `match_on` leaves out.
     root: Path | None = None
-    unmatched: frozenset[Literal["method", "host", "path", "query", "headers", "body"]] = frozenset()
+    unmatched: frozenset[Literal["method", "host", "path", "query", "header", "body"]] = frozenset()
 
     def override(self, values: Mapping[str, Any], source: str) -> "Settings":
         """Return these settings with `values` in place of their own. `source` names the values in errors."""
@@ -143,7 +143,7 @@ def _accepting(is_valid: Callable[[Any], object], expected: str) -> Callable[[An
 _READERS: dict[str, Callable[[Any], Any]] = {
     "passthrough": _hosts,
     "local": _hosts,
-    "block": _lowered,
+    "block": _hosts,
     "upstream": _accepting(lambda value: re.match(r"(http|ws)s?://[^/]", str(value)), "an http or https URL"),
     "ignore": _strings,
     "repeat": _strings,

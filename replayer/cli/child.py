@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -20,8 +21,8 @@ class Outcome(NamedTuple):
     interrupted: bool
 
 
-def run_command(command: list[str], variables: dict[str, str]) -> Outcome:
-    """Run `command` with `variables`. With no command, print them as exports and wait for Ctrl-C or SIGTERM."""
+def run_command(command: list[str], variables: Mapping[str, str | None]) -> Outcome:
+    """Run `command` with `variables` (None unsets one). With no command, print them and wait to be interrupted."""
     signals: list[int] = []
     child: subprocess.Popen[bytes] | None = None
 
@@ -36,11 +37,8 @@ def run_command(command: list[str], variables: dict[str, str]) -> Outcome:
         for number in (signal.SIGINT, signal.SIGTERM):
             handlers.callback(signal.signal, number, signal.signal(number, interrupt))
         if not command:
-            print(
-                "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()),
-                end="",
-                flush=True,
-            )
+            exports = (f"export {name}={shlex.quote(value)}" for name, value in variables.items() if value is not None)
+            print("\n".join(exports), flush=True)
             while not signals:
                 threading.Event().wait(0.05)
             return Outcome(0, interrupted=True)
@@ -49,7 +47,7 @@ def run_command(command: list[str], variables: dict[str, str]) -> Outcome:
     return Outcome(code if code >= 0 else 128 - code, interrupted=bool(signals))
 
 
-def _start(command: list[str], variables: dict[str, str]) -> "subprocess.Popen[bytes]":
+def _start(command: list[str], variables: Mapping[str, str | None]) -> "subprocess.Popen[bytes]":
     die_with_parent = None
     if sys.platform == "linux":
         prctl = ctypes.CDLL(None).prctl
@@ -57,8 +55,9 @@ def _start(command: list[str], variables: dict[str, str]) -> "subprocess.Popen[b
         def die_with_parent() -> None:
             prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
+    environ = {name: value for name, value in {**os.environ, **variables}.items() if value is not None}
     try:
-        return subprocess.Popen(command, env=os.environ | variables, preexec_fn=die_with_parent)
+        return subprocess.Popen(command, env=environ, preexec_fn=die_with_parent)
     except OSError as error:
         raise UsageError(f"{command[0]} can't be run: {error.strerror}") from None
 
@@ -69,3 +68,9 @@ def _has_terminal() -> bool:
         return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
     except (OSError, ValueError, AttributeError):
         return False
+
+
+def port_number(text: str) -> int:
+    if not 0 <= (port := int(text)) <= 65535:
+        raise ValueError(text)
+    return port

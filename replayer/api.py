@@ -1,0 +1,160 @@
+"""What tests hold: `replayer.use`, and the `Replay` that it and the `replay` fixture give."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from replayer import modes
+from replayer.cassette import Frame
+from replayer.errors import RecordingError, UsageError, VerificationError
+from replayer.match.values import ABSENT
+from replayer.playback.faults import Faults
+from replayer.playback.sent import SentRequest
+from replayer.server.waiting import wait
+from replayer.session.place import Place
+from replayer.session.session import Commands, Session
+from replayer.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from replayer.protocols.reply import Reply
+
+_COMMANDS = Commands(*(f'replayer.use(..., mode="{mode}")' for mode in Commands._fields))
+_TIMEOUT = 10.0
+
+
+class Replay:
+    """The traffic of one test: what was sent, and what is to be answered."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._playback = session.playback
+        self._awaited = 0
+
+    @property
+    def url(self) -> str:
+        """A base URL for clients that take one. Recording through it needs the `upstream` setting."""
+        return self._session.url
+
+    @property
+    def requests(self) -> list[SentRequest]:
+        """What was really sent, in order, with WebSocket handshakes among it."""
+        self._session.sync()
+        return list(self._playback.requests)
+
+    @property
+    def connections(self) -> list[SentRequest]:
+        """The WebSocket handshakes, each with the `frames` that the client sent."""
+        return [request for request in self.requests if request.frames is not None]
+
+    @property
+    def frames(self) -> list[Frame]:
+        """The frames that the client sent, one connection after the other."""
+        return [frame for connection in self.connections for frame in connection.frames or ()]
+
+    @property
+    def faults(self) -> Faults:
+        return self._playback.faults
+
+    def expect(
+        self,
+        method: str,
+        path: str,
+        body: Any = ABSENT,
+        *,
+        reply: "str | Reply | Callable[[SentRequest], Any] | None" = None,
+        json: Any = ABSENT,
+        events: Sequence[Any] | None = None,
+        frames: Sequence[Mapping[str, Any]] | None = None,
+        status: int | None = None,
+        headers: Mapping[str, str] | None = None,
+        times: int | None = 1,
+    ) -> None:
+        """Expect a request whose path ends in `path` and whose body holds `body`. The method "WS" is a WebSocket."""
+        from replayer.playback.scripts import Script
+
+        script = Script(method, path, body, reply, json, events, frames, status, headers or {}, times)
+        self._session.go_offline()
+        self._playback.scripts.append(script)
+
+    def answer_any(self, reply: "str | Reply | Callable[[Any], Any]" = "OK") -> None:
+        """Give every LLM call that has no script or recording this reply, in the call's own protocol."""
+        self._session.go_offline()
+        self._playback.default_reply = reply
+
+    def next_request(self, timeout: float = _TIMEOUT) -> SentRequest:
+        """The first request that this method has not returned yet, waiting for it if need be."""
+        return self._take_request(self._playback.bell.wait(self._has_new_request, timeout), timeout)
+
+    async def next_request_async(self, timeout: float = _TIMEOUT) -> SentRequest:
+        return self._take_request(await wait(self._playback.bell, self._has_new_request, timeout), timeout)
+
+    def wait_for_hangup(self, request: int = -1, timeout: float = _TIMEOUT) -> None:
+        """Fail unless the client closes the connection of `requests[request]` before its reply has ended."""
+        _require_hangup(self._playback.bell.wait(lambda: self._has_hung_up(request), timeout), timeout)
+
+    async def wait_for_hangup_async(self, request: int = -1, timeout: float = _TIMEOUT) -> None:
+        _require_hangup(await wait(self._playback.bell, lambda: self._has_hung_up(request), timeout), timeout)
+
+    def _has_new_request(self) -> bool:
+        return len(self._playback.requests) > self._awaited
+
+    def _take_request(self, has_come: bool, timeout: float) -> SentRequest:
+        if not has_come:
+            raise VerificationError(f"Request {self._awaited + 1} did not come within {timeout:g} s.")
+        self._awaited += 1
+        return self._playback.requests[self._awaited - 1]
+
+    def _has_hung_up(self, index: int) -> bool:
+        return any(request.hung_up for request in self._playback.requests[index:][:1])
+
+
+def _require_hangup(has_hung_up: bool, timeout: float) -> None:
+    if not has_hung_up:
+        raise VerificationError(
+            f"The client did not hang up within {timeout:g} s. "
+            "A reply that has gone out whole can't be hung up on: keep it open with replay.faults.hold()."
+        )
+
+
+@contextmanager
+def use(path: str | os.PathLike[str] | None = None, *, mode: str | None = None, **settings: Any) -> Iterator[Replay]:
+    """Replay or record the cassette at `path` for the length of the block. With no path, only scripts answer.
+
+    `mode` is one of pytest's `--cassettes` values: by default that of the run, or else "replay". The other keywords
+    override `[tool.replayer]`. Leaving the block raises VerificationError if the traffic was not as recorded.
+    """
+    mode = mode or modes.in_force[-1]
+    if mode not in modes.MODES:
+        raise UsageError(f"replayer.use: the mode {mode!r} is not one of {', '.join(modes.MODES)}")
+    chosen = _settings_at(os.getcwd()).override(settings, "replayer.use")  # noqa: PTH109
+    place = None if path is None else Place(path)
+    session = Session("a replayer.use block", place, chosen, mode if place else "replay", _COMMANDS)
+    if place is None:
+        session.playback.absence = "replayer.use() was given no cassette, and there is no script."
+    session.start()
+    try:
+        yield Replay(session)
+    except BaseException as error:
+        failure = session.conclude(passed=False).failure
+        if failure and isinstance(error, Exception):
+            raise _error_for(session)(failure) from error
+        raise
+    outcome = session.conclude(passed=True)
+    if outcome.failure:
+        raise _error_for(session)(outcome.failure)
+    if outcome.notes:
+        import warnings
+
+        warnings.warn(f"{outcome.cassette}: {' '.join(outcome.notes)}", stacklevel=3)
+
+
+def _error_for(session: Session) -> type[Exception]:
+    return RecordingError if session.mode == "rerecord" else VerificationError
+
+
+@lru_cache(maxsize=64)
+def _settings_at(folder: str) -> Settings:
+    return load_settings(Path(folder))

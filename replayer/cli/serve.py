@@ -1,0 +1,121 @@
+"""`replayer serve`."""
+
+import argparse
+import os
+from pathlib import Path
+from typing import Any
+
+from replayer.cassette import Cassette
+from replayer.cli.child import port_number, run_command
+from replayer.cli.terminal import say
+from replayer.errors import CassetteError, UsageError
+from replayer.intercept.credentials import dummy_variables
+from replayer.intercept.environment import proxy_variables
+from replayer.match.urls import addresses_in, is_loopback
+from replayer.playback.playback import Playback
+from replayer.playback.verdict import Remedies
+from replayer.server.listener import Listener
+from replayer.server.routing import Destination, always
+from replayer.settings import Settings, host_listed, load_settings
+from replayer.store.files import find_recordings
+from replayer.store.playable import load_playable
+
+_RECORD = "record it again with `replayer record`."
+_REMEDIES = Remedies(
+    f"If the change is meant, {_RECORD}",
+    f"If the request is meant, {_RECORD}",
+    f"If they are no longer needed, {_RECORD} With --repeat, unplayed requests don't fail.",
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "replayer serve CASSETTE... [options] [-- COMMAND...]"
+    parser.add_argument(
+        "cassettes", nargs="*", type=Path, metavar="CASSETTE", help="a cassette, a YAML script or a folder"
+    )
+    parser.add_argument("--port", type=port_number, default=0, metavar="N", help="default: a free one")
+    parser.add_argument("--repeat", action="store_true", help="answer any number of times; unplayed ones don't fail")
+    parser.add_argument("--chunk", metavar="event|byte|N|random:SEED", help="the pieces that replies are sent in")
+    parser.add_argument("--pace", type=float, metavar="FACTOR", help="wait as recorded, times FACTOR")
+    parser.add_argument("--control", type=Path, metavar="DIR", help="turn the control API on, for cassettes below DIR")
+
+
+def run(args: argparse.Namespace) -> int:
+    if not args.cassettes and not args.control:
+        raise UsageError("name a cassette to serve, or give --control DIR")
+    given = {"chunk": args.chunk, "pace": args.pace, "repeat": ["*"] if args.repeat else None}
+    settings = load_settings(Path.cwd()).override(
+        {key: value for key, value in given.items() if value is not None}, "serve"
+    )
+    cassette, scripts = _read(find_recordings(args.cassettes), settings)
+    name = str(args.cassettes[0]) if len(args.cassettes) == 1 else "the cassettes"
+    playback = Playback(cassette, name, settings, remedies=_REMEDIES, keep_requests=False)
+    playback.verdict.on_problem = say
+    for path, document in scripts.items():
+        from replayer.playback.script_file import add_scripts
+
+        add_scripts(playback, document, str(path))
+    for script in playback.scripts if args.repeat else ():
+        script.times = None
+    control = None
+    if args.control:
+        from replayer.server.control import ControlApi
+
+        control = ControlApi(args.control, settings)
+
+    local_ports = {port for host, port in addresses_in(cassette) if is_loopback(host)}
+
+    def route(destination: Destination) -> Playback | None:
+        if destination is None:
+            return playback
+        host, port = destination
+        is_own_server = is_loopback(host) and port not in local_ports and not host_listed(settings.local, host, port)
+        return None if is_own_server or host_listed(settings.passthrough, host, port) else playback
+
+    listener = Listener(always(route), port=args.port, control=control)
+    variables = {"REPLAYER_URL": listener.url}
+    variables |= proxy_variables(listener.url, settings, capture_loopback=bool(local_ports or settings.local))
+    dummies = dummy_variables([cassette], settings, os.environ if args.command else {})
+    if not args.command:
+        say(f"serving {len(cassette.interactions)} interactions on {listener.url}. Ctrl-C ends it.")
+    outcome = run_command(args.command, variables | dummies)
+
+    listener.settle()
+    failures = playback.close().count
+    for left_open, _ in control.open.values() if control else ():
+        if (verdict := left_open.close()).problems:
+            say(verdict.message())
+            failures += verdict.count
+    listener.close()
+    if args.cassettes:
+        unverified = sum(item.unverified for item in cassette.interactions)
+        notes = [f"{count} {what}" for count, what in ((failures, "problem(s)"), (unverified, "unverified")) if count]
+        say(", ".join([f"{playback.request_count} request(s) replayed", *notes]))
+    return 1 if failures else outcome.code
+
+
+def _read(paths: list[Path], settings: Settings) -> tuple[Cassette, dict[Path, Any]]:
+    merged, scripts = Cassette(), {}
+    for path in paths:
+        try:
+            cassette = load_playable(path, settings)
+        except CassetteError:
+            if (document := _script_in(path)) is None:
+                raise
+            scripts[path] = document
+            continue
+        merged.interactions += cassette.interactions
+        merged.credential_env += cassette.credential_env
+        merged.partial_headers |= cassette.partial_headers
+    return merged, scripts
+
+
+def _script_in(path: Path) -> Any:
+    from replayer.playback.script_file import is_script
+    from replayer.store.safe_yaml import load_yaml
+
+    try:
+        document = load_yaml(path.read_bytes())
+    except (CassetteError, OSError):
+        return None
+    return document if is_script(document) else None

@@ -1,0 +1,180 @@
+"""httpx and httpx2 skip the socket when replaying. Each step must feel to them as it would over the server."""
+
+import os
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import wraps
+from typing import Any
+
+from replayer.cassette import header_lines, headers_from
+from replayer.cassette.wire import decompressed
+from replayer.intercept.scope import Scope, responsible, turn_away
+from replayer.match.urls import is_loopback
+from replayer.playback.delivery import Mark, Pause
+from replayer.playback.playback import Playback
+from replayer.playback.sent import SentRequest
+from replayer.protocols.detect import is_llm_path
+from replayer.server.replies import has_body, reply_headers
+from replayer.server.waiting import wait
+
+_USUAL_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
+
+
+class _Exchange:
+    """One request's steps, for both the sync and the async shell. Each turns a step into bytes, a wait or an error."""
+
+    def __init__(self, library: Any, playback: Playback, request: Any, body: bytes) -> None:
+        self._library = library
+        self._request = request
+        self.bell = playback.bell
+        self._playback = playback
+        lines = [(name.decode().lower(), value.decode(errors="replace")) for name, value in request.headers.raw]
+        headers = dict(lines)
+        headers = headers if len(headers) == len(lines) else headers_from(lines)
+        url = request.url
+        address = f"{url.scheme}://{url.netloc.decode()}{url.raw_path.decode()}"
+        self._sent = SentRequest(request.method, address, headers, decompressed(headers, body))
+        answer = playback.answer(self._sent)
+        self._response = answer.response
+        self._in_steps = answer.steps is not None
+        self._has_body = has_body(request.method, answer.response.status)
+        self._steps = answer.steps or iter(answer.response.chunks)
+        self._finished = not self._in_steps
+
+    def before_head(self) -> Iterator[Pause]:
+        while self._in_steps and (step := next(self._steps)) is not Mark.HEAD:
+            yield step if isinstance(step, Pause) else self._break(step)
+
+    def response(self, stream: Any) -> Any:
+        headers = reply_headers(self._sent.method, self._response, in_steps=self._in_steps)
+        lines = [(name.encode(), value.encode()) for name, value in header_lines(headers)]
+        return self._library.Response(self._response.status, headers=lines, stream=stream)
+
+    def body(self) -> Iterator[Any]:
+        """Bytes and pauses."""
+        return self._paced_body() if self._in_steps else self._steps if self._has_body else iter(())
+
+    def _paced_body(self) -> Iterator[bytes | Pause]:
+        for step in self._steps:
+            if isinstance(step, Mark):
+                self._break(step)
+            elif isinstance(step, Pause) or (isinstance(step, bytes) and self._has_body):
+                yield step
+        self._finished = True
+
+    def limit(self, pause: Pause) -> tuple[float | None, bool]:
+        """How long to wait, and whether it is the client's read timeout that ends the wait."""
+        timeout = self._request.extensions.get("timeout", {}).get("read")
+        if timeout is not None and (pause.seconds is None or timeout < pause.seconds):
+            return timeout, True
+        return pause.seconds, False
+
+    def wait(self, pause: Pause) -> None:
+        seconds, is_timeout = self.limit(pause)
+        if not self.bell.wait(pause.over, seconds) and is_timeout:
+            raise self._library.ReadTimeout("The read operation timed out", request=self._request)
+
+    async def wait_async(self, pause: Pause) -> None:
+        seconds, is_timeout = self.limit(pause)
+        if not await wait(self.bell, pause.over, seconds) and is_timeout:
+            raise self._library.ReadTimeout("The read operation timed out", request=self._request)
+
+    def close(self) -> None:
+        if not self._finished:
+            self._finished = True
+            self._playback.hang_up(self._sent)
+
+    def _break(self, step: object) -> Any:
+        self._finished = True
+        if step is Mark.RESET:
+            raise self._library.ReadError("Connection reset by peer", request=self._request)
+        message = "peer closed connection without sending complete message body"
+        raise self._library.RemoteProtocolError(message, request=self._request)
+
+
+def install_shortcut(library: Any, capture_port: Callable[[Scope, int], None]) -> None:
+    """`capture_port` is told of a loopback port that has turned out to serve an LLM."""
+    process = os.getpid()
+    handle, handle_async = library.HTTPTransport.handle_request, library.AsyncHTTPTransport.handle_async_request
+
+    def playback_for(transport: Any, request: Any) -> Playback | None:
+        scope, stray = responsible()
+        if scope is None or getattr(transport._pool, "_uds", None):
+            return None
+        url = request.url
+        host, port = url.raw_host.decode(), url.port or _USUAL_PORTS.get(url.scheme)
+        if port is None:
+            return None
+        if not scope.captures(host, port):
+            is_local_llm = is_loopback(host) and port not in scope.base_url_ports and is_llm_path(url.path)
+            if not (is_local_llm and scope.captures_local_llms and not stray):
+                return None
+            capture_port(scope, port)
+            if not scope.captures(host, port):
+                return None
+        if stray:
+            raise library.ConnectError(turn_away(stray, host), request=request)
+        # A forked child has only a copy of the playback, and a WebSocket needs a socket.
+        needs_socket = scope.live_port or os.getpid() != process or "upgrade" in request.headers
+        return None if needs_socket else scope.playback
+
+    class Stream(library.SyncByteStream):  # type: ignore[misc]
+        def __init__(self, exchange: _Exchange) -> None:
+            self._exchange = exchange
+
+        def __iter__(self) -> Iterator[bytes]:
+            for step in self._exchange.body():
+                if isinstance(step, bytes):
+                    yield step
+                else:
+                    self._exchange.wait(step)
+
+        def close(self) -> None:
+            self._exchange.close()
+
+    class AsyncStream(library.AsyncByteStream):  # type: ignore[misc]
+        def __init__(self, exchange: _Exchange) -> None:
+            self._exchange = exchange
+            self._body = exchange.body()
+
+        # Not an async generator: one that a client abandons would need the event loop to finalise it.
+        def __aiter__(self) -> AsyncIterator[bytes]:
+            return self
+
+        async def __anext__(self) -> bytes:
+            for step in self._body:
+                if isinstance(step, bytes):
+                    return step
+                await self._exchange.wait_async(step)
+            raise StopAsyncIteration
+
+        async def aclose(self) -> None:
+            self._exchange.close()
+
+    @wraps(handle)
+    def handle_request(transport: Any, request: Any) -> Any:
+        if (playback := playback_for(transport, request)) is None:
+            return handle(transport, request)
+        exchange = _Exchange(library, playback, request, request.read())
+        try:
+            for pause in exchange.before_head():
+                exchange.wait(pause)
+        except BaseException:
+            exchange.close()
+            raise
+        return exchange.response(Stream(exchange))
+
+    @wraps(handle_async)
+    async def handle_async_request(transport: Any, request: Any) -> Any:
+        if (playback := playback_for(transport, request)) is None:
+            return await handle_async(transport, request)
+        exchange = _Exchange(library, playback, request, await request.aread())
+        try:
+            for pause in exchange.before_head():
+                await exchange.wait_async(pause)
+        except BaseException:
+            exchange.close()
+            raise
+        return exchange.response(AsyncStream(exchange))
+
+    library.HTTPTransport.handle_request = handle_request
+    library.AsyncHTTPTransport.handle_async_request = handle_async_request

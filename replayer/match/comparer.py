@@ -1,0 +1,79 @@
+"""Comparing one recorded request or frame with one that was sent, under the user's settings."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+from replayer.cassette import Frame, Headers, Request
+from replayer.cassette.jsonpath import JsonPath, path_matcher
+from replayer.errors import UsageError
+from replayer.match.bindings import Bindings, Trial
+from replayer.match.urls import split_origin
+from replayer.match.values import ABSENT, Difference, differences
+from replayer.match.view import ANY_CREDENTIAL, View, frame_view, meaningful_headers, request_view
+from replayer.scrub.variables import variable_rules
+from replayer.settings import Settings
+
+
+class Comparison(NamedTuple):
+    differences: list[Difference]
+    trial: Trial
+
+
+class Comparer:
+    def __init__(self, settings: Settings, *, partial_headers: bool) -> None:
+        self._match_headers = settings.match_headers
+        self._partial_headers = partial_headers
+        self.ignores = bool(settings.ignore or settings.unmatched)
+        self.ignored = _ignored_places((*settings.ignore, *settings.unmatched))
+        self.bindings = Bindings(variable_rules(settings))
+
+    def view(self, request: Request) -> View:
+        return request_view(request, self._match_headers)
+
+    def is_verbatim(self, recorded: Request, sent: Request) -> bool:
+        """Whether they match with nothing to parse. False says nothing: `compare` decides then."""
+        if recorded.body != sent.body or recorded.method != sent.method:
+            return False
+        if recorded.url != sent.url and split_origin(recorded.url)[1] != sent.url:
+            return False
+        expected = meaningful_headers(recorded, self._match_headers)
+        return expected == self._known(expected, meaningful_headers(sent, self._match_headers))
+
+    def compare(self, recorded: View, sent: View) -> Comparison:
+        comparable = sent | {"header": self._known(recorded["header"], sent["header"])}
+        if recorded["host"] is ABSENT or sent["host"] is ABSENT:
+            comparable["host"] = recorded["host"]
+        return self._compare(recorded, comparable)
+
+    def compare_frames(self, recorded: Frame, sent: Frame) -> Comparison:
+        return self._compare({}, {}) if recorded == sent else self._compare(frame_view(recorded), frame_view(sent))
+
+    def _compare(self, recorded: View, sent: View) -> Comparison:
+        trial = Trial(self.bindings)
+        return Comparison(list(differences(recorded, sent, ignored=self.ignored, same=trial.same)), trial)
+
+    def _known(self, recorded: Headers, sent: Headers) -> Headers:
+        """Other tools drop headers and blank out credentials, scheme and all. What they lost is not compared."""
+        if not self._partial_headers:
+            return sent
+        return {
+            name: value if value == ANY_CREDENTIAL else sent[name] for name, value in recorded.items() if name in sent
+        }
+
+
+@lru_cache(maxsize=256)
+def _ignored_places(places: tuple[str, ...]) -> Callable[[JsonPath], bool]:
+    patterns = []
+    for place in places:
+        part, _, name = place.partition(".")
+        if place.startswith("$"):
+            path_matcher((place,))  # Refuses a malformed path in the user's own spelling.
+            patterns.append(f"$.body{place[1:]}")
+        elif part in ("query", "header") and name:
+            patterns.append(f"$.{part}['{name.lower() if part == 'header' else name}']")
+        elif place in ("method", "host", "path", "query", "header", "body"):
+            patterns.append(f"$.{place}")
+        else:
+            raise UsageError(f"ignore: {place!r} is not a JSON path such as $.seed, nor query.NAME or header.NAME")
+    return path_matcher(tuple(patterns))

@@ -1,0 +1,180 @@
+"""Finding the recording that a request matches, in the same time however many recordings there are."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from heapq import nlargest
+from typing import Any
+
+import msgspec
+
+from replayer.cassette import Interaction, Request
+from replayer.cassette.jsonpath import JsonPath
+from replayer.match.bindings import MARK
+from replayer.match.comparer import Comparer, Comparison
+from replayer.match.urls import split_origin
+from replayer.match.values import ABSENT
+from replayer.match.view import View
+
+_encode_sorted = msgspec.json.Encoder(order="sorted", enc_hook=repr).encode
+_WORD = re.compile(rb"\w+")
+# Only this many of the likeliest recordings are compared in full to explain a mismatch.
+_SHORTLIST = 12
+
+
+class Recording:
+    """An interaction, and what has become of it in this run."""
+
+    __slots__ = ("interaction", "number", "played", "view")
+
+    def __init__(self, number: int, interaction: Interaction) -> None:
+        self.number = number
+        self.interaction = interaction
+        self.played = False
+        self.view: View | None = None
+
+
+class _Bucket:
+    """Recordings that may be equal, in recorded order. All before `start` have been played."""
+
+    __slots__ = ("recordings", "start")
+
+    def __init__(self, recordings: list[Recording]) -> None:
+        self.recordings = recordings
+        self.start = 0
+
+    def unplayed(self) -> Iterator[Recording]:
+        recordings = self.recordings
+        while self.start < len(recordings) and recordings[self.start].played:
+            self.start += 1
+        for position in range(self.start, len(recordings)):
+            if not recordings[position].played:
+                yield recordings[position]
+
+
+class Matcher:
+    def __init__(self, interactions: list[Interaction], comparer: Comparer) -> None:
+        self.recordings = [Recording(number, item) for number, item in enumerate(interactions, 1)]
+        self._comparer = comparer
+        self._all = _Bucket(self.recordings)
+        # Most tests send their requests verbatim and in order, so the index is built only when one doesn't.
+        self._by_key: dict[bytes, _Bucket] = {}
+        self._by_spelling: dict[tuple[str, bytes], _Bucket] = {}
+        self._loose_names: set[str | int] = set()
+
+    def find(self, request: Request, *, socket: bool, reusable: Callable[[Recording], bool]) -> Recording | None:
+        """The first unplayed recording that matches, or else the last played one that may answer again."""
+        if not self._by_key:
+            first = next(self._all.unplayed(), None)
+            if first and _is_socket(first) == socket and self._comparer.is_verbatim(first.interaction.request, request):
+                return first
+            self._build_index()
+        view = None
+        bucket = self._by_spelling.get((split_origin(request.url)[1], request.body))
+        if bucket is None:
+            view = self._comparer.view(request)
+            bucket = self._by_key.get(self._key(view))
+        if bucket is None:
+            return None
+        for candidates in (
+            bucket.unplayed(),
+            (item for item in reversed(bucket.recordings) if item.played and reusable(item)),
+        ):
+            for recording in candidates:
+                if _is_socket(recording) != socket:
+                    continue
+                if self._comparer.is_verbatim(recording.interaction.request, request):
+                    return recording
+                view = view or self._comparer.view(request)
+                comparison = self._comparer.compare(self._view(recording), view)
+                if not comparison.differences:
+                    self._comparer.bindings.keep(comparison.trial)
+                    return recording
+        return None
+
+    def put_back(self, recording: Recording) -> None:
+        recording.played = False
+        for bucket in (self._all, *self._by_key.values()):
+            bucket.start = 0
+
+    def nearest(self, request: Request, among: Iterable[Recording]) -> tuple[Recording, Comparison] | None:
+        view, words = self._comparer.view(request), _words(request)
+
+        def likeness(recording: Recording) -> tuple[bool, float]:
+            recorded = self._view(recording)
+            other = _words(recording.interaction.request)
+            same_endpoint = (recorded["method"], recorded["path"]) == (view["method"], view["path"])
+            return same_endpoint, len(words & other) / len(words | other)
+
+        def distance(pair: tuple[Recording, Comparison]) -> tuple[Any, ...]:
+            recording, found = pair[0], pair[1].differences
+            elsewhere = sum(difference.path[0] in ("method", "path") for difference in found)
+            return elsewhere, bool(found), recording.played, sum(map(_weight, found)), recording.number
+
+        shortlist = nlargest(_SHORTLIST, among, key=lambda recording: (likeness(recording), not recording.played))
+        return min(
+            ((item, self._comparer.compare(self._view(item), view)) for item in shortlist), key=distance, default=None
+        )
+
+    def _view(self, recording: Recording) -> View:
+        recording.view = recording.view or self._comparer.view(recording.interaction.request)
+        return recording.view
+
+    def _build_index(self) -> None:
+        for recording in self.recordings:
+            request = recording.interaction.request
+            if MARK in request.url or MARK.encode() in request.body:
+                self._loose_names.update(_names_with_placeholders(_indexed(self._view(recording)), "body"))
+        for recording in self.recordings:
+            request = recording.interaction.request
+            bucket = self._by_key.setdefault(self._key(self._view(recording)), _Bucket([]))
+            bucket.recordings.append(recording)
+            self._by_spelling[split_origin(request.url)[1], request.body] = bucket
+
+    def _key(self, view: View) -> bytes:
+        """Equal for any two requests that can match. Unequal requests may share a key: it only narrows the search."""
+        indexed = _indexed(view)
+        if self._loose_names or self._comparer.ignores:
+            indexed = self._without_loose_parts(indexed, (), "body")
+        try:
+            text = _encode_sorted(indexed)
+        except UnicodeEncodeError:  # Half of a surrogate pair.
+            return b""
+        return text.replace(b".0", b"").replace(b"-0", b"0")
+
+    def _without_loose_parts(self, value: Any, path: JsonPath, name: str) -> Any:
+        if isinstance(value, dict):
+            kept = (key for key in value if not self._comparer.ignored((*path, key)))
+            return {key: self._without_loose_parts(value[key], (*path, key), key) for key in kept}
+        if isinstance(value, list):
+            items = (item for item in enumerate(value) if not self._comparer.ignored((*path, item[0])))
+            return [self._without_loose_parts(item, (*path, index), name) for index, item in items]
+        return None if name in self._loose_names and isinstance(value, str) else value
+
+
+def _indexed(view: View) -> View:
+    return {part: view[part] for part in ("method", "path", "query", "body")}
+
+
+def _is_socket(recording: Recording) -> bool:
+    return recording.interaction.frames is not None
+
+
+def _names_with_placeholders(value: Any, name: str) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, child in value.items():
+            yield from _names_with_placeholders(child, key)
+    elif isinstance(value, list):
+        for child in value:
+            yield from _names_with_placeholders(child, name)
+    elif isinstance(value, str) and MARK in value:
+        yield name
+
+
+def _words(request: Request) -> set[bytes]:
+    return {b"", *_WORD.findall(request.url.encode(errors="replace")), *_WORD.findall(request.body)}
+
+
+def _weight(difference: Any) -> int:
+    """A whole message that came or went counts for more than one changed value."""
+    subtree = difference.new if difference.old is ABSENT else difference.old
+    return 1 + len(subtree) if isinstance(subtree, dict | list) else 1

@@ -1,0 +1,103 @@
+"""`accept`: taking changed requests into a cassette, with no provider at hand."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from replayer.cassette import Cassette, Frame, Interaction, Request, jsontext
+from replayer.cassette.wire import make_request
+from replayer.match.comparer import Comparer, Comparison
+from replayer.match.urls import split_origin
+from replayer.match.values import ABSENT, Difference
+from replayer.match.view import describe_place
+from replayer.protocols.detect import protocol_of
+from replayer.scrub.ids import provider_values
+
+
+class Accepted:
+    """The interactions that have been changed so far, by their number."""
+
+    def __init__(self, cassette: Cassette, comparer: Comparer) -> None:
+        self._cassette = cassette
+        self._comparer = comparer
+        self.changed: dict[int, Interaction] = {}
+
+    def objection(self, found: Sequence[Difference], recorded: Request, sent: Request) -> str | None:
+        """Why the recorded reply can't stand for the changed request, if it can't."""
+        places = {difference.path[:2] for difference in found}
+        if ("method",) in places or (("path",) in places and not _same_call(recorded, sent)):
+            return "it is a new request, and only a provider can answer one"
+        if any(path == ("body", "stream") and (old is True) != (new is True) for path, old, new in found):
+            return "a streamed reply can't stand for a whole one, nor the other way round"
+        # An echo may move to another field, as long as the echoes keep their order.
+        still_sent = iter(self._echoes(difference.new for difference in found))
+        for path, old, new in found:
+            echoes = self._echoes([old])
+            replaced = isinstance(old, str) and isinstance(new, str) and echoes and echoes != self._echoes([new])
+            if replaced or not all(echo in still_sent for echo in echoes):
+                return f"{describe_place(path)} no longer echoes an id or signature that the provider gave"
+        return None
+
+    def take_request(self, number: int, sent: Request, comparison: Comparison) -> None:
+        interaction = self._current(number)
+        recorded, parts = interaction.request, {found.path[0] for found in comparison.differences}
+        url = recorded.url
+        if parts & {"host", "path", "query"}:
+            origin, target = split_origin(sent.url)
+            url = (origin if "host" in parts else split_origin(url)[0]) + target
+        # Headers that matching ignores, such as the SDK's version, would only be noise in the diff.
+        names = {str(found.path[1]) for found in comparison.differences if found.path[0] == "header"}
+        if "body" in parts and "boundary=" in sent.headers.get("content-type", ""):
+            names.add("content-type")
+        headers = {name: value for name, value in recorded.headers.items() if name not in names}
+        headers |= {name: value for name, value in sent.headers.items() if name in names}
+        body = self._with_placeholders(sent.body, comparison) if "body" in parts else recorded.body
+        self.changed[number] = replace(
+            interaction, request=make_request(sent.method, url, headers, body), unverified=True
+        )
+
+    def take_frame(self, number: int, position: int, sent: Frame, comparison: Comparison) -> None:
+        interaction = self._current(number)
+        frames = list(interaction.frames or ())
+        frames[position] = Frame("client", self._with_placeholders(sent.data, comparison), sent.binary)
+        self.changed[number] = replace(interaction, frames=frames, unverified=True)
+
+    def cassette(self) -> Cassette:
+        numbers = range(1, len(self._cassette.interactions) + 1)
+        return replace(self._cassette, interactions=list(map(self._current, numbers)))
+
+    def _current(self, number: int) -> Interaction:
+        return self.changed.get(number) or self._cassette.interactions[number - 1]
+
+    def _with_placeholders(self, body: bytes, comparison: Comparison) -> bytes:
+        """Put back the placeholders that this run's values stand for, so that replies still echo them."""
+        bindings = self._comparer.bindings
+        ids = {bindings.values[owner]: owner for claim, owner in bindings.owners.items() if claim.startswith(":")}
+        for sent, recorded in (ids | comparison.trial.fitted).items():
+            for spelling in {jsontext.dump(sent), json.dumps(sent).encode()}:
+                body = body.replace(spelling, jsontext.dump(recorded))
+        return body
+
+    @cached_property
+    def _provider_value(self) -> re.Pattern[str]:
+        values = sorted(provider_values(self._cassette), key=len, reverse=True)
+        return re.compile("|".join(re.escape(_url_safe(value)) for value in values) or "(?!)")
+
+    def _echoes(self, values: Iterable[Any]) -> list[str]:
+        return self._provider_value.findall(_url_safe(json.dumps([value for value in values if value is not ABSENT])))
+
+
+def _url_safe(text: str) -> str:
+    """SDKs decode a signature and send it back in the other base64 alphabet."""
+    return text.replace("+", "-").replace("/", "_")
+
+
+def _same_call(recorded: Request, sent: Request) -> bool:
+    """Gemini and Bedrock name the model in the path, so another path can be the same call."""
+    action = re.compile(r"[^/:]*$")
+    same_action = action.findall(recorded.path) == action.findall(sent.path)
+    return same_action and protocol_of(recorded) is not None and protocol_of(recorded) == protocol_of(sent)

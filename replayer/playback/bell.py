@@ -1,0 +1,36 @@
+"""Waiting for a playback's state to change, from any thread or event loop."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import monotonic
+
+
+class Bell:
+    """Rung at each change. A listener then looks for itself whether what it waits for has happened."""
+
+    def __init__(self) -> None:
+        self._listeners: set[Callable[[], object]] = set()
+
+    def ring(self) -> None:
+        for listener in tuple(self._listeners):
+            listener()
+
+    @contextmanager
+    def listening(self, listener: Callable[[], object]) -> Iterator[None]:
+        self._listeners.add(listener)
+        try:
+            yield
+        finally:
+            self._listeners.discard(listener)
+
+    def wait(self, ready: Callable[[], object], seconds: float | None) -> bool:
+        """Block until `ready()`, or for `seconds`. Returns whether it became ready."""
+        rung = threading.Event()
+        deadline = None if seconds is None else monotonic() + seconds
+        with self.listening(rung.set):
+            while not ready():
+                if not rung.wait(None if deadline is None else deadline - monotonic()):
+                    return False
+                rung.clear()
+        return True

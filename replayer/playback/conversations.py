@@ -1,0 +1,210 @@
+"""WebSocket connections in play. Client frames are matched in order; server frames go out up to the next of them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from replayer.cassette import Close, Frame, Interaction, Request
+from replayer.match.comparer import Comparison
+from replayer.match.matcher import Recording
+from replayer.match.view import body_value
+from replayer.playback.delivery import Pacer, Step, error_frame
+from replayer.playback.recordings import Recordings
+from replayer.playback.verdict import Verdict, as_expected
+
+if TYPE_CHECKING:
+    from replayer.playback.scripts import Line
+
+_POLICY_VIOLATION = 1008
+
+
+class Conversation:
+    """The part that recordings and scripts share. A subclass says what comes next."""
+
+    def __init__(self, request: Request, pacer: Pacer, verdict: Verdict) -> None:
+        self._request = request
+        self._pacer = pacer
+        self._verdict = verdict
+        self._heard: list[Frame] = []
+        self._failed = False
+
+    def open(self) -> Iterator[Step]:
+        return self._speak()
+
+    def hear(self, frame: Frame) -> Iterator[Step]:
+        if self._failed or self._pacer.broken:
+            return iter(())
+        problem = self._check(frame)
+        if problem is None:
+            self._heard.append(frame)
+            return self._speak()
+        return self.fail(problem)
+
+    def fail(self, problem: str) -> Iterator[Step]:
+        self._failed = True
+        return iter(
+            (error_frame("replayer_mismatch", problem), Close("server", _POLICY_VIOLATION, "replayer: mismatch"))
+        )
+
+    @property
+    def unheard(self) -> int:
+        """How many client frames are still due."""
+        return 0 if self._failed or self._pacer.broken else max(0, self._expected() - len(self._heard))
+
+    def report_unheard(self) -> None:
+        if self.unheard:
+            sent = f"{len(self._heard)} of its {self._expected()} client frames"
+            self._verdict.add(f"{self._name()} sent only {sent}. The rest stayed unplayed.", ["a frame was never sent"])
+
+    def _name(self) -> str:
+        return f"WebSocket {self._verdict.name(self._request).partition(' ')[2]}"
+
+    def _frame_name(self, frame: Frame) -> str:
+        self._verdict.scrubber.observe(Request("POST", self._request.url, {}, frame.data))
+        return f"{self._name()}: client frame {len(self._heard) + 1}"
+
+    def _extra(self, frame: Frame, remedy: str) -> str:
+        text = f"{self._frame_name(frame)} is extra: only {self._expected()} were expected.\n{remedy}"
+        return self._verdict.add(text.rstrip(), ["an extra frame was sent"])
+
+    def _expected(self) -> int:
+        raise NotImplementedError
+
+    def _check(self, frame: Frame) -> str | None:
+        raise NotImplementedError
+
+    def _speak(self) -> Iterator[Step]:
+        raise NotImplementedError
+
+
+class RecordedConversation(Conversation):
+    def __init__(
+        self,
+        request: Request,
+        pacer: Pacer,
+        verdict: Verdict,
+        recordings: Recordings,
+        recording: Recording,
+        others: list[Conversation],
+    ) -> None:
+        super().__init__(request, pacer, verdict)
+        self._recordings = recordings
+        self._others = others
+        self._play(recording)
+
+    def _play(self, recording: Recording) -> None:
+        self._recording = recording
+        self._frames = recording.interaction.frames or []
+        self._turns = [position for position, frame in enumerate(self._frames) if frame.sender == "client"]
+
+    def _expected(self) -> int:
+        return len(self._turns)
+
+    def _speak(self) -> Iterator[Step]:
+        turn, interaction = len(self._heard), self._recording.interaction
+        start = self._turns[turn - 1] + 1 if turn else 0
+        end = self._turns[turn] if turn < len(self._turns) else len(self._frames)
+        frames = list(map(self._recordings.comparer.bindings.fill_frame, self._frames[start:end]))
+        steps = self._pacer.events(frames, interaction.timing[start + 1 : end + 1], frames=True)
+        server_closes = turn == len(self._turns) and interaction.close and interaction.close.sender == "server"
+        return chain(steps, [interaction.close]) if server_closes and interaction.close else steps
+
+    def _check(self, frame: Frame) -> str | None:
+        recordings, turn = self._recordings, len(self._heard)
+        frame = (recordings.hooked(Interaction(self._request, None, [frame])).frames or [frame])[0]
+        comparison = self._compare(self._frames[self._turns[turn]], frame) if turn < len(self._turns) else None
+        if comparison and not comparison.differences:
+            recordings.comparer.bindings.keep(comparison.trial)
+            return None
+        if self._switch_to_twin(frame):
+            return None
+        if comparison is None:
+            return self._extra(frame, recordings.remedies.new)
+        remedy = recordings.remedies.changed
+        if accepted := recordings.accepted:
+            objection = accepted.objection(comparison.differences, self._request, self._request)
+            if objection is None:
+                accepted.take_frame(self._recording.number, self._turns[turn], frame, comparison)
+                recordings.comparer.bindings.keep(comparison.trial)
+                return None
+            remedy = f"This can't be accepted: {objection}. {recordings.remedies.new}"
+        headline = f"{self._frame_name(frame)} differs from interaction {self._recording.number} of {recordings.name}:"
+        return self._verdict.add_differences(headline, as_expected(comparison), "recorded", remedy)
+
+    def _compare(self, recorded: Frame, sent: Frame) -> Comparison:
+        return self._recordings.comparer.compare_frames(recorded, sent)
+
+    def _switch_to_twin(self, frame: Frame) -> bool:
+        """Connections with equal handshakes may open in any order. Only their frames tell which is which."""
+        comparer, said = self._recordings.comparer, [*self._heard, frame]
+        holders = {other._recording: other for other in self._others if isinstance(other, RecordedConversation)}
+        for twin in self._recordings.all:
+            holder = holders.get(twin)
+            taken = len(holder._heard) >= len(said) if holder else twin.played and not self._recordings.may_repeat(twin)
+            expected = [item for item in twin.interaction.frames or () if item.sender == "client"][: len(said)]
+            if taken or len(expected) < len(said):
+                continue
+            comparisons = list(map(self._compare, expected, said))
+            if any(comparison.differences for comparison in comparisons):
+                continue
+            if comparer.compare(comparer.view(twin.interaction.request), comparer.view(self._request)).differences:
+                continue
+            if holder:
+                holder._play(self._recording)
+            else:
+                self._recordings.exchange(self._recording, twin)
+            self._play(twin)
+            comparer.bindings.keep(comparisons[-1].trial)
+            return True
+        return False
+
+
+class ScriptedConversation(Conversation):
+    """With no lines, every frame that asks for a response gets `default_reply`."""
+
+    def __init__(
+        self, request: Request, pacer: Pacer, verdict: Verdict, lines: Sequence["Line"], default_reply: Any, serial: int
+    ) -> None:
+        super().__init__(request, pacer, verdict)
+        self._default_reply = None if lines else default_reply
+        self._serial = serial * 1000
+        self._expectations = [line.content for line in lines if line.sender == "client"]
+        self._answers: list[list[Any]] = [[]]
+        for line in lines:
+            if line.sender == "client":
+                self._answers.append([])
+            else:
+                self._answers[-1].append(line.content)
+
+    def _expected(self) -> int:
+        return len(self._expectations)
+
+    def _check(self, frame: Frame) -> str | None:
+        from replayer.playback.scripts import frame_differences
+
+        if self._default_reply is not None:
+            return None
+        if len(self._heard) >= len(self._expectations):
+            return self._extra(frame, "")
+        found = frame_differences(self._expectations[len(self._heard)], frame)
+        headline = f"{self._frame_name(frame)} differs from its script:" if found else ""
+        return self._verdict.add_differences(headline, found, "expected", "") if found else None
+
+    def _speak(self) -> Iterator[Step]:
+        from replayer.playback.scripts import server_frames
+        from replayer.protocols.reply import Reply
+
+        asked, turn = self._heard[-1] if self._heard else None, len(self._heard)
+        if self._default_reply is None:
+            contents = self._answers[turn]
+        else:
+            value = body_value({}, asked.data) if asked else None
+            wants_response = isinstance(value, dict) and value.get("type") == "response.create"
+            reply = (
+                self._default_reply(asked) if callable(self._default_reply) and wants_response else self._default_reply
+            )
+            contents = [Reply(reply) if isinstance(reply, str) else reply] if wants_response else []
+        frames = [
+            frame for item in contents for frame in server_frames(item, self._request, asked, self._serial + turn)
+        ]
+        return self._pacer.events(frames, (), frames=True)

@@ -1,0 +1,152 @@
+"""A reply as a series of steps, which the server and the httpx shortcut both carry out."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import Enum
+from itertools import repeat
+from random import Random
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from replayer.cassette import Close, Frame, Request, Response
+from replayer.playback.faults import Fault
+
+_LARGEST_RANDOM_PIECE = 24
+
+
+class Mark(Enum):
+    HEAD = "send the status and headers"
+    CUT = "close the connection with the reply unfinished"
+    RESET = "reset the connection"
+
+
+class Pause(NamedTuple):
+    """Wait for `seconds` (None: with no end), or until `over()`, which may change when the playback's bell rings."""
+
+    seconds: float | None
+    over: Callable[[], object]
+
+
+Step = bytes | Frame | Close | Pause | Mark
+
+
+class Answer(Struct):
+    response: Response
+    # None for the usual reply: the head and each chunk, at once.
+    steps: Iterator[Step] | None = None
+    # The server keeps the bytes of a usual reply here, in case it is asked again.
+    wire: bytes | None = None
+
+
+class Pacer:
+    """Puts one reply's pauses and its fault between its events. A WebSocket uses one for all of its turns."""
+
+    def __init__(self, request: Request, fault: Fault | None, pace: float, is_over: Callable[[], bool]) -> None:
+        self._request = request
+        self._fault = fault
+        self._pace = pace / 1000
+        self._is_over = is_over
+        self._sent = 0
+        self.broken = False
+
+    def head(self, timing: Sequence[int]) -> Iterator[Step]:
+        yield from self._recorded_wait(timing[0] if timing else 0)
+        yield from self._strike(None, is_frame=False)
+        if not self.broken:
+            yield Mark.HEAD
+
+    def events(
+        self, events: Sequence[bytes | Frame], waits: Sequence[int], *, frames: bool
+    ) -> Iterator[Step]:
+        for position, event in enumerate(events):
+            yield from self._strike(self._sent, is_frame=frames)
+            if self.broken:
+                return
+            if (fault := self._fault) and fault.kind == "hold" and fault.struck:
+                yield self._held(fault)
+            yield from self._recorded_wait(waits[position] if position < len(waits) else 0)
+            self._sent += 1
+            yield event
+        yield from self._strike(self._sent, is_frame=frames)
+
+    def silence(self, seconds: float | None) -> Pause:
+        return Pause(seconds, self._is_over)
+
+    def _held(self, fault: Fault) -> Pause:
+        position = self._sent - (fault.after or 0)
+        return Pause(None, lambda: fault.released > position or self._is_over())
+
+    def _recorded_wait(self, milliseconds: int) -> Iterator[Step]:
+        if self._pace and milliseconds:
+            yield self.silence(milliseconds * self._pace)
+
+    def _strike(self, after: int | None, *, is_frame: bool) -> Iterator[Step]:
+        fault = self._fault
+        if fault is None or fault.struck or fault.after != after:
+            return
+        fault.struck = True
+        self.broken = fault.spoils_reply
+        match fault.kind:
+            case "delay":
+                yield self.silence(fault.seconds)
+            case "stall":
+                yield self.silence(None)
+                yield Mark.CUT
+            case "reset":
+                yield Mark.RESET
+            case "close" if is_frame:
+                yield Close("server", fault.code, fault.message)
+            case "cut" | "close":
+                yield Mark.CUT
+            case "error_event" if is_frame:
+                yield error_frame("server_error", fault.message)
+            case "error_event":
+                from replayer.protocols.build import error_event
+
+                yield error_event(self._request, fault.message)
+
+
+def error_frame(kind: str, message: str) -> Frame:
+    return Frame("server", error_body(kind, message))
+
+
+def error_body(kind: str, message: str) -> bytes:
+    """One body that the OpenAI, Anthropic, Google and AWS SDKs all find the message in."""
+    from replayer.cassette.jsontext import dump
+
+    return dump({"type": "error", "error": {"type": kind, "code": kind, "message": message}, "message": message})
+
+
+def refusal(status: int, kind: str, message: str) -> Answer:
+    headers = {"content-type": "application/json", "x-should-retry": "false", "x-amzn-errortype": kind}
+    return Answer(Response(status, headers, [error_body(kind, message)]))
+
+
+def in_pieces(steps: Iterable[Step], chunk: str) -> Iterator[Step]:
+    """Cut the bytes anew, without regard to events. Whatever is due before a pause still goes out before it."""
+    if chunk == "event":
+        yield from steps
+        return
+    sizes = _piece_sizes(chunk)
+    size, pending = next(sizes), b""
+    for step in steps:
+        if isinstance(step, bytes):
+            data, start = pending + step, 0
+            while len(data) - start >= size:
+                yield data[start : start + size]
+                start, size = start + size, next(sizes)
+            pending = data[start:]
+            continue
+        if pending:
+            yield pending
+            pending = b""
+        yield step
+    if pending:
+        yield pending
+
+
+def _piece_sizes(chunk: str) -> Iterator[int]:
+    if not chunk.startswith("random"):
+        return repeat(1 if chunk == "byte" else int(chunk))
+    generator = Random(int(chunk.partition(":")[2] or 0))
+    return iter(lambda: generator.randint(1, _LARGEST_RANDOM_PIECE), None)

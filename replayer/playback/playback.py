@@ -1,0 +1,268 @@
+"""The playback: the one place that answers a request, whichever way it came in."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from replayer.cassette import Cassette, Frame, Interaction, Response
+from replayer.errors import ReplayerError
+from replayer.match.matcher import Recording
+from replayer.match.urls import address_of, split_origin
+from replayer.playback.bell import Bell
+from replayer.playback.conversations import Conversation, RecordedConversation, ScriptedConversation
+from replayer.playback.delivery import Answer, Mark, Pacer, Step, in_pieces, refusal
+from replayer.playback.faults import Fault, Faults
+from replayer.playback.recordings import Recordings
+from replayer.playback.sent import SentRequest
+from replayer.playback.verdict import Remedies, Verdict
+from replayer.protocols.auth import is_token_exchange, token_reply
+from replayer.protocols.detect import is_llm_path
+from replayer.settings import Settings, host_listed
+
+if TYPE_CHECKING:
+    from replayer.playback.scripts import Script
+
+# How long a client may keep reading an LLM reply past the point where it left when recording.
+_PATIENCE = 30.0
+
+
+class Playback:
+    def __init__(
+        self,
+        cassette: Cassette,
+        name: str,
+        settings: Settings,
+        *,
+        remedies: Remedies | None = None,
+        accept: bool = False,
+        keep_requests: bool = True,
+        environ: Callable[[], Mapping[str, str]] = os.environ.copy,
+    ) -> None:
+        self.settings = settings
+        self.bell = Bell()
+        self.faults = Faults(self.bell)
+        self.verdict = Verdict(settings, environ)
+        self.recordings = Recordings(cassette, name, settings, self.verdict, remedies or Remedies(), accept=accept)
+        self.scripts: list[Script] = []
+        self.default_reply: Any = None
+        # What to say of any request, where the cassette is not there at all.
+        self.absence: str | None = None
+        self.requests: list[SentRequest] = []
+        self.request_count = 0
+        self.ended = False
+        self._keep_requests = keep_requests
+        self._lock = threading.RLock()
+        self._conversations: list[Conversation] = []
+        self._usual_answers: dict[Recording, Answer] = {}
+
+    def answer(self, request: SentRequest) -> Answer:
+        """The reply to an HTTP request. It never raises: what goes wrong is in the reply, and in the verdict."""
+        return self._play(request)[0]
+
+    def connect(self, request: SentRequest) -> tuple[Answer, Conversation | None]:
+        """The reply to a WebSocket handshake, and the conversation if the handshake succeeds."""
+        request.frames = []
+        return self._play(request)
+
+    def speak(self, conversation: Conversation, request: SentRequest, frame: Frame | None) -> Iterator[Step]:
+        """What the server says to a client frame, or first of all if there is none yet."""
+        with self._lock:
+            if frame and self._keep_requests and request.frames is not None:
+                request.frames.append(frame)
+            try:
+                steps = conversation.hear(frame) if frame else conversation.open()
+            except Exception as error:
+                steps = conversation.fail(self._failure(request, error))
+        self.bell.ring()
+        return steps
+
+    def disconnect(self, conversation: Conversation) -> None:
+        with self._lock:
+            # One with frames still due stays, for the verdict and because a twin may yet trade recordings with it.
+            if not conversation.unheard or "*" in self.settings.repeat:
+                self._conversations.remove(conversation)
+
+    def note(self, request: SentRequest) -> None:
+        self.request_count += 1
+        if self._keep_requests:
+            self.requests.append(request)
+            self.bell.ring()
+
+    def hang_up(self, request: SentRequest) -> None:
+        request.hung_up = True
+        self.bell.ring()
+
+    def report(self, text: str) -> str:
+        with self._lock:
+            return self.verdict.add(text, [text.partition(".")[0]])
+
+    def end(self) -> None:
+        """Wake whoever still waits on a held or stalled reply."""
+        self.ended = True
+        self.bell.ring()
+
+    def close(self, *, expect_all: bool = True) -> Verdict:
+        self.end()
+        with self._lock:
+            if expect_all:
+                self._report_unplayed()
+        return self.verdict
+
+    def _play(self, request: SentRequest) -> tuple[Answer, Conversation | None]:
+        if self.settings.block and host_listed(self.settings.block, *address_of(split_origin(request.url)[0])):
+            return refusal(403, "replayer_blocked", "replayer: this host is in the `block` setting"), None
+        try:
+            with self._lock:
+                source = self._choose(request)
+                if isinstance(source, Answer):
+                    return source, None
+                serial = self.request_count
+                self.note(request)
+                if isinstance(source, str):
+                    return refusal(400, "replayer_mismatch", source), None
+                fault = self.faults.take(serial) if self.faults.planned else None
+                if fault and fault.kind == "status":
+                    return self._refuse_for_now(request, fault), None
+                self._spend(source, fault)
+            # Outside the lock, since a script's function may itself wait for another request.
+            return self._reply(request, source, fault, serial)
+        except Exception as error:
+            return refusal(400, "replayer_mismatch", self._failure(request, error)), None
+
+    def _choose(self, request: SentRequest) -> "Recording | Script | Answer | str":
+        """What answers a request, or the problem with it. An Answer is for a request that the test has no part in."""
+        socket = request.frames is not None
+        scripts = [script for script in self.scripts if script.is_for(request, socket=socket)]
+        for script in scripts:
+            if not script.is_spent and not script.differences(request):
+                return script
+        compared = self.recordings.hooked(Interaction(request, None)).request if self.settings.scrub_hook else request
+        recording = self.recordings.find(compared, socket=socket)
+        if is_token_exchange(request):
+            reply = (recording and recording.interaction.response) or token_reply(request)
+            if reply.status < 400:
+                return Answer(reply)
+        if recording:
+            return recording
+        if self.default_reply is not None and not scripts and is_llm_path(request.path):
+            from replayer.playback.scripts import Script
+
+            return Script("WS" if socket else request.method, "", reply=self.default_reply, times=None)
+        if scripts or (not self.recordings.all and (self.scripts or self.default_reply is not None)):
+            return self._explain_scripts(request, scripts)
+        if self.absence:
+            return self.verdict.add(
+                f"{self.verdict.name(request)} was not sent: {self.absence}", ["there is no cassette"]
+            )
+        return self.recordings.accept_or_explain(compared, socket=socket)
+
+    def _explain_scripts(self, request: SentRequest, scripts: Sequence["Script"]) -> str:
+        sent = self.verdict.name(request)
+        if waiting := [script for script in scripts if not script.is_spent]:
+            shown = self.verdict.scrubber.scrub_request(request)
+            script = min(waiting, key=lambda script: len(script.differences(request)))
+            script.blamed = True
+            found = script.differences(shown) or script.differences(request)
+            return self.verdict.add_differences(f"{sent} differs from {script}:", found, "expected", "")
+        if scripts:
+            return self.verdict.add(f"{sent} is an extra request: {scripts[-1]} has been played.", ["an extra request"])
+        expected = "".join(f"\n  {script.method} …{script.path}" for script in self.scripts if not script.is_spent)
+        still = f" These are still expected:{expected}" if expected else ""
+        return self.verdict.add(f"{sent} has no script.{still}", ["a request has no script"])
+
+    def _spend(self, source: "Recording | Script", fault: Fault | None) -> None:
+        may_be_retried = fault is not None and fault.spoils_reply
+        if isinstance(source, Recording):
+            source.played = True
+            (self.recordings.retryable.add if may_be_retried else self.recordings.retryable.discard)(source)
+        else:
+            source.spend(may_be_retried=may_be_retried)
+
+    def _refuse_for_now(self, request: SentRequest, fault: Fault) -> Answer:
+        from replayer.playback.scripts import error_response
+
+        fault.struck = True
+        error = error_response(request, fault.code)
+        waits = {"retry-after": str(round(fault.seconds)), "retry-after-ms": f"{fault.seconds * 1000:g}"}
+        return Answer(Response(fault.code, error.headers | waits, error.chunks))
+
+    def _reply(
+        self, request: SentRequest, source: "Recording | Script", fault: Fault | None, serial: int
+    ) -> tuple[Answer, Conversation | None]:
+        timing: Sequence[int] = ()
+        if isinstance(source, Recording):
+            if fault is None and (usual := self._usual_answers.get(source)):
+                return usual, None
+            recorded, timing = source.interaction.response, source.interaction.timing
+            response = (
+                self.recordings.comparer.bindings.fill_response(recorded)
+                if recorded
+                else self._any_reply(request, serial)
+            )
+        else:
+            recorded, response = None, source.response(request, serial)
+
+        is_usual = self.settings.chunk == "event" and not self.settings.pace and response.end == "complete"
+        if is_usual and fault is None and response.status != 101:
+            answer = Answer(response)
+            if isinstance(source, Recording) and response is recorded and self.settings.repeat:
+                self._usual_answers[source] = answer
+            return answer, None
+        pacer = Pacer(request, fault, self.settings.pace, lambda: self.ended or request.hung_up)
+        if response.status != 101:
+            return Answer(response, in_pieces(self._steps(request, response, timing, pacer), self.settings.chunk)), None
+        conversation: Conversation
+        with self._lock:
+            if isinstance(source, Recording):
+                conversation = RecordedConversation(
+                    request, pacer, self.verdict, self.recordings, source, self._conversations
+                )
+            else:
+                default = source.reply if source.frames is not None else source.reply or "OK"
+                conversation = ScriptedConversation(request, pacer, self.verdict, source.lines, default, serial)
+            self._conversations.append(conversation)
+        return Answer(response, pacer.head(timing)), conversation
+
+    def _any_reply(self, request: SentRequest, serial: int) -> Response:
+        """A request-only capture has no reply of its own."""
+        from replayer.playback.scripts import Script
+
+        method = request.method if request.frames is None else "WS"
+        return Script(
+            method, "", reply=self.default_reply, status=None if is_llm_path(request.path) or method == "WS" else 200
+        ).response(request, serial)
+
+    def _steps(self, request: SentRequest, response: Response, timing: Sequence[int], pacer: Pacer) -> Iterator[Step]:
+        yield from pacer.head(timing)
+        if not pacer.broken:
+            yield from pacer.events(response.chunks, timing[1:], frames=False)
+        if pacer.broken or response.end == "complete":
+            return
+        if response.end == "abandoned":
+            yield pacer.silence(_PATIENCE if is_llm_path(request.path) else None)
+            if not (self.ended or request.hung_up):
+                self.report(
+                    f"The client read on past where it left when recording. It sent {self.verdict.name(request)}"
+                )
+        yield Mark.CUT
+
+    def _failure(self, request: SentRequest, error: Exception) -> str:
+        """A script's function, a hook or a limit raised. Clients swallow errors, so it goes into the verdict."""
+        cause = str(error) if isinstance(error, ReplayerError) else f"{type(error).__name__}: {error}"
+        with self._lock:
+            return self.verdict.add(f"{request.method} {request.path} could not be answered: {cause}", [cause])
+
+    def _report_unplayed(self) -> None:
+        self.recordings.report_unplayed()
+        for script in (script for script in self.scripts if script.is_due):
+            self.verdict.add(
+                f"No request came for {script}: it was played {script.played} of {script.times} times.",
+                ["a script was never played"],
+            )
+        if "*" not in self.settings.repeat:
+            for conversation in self._conversations:
+                conversation.report_unheard()
+        if not self.verdict.problems:
+            for fault in (fault for fault in self.faults.planned if not fault.struck):
+                self.verdict.add(f"The fault {fault} never struck: no reply got that far.", ["a fault never struck"])

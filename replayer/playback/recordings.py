@@ -1,0 +1,127 @@
+"""A cassette in play: which recording answers a request, and what to say when none does."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+from replayer.cassette import Cassette, Interaction, Request
+from replayer.match.comparer import Comparer
+from replayer.match.matcher import Matcher, Recording
+from replayer.playback.verdict import Remedies, Verdict, as_expected
+from replayer.protocols.auth import is_token_exchange
+from replayer.settings import Settings
+
+if TYPE_CHECKING:
+    from replayer.playback.accepting import Accepted
+
+_MOST_UNPLAYED_SHOWN = 10
+
+
+class Recordings:
+    def __init__(
+        self, cassette: Cassette, name: str, settings: Settings, verdict: Verdict, remedies: Remedies, *, accept: bool
+    ) -> None:
+        self.name = name
+        self.remedies = remedies
+        self.comparer = Comparer(settings, partial_headers=cassette.partial_headers)
+        self._matcher = Matcher(cassette.interactions, self.comparer)
+        self.all = self._matcher.recordings
+        self._settings = settings
+        self._verdict = verdict
+        # A fault spoiled these replies, so each may be asked for once more.
+        self.retryable: set[Recording] = set()
+        # A mismatch has named these as its nearest, and saying that they are unplayed would add nothing.
+        self._blamed: set[Recording] = set()
+        self.accepted: Accepted | None = None
+        if accept:
+            from replayer.playback import accepting
+
+            self.accepted = accepting.Accepted(cassette, self.comparer)
+
+    def hooked(self, interaction: Interaction) -> Interaction:
+        """The user's hook changed what was recorded, so it has to change what is sent in the same way."""
+        if self._settings.scrub_hook is None:
+            return interaction
+        from replayer.scrub.hook import apply_hook
+
+        return apply_hook(self._settings, interaction)
+
+    def find(self, request: Request, *, socket: bool) -> Recording | None:
+        return self._matcher.find(request, socket=socket, reusable=self.may_repeat)
+
+    def exchange(self, returned: Recording, taken: Recording) -> None:
+        self._matcher.put_back(returned)
+        taken.played = True
+
+    def accept_or_explain(self, request: Request, *, socket: bool) -> Recording | str:
+        """For a request that `find` had nothing for: the recording that `accept` lets answer it, or the problem."""
+        verdict, remedies = self._verdict, self.remedies
+        sent = verdict.name(request)
+        candidates = [item for item in self.all if (item.interaction.frames is not None) == socket]
+        if self.accepted and (
+            nearest := self._matcher.nearest(request, (item for item in candidates if not item.played))
+        ):
+            recording, comparison = nearest
+            objection = self.accepted.objection(comparison.differences, recording.interaction.request, request)
+            if objection is None:
+                self.accepted.take_request(recording.number, request, comparison)
+                self.comparer.bindings.keep(comparison.trial)
+                return recording
+            remedies = remedies._replace(changed=f"This can't be accepted: {objection}. {remedies.new}")
+
+        nearest = self._matcher.nearest(verdict.scrubber.scrub_request(request), candidates)
+        if nearest and not nearest[1].differences and not nearest[0].played:
+            # Scrubbing the request hid the very value that differs.
+            nearest = self._matcher.nearest(request, [nearest[0]])
+        if nearest is None:
+            return verdict.add(
+                f"{sent} has no recording in {self.name}.\n{remedies.new}", ["a request has no recording"]
+            )
+        recording, comparison = nearest
+        place = f"interaction {recording.number} of {self.name}"
+        if not comparison.differences:
+            return verdict.add(
+                f"{sent} is an extra request: it equals {place}, which has already been played.\n{remedies.new}\n"
+                f"If it polls, add to [tool.replayer]: repeat = ['{request.method} {request.path}']",
+                ["a request was sent more often than recorded"],
+            )
+        if recording.played and not self.may_repeat(recording):
+            headline = f"{sent} is an extra request. The nearest is {place}, which has already been played:"
+            return verdict.add_differences(headline, as_expected(comparison), "recorded", remedies.new)
+        self._blamed.add(recording)
+        headline = f"{sent} differs from its nearest recording, {place}:"
+        return verdict.add_differences(headline, as_expected(comparison), "recorded", remedies.changed)
+
+    def unplayed(self) -> Iterator[Recording]:
+        for recording in self.all:
+            request = recording.interaction.request
+            if not (
+                recording.played or recording in self._blamed or self._repeats(request) or is_token_exchange(request)
+            ):
+                yield recording
+
+    def report_unplayed(self) -> None:
+        if not (unplayed := list(self.unplayed())):
+            return
+        lines = [
+            f"  {item.number}. {self._verdict.name(item.interaction.request)}"
+            for item in unplayed[:_MOST_UNPLAYED_SHOWN]
+        ]
+        if len(unplayed) > _MOST_UNPLAYED_SHOWN:
+            lines.append(f"  ... and {len(unplayed) - _MOST_UNPLAYED_SHOWN} more")
+        if self._verdict.problems:
+            self._verdict.add("\n".join(["These were then left unplayed:", *lines]))
+            return
+        headline = f"{len(unplayed)} of the {len(self.all)} requests in {self.name} never came, and stayed unplayed:"
+        self._verdict.add("\n".join([headline, *lines, self.remedies.fewer]), ["a recorded request was never sent"])
+
+    def may_repeat(self, recording: Recording) -> bool:
+        return recording in self.retryable or self._repeats(recording.interaction.request)
+
+    def _repeats(self, request: Request) -> bool:
+        if not (patterns := self._settings.repeat):
+            return False
+        if "*" in patterns:
+            return True
+        names = [name for place in (request.path, request.url) for name in (place, f"{request.method} {place}")]
+        return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)

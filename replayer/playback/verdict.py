@@ -1,0 +1,91 @@
+"""What went wrong in a playback, in words."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from textwrap import indent
+from typing import TYPE_CHECKING, NamedTuple
+
+from replayer.cassette import Request
+from replayer.cassette.printable import printable
+from replayer.match.comparer import Comparison
+from replayer.match.explain import cause_of, explain, suggest_rule
+from replayer.match.values import Difference
+from replayer.scrub.placeholders import PLACEHOLDER
+from replayer.settings import Settings
+
+if TYPE_CHECKING:
+    from replayer.scrub.scrubber import Scrubber
+
+_MOST_PROBLEMS = 100
+_MOST_SHOWN = 5
+
+
+class Problem(NamedTuple):
+    text: str
+    # Short phrases that are the same wherever the same thing went wrong.
+    causes: tuple[str, ...] = ()
+
+
+class Remedies(NamedTuple):
+    """What to do next, in the words of the interface that the user is at."""
+
+    changed: str = "If the change is meant, record the cassette again."
+    new: str = "If the request is meant, record the cassette again."
+    fewer: str = "If they are no longer needed, record the cassette again."
+
+
+class Verdict:
+    """The problems so far. Every text passes through the scrubber, which has seen the offending request."""
+
+    def __init__(self, settings: Settings, environ: Callable[[], Mapping[str, str]]) -> None:
+        self.problems: list[Problem] = []
+        self.count = 0
+        self.on_problem: Callable[[str], None] | None = None
+        self._settings = settings
+        self._environ = environ
+        self._scrubber: Scrubber | None = None
+
+    @property
+    def scrubber(self) -> "Scrubber":
+        if self._scrubber is None:
+            from replayer.scrub.scrubber import Scrubber
+
+            self._scrubber = Scrubber(self._settings, self._environ())
+        return self._scrubber
+
+    def add(self, text: str, causes: Iterable[str] = ()) -> str:
+        """Returns the text as it may be shown."""
+        scrub = self.scrubber.scrub_text
+        problem = Problem(printable(scrub(text)), tuple(dict.fromkeys(map(scrub, causes))))
+        self.count += 1
+        if len(self.problems) < _MOST_PROBLEMS and problem not in self.problems:
+            self.problems.append(problem)
+        if self.on_problem:
+            self.on_problem(problem.text)
+        return problem.text
+
+    def add_differences(self, headline: str, found: Sequence[Difference], label: str, remedy: str) -> str:
+        lines = [headline, "", indent("\n".join(explain(found, (label, "sent"), self.scrubber.scrub_text)), "  "), ""]
+        if label == "recorded" and (rule := suggest_rule(found)):
+            lines.append(f"If that value differs on every run, add to [tool.replayer] and record again: {rule}")
+        return self.add("\n".join([*lines, remedy]).rstrip(), map(cause_of, found))
+
+    def name(self, request: Request) -> str:
+        self.scrubber.observe(request)
+        url = self.scrubber.scrub_text(request.url)
+        return f"{request.method} {url if len(url) <= 200 else url[:200] + '…'}"
+
+    def message(self) -> str:
+        texts = [problem.text for problem in self.problems[:_MOST_SHOWN]]
+        if len(self.problems) > _MOST_SHOWN:
+            texts.append(f"... and {self.count - _MOST_SHOWN} more problems")
+        return "\n\n".join(texts)
+
+
+def as_expected(comparison: Comparison) -> list[Difference]:
+    """The differences, with bound values in place of placeholders, so that an excerpt shows the real change."""
+    return [
+        found._replace(old=comparison.trial.expected(found.old))
+        if isinstance(found.old, str) and PLACEHOLDER.search(found.old)
+        else found
+        for found in comparison.differences
+    ]

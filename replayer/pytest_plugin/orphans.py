@@ -1,0 +1,87 @@
+"""Cassettes whose tests are gone. One whose test merely did not run must never be lost, so doubt keeps a file."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from replayer.errors import ReplayerError
+from replayer.pytest_plugin import collected_items
+from replayer.pytest_plugin.naming import FOLDER, module_folder
+from replayer.pytest_plugin.plans import Plan
+
+_DEFAULT_NAME = re.compile(
+    r"(?P<names>(?:fixture\.[\w.]+|(?:\w+\.)*test\w*))(?:\[(?P<parameters>.*?)\]?)?(?:~\w{8})?\.json"
+)
+
+
+def find_orphans(config: pytest.Config, plan: Callable[[pytest.Item], Plan]) -> list[Path]:
+    # These collect only a part of each module.
+    if getattr(config.option, "lf", False) or any("::" in argument for argument in config.args):
+        return []
+    modules: dict[Path, list[pytest.Item]] = defaultdict(list)
+    for item in collected_items(config):
+        modules[item.path].append(item)
+    places = {module.parent for module in modules} | {
+        Path(config.invocation_params.dir, argument) for argument in config.args
+    }
+    folders = [folder for place in places if (place / FOLDER).is_dir() for folder in (place / FOLDER).iterdir()]
+    in_use = set()
+    for item in collected_items(config) if folders else ():
+        with suppress(ReplayerError):
+            in_use.add(plan(item).path)
+
+    suspects = []
+    for folder in filter(Path.is_dir, folders):
+        module = folder.parent.parent / f"{folder.name}.py"
+        is_gone = not module.exists() and re.fullmatch(r"test_\w+|\w+_test", folder.name)
+        if is_gone or (module in modules and module_folder(module) == folder):
+            names = {path: name for path in folder.iterdir() if (name := _DEFAULT_NAME.fullmatch(path.name))}
+            suspects += [
+                path
+                for path, name in names.items()
+                if path not in in_use and (is_gone or _has_no_test(name, modules[module]))
+            ]
+    return sorted(_not_named_in_source(suspects, places)) if suspects else []
+
+
+def _has_no_test(name: re.Match[str], items: list[pytest.Item]) -> bool:
+    """A test or a parameter that the source still mentions may exist on another platform."""
+    *classes, function = name["names"].removeprefix("fixture.").split(".")
+    source = items[0].path.read_text(errors="replace")
+    if name["names"].startswith("fixture."):
+        return not any(function in getattr(item, "fixturenames", ()) for item in items) and not _mentions(
+            source, function
+        )
+    siblings = [item for item in items if item.nodeid.partition("[")[0].split("::")[1:] == [*classes, function]]
+    if not siblings:
+        # A class that is still there may inherit the test from another file.
+        return not all(_mentions(source, word) for word in (*classes, function)) and not _is_uncollected_class(
+            classes, items, source
+        )
+    if name["parameters"] is None:
+        return all("[" in item.name for item in siblings)
+    is_skipped_whole = any(item.name.endswith("[NOTSET]") for item in siblings)
+    return not is_skipped_whole and not all(
+        _mentions(source, word) for word in re.findall(r"[^\W_]+", name["parameters"])
+    )
+
+
+def _is_uncollected_class(classes: list[str], items: list[pytest.Item], source: str) -> bool:
+    is_collected = any(item.nodeid.split("::")[1:-1] == classes for item in items)
+    return bool(classes) and not is_collected and all(_mentions(source, name) for name in classes)
+
+
+def _mentions(source: str, word: str) -> bool:
+    return re.search(rf"(?<![^\W_]){re.escape(word)}(?!\w)", source) is not None
+
+
+def _not_named_in_source(suspects: list[Path], places: set[Path]) -> list[Path]:
+    """A marker or `replayer.use` can name any file, from a module that this run did not collect."""
+    sources = "\n".join(
+        file.read_text(errors="replace") for place in places if place.is_dir() for file in place.glob("*.py")
+    )
+    return [path for path in suspects if path.name not in sources and f"{FOLDER}/{path.parent.name}" not in sources]

@@ -1,0 +1,133 @@
+"""The closing summary. Outcomes travel on the test reports, so it is the same under xdist."""
+
+import pickle
+import shutil
+from base64 import b64decode, b64encode
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from replayer.session.outcome import Outcome
+
+_NAME = "replayer-summary"
+_MOST_LISTED = 20
+_COUNTED = {
+    "replayed": "replayed",
+    "scripted": "scripted",
+    "recorded": "recorded",
+    "unchanged": "recorded with no change",
+    "promoted": "promoted from a draft",
+    "drafted": "kept as a draft",
+    "accepted": "accepted",
+    "compared": "compared with live replies",
+    "failed": "failed",
+}
+
+
+def attach(report: pytest.TestReport, outcomes: list[Outcome]) -> None:
+    if worth_telling := [item for item in outcomes if item.action != "idle" or item.notes or item.causes]:
+        report.replayer_outcomes = b64encode(pickle.dumps(worth_telling)).decode()  # type: ignore[attr-defined]
+
+
+def summary_of(config: pytest.Config) -> "Summary":
+    summary: Summary | None = config.pluginmanager.get_plugin(_NAME)
+    if summary is None:
+        summary = Summary(config)
+        config.pluginmanager.register(summary, _NAME)
+    return summary
+
+
+class Summary:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self.outcomes: list[Outcome] = []
+        self.notes: list[str] = []
+        self._orphans: list[Path] = []
+        self._runs: set[str] = set()
+
+    def take_orphans(self, orphans: list[Path]) -> None:
+        """Every xdist worker has collected the same tests, and only the controller may delete."""
+        if (output := getattr(self._config, "workeroutput", None)) is not None:
+            output["replayer"] = {"orphans": list(map(str, orphans)), "notes": self.notes}
+            return
+        self._orphans = orphans
+        for path in orphans if self._config.getoption("prune_cassettes") else ():
+            path.unlink(missing_ok=True)
+            with suppress(OSError):
+                path.parent.rmdir()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if packed := getattr(report, "replayer_outcomes", None):
+            self.outcomes += pickle.loads(b64decode(packed))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._runs.add(node.workerinput["testrunuid"])
+        if output := getattr(node, "workeroutput", {}).get("replayer"):
+            self.notes += output["notes"]
+            self._orphans = list(map(Path, output["orphans"]))
+
+    def pytest_sessionfinish(self) -> None:
+        from replayer.pytest_plugin.writers import shared_folder
+
+        for run in self._runs:
+            self.take_orphans(self._orphans)
+            shutil.rmtree(shared_folder(run), ignore_errors=True)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        lines = [*self._counts(), *self._written(), *self._shared_causes(), *self._notes(), *self._orphan_lines()]
+        if not lines:
+            return
+        from replayer.cassette.printable import printable
+
+        terminalreporter.section("replayer")
+        for line in lines:
+            terminalreporter.write_line(printable(line))
+        if changes := [change for outcome in self.outcomes for change in outcome.changes]:
+            from replayer.diff.causes import group
+            from replayer.diff.text import render_text
+
+            terminalreporter.write_line(f"\n{render_text(group(changes), colour=terminalreporter.hasmarkup).rstrip()}")
+
+    def _counts(self) -> list[str]:
+        counts = Counter[str](outcome.action for outcome in self.outcomes)
+        lines = [", ".join(f"{counts[action]} {words}" for action, words in _COUNTED.items() if action in counts)]
+        if unverified := {outcome.cassette: outcome.unverified for outcome in self.outcomes if outcome.unverified}:
+            lines.append(
+                f"{sum(unverified.values())} unverified interaction(s) in {len(unverified)} cassette(s): "
+                "no provider has seen their requests. --cassettes=record clears them."
+            )
+        return list(filter(None, lines))
+
+    def _written(self) -> list[str]:
+        written = [item for item in self.outcomes if item.action in ("recorded", "promoted")]
+        return _listed([f"{item.action} {item.cassette}" for item in written])
+
+    def _shared_causes(self) -> list[str]:
+        counts = Counter(cause for outcome in self.outcomes if outcome.failure for cause in outcome.causes)
+        return _listed(
+            [f"{count} tests failed for one cause: {cause}" for cause, count in counts.most_common() if count > 1]
+        )
+
+    def _notes(self) -> list[str]:
+        about_cassettes = [
+            ": ".join(filter(None, [item.cassette, note])) for item in self.outcomes for note in item.notes
+        ]
+        return [*_listed(about_cassettes), *dict.fromkeys(self.notes)]
+
+    def _orphan_lines(self) -> list[str]:
+        if not self._orphans:
+            return []
+        fate = "were deleted" if self._config.getoption("prune_cassettes") else "can be deleted with --prune-cassettes"
+        names = [
+            f"  {path.relative_to(self._config.rootpath) if path.is_relative_to(self._config.rootpath) else path}"
+            for path in self._orphans
+        ]
+        return [f"{len(names)} orphaned cassette(s), whose tests are gone, {fate}:", *_listed(names)]
+
+
+def _listed(lines: list[str]) -> list[str]:
+    return [*lines[:_MOST_LISTED], f"... and {len(lines) - _MOST_LISTED} more"] if len(lines) > _MOST_LISTED else lines

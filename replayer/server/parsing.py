@@ -1,0 +1,99 @@
+"""From a client's bytes to whole requests."""
+
+from collections import deque
+from typing import NamedTuple
+
+import httptools
+
+from replayer.cassette import Headers, header_lines, headers_from
+from replayer.cassette.limits import MAX_BODY, MAX_HEADERS, check_size
+from replayer.errors import CassetteError
+
+
+class Parsed(NamedTuple):
+    method: str
+    target: str
+    headers: Headers
+    body: bytes
+    keep_alive: bool
+
+    @property
+    def is_websocket(self) -> bool:
+        return self.headers.get("upgrade", "").lower() == "websocket"
+
+    def head(self) -> bytes:
+        lines = "".join(f"{name}: {value}\r\n" for name, value in header_lines(self.headers))
+        return f"{self.method} {self.target} HTTP/1.1\r\n{lines}\r\n".encode()
+
+
+class RequestParser:
+    def __init__(self) -> None:
+        self.requests: deque[Parsed] = deque()
+        # The client waits for "100 Continue" before it sends the body.
+        self.awaits_continue = False
+        self._parser = httptools.HttpRequestParser(self)
+        self._target = b""
+        self._lines: list[tuple[str, str]] = []
+        self._headers: Headers | None = None
+        self._pieces: list[bytes] = []
+        self._size = 0
+
+    def feed(self, data: bytes) -> bytes:
+        """Returns what follows a CONNECT or a WebSocket handshake. Raises CassetteError for what is no request."""
+        count = len(self.requests)
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            rest: bytes = data[upgrade.args[0] :]
+            self._parser = httptools.HttpRequestParser(self)
+            last = self.requests[-1]
+            if last.method == "CONNECT" or last.is_websocket:
+                return rest
+            # An offer of HTTP/2, as Java and curl make. The parser stops before the body, so parse it again unoffered.
+            self.requests.pop()
+            last.headers.pop("upgrade", None)
+            return self.feed(last.head() + rest) if last.method != "PRI" else self._refuse(b"PRI")
+        except httptools.HttpParserError as error:
+            if isinstance(error.__context__, CassetteError):
+                raise error.__context__ from None
+            self._refuse(data)
+        if self._headers is None and len(self.requests) == count:
+            self._size += len(data)
+            check_size(self._size, MAX_HEADERS, "a request's head")
+        return b""
+
+    def _refuse(self, data: bytes) -> bytes:
+        if data.startswith(b"PRI"):
+            raise CassetteError(NO_GRPC)
+        raise CassetteError(
+            "a client sent something that is not HTTP. If it is a database or a queue, list its host in `passthrough`"
+        )
+
+    def on_url(self, piece: bytes) -> None:
+        self._target += piece
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._lines.append((name.decode().lower(), value.decode(errors="replace")))
+
+    def on_headers_complete(self) -> None:
+        headers = dict(self._lines)
+        self._headers = headers if len(headers) == len(self._lines) else headers_from(self._lines)
+        self._size = 0
+        self.awaits_continue = "expect" in headers
+        check_size(int(headers.get("content-length", 0)), MAX_BODY, "a request's body")
+
+    def on_body(self, piece: bytes) -> None:
+        self._pieces.append(piece)
+        self._size += len(piece)
+        check_size(self._size, MAX_BODY, "a request's body")
+
+    def on_message_complete(self) -> None:
+        method, target = self._parser.get_method().decode(), self._target.decode(errors="replace")
+        self.requests.append(
+            Parsed(method, target, self._headers or {}, b"".join(self._pieces), self._parser.should_keep_alive())
+        )
+        self._target, self._lines, self._headers, self._pieces, self._size = b"", [], None, [], 0
+        self.awaits_continue = False
+
+
+NO_GRPC = "gRPC and other HTTP/2-only clients can't be replayed. Use the SDK's REST transport, such as transport='rest'"

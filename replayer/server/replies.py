@@ -1,0 +1,80 @@
+"""Replies as HTTP/1.1 bytes."""
+
+import asyncio
+from collections.abc import Iterable
+from http import HTTPStatus
+
+from replayer.cassette import Headers, Response, header_lines
+from replayer.playback.bell import Bell
+from replayer.playback.delivery import Mark, Pause, Step
+from replayer.server.channel import Channel
+from replayer.server.waiting import wait
+
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+_LAST_CHUNK = b"0\r\n\r\n"
+
+
+def has_body(method: str, status: int) -> bool:
+    return method != "HEAD" and status >= 200 and status not in (204, 304)
+
+
+def reply_headers(method: str, response: Response, *, in_steps: bool) -> Headers:
+    """The recorded headers, and the one that says where the body ends."""
+    if not has_body(method, response.status):
+        return response.headers
+    headers = {name: value for name, value in response.headers.items() if name not in _LENGTH_HEADERS}
+    if in_steps or response.framing:
+        return headers | {"transfer-encoding": "chunked"}
+    return headers | {"content-length": str(sum(map(len, response.chunks)))}
+
+
+_LENGTH_HEADERS = ("content-length", "transfer-encoding")
+
+
+def head(status: int, headers: Headers) -> bytes:
+    lines = "".join(f"{name}: {value}\r\n" for name, value in header_lines(headers))
+    return f"HTTP/1.1 {status} {_PHRASES.get(status, '')}\r\n{lines}\r\n".encode(errors="replace")
+
+
+def whole_reply(method: str, response: Response) -> bytes:
+    """Each event is an HTTP chunk of its own, so clients still get them one by one."""
+    start = head(response.status, reply_headers(method, response, in_steps=False))
+    if not has_body(method, response.status):
+        return start
+    return b"".join(
+        [start, *map(_chunk, response.chunks), _LAST_CHUNK] if response.framing else [start, *response.chunks]
+    )
+
+
+def closing(reply: bytes) -> bytes:
+    return reply.replace(b"\r\n", b"\r\nconnection: close\r\n", 1)
+
+
+async def send_steps(channel: Channel, bell: Bell, start: bytes, steps: Iterable[Step], *, with_body: bool) -> bool:
+    """Returns whether the reply ended whole."""
+    for step in steps:
+        if isinstance(step, bytes):
+            await channel.send(_chunk(step) if with_body else b"")
+            # Lets each piece leave in a packet of its own, and other connections have their turn.
+            await asyncio.sleep(0)
+        elif not await take_step(channel, bell, start, step):
+            return False
+    await channel.send(_LAST_CHUNK if with_body else b"")
+    return True
+
+
+async def take_step(channel: Channel, bell: Bell, start: bytes, step: Step) -> bool:
+    """The steps that HTTP and WebSocket share. Returns whether the connection is still open."""
+    if isinstance(step, Pause):
+        await wait(bell, step.over, step.seconds)
+    elif step is Mark.HEAD:
+        channel.write(start)
+    elif step is Mark.RESET:
+        await channel.reset()
+    else:
+        channel.close()
+    return not channel.transport.is_closing()
+
+
+def _chunk(data: bytes) -> bytes:
+    return b"%x\r\n%b\r\n" % (len(data), data) if data else b""

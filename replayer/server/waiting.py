@@ -1,0 +1,41 @@
+"""Waiting for a playback's bell without blocking an event loop."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from replayer.playback.bell import Bell
+
+
+async def wait(bell: Bell, ready: Callable[[], object], seconds: float | None) -> bool:
+    """`Bell.wait` for asyncio and trio."""
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:
+        return await _wait_in_trio(bell, ready, seconds)
+    rung = asyncio.Event()
+
+    def wake() -> None:
+        with suppress(RuntimeError):  # The loop has closed under a task that was still waiting.
+            loop.call_soon_threadsafe(rung.set)
+
+    with bell.listening(wake), suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            while not ready():
+                await rung.wait()
+                rung.clear()
+    return bool(ready())
+
+
+async def _wait_in_trio(bell: Bell, ready: Callable[[], object], seconds: float | None) -> bool:
+    import trio
+
+    token, rung = trio.lowlevel.current_trio_token(), trio.Event()
+    with (
+        bell.listening(lambda: token.run_sync_soon(lambda: rung.set())),
+        trio.move_on_after(float("inf") if seconds is None else seconds),
+    ):
+        while not ready():
+            await rung.wait()
+            rung = trio.Event()
+    return bool(ready())
