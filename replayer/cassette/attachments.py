@@ -6,7 +6,8 @@ from hashlib import sha256
 from replayer.cassette.limits import MAX_FILE, check_size
 
 _LONG_RUN = re.compile(rb'(?:(?<=")|(?<=base64,))[\w+/=-]{2048,}')
-_REFERENCE = re.compile(rb"<attachment (\w+)>")
+# Some JSON formatters escape angle brackets.
+_REFERENCE = re.compile(rb"(?:<|\\u003[cC])attachment (\w+)(?:>|\\u003[eE])")
 
 
 def extract(text: bytes) -> tuple[bytes, dict[str, str]]:

@@ -11,7 +11,7 @@ JsonPath = tuple[str | int, ...]
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
 _STEP = re.compile(r"""(?P<deep>\.\.)?(?:\.?(?P<key>[^.\[\]]+)|\[(?P<inside>\*|\d+|"(?:[^"\\]|\\.)*"|'[^']*')\])""")
-_ANY_STEP = r"[^\0]*\0"
+_ANY_STEP = r"[^\x00]*\x00"
 
 
 def format_path(path: Iterable[str | int], *, any_index: bool = False) -> str:
@@ -41,7 +41,7 @@ def _translate(pattern: str) -> str:
         if name == "*":
             regex += _ANY_STEP
         else:
-            regex += re.escape(json.loads(name) if name[0] == '"' else name.strip("'")) + r"\0"
+            regex += re.escape(json.loads(name) if name[0] == '"' else name.strip("'")) + r"\x00"
         position = step.end()
     if not pattern.startswith("$") or position < len(pattern):
         raise UsageError(f"{pattern!r} is not a JSON path such as $.metadata.user, $.input[*].id or $..seed")

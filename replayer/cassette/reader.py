@@ -2,7 +2,9 @@
 
 import codecs
 import re
+from base64 import b64decode
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -14,6 +16,8 @@ from replayer.errors import CassetteError
 _decode = msgspec.json.Decoder(stored.Cassette).decode
 _OWN_METADATA = frozenset(stored.Metadata.__struct_encode_fields__)
 _HEADER_NAMES = re.compile(r"[a-z0-9!#$%&'*+.^_`|~-]*")
+# A shortcut past urlsplit, which is slow. The port may be a placeholder.
+_USUAL_URL = re.compile(r"/(?!/)|(?:http|ws)s?://[\w.-]+(?::\d{1,4}|:replayer-[\w-]+)?(?:[/?]|$)", re.ASCII)
 _NOT_UTF8 = "it is not UTF-8. Save it as UTF-8"
 
 
@@ -25,6 +29,8 @@ def decode_cassette(data: bytes) -> Cassette:
     """Read a version 1 or version 2 cassette."""
     data = data.removeprefix(codecs.BOM_UTF8)
     try:
+        if not data.isascii():
+            data.decode()  # msgspec does not check the bytes of an embedded body.
         # Compacting first makes every embedded body the same bytes, however the file was formatted.
         text = msgspec.json.format(data, indent=-1)
         try:
@@ -51,6 +57,8 @@ def decode_cassette(data: bytes) -> Cassette:
 def with_metadata(interactions: list[Interaction], metadata: dict[str, Any]) -> Cassette:
     own = msgspec.convert(metadata, stored.Metadata)
     notes = {key: value for key, value in metadata.items() if key not in _OWN_METADATA}
+    if notes:
+        check_nesting(msgspec.json.encode(notes))
     return Cassette(interactions, own.recorded_at, own.credential_env, own.partial_headers, notes)
 
 
@@ -59,18 +67,31 @@ def read_headers(stored_headers: dict[str, str | list[str]]) -> Headers:
     headers = {
         name.lower(): value if isinstance(value, str) else "\n".join(value) for name, value in stored_headers.items()
     }
-    values = "".join(headers.values())
-    check_size(len(values), MAX_HEADERS, "a block of headers")
-    if "\r" in values or "\0" in values or "" in headers or not _HEADER_NAMES.fullmatch("".join(headers)):
+    names, values = "".join(headers), "".join(headers.values())
+    check_size(len(names) + len(values), MAX_HEADERS, "a block of headers")
+    if "\r" in values or "\0" in values or "" in headers or not _HEADER_NAMES.fullmatch(names):
         raise CassetteError(f"one of the headers {sorted(headers)} holds a character that HTTP forbids")
     return headers
+
+
+def read_url(url: str) -> str:
+    if not _USUAL_URL.match(url):
+        try:
+            parts = urlsplit(url)
+            has_origin = parts.scheme in ("http", "https", "ws", "wss") and parts.hostname and parts.port != 0
+            is_valid = has_origin or url.startswith("/")
+        except ValueError:
+            is_valid = False
+        if not is_valid:
+            raise CassetteError("a request has no URL with a valid scheme, host and port")
+    return url
 
 
 def _other_version(version: Any, text: bytes) -> Cassette:
     if version == 1:
         from replayer.cassette.version1 import decode_version1
 
-        return msgspec.structs.replace(with_metadata(*decode_version1(text, read_headers)), foreign=True)
+        return msgspec.structs.replace(with_metadata(*decode_version1(text)), foreign=True)
     if isinstance(version, int) and version > stored.VERSION:
         raise CassetteError(f"it has format version {version}, and this Replayer reads 1 and 2. Upgrade Replayer")
     raise CassetteError('it is not a cassette: "version" is not 1 or 2. `replayer import` converts other formats')
@@ -102,15 +123,21 @@ def _why_not_json(data: bytes, error: ValueError) -> str:
 
 
 def _content(item: stored.Content) -> bytes:
-    return bytes(item.json) or (item.text.encode() if item.text is not None else item.base64 or b"")
+    if item.base64 is None:
+        return bytes(item.json) or (item.text or "").encode()
+    try:
+        return b64decode(item.base64, validate=True)
+    except ValueError:
+        raise CassetteError('a "base64" value is not base64, or refers to an attachment that is gone') from None
 
 
 def _interaction(item: stored.Interaction) -> Interaction:
     sent = item.request
-    request = Request(sent.method, sent.url, read_headers(sent.headers), _content(sent))
+    request = Request(sent.method, read_url(sent.url), read_headers(sent.headers), _content(sent))
     if sent.parts is not None:
-        parts = [multipart.Part(part.headers, _content(part)) for part in sent.parts]
-        request.body = multipart.join(parts, multipart.boundary_of(request.headers) or "")
+        if (boundary := multipart.boundary_of(request.headers)) is None:
+            raise CassetteError('a request has "parts" but no content-type that names their boundary')
+        request.body = multipart.join([multipart.Part(part.headers, _content(part)) for part in sent.parts], boundary)
     response = _response(item.response) if item.response else None
     interaction = Interaction(request, response, None, None, item.timing, item.unverified)
     if item.transport == "websocket":
@@ -118,6 +145,8 @@ def _interaction(item: stored.Interaction) -> Interaction:
             Frame(frame.sender, _content(frame), frame.binary or frame.base64 is not None) for frame in item.frames
         ]
         interaction.close = Close(item.close.sender, item.close.code, item.close.reason) if item.close else None
+    elif item.frames:
+        raise CassetteError('an interaction has "frames" but its transport is not "websocket"')
     return interaction
 
 

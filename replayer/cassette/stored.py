@@ -7,7 +7,8 @@ from msgspec import Meta, Raw, Struct, field
 from replayer.cassette.model import Ending, Framing, Sender
 
 VERSION = 2
-NO_JSON = Raw()
+# Empty bytes act like an empty Raw, which msgspec can't put in a schema.
+NO_JSON: Any = b""
 
 Status = Annotated[int, Meta(ge=100, le=999)]
 CloseCode = Annotated[int, Meta(ge=1000, le=4999)]
@@ -22,7 +23,8 @@ class Content(_Stored, kw_only=True):
 
     json: Raw = NO_JSON
     text: str | None = None
-    base64: bytes | None = None
+    # Not `bytes`, because it may be a reference to an attachment.
+    base64: str | None = None
 
 
 class Event(Content, kw_only=True):

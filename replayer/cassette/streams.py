@@ -12,6 +12,7 @@ from replayer.cassette.model import Framing
 _EOL = rb"(?:\r\n|\n|\r(?!\n))"
 _BLANK_LINE = re.compile(_EOL + _EOL)
 _SSE_DATA = re.compile(rb"(?:^(?:\xef\xbb\xbf)?|[\r\n])data: ?([^\r\n]*)")
+_FURTHER_DATA = re.compile(rb"(%bdata: ?)[^\r\n]*" % _EOL)
 _SSE_NAME = re.compile(rb"(?:^(?:\xef\xbb\xbf)?|[\r\n])event: ?([^\r\n]*)")
 _ARRAY_TOKEN = re.compile(JSON_STRING + rb'|[\[\]{}]|".*', re.DOTALL)
 LINE_TYPES = re.compile(r"ndjson|jsonl|json-?lines|stream\+json")
@@ -86,9 +87,10 @@ def with_data(framing: Framing, chunk: bytes, data: bytes) -> bytes:
         frame = aws.decode(chunk)
         return aws.encode(frame[0], data) if frame else chunk
     if framing == "sse":
-        lines = list(_SSE_DATA.finditer(chunk))
-        joint = chunk[lines[0].end() : lines[1].start(1)] if len(lines) > 1 else b"\ndata: "
-        return chunk[: lines[0].start(1)] + data.replace(b"\n", joint) + chunk[lines[-1].end() :]
+        start, end = next(_SSE_DATA.finditer(chunk)).span(1)
+        further = _FURTHER_DATA.search(chunk, end)
+        joint = further[1] if further else b"\ndata: "
+        return chunk[:start] + data.replace(b"\n", joint) + _FURTHER_DATA.sub(b"", chunk[end:])
     start, end = data_span(framing, chunk) or (0, 0)
     return chunk[:start] + data + chunk[end:]
 

@@ -1,12 +1,12 @@
 """Version 1 is opencode's format: the same envelope, with each body as one string."""
 
 from base64 import b64decode
-from collections.abc import Callable
 from typing import Any, Literal
 
 import msgspec
 
-from replayer.cassette.model import Close, Frame, Headers, Interaction, Sender
+from replayer.cassette.model import Close, Frame, Interaction, Sender
+from replayer.cassette.reader import read_headers, read_url
 from replayer.cassette.stored import CloseCode, Status
 from replayer.cassette.wire import make_request, make_response
 
@@ -65,29 +65,27 @@ class _File(msgspec.Struct):
     metadata: dict[str, Any] = {}
 
 
-def decode_version1(
-    text: bytes, read_headers: Callable[[_StoredHeaders], Headers]
-) -> tuple[list[Interaction], dict[str, Any]]:
+def decode_version1(text: bytes) -> tuple[list[Interaction], dict[str, Any]]:
     file = msgspec.json.decode(text, type=_File)
     interactions = []
     for item in file.interactions:
         if isinstance(item, _Http):
             sent, reply = item.request, item.response
-            request = make_request(sent.method, sent.url, read_headers(sent.headers), sent.data)
+            request = make_request(sent.method, read_url(sent.url), read_headers(sent.headers), sent.data)
             response = make_response(request, reply.status, read_headers(reply.headers), reply.data)
             interactions.append(Interaction(request, response))
         else:
-            interactions.append(_connection(item, read_headers(item.connection.headers)))
+            interactions.append(_connection(item))
     return interactions, {**file.metadata, "partialHeaders": True}
 
 
-def _connection(item: _WebSocket, headers: Headers) -> Interaction:
+def _connection(item: _WebSocket) -> Interaction:
     connection = item.connection
-    chosen = {}
+    headers, chosen = dict(connection.headers), {}
     if connection.protocols:
         headers["sec-websocket-protocol"] = ", ".join(connection.protocols)
         chosen["sec-websocket-protocol"] = connection.protocols[0]
-    request = make_request("GET", connection.url, headers, b"")
+    request = make_request("GET", read_url(connection.url), read_headers(headers), b"")
     frames = [Frame(event.direction, event.data, event.kind == "binary") for event in item.events]
     close = None
     if ending := connection.close:

@@ -1,7 +1,7 @@
 """From what crossed the wire to the model: bodies decompressed and cut into events, transfer headers dropped."""
 
 from replayer.cassette import streams
-from replayer.cassette.compression import decoder
+from replayer.cassette.compression import Decoder
 from replayer.cassette.model import Ending, Headers, Request, Response, media_type
 
 # These describe one connection, or bytes that a cassette does not keep as they were.
@@ -14,12 +14,12 @@ TRANSFER_HEADERS = frozenset(
 
 
 def decompressed(headers: Headers, body: bytes) -> bytes:
-    return decoder(headers["content-encoding"])(body) if "content-encoding" in headers else body
+    return Decoder(headers["content-encoding"])(body) if "content-encoding" in headers else body
 
 
 def make_request(method: str, url: str, headers: Headers, body: bytes) -> Request:
-    """`body` is already decompressed."""
-    return Request(method.upper(), url, _end_to_end(headers), body)
+    """`body` is already decompressed. A URL's fragment never crosses the wire, though some tools store it."""
+    return Request(method.upper(), url.partition("#")[0], _end_to_end(headers), body)
 
 
 def make_response(request: Request, status: int, headers: Headers, body: bytes, end: Ending = "complete") -> Response:

@@ -16,7 +16,7 @@ from replayer.store import cassetter, har, request_capture, vcr
 from replayer.store.files import NotARecordingError
 from replayer.store.safe_yaml import load_yaml
 
-_JSON_START = re.compile(rb'\s*(?:\{|\[\s*[{\]"\d])')
+_JSON_START = re.compile(rb'\s*(?:\{(?!\s*[a-z])|\[\s*[{\]"\d])')
 _TOML_START = re.compile(rb"(?:\s*+#.*+)*+\s*+(?:\[|[\w.-]+ *=)")
 # A file that does not parse is a damaged recording if it has one of these keys, and otherwise none of our business.
 _RECORDING_KEY = re.compile(
@@ -44,10 +44,12 @@ def read_foreign(data: bytes, path: Path, not_ours: CassetteError) -> Cassette:
     ):
         if recognises(document):
             try:
-                return read(document)
-            except (ValueError, OverflowError) as error:
-                reason = error if isinstance(error, msgspec.ValidationError) else "a value is not encoded as it says"
-                raise CassetteError(f"it is not a valid {name} file: {reason}") from None
+                return _writable(read(document))
+            except msgspec.ValidationError as error:
+                hint = ". The file may be truncated" if "missing required" in str(error) else ""
+                raise CassetteError(f"it is not a valid {name} file: {error}{hint}") from None
+            except (ValueError, OverflowError):
+                raise CassetteError(f"it is not a valid {name} file: a value is not encoded as it says") from None
     if isinstance(document, dict) and "interactions" in document:
         if _JSON_START.match(data):
             raise not_ours
@@ -63,6 +65,13 @@ def unzipped(data: bytes) -> bytes:
     if not decoder.finished:
         raise CassetteError("the file is truncated. Restore it, or record it again")
     return content
+
+
+def _writable(cassette: Cassette) -> Cassette:
+    """Raises ValueError for half of a surrogate pair outside a body: JSON can spell one, but UTF-8 can't."""
+    targets = [(item.request.method, item.request.url) for item in cassette.interactions]
+    msgspec.json.encode([targets, cassette.recorded_at, cassette.credential_env, cassette.notes])
+    return cassette
 
 
 def _document(data: bytes, not_json: CassetteError) -> Any:

@@ -1,5 +1,6 @@
 """HAR, as browsers, proxies, Polly.js and Playwright write it."""
 
+import os
 import re
 from base64 import b64decode
 from datetime import UTC, datetime
@@ -128,9 +129,7 @@ def _interaction(importer: Importer, entry: _Entry, folder: Path) -> Interaction
     is_socket = (
         entry.messages is not None and (bool(entry.messages) or sent.url.startswith("ws"))
     ) or reply.status == 101
-    url = sent.url.partition("#")[0]
-    if url.startswith(f"{NO_ORIGIN}/"):
-        url = url.removeprefix(NO_ORIGIN)
+    url = sent.url.removeprefix(NO_ORIGIN) if sent.url.startswith(f"{NO_ORIGIN}/") else sent.url
     request = _request(importer, sent, re.sub(r"^http", "ws", url) if is_socket else url, folder)
     item = Interaction(request, None, timing=extras.timing, unverified=extras.unverified)
     if not extras.request_only:
@@ -176,10 +175,10 @@ def _body(content: _Content | None, folder: Path) -> str | bytes | None:
     if content is None:
         return None
     if not content.text and (name := content.file or content.sha1):
-        side_car = (folder / name).resolve()
+        side_car = Path(os.path.realpath(folder / name))
         if not side_car.is_relative_to(folder.resolve()):
             raise CassetteError(f"the side-car file {name!r} is outside the HAR file's folder")
-        if not side_car.is_file():
+        if not os.path.isfile(side_car):  # noqa: PTH113 - Path.is_file raises for an over-long name
             raise CassetteError(f"the side-car file {name!r} is missing")
         return read_bytes(side_car)
     if content.text is None or not (content.is_hex or "base64" in (content.encoding, content.own_encoding)):

@@ -6,7 +6,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any
-from urllib.parse import urlsplit
 
 from replayer.cassette import (
     Cassette,
@@ -22,7 +21,7 @@ from replayer.cassette import (
 )
 from replayer.cassette.compression import GZIP_MAGIC, ZSTD_MAGIC, Decoder
 from replayer.cassette.limits import MAX_BODY, check_size
-from replayer.cassette.reader import read_headers
+from replayer.cassette.reader import read_headers, read_url
 from replayer.cassette.wire import make_request, make_response
 from replayer.errors import CassetteError, LimitError
 from replayer.scrub.placeholders import SECRET
@@ -34,7 +33,8 @@ NO_URL = "it holds WebSocket frames with no URL, so no connection could be match
 
 _MASK = r"(?:[*<\[_]|%2A|%3C|%5B)*(?:redacted|filtered|scrubbed|censored|masked|x{4,}|\*{3,})(?:[*>\]_]|%2A|%3E|%5D)*"
 _MASKED = re.compile(_MASK, re.IGNORECASE)
-_MASKED_IN_QUERY = re.compile(rf"(?<==){_MASK}(?=&|$)", re.IGNORECASE)
+# In a query, a plain lower-case word may be what the client really sent.
+_MASKED_IN_QUERY = re.compile(rf"(?<==)(?![a-z]+(?:&|$))(?i:{_MASK})(?=&|$)")
 # A stand-in for a whole `authorization` header hides which scheme the client used.
 _STAND_IN = re.compile(r"<[^>]*>|x+|(?:\S*[-_])?(?:dummy|fake|test|mock|placeholder|redacted)(?:[-_]\S*)?", re.I)
 _BYTES_REPR = re.compile(r"b'([^'\\]*)'")
@@ -67,7 +67,7 @@ class Importer:
             boundary = opening[1].decode()
             if boundary not in known.get("content-type", ""):
                 known["content-type"] = f'{media}; boundary="{boundary}"'
-        return make_request(method, _MASKED_IN_QUERY.sub(SECRET, _checked_url(url)), known, body)
+        return make_request(method, read_url(_MASKED_IN_QUERY.sub(SECRET, url)), known, body)
 
     def response(self, request: Request, status: int, headers: Headers, content: str | bytes) -> Response:
         headers = {
@@ -137,15 +137,6 @@ def _header_text(value: Any) -> str:
     text = (value if isinstance(value, bytes) else as_bytes(str(value))).decode(errors="replace")
     # Some serializers call str() on botocore's header values, which are bytes.
     return quoted[1] if (quoted := _BYTES_REPR.fullmatch(text)) else text
-
-
-def _checked_url(url: str) -> str:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        _ = parts.port, url.encode()
-        if url.startswith("/") or (parts.scheme in ("http", "https", "ws", "wss") and parts.hostname):
-            return url
-    raise CassetteError("a request has no URL with a valid scheme, host and port")
 
 
 def _is_aws_stream(body: bytes) -> bool:

@@ -76,6 +76,8 @@ def load_yaml(data: bytes) -> Any:
     try:
         return _build(parser.get_event)
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):
+            _check_depth(MAX_NESTING + 1)  # libyaml looks ahead, and may meet its own limit first.
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         hint = ". The file may be truncated" if "end of stream" in str(error.problem) else ""
         raise CassetteError(f"{line}it is not valid YAML: {error.problem}{hint}") from None

@@ -1,5 +1,6 @@
 """Changing parts of a block-style YAML file while every other line keeps its text."""
 
+import re
 from typing import Any
 
 import yaml
@@ -10,8 +11,15 @@ from replayer.store.safe_yaml import load_yaml
 Steps = tuple[str | int, ...]
 
 
+class _Dumper(yaml.CSafeDumper):
+    """Also quotes strings such as `1e3`, which cassetter would read as numbers."""
+
+
+_Dumper.add_implicit_resolver("!number", re.compile(r"[-+]?\.?\d[\w.+-]*$"), list("+-.0123456789"))
+
+
 def dump_yaml(value: Any) -> str:
-    return yaml.dump(value, Dumper=yaml.CSafeDumper, sort_keys=False)
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False)
 
 
 def edited(data: bytes, document: Any, places: list[Steps]) -> bytes:
