@@ -3,11 +3,15 @@
 import asyncio
 import logging
 import signal
+import sys
+from contextlib import suppress
+
+from mitmproxy.utils.asyncio_utils import set_eager_task_factory
 
 from recorder import fixes
 from recorder.listener import Listener
 from recorder.pipe import Pipe
-from recorder.setup import set_up_mitmproxy
+from recorder.setup import Addons, set_up_mitmproxy
 
 
 async def main() -> None:
@@ -16,7 +20,11 @@ async def main() -> None:
     addons = set_up_mitmproxy(certificate, key, trusted_file, trusted_folder, max_body)
     fixes.install(max_body, max_headers)
     pipe.announce_ready()
+    with set_eager_task_factory():
+        await obey(pipe, addons)
 
+
+async def obey(pipe: Pipe, addons: Addons) -> None:
     listeners: dict[int, Listener] = {}
     async with asyncio.TaskGroup() as tasks:
         while True:
@@ -34,9 +42,20 @@ async def main() -> None:
                     pipe.resolve(decision, value)
 
 
+def allow_many_connections() -> None:
+    """Each stream takes two descriptors, and the usual limit is 256 or 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240)), hard))
+
+
 # The parent decides when a recording ends. A signal sent to all of its processes must not take the last events away.
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
 # mitmproxy's log quotes traffic, which holds secrets.
 logging.disable()
+allow_many_connections()
 asyncio.run(main())

@@ -1,4 +1,4 @@
-"""The line to the parent: pickled tuples of plain values, on standard input and output.
+"""The line to the parent: pickled tuples of plain values, singly on standard input and in lists on the output.
 
 After one tuple of settings, which ("ready",) answers, the parent sends:
 
@@ -26,13 +26,17 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any
 
+_BATCH_SECONDS = 0.005
+# Someone is waiting on each of these.
+_AWAITED = ("ready", "done", "request")
+
 
 class Pipe:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._commands: asyncio.Queue[Any] = asyncio.Queue()
         self._decisions: dict[int, asyncio.Future[Any]] = {}
-        self._unsent: list[bytes] = []
+        self._unsent: list[tuple[object, ...]] = []
         self._output = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
         threading.Thread(target=self._read, args=[os.dup(sys.stdin.fileno())], daemon=True).start()
 
@@ -46,10 +50,12 @@ class Pipe:
         return await self._commands.get()
 
     def send(self, *message: object) -> None:
-        """Messages leave together after this turn of the loop, so the client gets each event first."""
+        """Messages leave in batches, so the client gets each event first and the parent wakes seldom."""
         if not self._unsent:
+            self._loop.call_later(_BATCH_SECONDS, self._flush)
+        self._unsent.append(message)
+        if message[0] in _AWAITED:
             self._loop.call_soon(self._flush)
-        self._unsent.append(pickle.dumps(message))
 
     async def reply(self, call: int, result: Awaitable[object]) -> None:
         self.send("done", call, await result)
@@ -64,9 +70,10 @@ class Pipe:
     def _flush(self) -> None:
         # This write blocks on purpose: a parent that falls behind slows the traffic, and memory stays flat.
         unsent, self._unsent = self._unsent, []
-        with suppress(OSError):
-            self._output.write(b"".join(unsent))
-            self._output.flush()
+        if unsent:
+            with suppress(OSError):
+                self._output.write(pickle.dumps(unsent))
+                self._output.flush()
 
     def _read(self, descriptor: int) -> None:
         """On a thread, so that the end of the parent ends this process whatever the loop is doing."""

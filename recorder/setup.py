@@ -16,7 +16,7 @@ class MemoryTls(TlsConfig):
     """Signs with the parent's authority, whose key must stay off the disk."""
 
     def __init__(self, certificate: bytes, key: bytes) -> None:
-        self._authority = certs.Cert.from_pem(certificate).to_cryptography()
+        self._authority = certs.Cert.from_pem(certificate)._cert
         self._key = certs.load_pem_private_key(key, None)
         self._issued: dict[tuple[object, ...], certs.CertStoreEntry] = {}
         # The real store can be built only from files. These are the two parts of it that TlsConfig uses.

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 from msgspec.structs import replace
 
 from replayer.cassette import Close, Ending, Frame, Headers, Interaction, Request, headers_from
-from replayer.cassette.compression import decoder
+from replayer.cassette.compression import Decoder
 from replayer.cassette.limits import MAX_BODY, MAX_HEADERS, check_size
 from replayer.cassette.wire import make_response
 from replayer.protocols.fold import is_finished
@@ -30,7 +30,7 @@ class Exchange:
         self.route = route
         self.status: int | None = None
         self._headers: Headers = {}
-        self._decode = decoder("")
+        self._decode = Decoder("")
         self._body = bytearray()
         self._frames: list[Frame] | None = [] if is_websocket else None
         self._started = self._answered = started
@@ -40,7 +40,7 @@ class Exchange:
 
     def add_head(self, at: float, status: int, lines: HeaderLines) -> None:
         self.status, self._headers, self._answered = status, read_headers(lines), at
-        self._decode = decoder(self._headers.get("content-encoding", ""))
+        self._decode = Decoder(self._headers.get("content-encoding", ""))
 
     def add_piece(self, at: float, piece: bytes) -> None:
         self._body += self._decode(piece)

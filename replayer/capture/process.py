@@ -43,7 +43,9 @@ class RecorderProcess:
                     return
                 self.stop()
                 self.release()
-                complaint = errors.read().decode(errors="replace").strip().splitlines()[-8:]
+                complaint = errors.read().decode(errors="replace").strip().splitlines()
+        # Of a traceback, only the last line helps the user.
+        complaint = complaint[-1:] if "Traceback (most recent call last):" in complaint else complaint
         raise RecordingError("\n  ".join(["the recorder could not start:", *complaint]))
 
     @property
@@ -59,7 +61,7 @@ class RecorderProcess:
     def messages(self) -> Iterator[tuple[Any, ...]]:
         with suppress(EOFError, pickle.UnpicklingError):
             while True:
-                yield pickle.load(self._output)
+                yield from pickle.load(self._output)
 
     def stop(self) -> None:
         with self._sending, suppress(OSError):

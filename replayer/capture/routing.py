@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from replayer.capture.network import Proxy, Target, parse_target
 from replayer.cassette import Headers, Request, Response, header_lines
-from replayer.cassette.compression import decoder
+from replayer.cassette.compression import Decoder
 from replayer.errors import CassetteError, RecordingError, UsageError
 from replayer.match.urls import is_loopback
 from replayer.playback.delivery import refusal
@@ -55,7 +55,7 @@ def refuse(status: int, message: str) -> Response:
 
 def _can_decode(offer: str) -> bool:
     try:
-        decoder(offer.partition(";")[0])
+        Decoder(offer.partition(";")[0])
     except CassetteError:
         return False
     return True

@@ -118,7 +118,7 @@ class Servers:
         return self.tcp(play, tls(alpn=["h2", "http/1.1"]))
 
     def websocket(self, play, **options):
-        return self._listen(lambda: serve(play, "127.0.0.1", 0, close_timeout=0, backlog=2048, **options))
+        return self._listen(lambda: serve(play, "127.0.0.1", 0, close_timeout=0.1, backlog=2048, **options))
 
     def company_proxy(self, provider_port):
         """Sends every tunnel to `provider_port`, whatever its name, and answers plain requests itself."""
