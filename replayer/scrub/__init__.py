@@ -1,1 +1,1 @@
-
+"""Removing secrets, and replacing what changes from one recording to the next."""

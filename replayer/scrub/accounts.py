@@ -1,0 +1,125 @@
+"""Account identifiers: organisations, projects, AWS accounts, regions and resource hosts."""
+
+import re
+from functools import partial
+
+from replayer.scrub import placeholders
+from replayer.scrub.literals import disjoint, splice
+from replayer.scrub.numbering import Numbering
+from replayer.scrub.roles import Role
+from replayer.scrub.shapes import UUID, has_random_part, is_placeholder, words_starting
+from replayer.scrub.texts import Field, Syntax, Text
+from replayer.scrub.traffic import Traffic
+
+_AWS_REGION = rb"[a-z]{2}(?:-gov|-iso[a-z]?)?-[a-z]{4,9}-\d"
+_COLON, _SLASH = rb"(?::|%(?:25)?3[Aa])", rb"(?:\\?/|%(?:25)?2[Ff])"
+_NAME = rb"[\w-]{1,100}+"
+_HOST_START = rb"(?:(?<![\w%-])|(?<=%2[Ff]))"
+_ARN = rb"arn%baws[a-z-]{0,8}%b[\w-]{1,40}%b(?P<region>%b)?%b(?P<account>\d{12})?%b" % (
+    (_COLON,) * 3 + (_NAME, _COLON, _COLON)
+)
+_RESOURCE_DOMAINS = rb"""(?:openai|cognitiveservices|services\.ai|(?:\w+\.)?(?:models\.ai|inference\.(?:ai|ml)))\.azure\.(?:com|us|cn)
+    |azure-api\.net|(?:search|blob\.core)\.windows\.net|(?:[\w-]+\.){0,2}snowflakecomputing\.com|(?:\d+\.)?azuredatabricks\.net
+    |(?:cloud|\d+\.gcp)\.databricks\.com|(?:[\w-]+\.){2}endpoints\.huggingface\.cloud"""
+# Each place is filed under text that it must hold. A group's name is the kind of identifier in it.
+_PLACES = {
+    (b"arn:", b"arn%"): _ARN,
+    (b".amazonaws.", b".api.aws"): rb"[.-](?P<region>%b)\.(?:amazonaws\.com|api\.aws)" % _AWS_REGION,
+    (b"-aiplatform.",): _HOST_START + rb"(?P<region>[a-z0-9-]{1,80})-aiplatform\.googleapis\.com",
+    (b".rep.googleapis.",): rb"\.(?P<region>%b)\.rep\.googleapis\.com" % _NAME,
+    (b".api.cognitive.", b".ml.cloud."): _HOST_START
+    + rb"(?P<region>%b)\.(?:api\.cognitive\.microsoft|ml\.cloud\.ibm)\.com" % _NAME,
+    (b"azure", b".windows.", b"snowflakec", b"databricks.", b".huggingface.c"): (
+        rb"(?x)%b(?P<host>%b)\.(?:%b)" % (_HOST_START, _NAME, _RESOURCE_DOMAINS)
+    ),
+    (b"projects/", b"projects%", b"projects\\"): (
+        rb"projects%b(?P<project>[\w.-]{1,100}+)%b(?:locations%b(?P<region>%b)|serviceAccounts|databases|secrets|topics)"
+        % (_SLASH, _SLASH, _SLASH, _NAME)
+    ),
+    (b"/api/projects/",): rb"azure\.com/api/projects/(?P<project>%b)" % _NAME,
+    (b"gserviceaccount.",): rb"(?:@|%%40)(?P<project>%b)\.iam\.gserviceaccount\.com" % _NAME,
+    (b"gateway.ai.",): rb"gateway\.ai\.cloudflare\.com/v1/(?P<account>%b)/(?P<gateway>%b)" % (_NAME, _NAME),
+    (b"microsoftonline.",): rb"login\.microsoftonline\.\w+/(?P<tenant>[\w.-]{1,100}+)/",
+    (b"/accounts/", b"/subscriptions/", b"/organizations/", b"/workspaces/"): (
+        rb"/(?:accounts|subscriptions|organizations|workspaces)/(?P<account>[0-9a-f-]{32,36}+|\d{6,20}+)(?!\w)"
+    ),
+}
+_MARKERS = [marker for markers in _PLACES for marker in markers]
+# These are the same for everyone, and an SDK picks another host for some of them.
+_SHARED = (b"global", b"-", b"common", b"organizations", b"true", b"false")
+_KINDS = {"org": "organization", "organisation": "organization"}
+_KIND = re.compile(r"organi[sz]ation|org|project|account|tenant|workspace|subscription|team|region|client|role")
+_REGION = re.compile(rb"[a-z]+(?:-[a-z]+)+-?\d{1,2}")
+
+
+class Accounts:
+    """The account identifiers in some traffic. Those that stand in their place are edited out on the way."""
+
+    def __init__(self, traffic: Traffic, numbering: Numbering) -> None:
+        self._numbering = numbering
+        self.seen: set[bytes] = set()
+        content = traffic.content
+        self._places = [
+            re.compile(place) for markers, place in _PLACES.items() if any(map(content.__contains__, markers))
+        ]
+        self._replaced: dict[bytes, bytes] = {}
+        for text in traffic.texts:
+            self._take_from_places(text)
+        for prefix, kind in ((b"org-", "organization"), (b"org_", "organization"), (b"proj_", "project")):
+            for value in words_starting(prefix, rb"[A-Za-z0-9]{20,}+", content) if prefix in content else ():
+                self._placeholder(value, kind)
+        # Even in a prompt, an ARN gives an account number away.
+        for found in re.finditer(_ARN, content) if b"arn:aws" in content else ():
+            if found["account"]:
+                self._placeholder(found["account"], "account")
+
+    @property
+    def table(self) -> dict[bytes, bytes]:
+        """The identifiers that no prompt could hold by chance, which are replaced everywhere."""
+        known = self._numbering.placeholders.items()
+        return {
+            value: new for value, new in known if len(value) >= 8 and (has_random_part(value, 6) or UUID.search(value))
+        }
+
+    def _take_from_places(self, text: Text) -> None:
+        if self._places and (text.syntax is Syntax.QUERY or (text.syntax is Syntax.PLAIN and not text.sent)):
+            text.parts[::3] = map(self._without_accounts, text.parts[::3])
+        for field in text.fields:
+            if field.role is Role.ACCOUNT and _holds_account(text, field):
+                kind = _KIND.findall(field.name)[-1]
+                text.edit(field, self._placeholder(field.value, _KINDS.get(kind, kind)))
+            elif self._places and field.role is not Role.CONTENT and len(field.value) > 12:
+                if (new := self._without_accounts(field.value)) != field.value:
+                    text.edit(field, new)
+
+    def _without_accounts(self, value: bytes) -> bytes:
+        if value not in self._replaced:
+            spans = disjoint(
+                (*found.span(kind), kind.encode())
+                for place in (self._places if any(map(value.__contains__, _MARKERS)) else ())
+                for found in place.finditer(value)
+                for kind, identifier in found.groupdict().items()
+                if identifier and identifier not in _SHARED
+            )
+            numbered = [(start, end, self._placeholder(value[start:end], kind.decode())) for start, end, kind in spans]
+            self._replaced[value] = splice(value, numbered)
+        return self._replaced[value]
+
+    def _placeholder(self, value: bytes, kind: str) -> bytes:
+        if is_placeholder(value):
+            return value
+        self.seen.add(value)
+        return self._numbering.placeholder(value, partial(placeholders.account, kind))
+
+
+def _holds_account(text: Text, field: Field) -> bool:
+    value = field.value
+    if not value or value in _SHARED or (not field.is_string and (not value.isdigit() or len(value) < 6)):
+        return False
+    if field.name in ("client_id", "role_name"):
+        return text.in_token_exchange
+    if text.syntax is Syntax.HEADERS:
+        return b"\n" not in value and not re.search(r"limit|remaining|reset", field.name)
+    if field.name.endswith("region"):
+        return _REGION.fullmatch(value) is not None
+    return b" " not in value and (field.name.endswith("_id") or has_random_part(value))

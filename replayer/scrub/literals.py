@@ -1,0 +1,113 @@
+"""Finding any number of byte strings at once, in linear time, also where they are written with escapes."""
+
+import re
+import sys
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import compress, count
+from typing import Literal
+
+# Start, end, and what replaces the bytes between them.
+Span = tuple[int, int, bytes]
+
+# Up to this many values, one search for each is faster than an index.
+_FEW = 48
+_WORD_FORMATS: dict[int, Literal["Q", "I"]] = {8: "Q", 4: "I"}
+# An ASCII character as JSON or a URL may write it, at any depth of nesting.
+_ESCAPE = re.compile(rb"\\\\{0,7}(?:/|u00([2-7][0-9a-fA-F]))|%(?:25){0,3}([0-9a-fA-F]{2})")
+
+
+class Literals:
+    """A table of values and their replacements."""
+
+    def __init__(self, table: Mapping[bytes, bytes]) -> None:
+        self.table = table
+        self._searched: list[bytes] = []
+        # Word width -> word -> the offset and length of each value that holds the word.
+        self._index: dict[int, dict[int, set[tuple[int, int]]]] = {}
+        for value in table:
+            width = 8 if len(value) >= 15 else 4
+            if len(table) <= _FEW or len(value) < 7:
+                self._searched.append(value)
+                continue
+            # Wherever the value lies, one of these consecutive words is aligned in the text.
+            words, first = self._index.setdefault(width, {}), (len(value) + 1) // 2 - width
+            for offset in range(first, first + width):
+                word = int.from_bytes(value[offset : offset + width], sys.byteorder)
+                words.setdefault(word, set()).add((offset, len(value)))
+
+    def occurrences(self, text: bytes) -> list[Span]:
+        """Every occurrence with its value, overlapping ones too, in no order."""
+        found = list(self._find(text))
+        if self.table and (escapes := _escapes(text)):
+            # Where each escape lies in the plain text, and how much longer the original is up to there.
+            places, extra = [], [0]
+            for escape in escapes:
+                places.append(escape.start() - extra[-1])
+                extra.append(extra[-1] + len(escape[0]) - 1)
+            for start, end, value in self._find(unescaped(text)):
+                before, through = bisect_left(places, start), bisect_left(places, end)
+                if before < through:
+                    found.append((start + extra[before], end + extra[through], value))
+        return found
+
+    def spans(self, text: bytes) -> list[Span]:
+        return disjoint((start, end, self.table[value]) for start, end, value in self.occurrences(text))
+
+    def replace(self, text: bytes) -> bytes:
+        return splice(text, self.spans(text))
+
+    def _find(self, text: bytes) -> Iterator[Span]:
+        for start, value in self._starts(text):
+            end = start + len(value)
+            # A number inside a longer number is another number.
+            if not (value.isdigit() and (text[start - 1 : start].isdigit() or text[end : end + 1].isdigit())):
+                yield start, end, value
+
+    def _starts(self, text: bytes) -> Iterator[tuple[int, bytes]]:
+        for value in self._searched:
+            start = text.find(value)
+            while start >= 0:
+                yield start, value
+                start = text.find(value, start + len(value))
+        for width, index in self._index.items():
+            words = memoryview(text)[: len(text) - len(text) % width].cast(_WORD_FORMATS[width])
+            for number in compress(count(), map(index.__contains__, words)):
+                for offset, length in index[words[number]]:
+                    start = number * width - offset
+                    if start >= 0 and (value := text[start : start + length]) in self.table:
+                        yield start, value
+
+
+def _escapes(text: bytes) -> list[re.Match[bytes]]:
+    return list(_ESCAPE.finditer(text)) if _may_hold_escapes(text) else []
+
+
+def _may_hold_escapes(text: bytes) -> bool:
+    return b"%" in text or (b"\\" in text and (b"\\u00" in text or b"\\/" in text))
+
+
+def unescaped(text: bytes) -> bytes:
+    if not _may_hold_escapes(text):
+        return text
+    return _ESCAPE.sub(lambda escape: bytes([int(escape[1] or escape[2] or b"2f", 16)]), text)
+
+
+def disjoint(spans: Iterable[Span]) -> list[Span]:
+    """The spans in order. One inside another is dropped, and one that reaches past another is shortened."""
+    kept, position = [], 0
+    for start, end, new in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if end > position:
+            kept.append((max(start, position), end, new))
+            position = end
+    return kept
+
+
+def splice(text: bytes, spans: Iterable[Span]) -> bytes:
+    """`spans` are in order and do not overlap."""
+    pieces: list[bytes] = []
+    position = 0
+    for start, end, new in spans:
+        pieces += (text[position:start], new)
+        position = end
+    return b"".join([*pieces, text[position:]]) if pieces else text

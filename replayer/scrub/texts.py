@@ -1,0 +1,142 @@
+"""A piece of traffic cut into named fields, whatever its syntax. Joining the pieces gives back the same bytes."""
+
+import json
+import re
+from collections.abc import Iterator
+from enum import Enum
+from os import urandom
+from typing import NamedTuple
+
+from replayer.cassette.jsonpath import JsonPath
+from replayer.cassette.limits import JSON_STRING
+from replayer.scrub.roles import USER_DATA, Role, role_of
+from replayer.scrub.shapes import PLACEHOLDER
+
+# Joins events or headers into one text, so that one scan covers them all. No traffic holds it, and no value spans it.
+SEPARATOR = b"\n\0%b\n" % bytes(14 + byte % 14 for byte in urandom(12))
+
+_STRING = rb'[^"\\\n]*+(?:\\.[^"\\\n]*+)*+'
+_OBJECT_DEPTH = 24
+_OBJECT = (rb'\{(?:[^{}"]++|"%b"|' % _STRING) * _OBJECT_DEPTH + rb"(?!)" + rb")*+\}" * _OBJECT_DEPTH
+_JSON_TOKEN = re.compile(JSON_STRING + rb"(?:\s*+:)?|[\[\]{},]", re.DOTALL)
+_UNQUOTED_PLACEHOLDER = re.compile(rb"[:,\[]\s*-?replayer-")
+_STRING_OR_NUMBER = re.compile(JSON_STRING + rb"|-?(%b)[\d.]*" % PLACEHOLDER.pattern)
+
+
+class Syntax(Enum):
+    """Each pattern has two groups: a field's lead, which is its name with the punctuation, and its value."""
+
+    JSON = rb'("(?:[\w.$-]{1,64}+"\s*+:\s*+(?:"|(?=[-\d\[]))|(?:%b)"\s*+:\s*+(?=\{)))' % "|".join(
+        USER_DATA
+    ).encode() + rb'((?<=")%b|-?\d[\d.eE+-]*+|\[\s*+"[\w\s",-]*+\]|%b)' % (_STRING, _OBJECT)
+    QUERY = rb"((?:^|[?&])[\w.%-]{1,64}+=)([^&#\s\"'<>]*+)"
+    HEADERS = rb"(?s)((?<![^\n]):?[^\0\n:]{1,200}+: )((?:[^\n]++|\n(?!\0))*+)"
+    XML = rb"(<\w{1,64}+>)([^<]*+)"
+    LINES = rb"((?<![^\n])data: ?)([^\r\n]*+)"
+    PLAIN = rb"((?!))()"
+
+
+class Field(NamedTuple):
+    role: Role
+    name: str
+    lead: bytes
+    value: bytes
+
+    @property
+    def is_string(self) -> bool:
+        """Only JSON has other types."""
+        return self.lead.endswith(b'"') or not self.lead.startswith(b'"')
+
+
+class Text:
+    """A URL, a block of headers, a body, or a run of events or frames."""
+
+    __slots__ = ("_edits", "fields", "in_token_exchange", "parts", "place", "sent", "stream", "syntax")
+
+    def __init__(self, data: bytes, syntax: Syntax, place: str, *, sent: bool, stream: object = None) -> None:
+        self.syntax = syntax
+        self.place = place
+        self.sent = sent
+        # Shared by the texts whose deltas may continue each other.
+        self.stream = stream
+        self.in_token_exchange = False
+        # What lies between fields, then a lead, then its value, and so on.
+        self.parts: list[bytes] = [data] if syntax is Syntax.PLAIN else re.split(syntax.value, data)
+        self.fields = [Field(*role_of(pair[0]), *pair) for pair in dict.fromkeys(self._pairs())]
+        self._edits: dict[tuple[bytes, bytes], bytes] = {}
+
+    def _pairs(self) -> Iterator[tuple[bytes, bytes]]:
+        return zip(self.parts[1::3], self.parts[2::3], strict=True)
+
+    def edit(self, field: Field, value: bytes) -> None:
+        """Give a field another value, once `apply_edits` runs. The first rule to ask wins."""
+        self._edits.setdefault((field.lead, field.value), value)
+
+    def apply_edits(self) -> None:
+        if self._edits:
+            self.parts[2::3] = map(self._edits.get, self._pairs(), self.parts[2::3])
+            self._edits = {}
+
+    def rewrite(self, data: bytes) -> None:
+        self.parts[:] = re.split(self.syntax.value, data)
+
+    @property
+    def data(self) -> bytes:
+        data = b"".join(self.parts)
+        if self.syntax is Syntax.JSON and b"replayer-" in data and _UNQUOTED_PLACEHOLDER.search(data):
+            # A placeholder took a number's place. The matcher needs it as a string, and an SDK needs a number.
+            return _STRING_OR_NUMBER.sub(
+                lambda found: (b'"%b"' % found[1] if self.sent else b"0") if found[1] else found[0], data
+            )
+        return data
+
+
+def json_strings(data: bytes) -> Iterator[tuple[JsonPath, int, int]]:
+    """The path of each string value, and where it lies inside its quotes. Slow, so only for the user's own rules."""
+    path: list[str | int] = []
+    for token in _JSON_TOKEN.finditer(data):
+        text = token[0]
+        if text in (b"{", b"["):
+            path.append("" if text == b"{" else 0)
+        elif text.endswith(b'"'):
+            yield tuple(path), token.start() + 1, token.end() - 1
+        elif not path:
+            continue
+        elif text in (b"}", b"]"):
+            path.pop()
+        elif text != b",":
+            path[-1] = json_unquote(text[1 : text.rindex(b'"')])
+        elif isinstance(path[-1], int):
+            path[-1] += 1
+
+
+def json_unquote(content: bytes) -> str:
+    text = to_text(content)
+    try:
+        return str(json.loads(f'"{text}"', strict=False)) if "\\" in text else text
+    except ValueError:
+        return text
+
+
+def json_spellings(value: bytes) -> set[bytes]:
+    """A value as it is, and as JSON strings write it, up to three deep."""
+    spellings = {value}
+    if not value.isascii() or re.search(rb'["\\\0-\x1f]', value):
+        for _ in range(3):
+            spellings |= {
+                to_bytes(json.dumps(to_text(inner), ensure_ascii=escaped)[1:-1])
+                for inner in spellings
+                for escaped in (True, False)
+            }
+    return spellings
+
+
+def to_bytes(text: str) -> bytes:
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:  # Half of a surrogate pair, from JSON.
+        return text.encode(errors="backslashreplace")
+
+
+def to_text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
