@@ -1,0 +1,170 @@
+"""OpenAI Chat Completions, and the many APIs that copy it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from replayer.protocols import loose
+from replayer.protocols.call import CREATED, Call, arguments_text, deltas
+from replayer.protocols.loose import Json, number, obj, objects, string
+from replayer.protocols.reply import Error, Reply, ToolCall, Usage
+
+DONE = "[DONE]"
+# These fields arrive in pieces. Any other is sent whole, and may be repeated.
+_PIECEWISE = frozenset({"content", "reasoning", "reasoning_content", "refusal", "arguments", "text", "summary"})
+_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
+
+
+def assemble(events: list[Json]) -> Json:
+    document: Json = {}
+    choices: dict[int, Json] = {}
+    for event in events:
+        if event.get("type") == DONE:
+            continue
+        document |= {key: value for key, value in event.items() if value or key not in document}
+        for piece in objects(event.get("choices")):
+            choice = choices.setdefault(number(piece.get("index")), {})
+            _merge(choice, {"message" if key == "delta" else key: value for key, value in piece.items()})
+    return document | {"choices": [choices[index] for index in sorted(choices)]}
+
+
+def _merge(target: Json, delta: Json) -> None:
+    for key, value in delta.items():
+        held = target.get(key)
+        if isinstance(value, dict):
+            target[key] = obj(held)
+            _merge(target[key], value)
+        elif isinstance(value, list) or (isinstance(held, list) and key == "content"):
+            target[key] = held if isinstance(held, list) else _as_parts(held)
+            for item in value if isinstance(value, list) else _as_parts(value):
+                _merge_item(target[key], item)
+        elif key in _PIECEWISE and isinstance(value, str):
+            target[key] = string(held) + value
+        elif not held:
+            target[key] = value
+
+
+def _as_parts(text: Any) -> list[Any]:
+    """Mistral switches between a string and a list of parts within one stream."""
+    return [{"type": "text", "text": text}] if text and isinstance(text, str) else []
+
+
+def _merge_item(items: list[Any], item: Any) -> None:
+    if not isinstance(item, dict):
+        items.append(item)
+        return
+    if "index" in item:
+        earlier = (held for held in reversed(items) if obj(held).get("index") == item["index"])
+        target = obj(next(earlier, None))
+    else:
+        is_piece = "function" in item or item.get("type") in ("text", "thinking")
+        target = obj(items[-1]) if items and is_piece else {}
+    # Some providers give every call index 0, and some change the id on each piece: only a named call starts anew.
+    is_new_call = obj(item.get("function")).get("name") and obj(target.get("function")).get("name")
+    if is_new_call and item.get("id") == target.get("id") and "index" in item:
+        is_new_call = False
+    if not target or is_new_call or (item.get("type") and target.get("type") not in (None, item["type"])):
+        items.append(target := {})
+    _merge(target, item)
+
+
+def read(document: Json) -> Reply:
+    choice = next(iter(objects(document.get("choices"))), {})
+    message = obj(choice.get("message"))
+    content, details = message.get("content"), message.get("reasoning_details")
+    calls = objects(message.get("tool_calls"))
+    if message.get("function_call"):
+        calls.append({"function": message["function_call"]})
+    usage = obj(document.get("usage") or choice.get("usage") or obj(document.get("x_groq")).get("usage"))
+    return Reply(
+        (string(content) or loose.joined(content, "text")) + string(message.get("refusal")),
+        string(message.get("reasoning_content") or message.get("reasoning"))
+        or loose.joined(details, "text")
+        or "".join(loose.joined(part.get("thinking"), "text") for part in objects(content)),
+        loose.joined(details, "data") or loose.joined(details, "signature"),
+        [_read_call(call) for call in calls],
+        string(choice.get("finish_reason")),
+        Usage(number(usage.get("prompt_tokens")), number(usage.get("completion_tokens"))),
+    )
+
+
+def _read_call(call: Json) -> ToolCall:
+    function = obj(call.get("function") or call.get("custom"))
+    given = function.get("arguments", function.get("input"))
+    return ToolCall(string(function.get("name")), loose.arguments(given), string(call.get("id")))
+
+
+def is_last(event: Json) -> bool:
+    return event.get("type") == DONE
+
+
+def problems(events: list[Json]) -> Iterator[str]:
+    reply = read(assemble(events))
+    if not reply.stop:
+        yield "no chunk has a finish_reason"
+    if not all(call.name and call.id for call in reply.tool_calls):
+        yield "a tool call has no name or no id"
+
+
+def whole(reply: Reply, call: Call) -> Json:
+    message: Json = {"role": "assistant", "content": reply.text or (None if reply.tool_calls else ""), "refusal": None}
+    # OpenAI sends no reasoning here. These are the fields of DeepSeek and OpenRouter, which adapters read.
+    if reply.reasoning:
+        message["reasoning_content"] = reply.reasoning
+    if reply.signature:
+        message["reasoning_details"] = [{"type": "reasoning.encrypted", "data": reply.signature, "index": 0}]
+    if reply.tool_calls:
+        message["tool_calls"] = [
+            {
+                "id": tool.id or call.id("call_", index),
+                "type": "function",
+                "function": {"name": tool.name, "arguments": arguments_text(tool)},
+            }
+            for index, tool in enumerate(reply.tool_calls)
+        ]
+    return {
+        "id": call.id("chatcmpl-"),
+        "object": "chat.completion",
+        "created": CREATED,
+        "model": call.model,
+        "choices": [{"index": 0, "message": message, "logprobs": None, "finish_reason": reply.stop or None}],
+        "usage": usage_of(reply),
+    }
+
+
+def usage_of(reply: Reply) -> Json:
+    used = reply.usage
+    return {"prompt_tokens": used.input, "completion_tokens": used.output, "total_tokens": used.input + used.output}
+
+
+def stream(reply: Reply, call: Call) -> Iterator[Json]:
+    document = whole(reply, call)
+    message = document["choices"][0]["message"]
+    head = document | {"object": "chat.completion.chunk", "usage": None}
+
+    def chunk(delta: Json, finish_reason: str | None = None) -> Json:
+        return head | {"choices": [{"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish_reason}]}
+
+    yield chunk({"role": "assistant", "content": None if message["content"] is None else "", "refusal": None})
+    yield from (chunk({"reasoning_content": piece}) for piece in deltas(reply.reasoning))
+    if reply.signature:
+        yield chunk({"reasoning_details": message["reasoning_details"]})
+    yield from (chunk({"content": piece}) for piece in deltas(reply.text))
+    for index, tool in enumerate(message.get("tool_calls", [])):
+        yield chunk({"tool_calls": [{"index": index, **tool, "function": tool["function"] | {"arguments": ""}}]})
+        for piece in deltas(tool["function"]["arguments"]):
+            yield chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
+    if reply.error:
+        return
+    yield chunk({}, reply.stop or None)
+    if reply.usage != Usage() or obj(call.body.get("stream_options")).get("include_usage"):
+        yield head | {"choices": [], "usage": document["usage"]}
+    yield {"type": DONE}
+
+
+def error_body(error: Error) -> Json:
+    kind = "invalid_request_error" if 400 <= error.status < 500 else "server_error"
+    code = error.code or _CODES.get(error.status)
+    return {"error": {"message": error.message, "type": kind, "param": None, "code": code}}
+
+
+error_event = error_body

@@ -1,0 +1,138 @@
+"""Folding a reply or a stream into what it says."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+from replayer.cassette import Frame, Interaction, Request, Response, jsontext
+from replayer.protocols import chat, converse, gemini, general, messages, realtime, responses
+from replayer.protocols.detect import protocol_of
+from replayer.protocols.events import TEXT, frame_event, stream_events
+from replayer.protocols.loose import Json, obj, objects, string
+from replayer.protocols.reply import Error, Reply
+
+
+class Folder(Protocol):
+    """The reading half of a protocol's module."""
+
+    def assemble(self, events: list[Json]) -> Json:
+        """The document that the provider would have sent, had it not streamed."""
+
+    def read(self, document: Json) -> Reply: ...
+
+    def is_last(self, event: Json) -> bool: ...
+
+    def problems(self, events: list[Json]) -> Iterator[str]: ...
+
+
+_FOLDERS: dict[str | None, Folder] = {
+    "chat": chat,
+    "responses": responses,
+    "realtime": realtime,
+    "messages": messages,
+    "gemini": gemini,
+    "converse": converse,
+    None: general,
+}
+
+
+class Folded(NamedTuple):
+    """One HTTP reply, or one turn on a WebSocket."""
+
+    reply: Reply
+    # A whole JSON body, or a stream assembled into one. NOT_JSON for any other body.
+    document: Any
+    # None unless it was streamed.
+    events: list[Json] | None
+    # The client frames that led to it.
+    frames: list[Frame]
+
+
+def fold(interaction: Interaction) -> list[Reply]:
+    """One Reply for an HTTP exchange, or one for each turn on a WebSocket."""
+    return [turn.reply for turn in fold_turns(interaction) if turn.events != [] or interaction.frames is None]
+
+
+def fold_turns(interaction: Interaction) -> list[Folded]:
+    """Like `fold`, with what each Reply was read from, and with any client frames that got no answer."""
+    response = interaction.response
+    folder = _FOLDERS[protocol_of(interaction.request)]
+    if interaction.frames:
+        return [_fold_events(folder, events, sent, 200) for sent, events in _socket_turns(folder, interaction.frames)]
+    if response is None:
+        return []
+    if response.framing:
+        return [_fold_events(folder, stream_events(response), [], response.status)]
+    document = jsontext.parse(response.body)
+    reply = folder.read(obj(document))
+    reply.error = _error_in(obj(document), response.status)
+    if response.status >= 400:
+        code = string(obj(document).get("__type")) or response.headers.get("x-amzn-errortype", "").partition(":")[0]
+        message = string(obj(document).get("message")) or response.text
+        reply = Reply(error=reply.error or Error(response.status, message, code))
+    return [Folded(reply, document, None, [])]
+
+
+def is_finished(request: Request, response: Response) -> bool:
+    """Whether a stream reached its protocol's last event, so that a client who hung up missed nothing."""
+    return _has_ending(_FOLDERS[protocol_of(request)], stream_events(response))
+
+
+def stream_problems(request: Request, response: Response) -> list[str]:
+    """Why a reply is not a valid stream of its protocol. Empty for a whole reply and for an unknown API."""
+    folder = _FOLDERS[protocol_of(request)]
+    if not response.framing or folder is general or response.status >= 400:
+        return []
+    events = stream_events(response)
+    problems = ["an event's data is not a JSON object" for event in events if event.get("type") == TEXT]
+    if not _has_ending(folder, events):
+        problems.append("it ends before its last event")
+    if not any(_error_in(event, 200) for event in events):
+        problems += folder.problems(events)
+    return list(dict.fromkeys(problems))
+
+
+def _has_ending(folder: Folder, events: list[Json]) -> bool:
+    return any(folder.is_last(event) or _error_in(event, 200) for event in reversed(events))
+
+
+def _fold_events(folder: Folder, events: list[Json], sent: list[Frame], status: int) -> Folded:
+    document = folder.assemble(events)
+    reply = folder.read(document)
+    errors = (_error_in(place, status) for place in [*events, document, *objects(document.get("choices"))])
+    reply.error = next(filter(None, errors), None)
+    return Folded(reply, document, events, sent)
+
+
+def _error_in(event: Json, status: int) -> Error | None:
+    kind = string(event.get("type"))
+    error = event.get("error") or (event if kind == "error" or kind.endswith("Exception") else None)
+    if isinstance(error, str):
+        return Error(status, error)
+    if not isinstance(error, dict):
+        return None
+    code = string(error.get("code")) or string(error.get("status")) or string(error.get("type"))
+    return Error(status, string(error.get("message")), code)
+
+
+def _socket_turns(folder: Folder, frames: list[Frame]) -> list[tuple[list[Frame], list[Json]]]:
+    """Each turn's client frames and server events.
+
+    A frame sent while a reply is under way belongs to the next turn, so turns don't depend on who was quicker.
+    """
+    turns: list[tuple[list[Frame], list[Json]]] = [([], [])]
+    early: list[Frame] = []
+    under_way = False
+    for frame in frames:
+        if frame.sender == "client":
+            if folder is general and turns[-1][1]:
+                turns.append(([], []))
+            (early if under_way else turns[-1][0]).append(frame)
+            continue
+        event = frame_event(frame)
+        turns[-1][1].append(event)
+        if folder.is_last(event):
+            turns.append((early, []))
+            early, under_way = [], False
+        elif folder is not general and (event.get("type") == "response.created" or "serverContent" in event):
+            under_way = True
+    return [turn for turn in [*turns, (early, [])] if any(turn)]

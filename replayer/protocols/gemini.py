@@ -1,0 +1,130 @@
+"""Gemini's generateContent, whole or streamed, and its Live API."""
+
+from collections.abc import Iterator
+
+from replayer.protocols import loose
+from replayer.protocols.call import Call, arguments_object, deltas, stop_word
+from replayer.protocols.loose import Json, number, obj, objects, string
+from replayer.protocols.reply import Error, Reply, ToolCall, Usage
+
+_STOPS = {"STOP": "stop", "MAX_TOKENS": "length", "SAFETY": "content_filter"}
+_CODES = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    429: "RESOURCE_EXHAUSTED",
+    503: "UNAVAILABLE",
+}
+
+
+def assemble(events: list[Json]) -> Json:
+    document: Json = {}
+    candidates: dict[int, Json] = {}
+    for event in map(_from_live, events):
+        document |= event
+        for piece in objects(event.get("candidates")):
+            candidate = candidates.setdefault(number(piece.get("index")), {})
+            parts = _parts(candidate)
+            for part in _parts(piece):
+                if parts and "text" in part and "text" in parts[-1] and part.get("thought") == parts[-1].get("thought"):
+                    parts[-1] = parts[-1] | part | {"text": string(parts[-1]["text"]) + string(part["text"])}
+                else:
+                    parts.append(part)
+            candidate |= piece | {"content": obj(piece.get("content")) | {"parts": parts}}
+    return document | {"candidates": list(candidates.values())}
+
+
+def _parts(candidate: Json) -> list[Json]:
+    return objects(obj(candidate.get("content")).get("parts"))
+
+
+def _from_live(event: Json) -> Json:
+    """A Live message as the chunk that would say the same."""
+    if "serverContent" not in event and "toolCall" not in event:
+        return event
+    content = obj(event.get("serverContent"))
+    parts = [part for part in objects(obj(content.get("modelTurn")).get("parts")) if "inlineData" not in part]
+    parts += [{"text": spoken.get("text")} for spoken in objects([content.get("outputTranscription")])]
+    parts += [{"functionCall": call} for call in objects(obj(event.get("toolCall")).get("functionCalls"))]
+    candidate = {"content": {"parts": parts}} | ({"finishReason": "STOP"} if is_last(event) else {})
+    return {"candidates": [candidate]} | {key: event[key] for key in event.keys() & {"usageMetadata"}}
+
+
+def read(document: Json) -> Reply:
+    candidate = next(iter(objects(document.get("candidates"))), {})
+    parts, usage = _parts(candidate), obj(document.get("usageMetadata"))
+    calls = [
+        ToolCall(string(call.get("name")), obj(call.get("args")), string(call.get("id")))
+        for call in objects([part.get("functionCall") for part in parts])
+    ]
+    stop = string(candidate.get("finishReason") or obj(document.get("promptFeedback")).get("blockReason"))
+    written = usage.get("candidatesTokenCount", usage.get("responseTokenCount"))
+    return Reply(
+        loose.joined([part for part in parts if not part.get("thought")], "text"),
+        loose.joined([part for part in parts if part.get("thought")], "text"),
+        string(next(filter(None, (part.get("thoughtSignature") for part in parts)), "")),
+        calls,
+        "tool_calls" if calls and stop == "STOP" else _STOPS.get(stop, stop),
+        Usage(number(usage.get("promptTokenCount")), number(written)),
+    )
+
+
+def is_last(event: Json) -> bool:
+    return bool(
+        any(candidate.get("finishReason") for candidate in objects(event.get("candidates")))
+        or obj(event.get("promptFeedback")).get("blockReason")
+        or obj(event.get("serverContent")).get("turnComplete")
+        or "toolCall" in event
+    )
+
+
+def problems(events: list[Json]) -> Iterator[str]:
+    if not all(call.name for call in read(assemble(events)).tool_calls):
+        yield "a function call has no name"
+
+
+def whole(reply: Reply, call: Call) -> Json:
+    parts: list[Json] = [{"text": piece, "thought": True} for piece in _pieces(reply.reasoning, call)]
+    parts += [{"text": piece} for piece in _pieces(reply.text, call)]
+    calls: list[Json] = [
+        {"functionCall": {"name": tool.name, "args": arguments_object(tool)} | ({"id": tool.id} if tool.id else {})}
+        for tool in reply.tool_calls
+    ]
+    if not reply.text and not calls:
+        parts.append({"text": ""})
+    if reply.signature:
+        (calls[0] if calls else parts[-1])["thoughtSignature"] = reply.signature
+    stop = "STOP" if reply.stop == "tool_calls" else stop_word(reply, _STOPS)
+    candidate = {"content": {"parts": parts + calls, "role": "model"}, "index": 0}
+    return {
+        "candidates": [candidate | ({"finishReason": stop} if stop else {})],
+        "usageMetadata": {
+            "promptTokenCount": reply.usage.input,
+            "candidatesTokenCount": reply.usage.output,
+            "totalTokenCount": reply.usage.input + reply.usage.output,
+        },
+        "modelVersion": call.model,
+        "responseId": call.id(""),
+    }
+
+
+def _pieces(text: str, call: Call) -> list[str]:
+    return deltas(text) if call.streamed or not text else [text]
+
+
+def stream(reply: Reply, call: Call) -> Iterator[Json]:
+    document = whole(reply, call)
+    candidate = document["candidates"][0]
+    parts = candidate["content"]["parts"]
+    for count, part in enumerate(parts, 1):
+        ending = candidate if count == len(parts) else {"index": 0}
+        yield document | {"candidates": [ending | {"content": {"parts": [part], "role": "model"}}]}
+
+
+def error_body(error: Error) -> Json:
+    status = error.code or _CODES.get(error.status, "INTERNAL")
+    return {"error": {"code": error.status if error.status >= 400 else 500, "message": error.message, "status": status}}
+
+
+error_event = error_body

@@ -1,0 +1,39 @@
+"""Reading JSON that may have any shape: a value of the wrong type reads as an empty one, so no fold ever raises."""
+
+from typing import Any
+
+from replayer.cassette import jsontext
+
+Json = dict[str, Any]
+
+
+def obj(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def objects(value: Any) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def string(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def number(value: Any) -> int:
+    return value if isinstance(value, int) else 0
+
+
+def joined(items: Any, key: str) -> str:
+    return "".join(string(item.get(key)) for item in objects(items))
+
+
+def append(target: Json, key: str, more: Any) -> None:
+    target[key] = string(target.get(key)) + string(more)
+
+
+def arguments(value: Any) -> Json | str:
+    """Tool arguments as an object, unless they are text that holds none."""
+    if not isinstance(value, str):
+        return obj(value)
+    parsed = jsontext.parse(value.encode(errors="replace")) if value else {}
+    return parsed if isinstance(parsed, dict) else value

@@ -1,0 +1,51 @@
+"""OpenAI Realtime. Its responses and output items are those of Responses, with audio added."""
+
+from collections.abc import Iterator
+
+from replayer.protocols import responses
+from replayer.protocols.call import Call
+from replayer.protocols.loose import Json
+from replayer.protocols.reply import Error, Reply
+
+assemble = responses.assemble
+read = responses.read
+problems = responses.item_problems
+error_body = responses.error_body
+
+
+def is_last(event: Json) -> bool:
+    return event.get("type") == "response.done"
+
+
+def whole(reply: Reply, call: Call) -> Json:
+    full = responses.whole(reply, call)
+    details = full["incomplete_details"]
+    return {
+        "object": "realtime.response",
+        "id": full["id"],
+        "status": full["status"],
+        "status_details": details and {"type": "incomplete", **details},
+        # Realtime has no reasoning items.
+        "output": [item | {"object": "realtime.item"} for item in full["output"] if item["type"] != "reasoning"],
+        "output_modalities": ["text"],
+        "usage": {key: count for key, count in full["usage"].items() if key.endswith("_tokens")},
+    }
+
+
+def stream(reply: Reply, call: Call) -> Iterator[Json]:
+    document = whole(reply, call)
+    begun: Json = document | {"status": "in_progress", "status_details": None, "output": [], "usage": None}
+    events: list[Json] = [{"type": "response.created", "response": begun}]
+    for event in responses.output_events(document["output"]):
+        if event["type"].startswith("response.function_call"):
+            event["call_id"] = document["output"][event["output_index"]]["call_id"]
+        if "part" in event:
+            event["part"] = {"type": "text", "text": event["part"]["text"]}
+        events.append(event | {"response_id": document["id"]})
+    if not reply.error:
+        events.append({"type": "response.done", "response": document})
+    return (event | {"event_id": call.id("event_", index)} for index, event in enumerate(events))
+
+
+def error_event(error: Error) -> Json:
+    return {"type": "error", "event_id": "event_error", **error_body(error)}
