@@ -1,6 +1,7 @@
 """Obeys the parent's commands until the pipe closes."""
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -19,6 +20,8 @@ async def main() -> None:
     certificate, key, trusted_file, trusted_folder, max_body, max_headers = await pipe.receive()
     addons = set_up_mitmproxy(certificate, key, trusted_file, trusted_folder, max_body)
     fixes.install(max_body, max_headers)
+    # What is loaded by now stays for good, so no collection needs to walk it.
+    gc.freeze()
     pipe.announce_ready()
     with set_eager_task_factory():
         await obey(pipe, addons)

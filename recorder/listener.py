@@ -6,9 +6,13 @@ import os
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Awaitable, Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from mitmproxy.proxy import commands, events, layers, mode_specs, server
+from mitmproxy.proxy.layers.http._hooks import HttpRequestHeadersHook, HttpResponseHeadersHook, HttpResponseHook
+from mitmproxy.proxy.layers.websocket import WebsocketMessageHook
 
 from recorder.fixes import Refusal
 from recorder.pipe import Pipe
@@ -20,6 +24,10 @@ _PROXY_MODE = mode_specs.ProxyMode.parse("regular")
 _QUIET_TURNS = 12
 # A stream that never pauses must not hold up the caller for ever.
 _SETTLE_SECONDS = 2
+
+# The relay answers these at once, which spares a pause and a second trip through the layers for each.
+for _hook in (HttpRequestHeadersHook, HttpResponseHeadersHook, HttpResponseHook, WebsocketMessageHook):
+    _hook.blocking = False
 
 
 class Listener:
@@ -86,17 +94,33 @@ class Connection(server.LiveConnectionHandler):
         self._listener.events += 1
         await super().server_event(event)
 
+    def hook_task(self, hook: commands.StartHook) -> Coroutine[None, None, None]:
+        """Not a coroutine itself, so that the hook has run by the time its layer goes on."""
+        handler, waiting = getattr(self._listener.relay, hook.name, None), None
+        with self._failing_loudly():
+            waiting = handler and handler(*hook.args())
+        return self._complete(hook, waiting)
+
+    async def _complete(self, hook: commands.StartHook, waiting: Awaitable[None] | None) -> None:
+        if waiting:
+            with self._failing_loudly():
+                await waiting
+        if hook.blocking:
+            await self.server_event(events.HookCompleted(hook))
+
     async def handle_hook(self, hook: commands.StartHook) -> None:
-        if handler := getattr(self._listener.relay, hook.name, None):
-            try:
-                if waiting := handler(*hook.args()):
-                    await waiting
-            except Exception as error:
-                self._fail(error)
+        """Only connections opening and closing come this way, and the relay has no use for those."""
 
     def log(self, message: str, level: int = logging.INFO, exc_info: Any = None) -> None:
         if exc_info:
             self._fail(sys.exception() if exc_info is True else exc_info[1])
+
+    @contextmanager
+    def _failing_loudly(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._fail(error)
 
     def _fail(self, error: BaseException | None) -> None:
         # Any other exception's text may quote traffic.

@@ -1,5 +1,6 @@
 """Saving a capture's draft as it grows, so that even kill -9 loses little."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -7,7 +8,9 @@ from typing import Self
 
 _SHORTEST_PAUSE = 0.2
 # Each save rewrites the whole draft. Pausing in proportion keeps the cost to a fixed share of the capture's time.
-_PAUSE_PER_SECOND_OF_WORK = 10
+_PAUSE_PER_SECOND_OF_WORK = 20
+# Each request waits for the reader thread, which by default would wait 5 ms for a save to let it run.
+_SWITCH_SECONDS = 0.0001
 
 
 class Autosave:
@@ -20,6 +23,8 @@ class Autosave:
         self._thread = threading.Thread(target=self._run, name="replayer-autosave", daemon=True)
 
     def __enter__(self) -> Self:
+        self._usual_switch = sys.getswitchinterval()
+        sys.setswitchinterval(_SWITCH_SECONDS)
         self._thread.start()
         return self
 
@@ -27,6 +32,7 @@ class Autosave:
         self._stopping.set()
         self._changed.set()
         self._thread.join()
+        sys.setswitchinterval(self._usual_switch)
 
     def changed(self) -> None:
         self._changed.set()

@@ -62,6 +62,8 @@ class Exchange:
         else:
             # An event's time is that of the piece that completed it.
             times = [self._times[bisect_left(self._lengths, end)] for end in accumulate(map(len, response.chunks))]
+            if end == "complete" and self._times and not self._decode.finished:
+                end = "cut"
             # The openai SDK hangs up on the last event, often just before the provider ends the body.
             if end == "cut" or (end == "abandoned" and not is_finished(self.request, response)):
                 response = replace(response, end=end)

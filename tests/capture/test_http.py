@@ -104,6 +104,25 @@ def test_a_compressed_stream_that_is_cut_keeps_its_events(recorder, servers, cod
     assert (response.chunks, response.end) == ([ONE, TWO], "cut")
 
 
+def test_a_cut_that_only_the_compression_shows(recorder, servers):
+    port = servers.http(b"HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\n\r\n" + flushed("gzip", ONE), "close")
+    capture = recorder.open(upstream=f"http://127.0.0.1:{port}")
+    with direct(capture) as client:
+        client.get("/x")
+    assert only(capture).response.end == "cut"
+
+
+@pytest.mark.parametrize(
+    ("coding", "compress"), [(b"gzip", gzip.compress), (b"br", brotli.compress), (b"zstd", zstandard.compress)]
+)
+def test_a_whole_compressed_reply(recorder, servers, coding, compress):
+    port = servers.http(whole(compress(b"hello"), headers=b"content-encoding: %b\r\n" % coding))
+    capture = recorder.open(upstream=f"http://127.0.0.1:{port}")
+    with direct(capture) as client:
+        assert client.get("/x").content == b"hello"
+    assert only(capture).response == Response(200, {}, [b"hello"])
+
+
 def test_a_compressed_request_is_sent_as_it_is_and_recorded_plain(recorder, servers):
     capture, body = recorder.open(upstream=f"http://127.0.0.1:{servers.http(whole())}"), gzip.compress(b"hello")
     with direct(capture) as client:
