@@ -4,7 +4,7 @@ import re
 from functools import partial
 
 from replayer.scrub import placeholders
-from replayer.scrub.literals import disjoint, splice
+from replayer.scrub.literals import Span, disjoint, splice
 from replayer.scrub.numbering import Numbering
 from replayer.scrub.roles import Role
 from replayer.scrub.shapes import UUID, has_random_part, is_placeholder, words_starting
@@ -18,9 +18,10 @@ _HOST_START = rb"(?:(?<![\w%-])|(?<=%2[Ff]))"
 _ARN = rb"arn%baws[a-z-]{0,8}%b[\w-]{1,40}%b(?P<region>%b)?%b(?P<account>\d{12})?%b" % (
     (_COLON,) * 3 + (_NAME, _COLON, _COLON)
 )
-_RESOURCE_DOMAINS = rb"""(?:openai|cognitiveservices|services\.ai|(?:\w+\.)?(?:models\.ai|inference\.(?:ai|ml)))\.azure\.(?:com|us|cn)
-    |azure-api\.net|(?:search|blob\.core)\.windows\.net|(?:[\w-]+\.){0,2}snowflakecomputing\.com|(?:\d+\.)?azuredatabricks\.net
-    |(?:cloud|\d+\.gcp)\.databricks\.com|(?:[\w-]+\.){2}endpoints\.huggingface\.cloud"""
+_RESOURCE_DOMAINS = rb"""
+    (?:openai|cognitiveservices|services\.ai|(?:\w+\.)?(?:models\.ai|inference\.(?:ai|ml)))\.azure\.(?:com|us|cn)
+    |azure-api\.net|(?:search|blob\.core)\.windows\.net|(?:[\w-]+\.){0,2}snowflakecomputing\.com
+    |(?:\d+\.)?azuredatabricks\.net|(?:cloud|\d+\.gcp)\.databricks\.com|(?:[\w-]+\.){2}endpoints\.huggingface\.cloud"""
 # Each place is filed under text that it must hold. A group's name is the kind of identifier in it.
 _PLACES = {
     (b"arn:", b"arn%"): _ARN,
@@ -44,7 +45,10 @@ _PLACES = {
         rb"/(?:accounts|subscriptions|organizations|workspaces)/(?P<account>[0-9a-f-]{32,36}+|\d{6,20}+)(?!\w)"
     ),
 }
-_MARKERS = [marker for markers in _PLACES for marker in markers]
+_MAY_HOLD_A_PLACE = re.compile(b"|".join(re.escape(marker) for markers in _PLACES for marker in markers)).search
+_MAY_NAME_A_RESOURCE = (Role.OTHER, Role.ID, Role.MODEL, Role.ACCOUNT, Role.MAYBE_SECRET)
+# Anything longer is a document or media.
+_LONGEST_PLACE = 8192
 # These are the same for everyone, and an SDK picks another host for some of them.
 _SHARED = (b"global", b"-", b"common", b"organizations", b"true", b"false")
 _KINDS = {"org": "organization", "organisation": "organization"}
@@ -59,17 +63,13 @@ class Accounts:
         self._numbering = numbering
         self.seen: set[bytes] = set()
         content = traffic.content
-        self._places = [
-            re.compile(place) for markers, place in _PLACES.items() if any(map(content.__contains__, markers))
-        ]
-        self._replaced: dict[bytes, bytes] = {}
         for text in traffic.texts:
             self._take_from_places(text)
         for prefix, kind in ((b"org-", "organization"), (b"org_", "organization"), (b"proj_", "project")):
-            for value in words_starting(prefix, rb"[A-Za-z0-9]{20,}+", content) if prefix in content else ():
+            for value in words_starting(prefix, rb"[A-Za-z0-9]{20,}+", content):
                 self._placeholder(value, kind)
         # Even in a prompt, an ARN gives an account number away.
-        for found in re.finditer(_ARN, content) if b"arn:aws" in content else ():
+        for found in re.finditer(_ARN, content):
             if found["account"]:
                 self._placeholder(found["account"], "account")
 
@@ -82,34 +82,41 @@ class Accounts:
         }
 
     def _take_from_places(self, text: Text) -> None:
-        if self._places and (text.syntax is Syntax.QUERY or (text.syntax is Syntax.PLAIN and not text.sent)):
+        if text.syntax is Syntax.QUERY or (text.syntax is Syntax.PLAIN and not text.sent):
             text.parts[::3] = map(self._without_accounts, text.parts[::3])
         for field in text.fields:
-            if field.role is Role.ACCOUNT and _holds_account(text, field):
+            role, _, _, value = field
+            if role is Role.ACCOUNT and _holds_account(text, field):
                 kind = _KIND.findall(field.name)[-1]
-                text.edit(field, self._placeholder(field.value, _KINDS.get(kind, kind)))
-            elif self._places and field.role is not Role.CONTENT and len(field.value) > 12:
-                if (new := self._without_accounts(field.value)) != field.value:
-                    text.edit(field, new)
+                text.edit(field, self._placeholder(value, _KINDS.get(kind, kind)))
+            elif role in _MAY_NAME_A_RESOURCE and (new := self._without_accounts(value)) is not value:
+                text.edit(field, new)
 
     def _without_accounts(self, value: bytes) -> bytes:
-        if value not in self._replaced:
-            spans = disjoint(
-                (*found.span(kind), kind.encode())
-                for place in (self._places if any(map(value.__contains__, _MARKERS)) else ())
-                for found in place.finditer(value)
-                for kind, identifier in found.groupdict().items()
-                if identifier and identifier not in _SHARED
-            )
-            numbered = [(start, end, self._placeholder(value[start:end], kind.decode())) for start, end, kind in spans]
-            self._replaced[value] = splice(value, numbered)
-        return self._replaced[value]
+        if not 16 < len(value) < _LONGEST_PLACE or not _MAY_HOLD_A_PLACE(value):
+            return value
+        spans = [
+            (start, end, self._placeholder(value[start:end], kind.decode())) for start, end, kind in _kinds_in(value)
+        ]
+        return splice(value, spans)
 
     def _placeholder(self, value: bytes, kind: str) -> bytes:
         if is_placeholder(value):
             return value
         self.seen.add(value)
-        return self._numbering.placeholder(value, partial(placeholders.account, kind))
+        return self._numbering.placeholder(value, partial(placeholders.account, kind), kind)
+
+
+def _kinds_in(value: bytes) -> list[Span]:
+    """Where each identifier lies, with its kind."""
+    return disjoint(
+        (*found.span(kind), kind.encode())
+        for markers, place in _PLACES.items()
+        if any(map(value.__contains__, markers))
+        for found in re.finditer(place, value)
+        for kind, identifier in found.groupdict().items()
+        if identifier and identifier not in _SHARED
+    )
 
 
 def _holds_account(text: Text, field: Field) -> bool:

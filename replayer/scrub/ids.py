@@ -1,7 +1,7 @@
 """Ids and opaque blobs. Whoever says a value first has made it, and that decides what it becomes."""
 
 import re
-from base64 import b64decode, b64encode
+from base64 import b64encode
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from replayer.cassette import Cassette
 from replayer.cassette.jsontext import parse
 from replayer.scrub import placeholders
 from replayer.scrub.literals import Literals, unescaped
-from replayer.scrub.numbering import Numbering, numbers_in
+from replayer.scrub.numbering import FIXTURE_NUMBERS, Numbering
 from replayer.scrub.opening import Opened
 from replayer.scrub.roles import Role
 from replayer.scrub.shapes import UUID, has_random_part, is_placeholder
@@ -28,8 +28,8 @@ PROVIDER_PLACEHOLDER = re.compile(
 
 # A prefix of words, the random core, and a suffix of words or counters: `call_00_` CORE, or CORE `_msg`.
 _ID = re.compile(rb"((?:[a-z]{2,15}[_-]|[a-z\d]\d_)*+)([\w-]+?)((?:[_-](?:\d{1,3}|[a-z]{3,8})){0,2})")
-# In base64url, "-" and "_" are digits and not separators.
-_BASE64_ID = re.compile(rb"(tooluse_|(?![a-z]{2,}_\d+\Z|[a-z]{4,}[_-]))([\w-]{22,23})()")
+# Bedrock's and Gemini's ids are base64url, where "-" and "_" are digits and not separators.
+_BASE64_ID = re.compile(rb"(tooluse_|(?!resp_|chatcmpl-))([\w-]{22,23})")
 _RESOURCE_NAME = re.compile(rb"(?:[\w.-]+/)*(?:files|cachedContents|batches|operations|\w+(?:Jobs|Stores))/([\w-]+)")
 _BLOB = re.compile(rb"[\w+/=.:#-]{24,}")
 _CALLS_A_TOOL = re.compile(rb"functionCall|tool_calls|toolCall")
@@ -58,8 +58,8 @@ class Ids:
         from_replies = {made.literal: made for made in _in_replies(traffic.texts)}
         from_requests = dict.fromkeys(value for text in traffic.texts if text.sent for value in _client_ids(text))
         scrubbed = {literal for literal, made in from_replies.items() if PROVIDER_PLACEHOLDER.fullmatch(made.core)}
-        self._provider = Numbering((_number(from_replies[literal]) for literal in scrubbed), namespace)
-        self.client = Numbering(numbers_in(traffic.content, b"client"), namespace)
+        self._provider = Numbering((from_replies[literal].core for literal in scrubbed), namespace)
+        self.client = Numbering(traffic.placeholders, namespace)
         self._provider_table: dict[bytes, bytes] = {}
         for other in inherited:
             self._provider.inherit(other._provider)
@@ -68,7 +68,7 @@ class Ids:
         if keep and not from_requests:
             return
 
-        holders = traffic.first_holders((from_replies.keys() - scrubbed) | from_requests.keys())
+        holders = traffic.first_holders((from_replies.keys() | from_requests.keys()) - scrubbed)
         produced = [literal for literal, text in holders.items() if not text.sent]
         for made in () if keep else filter(None, map(from_replies.get, produced)):
             self._add_provider_value(made)
@@ -108,14 +108,12 @@ def _provider_placeholder(made: _Made, number: int) -> str:
     if UUID.fullmatch(made.core):
         return f"{_UUID_MARK}{number:012}"
     # Clients check the length of short ids and parse 32 hex digits. Other lengths vary from call to call.
-    is_fixed = len(made.core) <= 12 or re.fullmatch(rb"[0-9a-f]{32}", made.core)
+    is_fixed = len(made.core) <= 9 or re.fullmatch(rb"[0-9a-f]{32}", made.core)
     room = max(4, len(made.core) - len(_MARK)) if is_fixed else 14
-    return f"{_MARK}{number % 10**room if number > 99_999 else number:0{room}}"
-
-
-def _number(made: _Made) -> int:
-    digits = b64decode(made.core)[len(_BLOB_MARK) :] if made.core[:1] != b"1" else made.core[len(_MARK) :][-12:]
-    return int(digits) if digits.isdigit() else 0
+    # A fixture's number is too long for a short id, which takes its last digits until none of those is free.
+    if FIXTURE_NUMBERS <= number < 11 * FIXTURE_NUMBERS:
+        number %= 10**room
+    return f"{_MARK}{number:0{room}}"
 
 
 def _in_replies(texts: list[Text]) -> Iterator[_Made]:
@@ -138,7 +136,9 @@ def _ids_in(text: Text, field: Field) -> Iterator[_Made]:
     value = field.value
     if len(value) < 8 or is_placeholder(value):
         return
-    if not field.is_string or field.name == "etag":
+    if field.name == "etag":
+        yield from (_Made(tag, b"", tag) for tag in re.findall(rb"[\w+/=-]{12,}", value))
+    elif not field.is_string:
         yield from filter(None, map(_split, re.findall(rb'"([\w-]+)"', value)))
     elif resource := _RESOURCE_NAME.fullmatch(value[-300:]):
         if len(resource[1]) >= 10:
@@ -149,6 +149,8 @@ def _ids_in(text: Text, field: Field) -> Iterator[_Made]:
             yield _Made(value, prefix, core)
     elif field.name == "name":
         return
+    elif (parts := _BASE64_ID.fullmatch(value)) and (parts[1] or field.name == "response_id") and not value.islower():
+        yield _Made(value, parts[1], parts[2])
     elif made := _split(value):
         yield made
     elif (short := re.fullmatch(rb"(call_|)([A-Za-z0-9]{8,9})", value)) and field.name.endswith("id"):
@@ -173,8 +175,6 @@ def _split(value: bytes) -> _Made | None:
         return None
     if (uuid := UUID.search(value)) and not has_random_part(value.replace(uuid[0], b"-")):
         return _Made(value, value[: uuid.start()], uuid[0]) if re.fullmatch(rb"[\w:.-]+", value) else None
-    if (parts := _BASE64_ID.fullmatch(value)) and _mixes_cases(parts[2]):
-        return _Made(value, parts[1], parts[2])
     if parts := _ID.fullmatch(value):
         core = parts[2]
         if has_random_part(core, 8 if core.isalnum() else 12) or (len(core) >= 20 and _mixes_cases(core)):
@@ -184,7 +184,7 @@ def _split(value: bytes) -> _Made | None:
 
 def _mixes_cases(value: bytes) -> bool:
     """Names such as Qwen3-Coder-30B-Instruct seldom go from lower case to upper case within a word."""
-    return len(re.findall(rb"[a-z][A-Z0-9]|[A-Z][A-Z][a-z]|\d[a-z]", value)) >= 4 and has_random_part(value, 7)
+    return len(re.findall(rb"[a-z][A-Z0-9]|[A-Z][A-Z][a-z]|\d[a-z]", value)) >= 4
 
 
 def _blob(value: bytes) -> Iterator[_Made]:

@@ -14,7 +14,7 @@ Span = tuple[int, int, bytes]
 _FEW = 48
 _WORD_FORMATS: dict[int, Literal["Q", "I"]] = {8: "Q", 4: "I"}
 # An ASCII character as JSON or a URL may write it, at any depth of nesting.
-_ESCAPE = re.compile(rb"\\\\{0,7}(?:/|u00([2-7][0-9a-fA-F]))|%(?:25){0,3}([0-9a-fA-F]{2})")
+_ESCAPES = (re.compile(rb"\\\\{0,7}(?:/|u00([2-7][0-9a-fA-F]))"), re.compile(rb"%(?:25){0,3}([0-9a-fA-F]{2})"))
 
 
 class Literals:
@@ -42,10 +42,10 @@ class Literals:
         if self.table and (escapes := _escapes(text)):
             # Where each escape lies in the plain text, and how much longer the original is up to there.
             places, extra = [], [0]
-            for escape in escapes:
-                places.append(escape.start() - extra[-1])
-                extra.append(extra[-1] + len(escape[0]) - 1)
-            for start, end, value in self._find(unescaped(text)):
+            for start, end, _ in escapes:
+                places.append(start - extra[-1])
+                extra.append(extra[-1] + end - start - 1)
+            for start, end, value in self._find(splice(text, escapes)):
                 before, through = bisect_left(places, start), bisect_left(places, end)
                 if before < through:
                     found.append((start + extra[before], end + extra[through], value))
@@ -79,18 +79,13 @@ class Literals:
                         yield start, value
 
 
-def _escapes(text: bytes) -> list[re.Match[bytes]]:
-    return list(_ESCAPE.finditer(text)) if _may_hold_escapes(text) else []
-
-
-def _may_hold_escapes(text: bytes) -> bool:
-    return b"%" in text or (b"\\" in text and (b"\\u00" in text or b"\\/" in text))
+def _escapes(text: bytes) -> list[Span]:
+    found = (escape for pattern in _ESCAPES for escape in pattern.finditer(text))
+    return sorted((*escape.span(), bytes([int(escape[1] or b"2f", 16)])) for escape in found)
 
 
 def unescaped(text: bytes) -> bytes:
-    if not _may_hold_escapes(text):
-        return text
-    return _ESCAPE.sub(lambda escape: bytes([int(escape[1] or escape[2] or b"2f", 16)]), text)
+    return splice(text, _escapes(text)) if b"\\" in text or b"%" in text else text
 
 
 def disjoint(spans: Iterable[Span]) -> list[Span]:

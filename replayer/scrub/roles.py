@@ -1,11 +1,11 @@
 """What a field is for, judged by its name: a JSON key, header, query parameter, form field or XML element."""
 
 import re
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import lru_cache
 
 
-class Role(Enum):
+class Role(IntEnum):
     SECRET = auto()
     # A name such as `token` or `key`, which holds a secret in some places and ordinary data in others.
     MAYBE_SECRET = auto()

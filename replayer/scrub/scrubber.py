@@ -13,7 +13,7 @@ from replayer.scrub.environment import Environment
 from replayer.scrub.hook import apply_hook
 from replayer.scrub.ids import Ids
 from replayer.scrub.literals import Literals
-from replayer.scrub.numbering import Numbering, numbers_in
+from replayer.scrub.numbering import Numbering
 from replayer.scrub.opening import Opened
 from replayer.scrub.secrets import Secrets
 from replayer.scrub.texts import Syntax, Text, to_bytes, to_text
@@ -122,7 +122,7 @@ class Scrubber:
 
     @staticmethod
     def _account_numbering(traffic: Traffic, earlier: Sequence["Scrubber"]) -> Numbering:
-        numbering = Numbering(numbers_in(traffic.content, b"account"))
+        numbering = Numbering(traffic.placeholders)
         for other in earlier:
             numbering.inherit(other._accounts)
         return numbering

@@ -15,7 +15,7 @@ from replayer.scrub.traffic import Traffic
 from replayer.settings import Settings
 
 _SCHEME = re.compile(rb"(?:Bearer|Basic|Token|Key|Api-?Key|Digest|Negotiate|AWS4-[\w-]+) +(?=\S)", re.IGNORECASE)
-_ANY_SCHEME = re.compile(rb"[A-Za-z][A-Za-z-]{0,24} +(?=\S)")
+_ANY_SCHEME = re.compile(rb"[A-Za-z][A-Za-z0-9-]{0,24} +(?=\S)")
 _SIGNED_PARTS = re.compile(rb"(?:Credential|Signature)=(\w+)")
 _COOKIE_VALUE = re.compile(rb'=\s*"?([^;"\s]{12,})')
 # Browsers can't set headers on a WebSocket, so keys travel as subprotocols.
@@ -116,8 +116,8 @@ class Secrets:
         for _ in range(depth):
             plain = unescaped(content)
             contents.append(content)
-            self._take_from_content(content, plain)
             new_runs = wrappers.base64_runs(plain) - runs
+            self._take_from_content(content, plain, new_runs)
             runs |= new_runs
             packed = (body for body in bodies if body.startswith(wrappers.COMPRESSED))
             opened = [
@@ -134,8 +134,8 @@ class Secrets:
         if len(self.table) > 1:
             self._tabulate_wrappers(layers)
 
-    def _take_from_content(self, content: bytes, plain: bytes) -> None:
-        for value in (*keys_in(plain), *_in_urls(plain), *_assigned(plain)):
+    def _take_from_content(self, content: bytes, plain: bytes, runs: set[bytes]) -> None:
+        for value in (*keys_in(plain, runs), *_in_urls(plain), *_assigned(plain)):
             self._learn(value)
         for user, password in _USER_INFO.findall(content) if b"@" in content else ():
             self._learn(unquote_to_bytes(password) or (user if has_random_part(user, 12) else b""))

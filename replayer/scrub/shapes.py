@@ -1,7 +1,7 @@
 """What a value is, judged by how it looks: a word, a random string, a dummy, or some provider's key."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from replayer.scrub import placeholders
 
@@ -16,7 +16,7 @@ _WORD = re.compile(
 )
 _DUMMY_WORD = re.compile(
     rb"redacted|scrubbed|filtered|masked|removed|hidden|dummy|fake|mock|placeholder|test(?:ing)?|example|your|my|here"
-    rb"|not?|none|null|empty|needed|required|set|unused|api|key|apikey|token|secret|pass(?:word)?|access|id|sk|x+|123"
+    rb"|not?|none|null|empty|needed|required|set|unused|api|key|apikey|token|secret|pass(?:word)?|access|id|sk|x+|0|123"
     rb"|openai|anthropic|google|gemini|aws|azure|ollama|lm|studio|bearer|value|user|string|changeme|postgres",
     re.IGNORECASE,
 )
@@ -27,16 +27,15 @@ _BASE64_TAIL = rb"[\w+/]{20,}+=*"
 # A key's prefix, and what follows it. Looking for the prefix first is far cheaper than one large regular expression.
 _KEY_SHAPES = {
     **dict.fromkeys(b"sk- csk- sk_ gsk_ rk_live_ GOCSPX- nvapi- tvly- tgp_v1_ lsv2_ github_pat_ glpat-".split(), _TAIL),
-    **dict.fromkeys(b"ek_ hf_ r8_ fw_ xai- pplx- npm_".split(), _ALPHANUMERIC_TAIL),
+    **dict.fromkeys(b"ek_ hf_ r8_ fw_ xai- pplx- npm_ ghp_ gho_ ghu_ ghs_ ghr_".split(), _ALPHANUMERIC_TAIL),
     **dict.fromkeys(b"ABSKQmVk bedrock-api-key- whsec_".split(), _BASE64_TAIL),
     **dict.fromkeys(b"AKIA ASIA".split(), rb"[A-Z0-9]{16}(?![A-Za-z0-9+])"),
     b"AIza": rb"[\w-]{30,40}+(?![\w+/-])",
     b"ya29.": rb"[\w.-]{20,}(?<!\.)",
     b"1//0": rb"[\w-]{60,}+(?![+/=])",
     b"dapi": rb"[0-9a-f]{32}",
-    b"gh": rb"[pousr]_" + _ALPHANUMERIC_TAIL,
     b"xox": rb"[abeprs]-" + _TAIL,
-    b"eyJ": rb"[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]*+",
+    b"eyJ": rb"[\w-]{9,}+\.eyJ[\w-]{8,}+\.[\w-]*+",
     b"-----BEGIN ": rb"[A-Z ]{0,20}PRIVATE KEY-----[\w+/=\s\\]{20,}(?<!\\)(?:-----END [A-Z ]{0,31}-----)?",
 }
 
@@ -63,10 +62,12 @@ def is_distinctive(secret: bytes) -> bool:
     return len(secret) >= 12 or re.fullmatch(rb"[A-Za-z _-]*", secret) is None
 
 
-def keys_in(text: bytes) -> Iterator[bytes]:
-    """Values that have the shape of some provider's key or token."""
+def keys_in(text: bytes, runs: Iterable[bytes]) -> Iterator[bytes]:
+    """Values that have the shape of some provider's key or token. `runs` are the text's long words."""
+    # Nearly every key starts one of the runs, and they are far shorter than the text.
+    starts = b"\n".join([run[:256] for run in runs])
     for prefix, rest in _KEY_SHAPES.items():
-        if prefix in text:
+        if prefix in (text if prefix.endswith((b".", b" ")) else starts):
             yield from (key for key in words_starting(prefix, rest, text) if has_random_part(key) and not is_dummy(key))
 
 

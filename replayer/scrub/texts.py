@@ -62,7 +62,8 @@ class Text:
         self.in_token_exchange = False
         # What lies between fields, then a lead, then its value, and so on.
         self.parts: list[bytes] = [data] if syntax is Syntax.PLAIN else re.split(syntax.value, data)
-        self.fields = [Field(*role_of(pair[0]), *pair) for pair in dict.fromkeys(self._pairs())]
+        # Each distinct one, once. `Field(...)` would add a Python call for each.
+        self.fields = [tuple.__new__(Field, role_of(pair[0]) + pair) for pair in dict.fromkeys(self._pairs())]
         self._edits: dict[tuple[bytes, bytes], bytes] = {}
 
     def _pairs(self) -> Iterator[tuple[bytes, bytes]]:
@@ -118,11 +119,11 @@ def json_unquote(content: bytes) -> str:
         return text
 
 
-def json_spellings(value: bytes) -> set[bytes]:
-    """A value as it is, and as JSON strings write it, up to three deep."""
+def json_spellings(value: bytes, depth: int = 3) -> set[bytes]:
+    """A value as it is, and as JSON strings write it, nested up to `depth` deep."""
     spellings = {value}
     if not value.isascii() or re.search(rb'["\\\0-\x1f]', value):
-        for _ in range(3):
+        for _ in range(depth):
             spellings |= {
                 to_bytes(json.dumps(to_text(inner), ensure_ascii=escaped)[1:-1])
                 for inner in spellings

@@ -12,6 +12,7 @@ from itertools import accumulate, chain, compress, count, filterfalse
 
 from replayer.scrub.literals import Literals, Span
 from replayer.scrub.roles import Role
+from replayer.scrub.shapes import PLACEHOLDER
 from replayer.scrub.texts import SEPARATOR, Field, Text
 
 # The values of one field through a stream, such as every `delta`. Each is an index into a text's parts.
@@ -35,6 +36,11 @@ class Traffic:
     def content(self) -> bytes:
         """Everything that was said, as it was before any change, with each stream's deltas also put together."""
         return b"".join(self._news) + SEPARATOR.join(map(_joined, self._lanes))
+
+    @cached_property
+    def placeholders(self) -> set[bytes]:
+        """Those that an earlier scrub left."""
+        return {found[0] for found in PLACEHOLDER.finditer(self.content)}
 
     def first_holders(self, values: Iterable[bytes]) -> dict[bytes, Text]:
         """The first text that holds each value, in the order of appearance."""

@@ -11,9 +11,9 @@ from replayer.cassette.jsonpath import path_matcher
 from replayer.scrub import placeholders
 from replayer.scrub.ids import PROVIDER_PLACEHOLDER
 from replayer.scrub.literals import Literals, Span, disjoint, splice
-from replayer.scrub.numbering import Numbering, numbers_in
+from replayer.scrub.numbering import Numbering
 from replayer.scrub.roles import Role, role_of
-from replayer.scrub.shapes import PLACEHOLDER
+from replayer.scrub.shapes import PLACEHOLDER, has_random_part
 from replayer.scrub.texts import Syntax, Text, json_spellings, json_strings, json_unquote, to_bytes, to_text
 from replayer.scrub.traffic import Traffic
 from replayer.settings import Settings, Variable
@@ -45,6 +45,8 @@ def mark_declared_ids(texts: list[Text], paths: tuple[str, ...], numbering: Numb
             ]
             if spans:
                 text.rewrite(splice(data, spans))
+    _mark_echoes([text for text in texts if not text.sent], numbering.placeholders)
+    _mark_echoes(texts, {value: new for value, new in numbering.placeholders.items() if has_random_part(value)})
 
 
 def mark_variables(traffic: Traffic, settings: Settings) -> None:
@@ -56,7 +58,7 @@ def mark_variables(traffic: Traffic, settings: Settings) -> None:
     }
     if not rules:
         return
-    numbering = Numbering(numbers_in(traffic.content, b"var"))
+    numbering = Numbering(traffic.placeholders)
     replies = []
     for text in traffic.texts:
         if text.sent:
@@ -65,13 +67,18 @@ def mark_variables(traffic: Traffic, settings: Settings) -> None:
                 text.rewrite(splice(data, spans))
         elif numbering.placeholders:
             replies.append(text)
+    _mark_echoes(replies, numbering.placeholders)
+
+
+def _mark_echoes(texts: list[Text], marked: dict[bytes, bytes]) -> None:
     echoes = {
         spelling: new
-        for value, new in numbering.placeholders.items()
+        for value, new in marked.items()
         if len(value) >= _SHORTEST_ECHO
-        for spelling in json_spellings(value)
+        for spelling in json_spellings(value, depth=1)
     }
-    Traffic(replies).replace(_WholeWords(echoes), replies)
+    if echoes:
+        Traffic(texts).replace(_WholeWords(echoes), texts)
 
 
 class _WholeWords(Literals):
@@ -101,7 +108,7 @@ def _pattern(rule: Variable) -> re.Pattern[str]:
 
 
 def _strings(text: Text, data: bytes) -> Iterator[tuple[int, int, bool]]:
-    """Where variables may lie, and whether that is inside JSON. Model names and API versions hold dates, but are none."""
+    """Where variables may lie, and whether that is inside JSON. The dates in models and API versions are none."""
     if text.syntax is Syntax.JSON:
         for path, start, end in json_strings(data):
             if not path or role_of(to_bytes(str(path[-1])))[0] is not Role.MODEL:
@@ -129,5 +136,6 @@ def _spans(
     taken = {offset for found in _ANY_PLACEHOLDER.finditer(data, start, end) for offset in range(*found.span())}
     free = (match for match in matches if taken.isdisjoint(range(offsets[match[0]], offsets[match[1]])))
     for first, last, name in disjoint(free):
-        new = numbering.placeholder(to_bytes(string[first:last]), partial(placeholders.variable, name.decode()))
+        make = partial(placeholders.variable, name.decode())
+        new = numbering.placeholder(to_bytes(string[first:last]), make, name.decode())
         yield offsets[first], offsets[last], new

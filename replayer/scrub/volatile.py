@@ -18,7 +18,8 @@ _FUTURE = (b"%d" % FAR_FUTURE, FAR_FUTURE_ISO.encode())
 # Seconds, milliseconds, microseconds or nanoseconds.
 _EPOCH = re.compile(rb"[1-4]\d{9}((?:\d{3}){0,3})(\.\d+)?|[1-4]\.\d{1,17}[eE]\+?0?9")
 _ISO_TIME = re.compile(rb"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[+-]\d\d:?\d\d)?")
-_AWS_PADDING = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+_STEADIED = frozenset({Role.TIME, Role.EXPIRY, Role.PADDING, Role.STOPWATCH})
+_AWS_PADDING = b"abcdefgh"
 
 _TRACING = r"trace(?:parent|state|response)|baggage|b3|x-b3-.*|.*-trace(?:-?id|-context)|sentry-trace|x-datadog-.*"
 _COOKIES = ("cookie", "set-cookie", "set-cookie2")
@@ -95,12 +96,14 @@ def make_constant(texts: list[Text], *, keep: bool) -> None:
             continue
         for field in text.fields:
             if not text.sent:
-                if (new := _constant(text, field)) is not None:
+                if (field.role in _STEADIED or text.syntax is Syntax.HEADERS) and (
+                    new := _constant(text, field)
+                ) is not None:
                     constants[field.name, field.value] = new
                     edits.append((text, field, new))
             elif (new := constants.get((field.name, field.value))) is not None:
                 edits.append((text, field, new))
-            else:
+            elif text.syntax is not Syntax.HEADERS and field.role is not Role.BLOB:
                 said.add(field.value)
     # A time that the client states or quotes, as in a tool's result, must stay, or its requests would not match.
     times = Literals({_to_the_second(field): b"" for _, field, _ in edits if field.role in (Role.TIME, Role.EXPIRY)})
@@ -117,7 +120,7 @@ def _to_the_second(field: Field) -> bytes:
 def _constant(text: Text, field: Field) -> bytes | None:
     role, value = field.role, field.value
     if role is Role.PADDING:
-        return b"" if field.is_string and (field.name != "p" or _AWS_PADDING.startswith(value)) else None
+        return b"" if field.is_string and (field.name != "p" or _AWS_PADDING.startswith(value[:8])) else None
     if role is Role.STOPWATCH:
         return None if field.is_string else b"1.0"
     if role not in (Role.TIME, Role.EXPIRY) and (text.syntax is not Syntax.HEADERS or role is not Role.OTHER):

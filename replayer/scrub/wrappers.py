@@ -20,7 +20,9 @@ _MASK = bytes(byte in _ALPHABET for byte in range(256))
 _SHORTEST_RUN = b"\1" * 12
 _LINE_BREAK = rb"(?:\r?\n|(?:\\r)?\\n)"
 _RUN = re.compile(rb"(?:(?:[\w+/]{76}|[\w+/]{64})%b(?=[\w+/]))*+[\w+/-]*+={0,2}" % _LINE_BREAK)
-_BINARY = re.compile(rb"[\0-\x08\x0e-\x1f]")
+_BINARY = re.compile(rb"[\0-\x08\x0e-\x1f\xf5-\xff]")
+# How three ASCII characters or a compressed stream begin. This spares decoding most ids and words.
+_MAY_START_TEXT = re.compile(rb"[C-Za-f][A-HQ-Xg-nw-z0-3][ABEFIJMNQRUVYZcdghklopstwx014589]|H4sI|KLUv|e[JN]|UEsD")
 _CODINGS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x78\x9c": "deflate", b"\x78\xda": "deflate"}
 _ZIP = b"PK\x03\x04"
 COMPRESSED = (*_CODINGS, _ZIP)
@@ -53,8 +55,10 @@ def base64_runs(text: bytes) -> set[bytes]:
 
 def open_base64(run: bytes) -> Wrapper | None:
     """What a run holds, if that is text or compressed. Images, audio and ciphertext are told by their first bytes."""
+    if not _MAY_START_TEXT.match(run):
+        return None
     head = _decode(run[:48])
-    if not head.startswith(COMPRESSED) and (_BINARY.search(head) or not head[:3].isascii() or b"\xff" in head):
+    if not head.startswith(COMPRESSED) and (_BINARY.search(head) or not head[:3].isascii()):
         return None
     alphabet = _TO_URL_SAFE if b"-" in run or b"_" in run else None
     return Wrapper(run, _decode(re.sub(_LINE_BREAK, b"", run)), lambda inner: b64encode(inner).translate(alphabet))

@@ -1,0 +1,66 @@
+"""`replayer scrub`: today's rules, applied to cassettes in place."""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from replayer.cassette.reader import decode_cassette
+from replayer.cli.convert import Source, find_sources
+from replayer.cli.parallel import map_files
+from replayer.cli.terminal import say
+from replayer.errors import CassetteError, UsageError
+from replayer.scrub.scrubber import Scrubber
+from replayer.settings import load_settings
+from replayer.store import files
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a cassette, or a folder of them")
+
+
+def run(args: argparse.Namespace) -> int:
+    counts: Counter[str] = Counter()
+    for result, message in map_files(_outcome, find_sources(args.paths), "scrubbing"):
+        counts[result] += 1
+        if message:
+            say(message)
+    if counts.total() == counts["skipped"]:
+        raise UsageError(f"there are no recordings in {', '.join(map(str, args.paths))}")
+    refused = f", {counts['refused']} refused" if counts["refused"] else ""
+    say(f"{counts['changed']} changed, {counts['unchanged']} unchanged{refused}")
+    return 2 if refused else 0
+
+
+def _outcome(source: Source) -> tuple[str, str]:
+    try:
+        return _scrub(source.path)
+    except CassetteError as error:
+        is_stray = isinstance(error, files.NotARecordingError) and not source.is_named
+        return ("skipped", "") if is_stray else ("refused", f"error: {error}")
+
+
+def _scrub(path: Path) -> tuple[str, str]:
+    data = files.read_bytes(path)
+    cassette = files.parse(data, path)
+    scrubber = Scrubber(load_settings(Path.cwd()))
+    try:
+        scrubbed = scrubber.scrub(cassette)
+    except CassetteError as error:
+        raise CassetteError(f"{path} can't be scrubbed: {error}") from None
+    if scrubbed == replace(cassette, foreign=False):
+        return "unchanged", ""
+    if cassette.foreign and not _is_version_1(data):
+        raise CassetteError(
+            f"{path} needs scrubbing, but is in another tool's format. `replayer import` writes a scrubbed copy"
+        )
+    files.save_scrubbed(path, scrubbed, scrubber)
+    return "changed", f"scrubbed {path}" + (", and rewrote it from format version 1 to 2" if cassette.foreign else "")
+
+
+def _is_version_1(data: bytes) -> bool:
+    try:
+        return decode_cassette(data).foreign
+    except CassetteError:
+        return False

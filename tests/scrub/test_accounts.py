@@ -1,0 +1,75 @@
+import re
+
+import pytest
+
+from tests.scrub.making import HEX, exchange, noise, scrub, scrub_one
+
+
+def short(text):
+    return re.sub(r"replayer-account-(\w+)-(\d+)x", r"<\1\2>", text)
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("acme.openai.azure.com/openai/deployments/gpt-4o/x", "<host1>.openai.azure.com/openai/deployments/gpt-4o/x"),
+        ("acme.services.ai.azure.com/api/projects/demo", "<host1>.services.ai.azure.com/api/projects/<project1>"),
+        ("org-acct.snowflakecomputing.com/api", "<host1>.snowflakecomputing.com/api"),
+        (
+            "bedrock-runtime.eu-west-3.amazonaws.com/model/eu.a/x",
+            "bedrock-runtime.<region1>.amazonaws.com/model/eu.a/x",
+        ),
+        (
+            "a.example/model/arn%3Aaws%3Abedrock%3Aus-east-1%3A210987654321%3Aprofile%2Fp/converse",
+            "a.example/model/arn%3Aaws%3Abedrock%3A<region1>%3A<account1>%3Aprofile%2Fp/converse",
+        ),
+        (
+            "us-east5-aiplatform.googleapis.com/v1/projects/demo/locations/us-east5/models/m",
+            "<region1>-aiplatform.googleapis.com/v1/projects/<project1>/locations/<region1>/models/m",
+        ),
+        (
+            "aiplatform.googleapis.com/v1/projects/demo/locations/global/x",
+            "aiplatform.googleapis.com/v1/projects/<project1>/locations/global/x",
+        ),
+        (f"a.example/v4/accounts/{noise(32, alphabet=HEX)}/ai", "a.example/v4/accounts/<account1>/ai"),
+        ("a.example/v1/chat?project_id=demo&n=1", "a.example/v1/chat?project_id=<project1>&n=1"),
+        ("a.example/accounts/fireworks/models/m", "a.example/accounts/fireworks/models/m"),
+    ],
+)
+@pytest.mark.parametrize("ids", ["scrub", "keep"])
+def test_urls(url, expected, ids):
+    assert short(scrub_one(exchange(url=f"https://{url}"), ids=ids).request.url) == f"https://{expected}"
+
+
+def test_a_word_is_replaced_only_in_its_place():
+    prompt = {"content": "Is pydantic in us-east-1? See https://demo.openai.azure.com"}
+    item = scrub_one(exchange(prompt, reply_headers={"openai-organization": "pydantic", "x-groq-region": "us-east-1"}))
+    assert item.request.json == prompt
+    assert short(" ".join(item.response.headers.values())) == "<organization1> <region1>"
+
+
+def test_a_random_identifier_is_replaced_everywhere():
+    reply = {"message": f"Limit reached in org-{noise(24)} for team-7f3k2a9q", "account": 210987654321}
+    sent = {"content": "Ask arn:aws:iam::210987654321:role/x"}
+    item = scrub_one(exchange(sent, reply, headers={"x-goog-user-project": "team-7f3k2a9q"}))
+    assert short(item.request.json["content"]) == "Ask arn:aws:iam::<account1>:role/x"
+    assert short(item.response.json["message"]) == "Limit reached in <organization1> for <project1>"
+    assert item.response.json["account"] == 0
+
+
+def test_tool_arguments_name_no_account():
+    item = exchange(reply={"args": {"project_id": "demo", "region": "us-east-1"}, "region": "Alsace"})
+    assert scrub_one(item) == item
+
+
+def test_the_variables_that_named_the_account_are_kept():
+    environ = {
+        "AZURE_OPENAI_ENDPOINT": "https://acme.openai.azure.com/",
+        "OPENAI_ORG_ID": "acme",
+        "USER": "acme",
+        "AWS_REGION": "x",
+    }
+    cassette = scrub(
+        exchange(url="https://acme.openai.azure.com/x", headers={"openai-organization": "acme"}), environ=environ
+    )
+    assert cassette.credential_env == ["AZURE_OPENAI_ENDPOINT", "OPENAI_ORG_ID"]

@@ -1,0 +1,106 @@
+"""Real recordings, judged by rules that share nothing with the scrubber's own."""
+
+import json
+import re
+from contextlib import suppress
+
+import pytest
+
+from replayer.cassette import streams
+from replayer.errors import CassetteError
+from replayer.store.files import find_recordings, load
+from tests.scrub.making import scrubber, written
+from tests.support import CORPUS
+
+pytestmark = pytest.mark.skipif(not CORPUS.is_dir(), reason="the corpus of real recordings is not beside the checkout")
+
+ACCOUNT_HEADERS = ("openai-organization", "openai-project", "anthropic-organization-id", "x-databricks-org-id")
+ID_KEYS = {
+    "id",
+    "call_id",
+    "item_id",
+    "event_id",
+    "responseId",
+    "toolUseId",
+    "signature",
+    "thoughtSignature",
+    "encrypted_content",
+}
+WORDS_KEYS = {
+    "content",
+    "text",
+    "model",
+    "instructions",
+    "system",
+    "description",
+    "arguments",
+    "delta",
+    "thinking",
+    "partial_json",
+}
+
+
+@pytest.fixture(scope="module")
+def pairs():
+    found = []
+    for path in find_recordings([CORPUS]):
+        with suppress(CassetteError):
+            cassette = load(path)
+            found.append((path.name, cassette, scrubber().scrub(cassette)))
+    assert len(found) > 200
+    return found
+
+
+def leaves(value, key=None):
+    if isinstance(value, dict | list):
+        for inner, item in value.items() if isinstance(value, dict) else ((key, item) for item in value):
+            yield from leaves(item, inner)
+    else:
+        yield key, value
+
+
+def fields(cassette):
+    """Whether it was sent, the key and the value, for every JSON value in the order of the conversation."""
+    for item in cassette.interactions:
+        bodies, reply = [(True, item.request.body)], item.response
+        if reply and reply.framing:
+            bodies += [(False, streams.read_event(reply.framing, chunk).data or b"") for chunk in reply.chunks]
+        elif reply:
+            bodies.append((False, reply.body))
+        for sent, body in bodies + [(frame.sender == "client", frame.data) for frame in item.frames or ()]:
+            with suppress(ValueError):
+                yield from ((sent, key, value) for key, value in leaves(json.loads(body)))
+
+
+def test_scrubbing_again_changes_nothing_and_finds_nothing(pairs):
+    assert [name for name, _, new in pairs if scrubber().scrub(new) != new or scrubber().leaks(new)] == []
+
+
+def test_no_cookie_or_account_survives(pairs):
+    for name, _, new in pairs:
+        for item in new.interactions:
+            headers = item.request.headers | (item.response.headers if item.response else {})
+            assert not {"cookie", "set-cookie"} & headers.keys(), name
+            assert all(headers[key].startswith("replayer-account-") for key in ACCOUNT_HEADERS if key in headers), name
+            assert not re.search(
+                r"projects/(?!replayer)|accounts/[0-9a-f]{32}|[a-z]-\d\.amazonaws|\d{12}:", item.request.url
+            ), name
+
+
+def test_no_provider_id_survives(pairs):
+    for name, old, new in pairs:
+        asked, text = "", written(new)
+        urls = " ".join(item.request.url for item in old.interactions)
+        for sent, key, value in fields(old):
+            if sent:
+                asked += str(value)
+            elif key in ID_KEYS and re.search(r"(?=[a-zA-Z]*\d)[^\W_]{16}|^\w{8}-\w{4}-", str(value)) and value in text:
+                assert value in asked or value in urls, (name, key)
+
+
+def test_words_and_types_stay(pairs):
+    for name, old, new in pairs:
+        for (_, key, before), (_, new_key, after) in zip(fields(old), fields(new), strict=True):
+            assert (key, type(before)) == (new_key, type(after)), name
+            if key in WORDS_KEYS and before != after:
+                assert re.search(r"10000000|replayer-account", after), (name, key)

@@ -1,0 +1,382 @@
+import base64
+import gzip
+import io
+import json
+import zipfile
+from urllib.parse import quote, quote_plus
+
+import pytest
+import zstandard
+
+from replayer.cassette import Cassette, Close, Frame, Interaction, Request, Response, aws, multipart
+from replayer.errors import LimitError
+from tests.scrub.making import (
+    HEX,
+    KEY,
+    SECRET,
+    SHAPED_KEY,
+    URL,
+    events,
+    exchange,
+    noise,
+    scrub,
+    scrub_one,
+    scrubber,
+    streamed,
+    written,
+)
+
+BEARER = {"authorization": f"Bearer {KEY}"}
+FORM = {"content-type": "application/x-www-form-urlencoded"}
+
+
+def upload(*parts):
+    body = multipart.join(
+        [multipart.Part({"Content-Disposition": f"form-data; {how}"}, data) for how, data in parts], "b0"
+    )
+    return exchange(body, headers={"content-type": "multipart/form-data; boundary=b0", **BEARER})
+
+
+def parts_of(item):
+    return [part.data for part in multipart.split(item.request.body, multipart.boundary_of(item.request.headers))]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "expected"),
+    [
+        ("authorization", f"Bearer {KEY}", f"Bearer {SECRET}"),
+        ("authorization", f"Snowflake Token={KEY}", f"Snowflake {SECRET}"),
+        ("authorization", KEY, SECRET),
+        ("x-api-key", KEY, SECRET),
+        ("api-key", "ollama", SECRET),
+        ("x-goog-api-key", KEY, SECRET),
+        ("x-amz-security-token", KEY, SECRET),
+        ("ocp-apim-subscription-key", KEY, SECRET),
+        ("cf-aig-authorization", f"Bearer {KEY}", f"Bearer {SECRET}"),
+        ("helicone-auth", f"Bearer {KEY}", f"Bearer {SECRET}"),
+        ("x-unheard-of-token", KEY, SECRET),
+        (
+            "sec-websocket-protocol",
+            f"realtime, openai-insecure-api-key.{KEY}",
+            f"realtime, openai-insecure-api-key.{SECRET}",
+        ),
+        ("user-agent", "OpenAI/Python 1.2.3", "OpenAI/Python 1.2.3"),
+    ],
+)
+def test_a_credential_header_keeps_its_name_and_scheme(name, value, expected):
+    assert scrub_one(exchange(headers={name: value})).request.headers == {name: expected}
+
+
+def test_the_parts_of_a_credential_are_secrets_too():
+    access, signature, password = noise(20), noise(64, alphabet=HEX), noise(14)
+    signed = f"AWS4-HMAC-SHA256 Credential={access}/20250101/us-east-1/bedrock/aws4_request, Signature={signature}"
+    basic = "Basic " + base64.b64encode(f"ann:{password}".encode()).decode()
+    echo = {"message": f"{access} {signature} {password}"}
+    first, second = scrub(
+        exchange(headers={"authorization": signed}), exchange(reply=echo, headers={"authorization": basic})
+    ).interactions
+    assert first.request.headers["authorization"] == f"AWS4-HMAC-SHA256 {SECRET}"
+    assert second.response.json == {"message": f"{SECRET} {SECRET} {SECRET}"}
+
+
+def test_cookies_go_and_their_values_with_them():
+    value = noise(30)
+    item = exchange(
+        reply={"echo": value}, headers={"cookie": "a=b"}, reply_headers={"set-cookie": f"a=b\nsid={value}; Path=/"}
+    )
+    scrubbed = scrub_one(item, ids="keep")
+    assert (scrubbed.request.headers, scrubbed.response.headers) == ({}, {})
+    assert scrubbed.response.json == {"echo": SECRET}
+    assert scrub_one(item, match_headers=["cookie"]).request.headers == {"cookie": SECRET}
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        (f"{URL}?alt=sse&key={quote(KEY, safe='')}", f"{URL}?alt=sse&key={SECRET}"),
+        (f"{URL}?api_key=short&max_tokens=5", f"{URL}?api_key={SECRET}&max_tokens=5"),
+        (f"{URL}?X-Amz-Signature={noise(64)}&X-Amz-Expires=60", f"{URL}?X-Amz-Signature={SECRET}&X-Amz-Expires=60"),
+        (f"{URL}?code=de&pageToken=2", f"{URL}?code=de&pageToken=2"),
+        ("https://ann:hunter2@example.com/a?to=b@c", "https://example.com/a?to=b@c"),
+        (f"https://{noise(24)}@example.com/@a", "https://example.com/@a"),
+    ],
+)
+def test_urls(url, expected):
+    assert scrub_one(exchange(url=url)).request.url == expected
+
+
+def test_signed_and_upload_urls_in_replies():
+    signed = f"https://a.blob.example.com/b.png?se=2025&sig={quote(KEY, safe='')}&sp=r"
+    target = f"https://example.com/upload?upload_id={noise(60)}&upload_protocol=resumable"
+    item = scrub_one(exchange(reply={"url": signed}, reply_headers={"x-goog-upload-url": target}), ids="keep")
+    assert item.response.json == {"url": f"https://a.blob.example.com/b.png?se=2025&sig={SECRET}&sp=r"}
+    assert item.response.headers["x-goog-upload-url"].endswith(f"?upload_id={SECRET}&upload_protocol=resumable")
+
+
+def test_json_form_and_multipart_fields():
+    sent = {"api_key": "short", "tools": [{"headers": {"Authorization": "Bearer abc"}}], "max_tokens": 5}
+    assert scrub_one(exchange(sent)).request.json == {
+        "api_key": SECRET,
+        "tools": [{"headers": {"Authorization": f"Bearer {SECRET}"}}],
+        "max_tokens": 5,
+    }
+    assert scrub_one(exchange("user=ann&password=a%26b", headers=FORM)).request.text == f"user=ann&password={SECRET}"
+    assert parts_of(scrub_one(upload(('name="password"', b"pw"), ('name="purpose"', b"batch")))) == [
+        SECRET.encode(),
+        b"batch",
+    ]
+
+
+def test_a_name_that_only_sounds_secret_is_left_alone():
+    schema = {"properties": {"password": {"type": "string", "default": "none"}}, "examples": [{"api_key": "abc"}]}
+    sent = {"max_tokens": 9, "prompt_cache_key": noise(32), "tools": [{"input_schema": schema}], "key": "colour"}
+    reply = {"logprobs": [{"token": "Hello"}], "content": [{"input": {"password": "opensesame"}}], "code": "print(1)"}
+    item = exchange(sent, reply)
+    assert scrub_one(item) == item
+
+
+@pytest.mark.parametrize("key", ["test", "ollama", "EMPTY", "password", "not-needed", "your-api-key-here", "anything"])
+def test_a_dummy_key_does_not_mangle_prompts(key):
+    item = exchange({"content": f"Is this {key}?"}, headers={"authorization": f"Bearer {key}"})
+    cassette = scrub(item, environ={"OPENAI_API_KEY": key, "LOGNAME": key})
+    assert cassette.interactions[0].request == Request(
+        "POST", URL, {"authorization": f"Bearer {SECRET}"}, item.request.body
+    )
+    assert cassette.credential_env == ["OPENAI_API_KEY"]
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        SHAPED_KEY,
+        "sk-" + "ant-api03-" + noise(80),
+        "AIza" + noise(35),
+        "AKIA" + noise(16, alphabet="ABCDEFG234567"),
+        "ya29" + "." + noise(90),
+        "gsk" + "_" + noise(52),
+        "hf" + "_" + noise(34),
+        "ghp" + "_" + noise(36),
+        "ek" + "_" + noise(32, alphabet=HEX),
+        "eyJ" + noise(17) + ".eyJ" + noise(40) + "." + noise(43),
+        "-----BEGIN " + f"PRIVATE KEY-----\n{noise(64)}\n{noise(64, 1)}\n-----END " + "PRIVATE KEY-----",
+    ],
+    ids=lambda key: key[:6],
+)
+def test_shapes(key):
+    assert scrub_one(exchange({"content": f"Use:\n{key}, please"})).request.json == {
+        "content": f"Use:\n{SECRET}, please"
+    }
+
+
+@pytest.mark.parametrize(
+    "text", ["a task-" + noise(30), "sk-learn-is-a-library-for-python", "sk-" + "x" * 40, "Bearer of bad news"]
+)
+def test_what_only_resembles_a_key(text):
+    assert scrub_one(exchange({"content": text})).request.json == {"content": text}
+
+
+@pytest.mark.parametrize(
+    "template",
+    ['{{"access_token": "{}"}}', "DB_PASSWORD={}\n", "curl -H 'Authorization: Bearer {}'", "postgres://ann:{}@db/x"],
+)
+def test_a_credential_that_a_tool_printed(template):
+    output = scrub_one(exchange({"output": template.format(noise(32))})).request.json["output"]
+    assert output == template.format(SECRET)
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        lambda key: key,
+        lambda key: key.replace("/", "\\/"),
+        lambda key: key.replace("+", "\\u002B"),
+        lambda key: "".join(f"\\u{ord(character):04x}" for character in key),
+        lambda key: key.replace("/", "\\\\\\/"),
+        lambda key: quote(key, safe=""),
+        lambda key: quote(quote(key, safe="")),
+        lambda key: key.replace("/", "%2f"),
+        lambda key: key.encode().hex(),
+    ],
+)
+def test_found_once_removed_in_any_spelling(encode):
+    early = exchange(reply=f'{{"message":"<{encode(KEY)}>"}}')
+    assert scrub(early, exchange(headers=BEARER)).interactions[0].response.json == {"message": f"<{SECRET}>"}
+
+
+def test_a_secret_with_quotes_spaces_and_accents():
+    secret = 'pä"ss\\ wörd 42'
+    nested = json.dumps({"a": json.dumps({"b": secret})})
+    item = scrub_one(
+        exchange({"content": nested}, url=f"{URL}?q={quote_plus(secret)}"), environ={"DB_PASSWORD": secret}
+    )
+    assert json.loads(json.loads(item.request.json["content"])["a"]) == {"b": SECRET}
+    assert item.request.query == {"q": SECRET}
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes])
+@pytest.mark.parametrize("before", [b"", b"a", b"ab", b"long text? " * 5, b"\x89\0", b"\x89\0\1", b"\x89\0\1\2"])
+def test_base64_at_any_alignment(encode, before):
+    data = encode(before + KEY.encode() + b"???>>>").decode().strip()
+    item = scrub_one(exchange({"url": f"data:x;base64,{data}"}, {"data": data}, headers=BEARER))
+    assert item.request.json == {"url": f"data:x;base64,{SECRET}"}
+    decoded = base64.urlsafe_b64decode(item.response.json["data"])
+    assert decoded == (before + SECRET.encode() + b"???>>>" if before.isascii() else SECRET.encode())
+
+
+def test_a_shape_inside_layers_of_wrapping():
+    data = base64.b64encode(gzip.compress(base64.b64encode(f"key {SHAPED_KEY}".encode()))).decode()
+    scrubbed = scrub_one(exchange(reply={"data": data})).response.json["data"]
+    assert base64.b64decode(gzip.decompress(base64.b64decode(scrubbed))) == f"key {SECRET}".encode()
+
+
+def zipped(data):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.txt", data)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress, zipped])
+def test_compressed_parts(compress):
+    harmless = compress(b"nothing here " * 9)
+    item = upload(
+        ('name="a"; filename="a"', compress(f"the key is {KEY} ".encode() * 9)),
+        ('name="b"; filename="b"', harmless),
+        ('name="c"; filename="c"', b"\xff\0" + KEY.encode()),
+    )
+    assert parts_of(scrub_one(item)) == [SECRET.encode(), harmless, b"\xff\0" + SECRET.encode()]
+
+
+def test_a_compressed_download_stays_compressed():
+    item = scrub_one(exchange(reply=gzip.compress(f"a {KEY} b".encode() * 3), headers=BEARER))
+    assert gzip.decompress(item.response.body) == f"a {SECRET} b".encode() * 3
+
+
+def test_a_compression_bomb_is_refused(monkeypatch):
+    monkeypatch.setattr("replayer.cassette.compression.MAX_BODY", 1 << 20)
+    with pytest.raises(LimitError):
+        scrub(exchange(reply=gzip.compress(bytes(2 << 20))))
+
+
+@pytest.mark.parametrize("key", [KEY, SHAPED_KEY], ids=["by value", "by shape"])
+@pytest.mark.parametrize("size", [1, 3, 30])
+def test_split_across_deltas(key, size):
+    text = f"It is {key}. Bye"
+    deltas = [{"delta": {"content": text[start : start + size]}} for start in range(0, len(text), size)]
+    scrubbed = events(scrub_one(streamed({}, deltas, headers=BEARER)))
+    assert len(scrubbed) == len(deltas)
+    assert "".join(event["delta"]["content"] for event in scrubbed) == f"It is {SECRET}. Bye"
+
+
+def test_split_across_interleaved_calls():
+    pieces = [(0, KEY[:9]), (1, "other"), (0, KEY[9:20]), (1, " call"), (0, KEY[20:])]
+    item = scrub_one(streamed({}, [{"index": index, "arguments": text} for index, text in pieces], headers=BEARER))
+    assert [event["arguments"] for event in events(item)] == [SECRET, "other", "", " call", ""]
+
+
+def test_split_across_plain_text_events():
+    item = scrub_one(streamed({}, [KEY[:10], KEY[10:] + "!"], headers=BEARER))
+    assert item.response.chunks == [f"data: {SECRET}\n\n".encode(), b"data: !\n\n"]
+
+
+def test_aws_frames_keep_valid_checksums():
+    def frame(text):
+        payload = {"bytes": base64.b64encode(json.dumps({"delta": {"text": text}}).encode()).decode()}
+        return aws.encode(aws.event_headers("chunk"), json.dumps(payload).encode())
+
+    def stream(first, second, secret):
+        return [frame(first), frame(second), aws.encode({":error-message": f"bad {secret}"}, b"")]
+
+    item = Interaction(Request("POST", URL, BEARER), Response(200, {}, stream(KEY[:7], KEY[7:] + ".", KEY), "aws"))
+    assert scrub_one(item).response.chunks == stream(SECRET, ".", SECRET)
+
+
+def test_websocket_frames_close_reasons_and_notes():
+    def conversation(start, rest, whole):
+        frames = [
+            Frame("server", json.dumps({"delta": start}).encode()),
+            Frame("client", b"\0\xff" + whole.encode(), binary=True),
+            Frame("server", json.dumps({"delta": rest}).encode()),
+        ]
+        request = Request("GET", "wss://example.com/", {"api-key": whole})
+        return Interaction(request, Response(101), frames, Close("server", 1008, f"bad key {whole}"))
+
+    cassette = scrub(conversation(KEY[:9], KEY[9:], KEY), notes={"command": ["run", KEY], "count": 3})
+    assert cassette.interactions == [conversation(SECRET, "", SECRET)]
+    assert cassette.notes == {"command": ["run", SECRET], "count": 3}
+
+
+def test_the_environment_gives_values_and_the_cassette_keeps_names():
+    environ = {
+        "ACME_API_KEY": KEY,
+        "ODDLY_NAMED": noise(30),
+        "UNUSED_TOKEN": noise(31),
+        "DATABASE_URL": f"postgres://ann:{noise(12)}@db/x",
+        "SSH_AUTH_SOCK": "/run/agent.1234",
+        "TOKENIZERS_PARALLELISM": "false",
+    }
+    item = exchange({"content": f"{KEY} {noise(12)} /run/agent.1234 false"}, headers={"x-api-key": noise(30)})
+    cassette = scrub(item, environ=environ)
+    assert cassette.interactions[0].request.json == {"content": f"{SECRET} {SECRET} /run/agent.1234 false"}
+    assert cassette.credential_env == ["ACME_API_KEY", "ODDLY_NAMED"]
+
+
+def test_a_numeric_secret_leaves_json_valid():
+    reply = '{"pin":90817263,"text":"pin 90817263","other":1908172635}'
+    item = scrub_one(exchange(reply=reply), environ={"BANK_PASSWORD": "90817263"})
+    assert item.response.json == {"pin": 0, "text": f"pin {SECRET}", "other": 1908172635}
+
+
+def test_secret_patterns():
+    item = exchange({"content": "Badge\nACME-1234 and pin=77a, the secret"})
+    scrubbed = scrub_one(item, secret_patterns=[r"\bACME-\d+", r"pin=(?P<secret>\w[\w-]+)", "secret"])
+    assert scrubbed.request.json == {"content": f"Badge\n{SECRET} and pin={SECRET}, the {SECRET}"}
+
+
+def test_secret_fields_count_everywhere():
+    def conversation(value, number):
+        reply = {"input": {"cardPin": value}, "arguments": json.dumps({"card_pin": value}), "card_pin": number}
+        return exchange({"card_pin": value}, reply, url=f"{URL}?card_pin={value}", headers={"card-pin": value})
+
+    assert scrub_one(conversation("abc", 1234), secret_fields=["card_pin"]) == conversation(SECRET, 0)
+
+
+def test_leaks_names_places_and_never_values():
+    cassette = Cassette([exchange(), exchange({"content": SHAPED_KEY}, {"echo": KEY}, headers=BEARER)])
+    assert scrubber().leaks(cassette) == [
+        "interaction 2, request header authorization",
+        "interaction 2, request body",
+        "interaction 2, reply body",
+    ]
+
+
+@pytest.mark.parametrize(
+    "value", ["**REDACTED**", "Bearer <FILTERED>", "DUMMY_GOOGLE_API_KEY", "Bearer replayer-dummy-key"]
+)
+def test_another_tools_mask_is_no_leak(value):
+    assert scrubber().leaks(Cassette([exchange(headers={"authorization": value})])) == []
+
+
+def test_messages():
+    watching = scrubber()
+    watching.observe(Request("GET", URL, {**BEARER, "openai-project": "proj_" + noise(24)}))
+    message = (
+        f"GET https://ann:hunter2@acme.openai.azure.com/a?key=abc failed: {quote(KEY)}, {SHAPED_KEY}, proj_{noise(24)}"
+    )
+    assert watching.scrub_text(message) == (
+        f"GET https://ann:{SECRET}@replayer-account-host-1x.openai.azure.com/a?key={SECRET} "
+        f"failed: {SECRET}, {SECRET}, replayer-account-project-1x"
+    )
+    assert watching.scrub_text("nothing \udcff here é") == "nothing \udcff here é"
+
+
+def test_a_request_in_a_message_keeps_its_ids():
+    body = {"tool_call_id": "call_" + noise(24), "content": KEY}
+    shown = scrubber().scrub_request(exchange(body, headers={**BEARER, "x-amz-date": "today"}).request)
+    assert shown.json == body | {"content": SECRET}
+    assert shown.headers == {"authorization": f"Bearer {SECRET}", "x-amz-date": "today"}
+
+
+def test_many_secrets_at_once():
+    keys = [noise(30, seed) for seed in range(80)]
+    cassette = scrub(*(exchange(reply={"echo": f"x{key}x"}, headers={"api-key": key}) for key in keys))
+    assert not any(key in written(cassette) for key in keys)
