@@ -1,0 +1,155 @@
+"""Comparing two cassettes."""
+
+import dataclasses
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from msgspec.structs import replace
+
+from replayer.cassette import Cassette, Interaction, Request
+from replayer.cassette.jsonpath import JsonPath
+from replayer.diff.change import Change
+from replayer.diff.echoes import Echoes
+from replayer.diff.pairing import Thread, history_of, pair_turns, words_of
+from replayer.diff.replies import closing, model_changes, provider_changes
+from replayer.diff.requests import RequestComparison, Side
+from replayer.diff.turns import ID, Turn, turns_of
+from replayer.match.comparer import Comparer
+from replayer.match.explain import _excerpts as excerpts
+from replayer.match.explain import _spell as spell
+from replayer.match.values import ABSENT, Difference
+from replayer.match.view import ANY_CREDENTIAL, View, describe_place
+from replayer.protocols.auth import is_token_exchange
+from replayer.protocols.loose import obj
+from replayer.scrub.scrubber import Scrubber
+from replayer.settings import Settings
+
+__all__ = ["Change", "Comparison", "compare", "only_noise", "reply_changes", "scrubbed_turns"]
+
+
+def compare(name: str, old: Cassette, new: Cassette, settings: Settings) -> list[Change]:
+    return Comparison(old, new, settings).changes(name)
+
+
+def only_noise(old: Cassette, new: Cassette, settings: Settings) -> bool:
+    """Whether nothing differs but ids, timing, padding and where streams were cut into deltas."""
+    return not compare("", old, new, settings)
+
+
+def reply_changes(old: Interaction, new: Interaction) -> list[Change]:
+    """How the reply to one request changed shape. Nothing is scrubbed here, and only a `note` quotes the reply."""
+    pairs = zip(turns_of([old]), turns_of([new]), strict=False)
+    return list(dict.fromkeys(change for before, after in pairs for change in provider_changes(before, after)))
+
+
+def scrubbed_turns(cassette: Cassette, settings: Settings) -> list[Turn]:
+    # Kept ids would all show as changes.
+    rules = dataclasses.replace(settings, ids="scrub") if settings.ids == "keep" else settings
+    interactions = Scrubber(rules).scrub(cassette).interactions
+    return turns_of([item for item in interactions if not is_token_exchange(item.request)], settings.match_headers)
+
+
+class Comparison:
+    """Two cassettes with their turns paired."""
+
+    def __init__(self, old: Cassette, new: Cassette, settings: Settings) -> None:
+        self._settings = settings
+        self._comparer = Comparer(settings, partial_headers=False)
+        self._partial_headers = old.partial_headers, new.partial_headers
+        self._echoes = Echoes(scrubbed_turns(old, settings)), Echoes(scrubbed_turns(new, settings))
+        self.old, self.new = map(Thread, self._echoes)
+        pair_turns(self.old, self.new)
+        before, after = (echoes.ids for echoes in self._echoes)
+        self._renumbered = any(before[core].label != after[core].label for core in before.keys() & after)
+
+    def changes(self, name: str) -> list[Change]:
+        found = [
+            (turn, change) for turn in self.new.turns if turn.partner for change in self._paired(turn.partner, turn)
+        ]
+        found += [*self._unpaired(self.old, "removed"), *self._unpaired(self.new, "added")]
+        return list(dict.fromkeys(replace(change, cassette=name, turn=turn.index + 1) for turn, change in found))
+
+    def _paired(self, old: Turn, new: Turn) -> Iterator[Change]:
+        sides = Side(old, self._echoes[0]), Side(new, self._echoes[1])
+        requests = RequestComparison(*sides, self._is_ignored, renumbered=self._renumbered)
+        yield from map(self._request_change, requests.differences(*self._comparable(old.view, new.view)))
+        before, after = (closing(turn.interaction.close, "client") for turn in (old, new))
+        if old.is_last and new.is_last and before and after and before != after:
+            yield Change("request", "changed", "ending", before, after)
+        if (
+            old.folded[:3] == new.folded[:3]
+            and old.interaction.response == new.interaction.response
+            and old.interaction.frames is None
+        ):
+            return
+        shape = provider_changes(old, new)
+        yield from shape
+        # A value that moved or changed its type is not also the model's change.
+        yield from (change for change in model_changes(old, new) if not shape or change.path in _WORDING)
+
+    def _unpaired(self, thread: Thread, op: str) -> Iterator[tuple[Turn, Change]]:
+        for turn in thread.unexplained():
+            if not is_repeatable(self._settings.repeat, turn.interaction.request):
+                said = next(filter(None, map(words_of, reversed(history_of(turn)))), ())
+                note = excerpts("", spell(" ".join(said)))[1] if said else ""
+                yield turn, Change("request", op, f"request {ID.sub('…', turn.title)}", note=note)
+        for turn, cause in thread.extra.items():
+            # After a failure, the provider change says it all.
+            if not cause.partner or cause.reply.error or cause.partner.reply.error:
+                continue
+            calls = ", ".join(call.name for call in cause.reply.tool_calls)
+            yield (
+                turn,
+                Change("model", op, "turn", note=f"after a call to {calls}" if calls else f"after {cause.reply.stop}"),
+            )
+            if turn.title == cause.partner.title:
+                pair = (cause.partner, turn) if op == "added" else (turn, cause.partner)
+                yield from ((turn, change) for change in provider_changes(*pair))
+
+    def _comparable(self, old: View, new: View) -> tuple[View, View]:
+        """Without what a recording by another tool doesn't know: a dropped header, a credential's scheme, the host."""
+        headers = old["header"], new["header"]
+        unknown = {
+            name
+            for own, other, is_partial in zip(headers, headers[::-1], self._partial_headers, strict=True)
+            for name in other
+            if is_partial and own.get(name, ANY_CREDENTIAL) == ANY_CREDENTIAL
+        }
+        host = {"host": ABSENT} if ABSENT in (old["host"], new["host"]) else {}
+        before, after = ({name: value for name, value in side.items() if name not in unknown} for side in headers)
+        return old | host | {"header": before}, new | host | {"header": after}
+
+    def _is_ignored(self, path: JsonPath) -> bool:
+        return self._comparer.ignores and self._comparer.ignored(_within_frame(path))
+
+    def _request_change(self, difference: Difference) -> Change:
+        path, old, new = difference
+        place = describe_place(_within_frame(path), any_index=True)
+        if path[0] == "frames" and len(path) == 2:
+            place = f"frame {obj(old).get('type') or obj(new).get('type') or ''}".strip()
+        shown = excerpts(_show(old, self._echoes[0]), _show(new, self._echoes[1]))
+        return Change("request", difference.op, place, *shown)
+
+
+_WORDING = ("tool choice", "tool arguments", "reasoning", "text")
+
+
+def _within_frame(path: JsonPath) -> JsonPath:
+    """Paths start at each frame, as they do at an HTTP body."""
+    return ("body", *path[2:]) if path[:1] == ("frames",) else path
+
+
+def _show(value: Any, echoes: Echoes) -> str:
+    """An id is shown as the place that produced it."""
+    if value is ABSENT:
+        return ""
+    if isinstance(value, str) and " " not in value and (core := ID.search(value)) and core[0] in echoes.ids:
+        turn, slot, ordinal = echoes.ids[core[0]]
+        return spell(value.replace(core[0], f"<reply {turn.index + 1}, {slot.lstrip('.')} {ordinal + 1}>"))
+    return ID.sub(lambda core: "…" if core[0] in echoes.ids else core[0], spell(value))
+
+
+def is_repeatable(patterns: tuple[str, ...], request: Request) -> bool:
+    names = [name for place in (request.path, request.url) for name in (place, f"{request.method} {place}")]
+    return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)

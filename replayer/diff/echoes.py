@@ -1,0 +1,136 @@
+"""Tracing a value in a request back to the earlier reply that produced it."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import msgspec
+
+from replayer.cassette import jsontext
+from replayer.diff.turns import CALL_ARGUMENTS, CALL_ID, CALL_NAME, ID, Turn, strings_in
+from replayer.protocols.loose import obj
+from replayer.protocols.reply import ToolCall
+
+# Every reply has values like these, so finding one in a request says nothing about where it came from.
+LABELS = frozenset({"type", "role", "object", "status", "phase", "format", "model", "finish_reason", "stop_reason"})
+
+_OUR_ROLES = ("user", "system", "developer")
+_ANY_CALL = ("any call",)
+_ENCODER = msgspec.json.Encoder(order="sorted", enc_hook=repr)
+# These bound the work for one value, so that a long cassette takes linear time.
+_MOST_ORIGINS = 64
+_RECENT_TURNS = 8
+
+
+class Origin(NamedTuple):
+    """A place in a reply: the `ordinal`th value at a path such as `.output[function_call].id`."""
+
+    turn: Turn
+    slot: str
+    ordinal: int
+
+    @property
+    def label(self) -> Hashable:
+        """Equal for the same place in two paired turns."""
+        return frozenset({self.turn, self.turn.partner}), self.slot, self.ordinal
+
+    @property
+    def call(self) -> ToolCall:
+        return self.turn.reply.tool_calls[self.ordinal]
+
+
+def normal(value: Any) -> Any:
+    """One spelling for what an adapter may parse and write again, or strip."""
+    if isinstance(value, str):
+        parsed = jsontext.parse(value.encode(errors="replace")) if value.lstrip()[:1] == "{" else None
+        return normal(parsed) if isinstance(parsed, dict) else value.strip()
+    return canonical(value) if isinstance(value, dict | list) else value
+
+
+def canonical(value: Any) -> bytes:
+    """Equal bytes mean equal values, which `==` does not promise: it takes `true` for `1`."""
+    try:
+        return _ENCODER.encode(value)
+    except (ValueError, OverflowError):
+        return ascii(value).encode()
+
+
+class Echoes:
+    """Everything that the replies on one side of a diff said."""
+
+    def __init__(self, turns: list[Turn]) -> None:
+        self.turns = turns
+        self._quotes: dict[str, list[str]] = {}
+
+    @cached_property
+    def _index(self) -> dict[Hashable, list[Origin]]:
+        index: dict[Hashable, list[Origin]] = {}
+        # Nothing can echo the last reply.
+        for turn in self.turns[:-1]:
+            for (slot, ordinal), value in turn.said.items():
+                keys = {normal(value)}
+                if slot == CALL_ARGUMENTS:
+                    keys |= {_ANY_CALL, *(text.strip() for _, text in strings_in(value))}
+                elif isinstance(value, str) and " " not in value:
+                    keys.update(ID.findall(value))
+                for key in keys - {""}:
+                    index.setdefault(key, []).append(Origin(turn, slot, ordinal))
+        return index
+
+    @cached_property
+    def ids(self) -> dict[str, Origin]:
+        """The random part of each scrubbed id or blob, and where it first appears."""
+        return {key: found[0] for key, found in self._index.items() if isinstance(key, str) and ID.fullmatch(key)}
+
+    def origins(self, value: Any, before: Turn) -> list[Origin]:
+        """Where earlier replies said `value`."""
+        found = self._index.get(normal(value), [])
+        end = bisect_left(found, before.index, key=lambda origin: origin.turn.index)
+        return found[max(0, end - _MOST_ORIGINS) : end]
+
+    def quotes(self, text: str, before: Turn) -> list[str]:
+        """The ids and the words of recent replies that `text` holds, longest first."""
+        if text not in self._quotes:
+            found = [core for core in ID.findall(text) if core in self.ids]
+            for turn in self.turns[max(0, before.index - _RECENT_TURNS) : before.index]:
+                said = [turn.reply.text, turn.reply.reasoning]
+                said += [value for call in turn.reply.tool_calls for _, value in strings_in(call.arguments)]
+                found += [words for words in map(str.strip, said) if words and _holds(text, words)]
+            self._quotes[text] = sorted(dict.fromkeys(found), key=len, reverse=True)
+        return self._quotes[text]
+
+    def calls_answered(self, item: Any, before: Turn) -> list[Origin]:
+        """The tool calls that `item` may be the result of: by id, or else by name, or else any."""
+        fields = obj(item)
+        for slot, endings in ((CALL_ID, ("id", "Id")), (CALL_NAME, ("name",))):
+            values = (value for key, value in fields.items() if key.endswith(endings) and isinstance(value, str))
+            if found := [origin for value in values for origin in self.origins(value, before) if origin.slot == slot]:
+                return found
+        return self.origins(_ANY_CALL, before) if fields.get("role") == "tool" else []
+
+    def evidence(self, value: Any, before: Turn) -> list[list[Origin]]:
+        """For each echo in a part of a request, where it may have come from. Empty if the part is all our own."""
+        if not before.index:
+            return []
+        # A user who happens to say what the model said is not echoing it.
+        is_ours = obj(value).get("role") in _OUR_ROLES
+        evidence = [self.calls_answered(value, before)] if obj(value).get("role") == "tool" else []
+        is_result = is_ours or bool(self.calls_answered(value, before))
+        for key, text in strings_in(value):
+            if key in LABELS:
+                continue
+            found = self.origins(text, before)
+            if is_result and not ID.search(text) and not key.endswith(("id", "Id", "name", "arguments")):
+                continue
+            if found:
+                evidence.append(found)
+            elif not is_ours and (ID.search(text) or obj(value).get("role") or isinstance(value, str)):
+                evidence += [self.origins(quote, before) for quote in self.quotes(text, before)]
+        return [found for found in evidence if found]
+
+
+def _holds(text: str, words: str) -> bool:
+    """A short answer counts only as a word of its own."""
+    return words in text and (len(words) > 20 or re.search(rf"(?<!\w){re.escape(words)}(?!\w)", text) is not None)

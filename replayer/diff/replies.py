@@ -1,0 +1,133 @@
+"""Comparing two replies: their shape, which is the provider's, and what they say, which is the model's."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from replayer.cassette import Close, jsontext, media_type, streams
+from replayer.diff import vocabulary
+from replayer.diff.change import Change
+from replayer.diff.echoes import canonical
+from replayer.diff.shape import ShapeComparison
+from replayer.diff.turns import ID, Turn
+from replayer.match.explain import _excerpts as excerpts
+from replayer.match.explain import _spell as spell
+from replayer.match.view import body_value
+from replayer.protocols import general
+from replayer.protocols.loose import obj
+from replayer.protocols.reply import Reply
+
+_NORMAL_CLOSE = (1000, 1005)
+_PIECEWISE = (*general.TEXT_FIELDS, *general.REASONING_FIELDS, "arguments")
+
+
+def provider_changes(old: Turn, new: Turn) -> list[Change]:
+    """A reply that failed, or came in another form, is one change and not one for each field."""
+    if old.status is None or new.status is None or _asks_for_other_form(old, new):
+        return []
+    errors = old.reply.error, new.reply.error
+    message = next((excerpts("", spell(error.message))[1] for error in reversed(errors) if error), "")
+    if old.status != new.status:
+        return [Change("provider", "changed", "status", str(old.status), str(new.status), message)]
+    if (errors[0] is None) != (errors[1] is None):
+        return [Change("provider", "added" if errors[1] else "removed", "error", note=message)]
+    for path, read in (("content type", _form), ("ending", _ending)):
+        if (before := read(old)) != (after := read(new)) and before and after:
+            return [Change("provider", "changed", path, before, after)]
+    changes = ShapeComparison(old, new).changes()
+    if errors[0] and errors[1] and errors[0].code != errors[1].code and not changes:
+        changes.append(
+            Change("provider", "changed", "error code", spell(errors[0].code), spell(errors[1].code), message)
+        )
+    return changes
+
+
+def _asks_for_other_form(old: Turn, new: Turn) -> bool:
+    def form(turn: Turn) -> tuple[Any, ...]:
+        streamed = obj(turn.view["body"]).get("stream") is True or "stream" in turn.view["path"].lower()
+        return turn.protocol, streamed, turn.interaction.frames is None, turn.view["query"].get("alt")
+
+    return form(old) != form(new)
+
+
+def _form(turn: Turn) -> str:
+    """Empty where the recording doesn't say."""
+    response = turn.interaction.response
+    if response is None or turn.interaction.frames is not None:
+        return ""
+    if response.framing == "sse" and response.chunks:
+        is_named = any(streams.read_event("sse", chunk).name for chunk in response.chunks[:3])
+        return "sse with event names" if is_named else "sse"
+    if response.framing or turn.folded.document is not jsontext.NOT_JSON:
+        return f"{response.framing} stream" if response.framing else "json"
+    return (
+        (media_type(response.headers) or "unknown").replace("application/json", "text") if response.chunks else "empty"
+    )
+
+
+def _ending(turn: Turn) -> str:
+    """How the provider ended it. Empty if the client did, or if the recording doesn't say."""
+    close, response = turn.interaction.close, turn.interaction.response
+    if turn.interaction.frames is None:
+        return response.end if response and response.end != "abandoned" else ""
+    return closing(close, "server") if turn.is_last else ""
+
+
+def closing(close: Close | None, sender: str) -> str:
+    """Who closes a socket first is often a race, so only an abnormal close is anyone's."""
+    if close is None:
+        return ""
+    return f"closed with {close.code}" if close.sender == sender and close.code not in _NORMAL_CLOSE else "closed"
+
+
+def model_changes(old: Turn, new: Turn) -> Iterator[Change]:
+    if old.status != new.status or (old.reply.error is None) != (new.reply.error is None):
+        return
+    before, after = _says(old.reply), _says(new.reply)
+    differing = [path for path in before if before[path] != after[path]]
+    if "tool choice" in differing and "tool arguments" in differing:
+        differing.remove("tool arguments")
+    for path in differing:
+        op = "added" if not before[path] else "removed" if not after[path] else "changed"
+        yield Change("model", op, path, *excerpts(before[path], after[path]))
+    # Whatever else differs deep in a reply mostly follows from the above, so it is shown only when it stands alone.
+    before, after = _other_values(old), _other_values(new)
+    for path in before | after:
+        values = before.get(path, ""), after.get(path, "")
+        if values[0] != values[1] and (not differing or path in ("$.model", "$.modelVersion")):
+            yield Change("model", "changed", path, *excerpts(*(value or "(none)" for value in values)))
+
+
+def _says(reply: Reply) -> dict[str, str]:
+    """Empty for what the reply doesn't have."""
+    calls, usage = reply.tool_calls, reply.usage
+    says = {
+        "tool choice": ", ".join(call.name for call in calls),
+        "tool arguments": ", ".join(canonical(call.arguments).decode() for call in calls),
+        "stop reason": reply.stop or "",
+        "reasoning": spell(reply.reasoning) if reply.reasoning else "(encrypted)" if reply.signature else "",
+        "text": reply.text and spell(reply.text),
+        "error message": spell(reply.error.message) if reply.error else "",
+        "token counts": f"{usage.input} in, {usage.output} out" if usage.input or usage.output else "",
+    }
+    return {path: ID.sub("…", text) if path == "error message" else text for path, text in says.items()}
+
+
+def _other_values(turn: Turn) -> dict[str, str]:
+    response = turn.interaction.response
+    if response and turn.folded.document is jsontext.NOT_JSON and response.chunks:
+        return {"body": ID.sub("…", spell(body_value({}, response.body)))}
+    grouped: dict[str, list[Any]] = {}
+    for path, value in turn.leaves:
+        grouped.setdefault(path, []).append(value)
+    values = {}
+    for path, found in grouped.items():
+        key = path.rpartition(".")[2]
+        if vocabulary.TIMING.fullmatch(key):
+            continue
+        if path.startswith(".events"):
+            # A stream of an unknown API was not assembled, and where it was cut must not show.
+            found = ["".join(map(str, found))] if key in _PIECEWISE else list(dict.fromkeys(found))
+        kept = [ID.sub("…", value) if isinstance(value, str) else value for value in found]
+        if not all(isinstance(value, str) and "…" in value and " " not in value for value in kept):
+            values[f"${path.removeprefix('.events[*]')}"] = spell(kept[0] if len(kept) == 1 else kept)
+    return values

@@ -1,0 +1,192 @@
+"""The shape of a reply (its events, fields and types), and how two shapes differ."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from replayer.cassette import jsontext
+from replayer.cassette.jsonpath import JsonPath, format_path
+from replayer.diff import vocabulary
+from replayer.diff.change import Change
+from replayer.diff.turns import ID, Turn
+
+_TYPE_NAMES = {dict: "object", list: "array", str: "string", int: "number", float: "number", bool: "boolean"}
+
+
+class _Node:
+    """Every value that was found at one path."""
+
+    __slots__ = ("items", "types", "variants")
+
+    def __init__(self) -> None:
+        self.types: set[type] = set()
+        # Objects are told apart by their `type`, so that only items of one type are compared. "" is for no type.
+        self.variants: dict[str, dict[str, _Node]] = {}
+        self.items: _Node | None = None
+
+    def add(self, value: Any) -> None:
+        self.types.add(type(value))
+        if type(value) is list:
+            self.items = self.items or _Node()
+            for item in value:
+                self.items.add(item)
+        elif type(value) is dict:
+            tag = _tag(value)
+            fields = self.variants.setdefault(tag, {})
+            for key, child in value.items():
+                node = fields.get(key) or fields.setdefault(key, _Node())
+                kind = type(child)
+                if (kind is dict or kind is list) and key not in vocabulary.OPAQUE and not tag.endswith("_result"):
+                    node.add(child)
+                else:
+                    node.types.add(kind)
+
+    @property
+    def type_names(self) -> str:
+        return " or ".join(sorted({_TYPE_NAMES[kind] for kind in self.types if kind in _TYPE_NAMES})) or "null"
+
+    def tags(self) -> set[str]:
+        children = [
+            node for fields in self.variants.values() for node in fields.values() if node.variants or node.items
+        ]
+        return set(self.variants).union(*(node.tags() for node in [*children, self.items] if node))
+
+
+def _tag(value: dict[str, Any]) -> str:
+    tag = value.get("type")
+    # Only the first piece of a streamed Chat tool call says "function".
+    return vocabulary.SAME_EVENT.get(tag, tag) if type(tag) is str and tag != "function" else ""
+
+
+class _Shape:
+    def __init__(self, turn: Turn) -> None:
+        self.turn, self.traits = turn, vocabulary.traits_of(turn.reply)
+        self.root = _Node()
+        events, document = turn.folded.events, turn.folded.document
+        for value in events if events is not None else [] if document is jsontext.NOT_JSON else [document]:
+            self.root.add(value)
+        # A client that left early did not see the rest.
+        self.is_partial = bool(turn.interaction.response and turn.interaction.response.end == "abandoned")
+        if turn.interaction.frames is not None and turn.protocol:
+            self.is_partial = turn.is_last and not turn.reply.stop and not turn.reply.error
+
+
+class _Place(NamedTuple):
+    path: JsonPath = ()
+    # The type of the nearest object that has one, and the type or key of the object that holds this place.
+    inside: str = ""
+    owner: str = ""
+
+
+class ShapeComparison:
+    def __init__(self, old: Turn, new: Turn) -> None:
+        self._old, self._new = _Shape(old), _Shape(new)
+        self._repeated = old.repeated_settings | new.repeated_settings
+        self._stops_differ = old.reply.stop != new.reply.stop
+        # A stream repeats an object in several events. Its change is kept once, at its shortest path.
+        self._found: dict[tuple[str, ...], Change] = {}
+
+    def changes(self) -> list[Change]:
+        self._compare(self._old.root, self._new.root, _Place())
+        return [*self._found.values(), *self._order_changes()]
+
+    def _compare(self, old: _Node, new: _Node, place: _Place) -> None:
+        if not old.types or not new.types:
+            if old.variants or new.variants:
+                self._compare_variants(old, new, place)
+            return
+        if old.type_names != new.type_names and not self._may_change_type(old, new, place):
+            self._note("changed", place, old.type_names, new.type_names)
+        if old.variants and new.variants:
+            self._compare_variants(old, new, place)
+        if old.items and new.items:
+            self._compare(old.items, new.items, place._replace(path=(*place.path, 0)))
+
+    def _compare_variants(self, old: _Node, new: _Node, place: _Place) -> None:
+        is_event = not place.path and self._new.turn.folded.events is not None
+        for op, own, other, lacking in (("removed", old, new, self._new), ("added", new, old, self._old)):
+            for tag in own.variants:
+                if tag not in other.variants and (tag or other.variants) and not self._may_lack(lacking, f"[{tag}]"):
+                    what = "event" if is_event else f"{format_path(place.path, any_index=True)} of type"
+                    self._found[op, tag] = Change("provider", op, f"{what} {tag or '(none)'}")
+        for tag, fields in old.variants.items():
+            if tag in new.variants:
+                owner = tag if place.path and tag else _last_key(place.path)
+                self._compare_fields(fields, new.variants[tag], _Place(place.path, tag or place.inside, owner))
+
+    def _compare_fields(self, old: dict[str, _Node], new: dict[str, _Node], place: _Place) -> None:
+        def at(key: str) -> _Place:
+            return place._replace(path=(*place.path, key))
+
+        skipped = vocabulary.PADDING | (self._repeated if place.path in ((), ("response",)) else frozenset())
+        keys = [key for key in old | new if key not in skipped and not ID.search(key)]
+        removed = [key for key in keys if key not in new and not self._may_lack(self._new, key)]
+        added = [key for key in keys if key not in old and not self._may_lack(self._old, key)]
+        if [old[key].type_names for key in removed] == [new[key].type_names for key in added]:
+            for before, after in zip(removed, added, strict=True):
+                self._note("renamed", at(before), before, after)
+        else:
+            for key in removed:
+                self._note("removed", at(key), old[key].type_names, "")
+            for key in added:
+                self._note("added", at(key), "", new[key].type_names)
+        for key in keys:
+            if key in old and key in new and (old[key].types != new[key].types or old[key].variants or old[key].items):
+                self._compare(old[key], new[key], at(key))
+
+    def _note(self, op: str, place: _Place, old: str, new: str) -> None:
+        path = format_path(place.path, any_index=True)
+        key = (op, place.owner, _last_key(place.path), old, new)
+        if key not in self._found or len(path) < len(self._found[key].path):
+            self._found[key] = Change("provider", op, path, old, new, f"in {place.inside}" if place.inside else "")
+
+    def _may_lack(self, shape: _Shape, name: str) -> bool:
+        """Whether the model's choices explain why one side lacks a field, a type or a value that the other has."""
+        if shape.is_partial or vocabulary.is_whim(name) or (self._stops_differ and vocabulary.goes_with_stop(name)):
+            return True
+        if vocabulary.traits_behind(name) <= shape.traits:
+            return False
+        return self._old.traits != self._new.traits or any(
+            vocabulary.is_whim(f"[{tag}]") for tag in self._old.root.tags() ^ self._new.root.tags()
+        )
+
+    def _may_change_type(self, old: _Node, new: _Node, place: _Place) -> bool:
+        key = _last_key(place.path)
+        if "null" in (old.type_names, new.type_names):
+            return self._may_lack(self._old if old.type_names == "null" else self._new, key)
+        # Mistral's content is a list when it holds reasoning.
+        return key == "content" and "reasoning" in self._old.traits ^ self._new.traits
+
+    def _order_changes(self) -> Iterator[Change]:
+        """Two types of event changed order if all of one came before all of the other, and now the reverse holds."""
+        old, new = _spans(self._old.turn), _spans(self._new.turn)
+        common = [name for name in old if name in new]
+        if common == [name for name in new if name in old]:
+            return
+        for first, second in combinations(common, 2):
+            if old[first][1] < old[second][0] and new[second][1] < new[first][0]:
+                traits = [vocabulary.traits_behind(f"[{name}]") - {"anything"} for name in (first, second)]
+                # Whether it speaks before it calls a tool is the model's choice.
+                if not (all(traits) and traits[0].isdisjoint(traits[1])):
+                    yield Change("provider", "changed", "event order", f"{first}, {second}", f"{second}, {first}")
+                    return
+
+
+def _spans(turn: Turn) -> dict[str, tuple[int, int]]:
+    """The first and last position of each type of event whose place is fixed."""
+    spans: dict[str, tuple[int, int]] = {}
+    for position, event in enumerate(turn.folded.events or []):
+        name = _tag(event)
+        spans[name] = (spans[name][0] if name in spans else position, position)
+    # Realtime reports on the session and on audio whenever it likes.
+    is_timed = turn.protocol == "realtime"
+    return {
+        name or "data": span
+        for name, span in spans.items()
+        if not vocabulary.is_whim(f"[{name}]")
+        and not (is_timed and ("audio" in name or not name.startswith("response.")))
+    }
+
+
+def _last_key(path: JsonPath) -> str:
+    return next((step for step in reversed(path) if isinstance(step, str)), "")

@@ -1,0 +1,145 @@
+"""A cassette as a list of turns: an HTTP exchange is one, and a WebSocket has one for each reply."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from replayer.cassette import Interaction, jsontext
+from replayer.diff import vocabulary
+from replayer.match.view import View, frame_view, request_view
+from replayer.protocols.detect import protocol_of
+from replayer.protocols.fold import Folded, fold_turns
+from replayer.protocols.loose import obj
+from replayer.protocols.reply import Reply
+from replayer.scrub.ids import PROVIDER_PLACEHOLDER
+
+ID = re.compile(PROVIDER_PLACEHOLDER.pattern.decode())
+CALL_ID, CALL_NAME, CALL_ARGUMENTS = "tool call id", "tool name", "tool arguments"
+TOOL_DECLARATIONS = frozenset({"tools", "functions", "toolConfig", "tool_choice"})
+
+_NO_REPLY = Folded(Reply(stop=""), jsontext.NOT_JSON, None, [])
+# The API's own words, which a Responses request and its reply both have without one repeating the other.
+_NOT_SETTINGS = frozenset({"type", "id", "model", "status", "output", "usage"})
+
+
+@dataclass(eq=False)
+class Turn:
+    index: int
+    interaction: Interaction
+    folded: Folded
+    # The request as matching sees it. On a WebSocket: the handshake, and the client's frames under "frames".
+    view: View
+    # Whether the connection ends with it.
+    is_last: bool
+    # The same turn on the other side of a diff.
+    partner: "Turn | None" = None
+
+    @property
+    def reply(self) -> Reply:
+        return self.folded.reply
+
+    @property
+    def status(self) -> int | None:
+        return self.interaction.response.status if self.interaction.response else None
+
+    @property
+    def title(self) -> str:
+        method = "WebSocket" if self.interaction.frames is not None else self.view["method"]
+        return f"{method} {self.view['path']}"
+
+    @cached_property
+    def protocol(self) -> str | None:
+        return protocol_of(self.interaction.request)
+
+    @property
+    def bodies(self) -> list[Any]:
+        bodies: list[Any] = self.view.get("frames", [self.view["body"]])
+        return bodies
+
+    @cached_property
+    def repeated_settings(self) -> frozenset[str]:
+        """The reply's fields that only repeat the request."""
+        if self.protocol != "responses":
+            return frozenset()
+        return frozenset(key for body in self.bodies for key in obj(body)) - _NOT_SETTINGS
+
+    @cached_property
+    def leaves(self) -> list[tuple[str, Any]]:
+        """Each scalar in the folded reply, with a path such as `.output[function_call].id`."""
+        leaves: list[tuple[str, Any]] = []
+        skipped = vocabulary.PADDING | (vocabulary.TOOL_ARGUMENTS if self.reply.tool_calls else frozenset())
+
+        def walk(value: Any, path: str) -> None:
+            if isinstance(value, dict):
+                if path.endswith("[*]") and isinstance(value.get("type"), str):
+                    path = f"{path[:-3]}[{value['type']}]"
+                for key, child in value.items():
+                    if key not in skipped and (path or key not in self.repeated_settings):
+                        walk(child, f"{path}.{key}")
+            elif isinstance(value, list):
+                for child in value:
+                    walk(child, f"{path}[*]")
+            elif value not in (None, "", jsontext.NOT_JSON):
+                leaves.append((path, value))
+
+        walk(self.folded.document, "")
+        return leaves
+
+    @cached_property
+    def said(self) -> dict[tuple[str, int], Any]:
+        """All that a later request could echo, in the reply's order, by slot and by ordinal within the slot."""
+        reply, response = self.reply, self.interaction.response
+        values = [leaf for leaf in self.leaves if not leaf[0].startswith(".usage")]
+        values += [(slot, text) for slot, text in (("text", reply.text), ("reasoning", reply.reasoning)) if text]
+        for call in reply.tool_calls:
+            values += [(CALL_ID, call.id), (CALL_NAME, call.name), (CALL_ARGUMENTS, call.arguments)]
+        values += [
+            (f"header {name}", text) for name, text in (response.headers if response else {}).items() if ID.search(text)
+        ]
+        said, seen = {}, Counter[str]()
+        for slot, value in values:
+            said[slot, seen[slot]] = value
+            seen[slot] += 1
+        return said
+
+    @cached_property
+    def layout(self) -> list[str]:
+        """The kinds of things that the model produced, in order."""
+        return [slot for slot, _ in self.said if slot.count(".") != 1 and not slot.startswith("header")]
+
+    @cached_property
+    def spellings(self) -> set[str]:
+        """The reply's strings exactly as it gave them."""
+        return {self.reply.text, self.reply.reasoning, *(text for _, text in strings_in(self.folded.document))}
+
+
+def turns_of(interactions: list[Interaction], match_headers: tuple[str, ...] = ()) -> list[Turn]:
+    turns: list[Turn] = []
+    for interaction in interactions:
+        request = request_view(interaction.request, match_headers)
+        folds = fold_turns(interaction) or [_NO_REPLY]
+        for position, folded in enumerate(folds):
+            view = request
+            if interaction.frames is not None:
+                view = request | {
+                    "connection": "reused" if position else "new",
+                    "binary frames": any(frame.binary for frame in folded.frames),
+                    "frames": [frame_view(frame)["body"] for frame in folded.frames],
+                }
+            turns.append(Turn(len(turns), interaction, folded, view, position == len(folds) - 1))
+    return turns
+
+
+def strings_in(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, dict):
+        for name, child in value.items():
+            if name not in TOOL_DECLARATIONS:
+                yield from strings_in(child, name)
+    elif isinstance(value, list):
+        for child in value:
+            yield from strings_in(child, key)
