@@ -43,10 +43,6 @@ class Decoder:
         return all(stage.finished for stage in self._stages)
 
 
-def decoder(content_encoding: str) -> Decoder:
-    return Decoder(content_encoding)
-
-
 class _Stage(Protocol):
     finished: bool
 

@@ -1,0 +1,1 @@
+"""Playing recorded requests at a gateway, and checking its replies."""
