@@ -9,10 +9,10 @@ from replayer.scrub.shapes import has_random_part, is_distinctive
 from replayer.scrub.texts import to_bytes
 
 _CREDENTIAL = re.compile(r"(?:^|_)(?:(?:API)?KEYS?|TOKEN|SECRET|PASS(?:WORD|WD|PHRASE)?|PAT|AUTH|CREDENTIALS?)(?:_|$)")
-# These say where or how a credential is kept.
+# These say where or how a credential is kept, or hold another kind of key.
 _ABOUT_A_CREDENTIAL = re.compile(
     r"(?:FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|HOST|NAME|TYPE|MODEL?|METHOD|HEADER|LIMIT|APPLICATION_CREDENTIALS)$"
-    r"|^GIT_CONFIG_KEY"
+    r"|(?:CONFIG|CACHE|SORT|PARTITION|PUBLIC)_KEY"
 )
 _ACCOUNT = re.compile(
     r"_(?:(?:ORG|ORGANI[SZ]ATION|PROJECT|ACCOUNT|TENANT|WORKSPACE|SUBSCRIPTION|GATEWAY|RESOURCE)(?:_ID|_NAME)?"

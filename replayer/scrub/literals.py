@@ -24,7 +24,7 @@ class Literals:
         self.table = table
         self._searched: list[bytes] = []
         # Word width -> word -> the offset and length of each value that holds the word.
-        self._index: dict[int, dict[int, set[tuple[int, int]]]] = {}
+        self._index: dict[int, dict[int, tuple[tuple[int, int], ...]]] = {}
         for value in table:
             width = 8 if len(value) >= 15 else 4
             if len(table) <= _FEW or len(value) < 7:
@@ -34,7 +34,8 @@ class Literals:
             words, first = self._index.setdefault(width, {}), (len(value) + 1) // 2 - width
             for offset in range(first, first + width):
                 word = int.from_bytes(value[offset : offset + width], sys.byteorder)
-                words.setdefault(word, set()).add((offset, len(value)))
+                if (place := (offset, len(value))) not in (places := words.get(word, ())):
+                    words[word] = (*places, place)
 
     def occurrences(self, text: bytes) -> list[Span]:
         """Every occurrence with its value, overlapping ones too, in no order."""

@@ -21,6 +21,7 @@ from replayer.scrub.traffic import Traffic
 from replayer.scrub.variables import mark_declared_ids, mark_variables
 from replayer.settings import Settings
 
+_SIGNATURE = re.compile(rb"Signature=(\w+)")
 _USER_INFO = re.compile(r"(?<=://)[^/?#]*@")
 
 
@@ -91,7 +92,9 @@ class Scrubber:
     def observe(self, request: Request) -> None:
         """Learn the secrets and account identifiers in a live request."""
         traffic = Traffic(_open_request(request).texts)
-        self._learn_secrets(traffic)
+        # A signature serves for one request. Keeping each would slow every message of a long capture.
+        found = Secrets(traffic, (), self._settings).values
+        self._secrets |= found.difference(_SIGNATURE.findall(traffic.content))
         Accounts(traffic, self._accounts)
 
     def scrub_text(self, text: str) -> str:

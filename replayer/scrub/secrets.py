@@ -49,8 +49,7 @@ class Secrets:
         self.reply_table: dict[bytes, bytes] = {}
         for text in traffic.texts:
             self._take_from_places(text)
-        compressed = [text.parts[-1 if len(text.parts) == 1 else -2] for text in traffic.texts]
-        self._search(traffic.content, compressed, _WRAPPER_DEPTH)
+        self._search(traffic.content, [text.parts[0] for text in traffic.texts])
 
     def _take_from_places(self, text: Text) -> None:
         for field in text.fields:
@@ -108,12 +107,12 @@ class Secrets:
         if is_distinctive(value):
             self.values.add(value)
 
-    def _search(self, content: bytes, bodies: list[bytes], depth: int) -> None:
+    def _search(self, content: bytes, bodies: list[bytes]) -> None:
         """Fill the tables. Base64 or compressed data that holds a secret is replaced whole."""
-        layers: list[wrappers.Wrapper] = []
+        layers: list[list[wrappers.Wrapper]] = []
         runs: set[bytes] = set()
         contents = []
-        for _ in range(depth):
+        for _ in range(_WRAPPER_DEPTH):
             plain = unescaped(content)
             contents.append(content)
             new_runs = wrappers.base64_runs(plain) - runs
@@ -126,13 +125,13 @@ class Secrets:
             ]
             if not opened:
                 break
-            layers += opened
+            layers.append(opened)
             bodies = [wrapper.inner for wrapper in opened]
             content = SEPARATOR.join(bodies)
         if self.values:
             self._tabulate(SEPARATOR.join(contents), runs)
-        if len(self.table) > 1:
-            self._tabulate_wrappers(layers)
+        for layer in reversed(layers) if len(self.table) > 1 else ():
+            self._tabulate_wrappers(layer)
 
     def _take_from_content(self, content: bytes, plain: bytes, runs: set[bytes]) -> None:
         for value in (*keys_in(plain, runs), *_in_urls(plain), *_assigned(plain)):
@@ -175,13 +174,12 @@ class Secrets:
             for run in filter(encoded.occurrences, runs):
                 self.table[run], self.reply_table[run] = SECRET, b64encode(SECRET)
 
-    def _tabulate_wrappers(self, layers: list[wrappers.Wrapper]) -> None:
+    def _tabulate_wrappers(self, layer: list[wrappers.Wrapper]) -> None:
         literals = Literals(self.table | self.reply_table)
-        for wrapper in reversed(layers):
+        for wrapper in layer:
             if (clean := literals.replace(wrapper.inner)) != wrapper.inner:
                 # The client will wrap its own credential, so in a request only a wildcard can match.
                 self.table[wrapper.outer], self.reply_table[wrapper.outer] = SECRET, wrapper.wrap(clean)
-                literals = Literals(self.table | self.reply_table)
 
 
 def _letters(name: str) -> str:

@@ -14,9 +14,10 @@ _TOKENS = re.compile(rb"[A-Za-z0-9]+")
 _WORD = re.compile(
     rb"(?:[a-z]{1,15}|[A-Z]{1,15}|[a-z]*+(?:[A-Z][a-z]{2,}+)++[A-Z]{0,3})\d{0,4}|20\d\d[01]\d[0-3]\d|\d{1,5}"
 )
+_MASK = re.compile(rb"redacted|scrubbed|filtered|masked|removed|dummy", re.IGNORECASE)
 _DUMMY_WORD = re.compile(
-    rb"redacted|scrubbed|filtered|masked|removed|hidden|dummy|fake|mock|placeholder|test(?:ing)?|example|your|my|here"
-    rb"|not?|none|null|empty|needed|required|set|unused|api|key|apikey|token|secret|pass(?:word)?|access|id|sk|x+|0|123"
+    rb"hidden|fake|mock|placeholder|test(?:ing)?|example|your|my|here"
+    rb"|not?|none|null|empty|needed|required|set|unused|api|key|apikey|token|pass(?:word)?|access|id|sk|x+|0|123"
     rb"|openai|anthropic|google|gemini|aws|azure|ollama|lm|studio|bearer|value|user|string|changeme|postgres",
     re.IGNORECASE,
 )
@@ -50,7 +51,9 @@ def is_placeholder(value: bytes) -> bool:
 
 def is_dummy(value: bytes) -> bool:
     """Whether a credential is plainly not a real one: "test-key", "<REDACTED>", "***"."""
-    return is_placeholder(value) or all(map(_DUMMY_WORD.fullmatch, _TOKENS.findall(value)))
+    if is_placeholder(value) or (_MASK.search(value[:100]) and not has_random_part(value)):
+        return True
+    return all(map(_DUMMY_WORD.fullmatch, _TOKENS.findall(value)))
 
 
 def is_distinctive(secret: bytes) -> bool:

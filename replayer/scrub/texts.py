@@ -69,6 +69,11 @@ class Text:
     def _pairs(self) -> Iterator[tuple[bytes, bytes]]:
         return zip(self.parts[1::3], self.parts[2::3], strict=True)
 
+    @property
+    def pieces(self) -> list[bytes]:
+        """Where to look for values. In a URL or form, a value may itself hold the "&" and "=" that divide fields."""
+        return [b"".join(self.parts)] if self.syntax is Syntax.QUERY else self.parts
+
     def edit(self, field: Field, value: bytes) -> None:
         """Give a field another value, once `apply_edits` runs. The first rule to ask wins."""
         self._edits.setdefault((field.lead, field.value), value)
@@ -77,6 +82,8 @@ class Text:
         if self._edits:
             self.parts[2::3] = map(self._edits.get, self._pairs(), self.parts[2::3])
             self._edits = {}
+        if self.syntax is Syntax.QUERY:
+            self.parts[:] = self.pieces
 
     def rewrite(self, data: bytes) -> None:
         self.parts[:] = re.split(self.syntax.value, data)

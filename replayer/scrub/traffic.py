@@ -28,7 +28,7 @@ class Traffic:
         # For each text, the pieces that no earlier text holds.
         self._news = []
         for text in texts:
-            new = list(filterfalse(seen.__contains__, dict.fromkeys(text.parts)))
+            new = list(filterfalse(seen.__contains__, dict.fromkeys(text.pieces)))
             seen.update(new)
             self._news.append(SEPARATOR.join([*new, b""]))
 
@@ -59,7 +59,7 @@ class Traffic:
             if id(lane[-1][0]) in chosen:
                 _replace_across(lane, literals.spans(_joined(lane)))
         pieces = list(dict.fromkeys(chain.from_iterable(text.parts for text in texts)))
-        # Pieces hold separators themselves, so a doubled one goes between them.
+        # Pieces hold separators themselves, so a marked one goes between them.
         joint = b"\0" + SEPARATOR + b"\0"
         replaced = literals.replace(joint.join(pieces)).split(joint) if pieces else []
         if changes := {old: new for old, new in zip(pieces, replaced, strict=True) if old != new}:

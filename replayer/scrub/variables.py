@@ -114,9 +114,10 @@ def _strings(text: Text, data: bytes) -> Iterator[tuple[int, int, bool]]:
             if not path or role_of(to_bytes(str(path[-1])))[0] is not Role.MODEL:
                 yield start, end, True
         return
-    ends = list(accumulate(map(len, text.parts), initial=0))
-    for index in range(len(text.parts)):
-        is_value = index % 3 == 2 and role_of(text.parts[index - 1])[0] is not Role.MODEL
+    parts = re.split(text.syntax.value, data)
+    ends = list(accumulate(map(len, parts), initial=0))
+    for index in range(len(parts)):
+        is_value = index % 3 == 2 and role_of(parts[index - 1])[0] is not Role.MODEL
         if is_value or (index % 3 == 0 and text.syntax is not Syntax.HEADERS):
             yield ends[index], ends[index + 1], False
 

@@ -380,3 +380,10 @@ def test_many_secrets_at_once():
     keys = [noise(30, seed) for seed in range(80)]
     cassette = scrub(*(exchange(reply={"echo": f"x{key}x"}, headers={"api-key": key}) for key in keys))
     assert not any(key in written(cassette) for key in keys)
+
+
+@pytest.mark.parametrize("secret", [noise(22) + "==", "a1&bcd=efg#9", "my-secret-password"])
+def test_a_secret_that_reads_like_a_form_or_a_phrase(secret):
+    environ = {"DB_PASSWORD": secret}
+    assert scrubber(environ).scrub_text(secret) == SECRET
+    assert scrub_one(exchange(secret), environ=environ).request.text == SECRET
