@@ -1,7 +1,6 @@
 """`replayer serve`."""
 
 import argparse
-import os
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +74,7 @@ def run(args: argparse.Namespace) -> int:
     listener = Listener(always(route), port=args.port, control=control)
     variables = {"REPLAYER_URL": listener.url}
     variables |= proxy_variables(listener.url, settings, capture_loopback=bool(local_ports or settings.local))
-    dummies = dummy_variables([cassette], settings, os.environ if args.command else {})
+    dummies = dummy_variables([cassette], settings)
     if not args.command:
         say(f"serving {len(cassette.interactions)} interactions on {listener.url}. Ctrl-C ends it.")
     outcome = run_command(args.command, variables | dummies)

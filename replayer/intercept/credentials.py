@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 
 from replayer.authority import authority
 from replayer.cassette import Cassette, Request
+from replayer.intercept.swapping import value_of, variable_names
 from replayer.match.urls import address_of, is_loopback, split_origin
 from replayer.scrub.placeholders import DUMMY, PLACEHOLDER
 from replayer.settings import Settings
@@ -36,9 +37,7 @@ _KEYS_BY_DOMAIN = {
 }
 
 
-def dummy_variables(
-    cassettes: Iterable[Cassette], settings: Settings, environ: Mapping[str, str]
-) -> dict[str, str | None]:
+def dummy_variables(cassettes: Iterable[Cassette], settings: Settings) -> dict[str, str | None]:
     """The variables to replace, with None for one to unset."""
     usual: dict[str, str | None] = {}
     recorded: dict[str, str | None] = {}
@@ -50,11 +49,10 @@ def dummy_variables(
             usual |= dict.fromkeys(_MAIN_KEYS, DUMMY_KEY)
         for name in cassette.credential_env:
             if _ADDRESS.search(name):
-                recorded[name] = environ.get(name) or next(filter(PLACEHOLDER.search, requests), None)
+                recorded[name] = value_of(name) or next(filter(PLACEHOLDER.search, requests), None)
             elif _is_settable(name):
                 recorded[name] = usual.get(name) or dummy_for(name)
-    present = {name: dummy_for(name) for name in _credentials_among(tuple(environ), settings.passthrough)}
-    return present | usual | recorded
+    return _for_credentials_among(variable_names(), settings.passthrough) | usual | recorded
 
 
 def dummy_for(name: str) -> str:
@@ -66,20 +64,22 @@ def dummy_for(name: str) -> str:
 
 
 @lru_cache(maxsize=16)
-def _credentials_among(names: tuple[str, ...], passthrough: tuple[str, ...]) -> list[str]:
+def _for_credentials_among(names: tuple[str, ...], passthrough: tuple[str, ...]) -> dict[str, str]:
     """The keys of passthrough hosts stay real."""
     spared = {key for host in passthrough for key in _keys_of(host.partition(":")[0])}
     hosts = " ".join(passthrough).upper()
     found = filter(_CREDENTIAL.fullmatch, names)
-    return [name for name in found if name not in spared and name.partition("_")[0] not in hosts]
+    return {name: dummy_for(name) for name in found if name not in spared and name.partition("_")[0] not in hosts}
 
 
+@lru_cache(maxsize=512)
 def _is_settable(name: str) -> bool:
     """A cassette is data: it may not break PATH, or the variables that keep replay off the network."""
     is_ours = re.search(r"^(?:PATH|HOME|LD_\w+|PYTHON\w*|NODE_\w+)$|PROXY$|_BUNDLE$|^SSL_", name, re.IGNORECASE)
     return name.isidentifier() and not is_ours
 
 
+@lru_cache(maxsize=512)
 def _keys_of(host: str) -> tuple[str, ...]:
     labels = host.split(".")[-2:]
     return _KEYS_BY_DOMAIN.get(".".join(labels), (f"{labels[0].upper().replace('-', '_')}_API_KEY",))

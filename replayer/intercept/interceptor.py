@@ -10,19 +10,20 @@ from typing import NamedTuple
 
 from replayer.intercept import scope as scopes
 from replayer.intercept.door import Door
-from replayer.intercept.environment import PROXY_NAMES, Variables, proxy_variables, restore, swap
+from replayer.intercept.environment import PROXY_NAMES, companions
 from replayer.intercept.pooled import Pooled
 from replayer.intercept.redirect import Redirect
 from replayer.intercept.scope import Owner, Scope
 from replayer.intercept.shortcut import install_shortcut
+from replayer.intercept.swapping import Encoded, Variables, decoded, encoded, snapshot, still_ours, swap
 from replayer.intercept.uvloop_redirect import redirect_uvloop
 from replayer.match.urls import address_of, is_loopback
 
 
 class _Entry(NamedTuple):
     scope: Scope
-    variables: Variables
-    replaced: dict[str, str | None]
+    variables: Encoded
+    replaced: Encoded
     previous_owner: Owner | None
 
 
@@ -35,6 +36,7 @@ class Interceptor:
         # A client built earlier would go to the company's proxy, and through it to the provider.
         proxies = (os.environ.get(name) for name in (*PROXY_NAMES, "ALL_PROXY", "all_proxy"))
         self._company_proxies = {address_of(url.rstrip("/")) for url in proxies if url}
+        self._loopback_proxies = {port for host, port in self._company_proxies if is_loopback(host)}
         scopes.follow_threads()
         Redirect(self.door, self._pooled).install()
         redirect_uvloop()
@@ -46,14 +48,12 @@ class Interceptor:
         """Start, or resume, sending traffic to `scope`. `addresses` are those in its cassette."""
         loopback_ports = {port for host, port in addresses if is_loopback(host)}
         capture_loopback = bool(loopback_ports or scope.settings.local)
-        scope.loopback_ports |= loopback_ports | {port for host, port in self._company_proxies if is_loopback(host)}
-        self._pooled.sever(scope, {port for _, port in (*addresses, *self._company_proxies)})
+        scope.loopback_ports |= loopback_ports | self._loopback_proxies
+        self._pooled.sever(scope, (*addresses, *self._company_proxies))
         self.door.scopes[scope.token] = scope
+        variables = encoded({**dummies, **dict.fromkeys(PROXY_NAMES, self.door.proxy_url(scope))})
         with self._lock:
-            variables = {
-                **dummies,
-                **proxy_variables(self.door.proxy_url(scope), scope.settings, capture_loopback=capture_loopback),
-            }
+            variables |= companions(scope.settings, capture_loopback=capture_loopback)
             self._entries.append(_Entry(scope, variables, swap(variables), scopes.owner.get()))
             scopes.running.append(scope)
         scopes.owner.set(scope)
@@ -65,11 +65,10 @@ class Interceptor:
             entry, later = self._entries.pop(position), self._entries[position:]
             del scopes.running[position]
             # Scopes of different threads need not end in the order they began.
-            restored = dict(entry.replaced)
             for other in later:
-                for name in restored.keys() & other.replaced.keys():
-                    other.replaced[name] = restored.pop(name)
-            restore(restored, entry.variables)
+                for name in entry.replaced.keys() & other.replaced.keys():
+                    other.replaced[name] = entry.replaced.pop(name)
+            swap(still_ours(entry.replaced, entry.variables))
         scopes.owner.set(entry.previous_owner)
 
     def end(self, scope: Scope) -> None:
@@ -82,15 +81,16 @@ class Interceptor:
 
     def real_environ(self) -> dict[str, str]:
         """The environment as it would be with no scope running."""
-        environ: dict[str, str | None] = dict(os.environ)
-        for entry in reversed(self._entries):
-            environ |= {name: old for name, old in entry.replaced.items() if environ.get(name) == entry.variables[name]}
-        return {name: value for name, value in environ.items() if value is not None}
+        with self._lock:
+            environ = snapshot()
+            for entry in reversed(self._entries):
+                environ |= still_ours(entry.replaced, entry.variables, environ)
+        return decoded(environ)
 
     def _capture_port(self, scope: Scope, port: int) -> None:
         scope.loopback_ports.add(port)
         if scope.live_port:
-            self._pooled.sever(scope, set())
+            self._pooled.sever(scope, ())
 
 
 @cache

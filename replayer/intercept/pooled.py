@@ -2,7 +2,7 @@
 
 import gc
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from replayer.intercept.scope import Scope
@@ -22,8 +22,11 @@ class Pooled:
         if self._ports is not None and host not in self.spared:
             self._ports.add((is_loopback(host), port))
 
-    def sever(self, scope: Scope, provider_ports: set[int]) -> None:
+    def sever(self, scope: Scope, providers: Iterable[tuple[str, int]]) -> None:
         """Shut those that the scope would capture. The client sees a closed connection, and opens another."""
+        if self._ports is not None and not self._ports:
+            return
+        provider_ports = {port for _, port in providers}
 
         def is_captured(loopback: bool, port: int) -> bool:
             return scope.captures("127.0.0.1", port) if loopback else port in _WEB_PORTS or port in provider_ports

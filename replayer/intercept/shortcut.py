@@ -25,7 +25,6 @@ class _Exchange:
     def __init__(self, library: Any, playback: Playback, request: Any, body: bytes) -> None:
         self._library = library
         self._request = request
-        self.bell = playback.bell
         self._playback = playback
         lines = [(name.decode().lower(), value.decode(errors="replace")) for name, value in request.headers.raw]
         headers = dict(lines)
@@ -35,23 +34,24 @@ class _Exchange:
         self._sent = SentRequest(request.method, address, headers, decompressed(headers, body))
         answer = playback.answer(self._sent)
         self._response = answer.response
-        self._in_steps = answer.steps is not None
+        self.in_steps = answer.steps is not None
         self._has_body = has_body(request.method, answer.response.status)
         self._steps = answer.steps or iter(answer.response.chunks)
-        self._finished = not self._in_steps
+        self._finished = not self.in_steps
+        self._is_waiting = False
 
     def before_head(self) -> Iterator[Pause]:
-        while self._in_steps and (step := next(self._steps)) is not Mark.HEAD:
+        while self.in_steps and (step := next(self._steps)) is not Mark.HEAD:
             yield step if isinstance(step, Pause) else self._break(step)
 
     def response(self, stream: Any) -> Any:
-        headers = reply_headers(self._sent.method, self._response, in_steps=self._in_steps)
+        headers = reply_headers(self._sent.method, self._response, in_steps=self.in_steps)
         lines = [(name.encode(), value.encode()) for name, value in header_lines(headers)]
         return self._library.Response(self._response.status, headers=lines, stream=stream)
 
     def body(self) -> Iterator[Any]:
         """Bytes and pauses."""
-        return self._paced_body() if self._in_steps else self._steps if self._has_body else iter(())
+        return self._paced_body() if self.in_steps else self._steps if self._has_body else iter(())
 
     def _paced_body(self) -> Iterator[bytes | Pause]:
         for step in self._steps:
@@ -61,27 +61,29 @@ class _Exchange:
                 yield step
         self._finished = True
 
-    def limit(self, pause: Pause) -> tuple[float | None, bool]:
-        """How long to wait, and whether it is the client's read timeout that ends the wait."""
-        timeout = self._request.extensions.get("timeout", {}).get("read")
-        if timeout is not None and (pause.seconds is None or timeout < pause.seconds):
-            return timeout, True
-        return pause.seconds, False
-
     def wait(self, pause: Pause) -> None:
-        seconds, is_timeout = self.limit(pause)
-        if not self.bell.wait(pause.over, seconds) and is_timeout:
-            raise self._library.ReadTimeout("The read operation timed out", request=self._request)
+        seconds = self._start_waiting(pause)
+        self._end_waiting(pause, seconds, is_over=self._playback.bell.wait(pause.over, seconds))
 
     async def wait_async(self, pause: Pause) -> None:
-        seconds, is_timeout = self.limit(pause)
-        if not await wait(self.bell, pause.over, seconds) and is_timeout:
+        seconds = self._start_waiting(pause)
+        self._end_waiting(pause, seconds, is_over=await wait(self._playback.bell, pause.over, seconds))
+
+    def _start_waiting(self, pause: Pause) -> float | None:
+        self._is_waiting = True
+        limits = (pause.seconds, self._request.extensions.get("timeout", {}).get("read"))
+        return min((seconds for seconds in limits if seconds is not None), default=None)
+
+    def _end_waiting(self, pause: Pause, seconds: float | None, *, is_over: bool) -> None:
+        if not is_over and seconds != pause.seconds:
             raise self._library.ReadTimeout("The read operation timed out", request=self._request)
+        self._is_waiting = False
 
     def close(self) -> None:
-        if not self._finished:
-            self._finished = True
+        # SDKs close at their protocol's last event, and that is no hang-up.
+        if not self._finished and (self._is_waiting or next(self._steps, None) is not None):
             self._playback.hang_up(self._sent)
+        self._finished = True
 
     def _break(self, step: object) -> Any:
         self._finished = True
@@ -122,6 +124,9 @@ def install_shortcut(library: Any, capture_port: Callable[[Scope, int], None]) -
             self._exchange = exchange
 
         def __iter__(self) -> Iterator[bytes]:
+            return self._paced() if self._exchange.in_steps else self._exchange.body()
+
+        def _paced(self) -> Iterator[bytes]:
             for step in self._exchange.body():
                 if isinstance(step, bytes):
                     yield step

@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from replayer.cassette import Frame, Response, streams
 from replayer.match.values import same_scalar
 from replayer.scrub import placeholders
 from replayer.scrub.placeholders import PLACEHOLDER, TRIMMED
-from replayer.settings import Variable
+from replayer.settings import Settings, Variable
 
 MARK = "replayer-"
 _MARK_BYTES = MARK.encode()
@@ -21,10 +22,16 @@ _ANYONES_FOLDERS = ("home", "root")
 
 
 class Bindings:
-    def __init__(self, rules: Mapping[str, Variable]) -> None:
-        self.rules = rules
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self.values: dict[str, str] = {}
         self.owners: dict[str, str] = {}
+
+    @cached_property
+    def rules(self) -> Mapping[str, Variable]:
+        from replayer.scrub.variables import variable_rules
+
+        return variable_rules(self._settings)
 
     def keep(self, trial: "Trial") -> None:
         for placeholder, value in trial.values.items():

@@ -11,7 +11,6 @@ from replayer.match.bindings import Bindings, Trial
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference, differences
 from replayer.match.view import ANY_CREDENTIAL, View, frame_view, meaningful_headers, request_view
-from replayer.scrub.variables import variable_rules
 from replayer.settings import Settings
 
 
@@ -26,7 +25,7 @@ class Comparer:
         self._partial_headers = partial_headers
         self.ignores = bool(settings.ignore or settings.unmatched)
         self.ignored = _ignored_places((*settings.ignore, *settings.unmatched))
-        self.bindings = Bindings(variable_rules(settings))
+        self.bindings = Bindings(settings)
 
     def view(self, request: Request) -> View:
         return request_view(request, self._match_headers)

@@ -31,7 +31,7 @@ def explain(
     width = max(map(len, labels)) + 1
     lines = []
     for difference in found[:_MOST_DIFFERENCES]:
-        shown = _excerpts(scrub(_spell(difference.old)), scrub(_spell(difference.new)))
+        shown = excerpts(scrub(spell(difference.old)), scrub(spell(difference.new)))
         lines.append(printable(scrub(describe_place(difference.path))))
         lines += [f"  {label + ':':{width}} {printable(text)}" for label, text in zip(labels, shown, strict=True)]
     if len(found) > _MOST_DIFFERENCES:
@@ -57,14 +57,14 @@ def suggest_rule(found: Sequence[Difference]) -> str | None:
     return None
 
 
-def _spell(value: Any) -> str:
+def spell(value: Any) -> str:
     if value is ABSENT:
         return "(absent)"
     is_json = value is None or type(value) in (dict, list, str, int, float, bool)
     return json.dumps(value, ensure_ascii=False, default=repr) if is_json else repr(value)
 
 
-def _excerpts(old: str, new: str) -> tuple[str, str]:
+def excerpts(old: str, new: str) -> tuple[str, str]:
     """Of long values, only the part that differs, with a little around it."""
     if max(len(old), len(new)) <= _WIDTH:
         return old, new
@@ -77,3 +77,6 @@ def _excerpts(old: str, new: str) -> tuple[str, str]:
         return f"{'…' if start else ''}{text[start:end]}{'…' if end < len(text) else ''}"
 
     return excerpt(old), excerpt(new)
+
+
+_spell, _excerpts = spell, excerpts

@@ -12,7 +12,7 @@ from replayer.cassette.jsonpath import JsonPath
 from replayer.match.bindings import MARK
 from replayer.match.comparer import Comparer, Comparison
 from replayer.match.urls import split_origin
-from replayer.match.values import ABSENT
+from replayer.match.values import ABSENT, Difference
 from replayer.match.view import View
 
 _encode_sorted = msgspec.json.Encoder(order="sorted", enc_hook=repr).encode
@@ -105,15 +105,15 @@ class Matcher:
             same_endpoint = (recorded["method"], recorded["path"]) == (view["method"], view["path"])
             return same_endpoint, len(words & other) / len(words | other)
 
-        def distance(pair: tuple[Recording, Comparison]) -> tuple[Any, ...]:
+        def distance(pair: tuple[Recording, Comparison]) -> tuple[int, bool, bool, int]:
             recording, found = pair[0], pair[1].differences
             elsewhere = sum(difference.path[0] in ("method", "path") for difference in found)
-            return elsewhere, bool(found), recording.played, sum(map(_weight, found)), recording.number
+            return elsewhere, bool(found), recording.played, sum(map(_weight, found))
 
+        # Both sorts are stable, so a tie goes to the likelier recording, and then to the earlier.
         shortlist = nlargest(_SHORTLIST, among, key=lambda recording: (likeness(recording), not recording.played))
-        return min(
-            ((item, self._comparer.compare(self._view(item), view)) for item in shortlist), key=distance, default=None
-        )
+        compared = ((item, self._comparer.compare(self._view(item), view)) for item in shortlist)
+        return min(compared, key=distance, default=None)
 
     def _view(self, recording: Recording) -> View:
         recording.view = recording.view or self._comparer.view(recording.interaction.request)
@@ -174,7 +174,7 @@ def _words(request: Request) -> set[bytes]:
     return {b"", *_WORD.findall(request.url.encode(errors="replace")), *_WORD.findall(request.body)}
 
 
-def _weight(difference: Any) -> int:
+def _weight(difference: Difference) -> int:
     """A whole message that came or went counts for more than one changed value."""
     subtree = difference.new if difference.old is ABSENT else difference.old
     return 1 + len(subtree) if isinstance(subtree, dict | list) else 1

@@ -1,8 +1,9 @@
 """The parts of a URL, as matching and interception need them. These run for every request, so they stay cheap."""
 
+from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from replayer.cassette import Cassette
+from replayer.cassette import Cassette, Request
 
 
 def split_origin(url: str) -> tuple[str, str]:
@@ -43,3 +44,11 @@ def is_loopback(host: str) -> bool:
 
 def addresses_in(cassette: Cassette) -> set[tuple[str, int]]:
     return {address_of(origin) for item in cassette.interactions if (origin := split_origin(item.request.url)[0])}
+
+
+def is_repeatable(patterns: tuple[str, ...], request: Request) -> bool:
+    """Whether the `repeat` setting names a request: by its path or URL, with or without its method."""
+    if not patterns or "*" in patterns:
+        return bool(patterns)
+    names = [name for place in (request.path, request.url) for name in (place, f"{request.method} {place}")]
+    return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)

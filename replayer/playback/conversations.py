@@ -1,7 +1,7 @@
 """WebSocket connections in play. Client frames are matched in order; server frames go out up to the next of them."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, takewhile
 from typing import TYPE_CHECKING, Any
 
 from replayer.cassette import Close, Frame, Interaction, Request
@@ -204,7 +204,7 @@ class ScriptedConversation(Conversation):
                 self._default_reply(asked) if callable(self._default_reply) and wants_response else self._default_reply
             )
             contents = [Reply(reply) if isinstance(reply, str) else reply] if wants_response else []
-        frames = [
-            frame for item in contents for frame in server_frames(item, self._request, asked, self._serial + turn)
-        ]
-        return self._pacer.events(frames, (), frames=True)
+        closes = [item for item in contents if isinstance(item, Close)]
+        said = takewhile(lambda item: not isinstance(item, Close), contents)
+        frames = [frame for item in said for frame in server_frames(item, self._request, asked, self._serial + turn)]
+        return chain(self._pacer.events(frames, (), frames=True), closes[:1])

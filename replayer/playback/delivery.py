@@ -55,9 +55,7 @@ class Pacer:
         if not self.broken:
             yield Mark.HEAD
 
-    def events(
-        self, events: Sequence[bytes | Frame], waits: Sequence[int], *, frames: bool
-    ) -> Iterator[Step]:
+    def events(self, events: Sequence[bytes | Frame], waits: Sequence[int], *, frames: bool) -> Iterator[Step]:
         for position, event in enumerate(events):
             yield from self._strike(self._sent, is_frame=frames)
             if self.broken:

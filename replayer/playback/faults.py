@@ -19,6 +19,8 @@ class Fault:
     # How many events a hold has let through since it struck.
     released: float = 0
     struck: bool = False
+    # Its reply is long enough for it, though the client may leave before it strikes.
+    is_in_reach: bool = False
 
     @property
     def spoils_reply(self) -> bool:
@@ -27,6 +29,12 @@ class Fault:
 
     def __str__(self) -> str:
         return f"{self.kind}({'' if self.after is None else f'after={self.after}'})"
+
+
+def close_code(code: object) -> int:
+    if not isinstance(code, int) or not (1000 <= code <= 1014 or 3000 <= code <= 4999) or code == 1004:
+        raise UsageError(f"{code!r} is not a WebSocket close code")
+    return code
 
 
 class Hold:
@@ -85,9 +93,7 @@ class Faults:
 
     def close(self, *, after: int, code: int = 1006, reason: str = "", request: int | None = None) -> None:
         """Close a WebSocket after some server frames. With 1006 the connection drops with no close frame."""
-        if not (1000 <= code <= 1014 or 3000 <= code <= 4999) or code == 1004:
-            raise UsageError(f"{code} is not a WebSocket close code")
-        self._plan(Fault("close", after, code=code, message=reason), request)
+        self._plan(Fault("close", after, code=close_code(code), message=reason), request)
 
     def hold(self, *, after: int = 0, request: int | None = None) -> Hold:
         """Pause after some events, until the test steps or releases the returned hold."""

@@ -211,6 +211,8 @@ class Playback:
             return answer, None
         pacer = Pacer(request, fault, self.settings.pace, lambda: self.ended or request.hung_up)
         if response.status != 101:
+            if fault:
+                fault.is_in_reach = (fault.after or 0) <= len(response.chunks)
             return Answer(response, in_pieces(self._steps(request, response, timing, pacer), self.settings.chunk)), None
         conversation: Conversation
         with self._lock:
@@ -264,5 +266,5 @@ class Playback:
             for conversation in self._conversations:
                 conversation.report_unheard()
         if not self.verdict.problems:
-            for fault in (fault for fault in self.faults.planned if not fault.struck):
+            for fault in (fault for fault in self.faults.planned if not (fault.struck or fault.is_in_reach)):
                 self.verdict.add(f"The fault {fault} never struck: no reply got that far.", ["a fault never struck"])

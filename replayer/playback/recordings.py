@@ -1,12 +1,12 @@
 """A cassette in play: which recording answers a request, and what to say when none does."""
 
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette, Interaction, Request
 from replayer.match.comparer import Comparer
 from replayer.match.matcher import Matcher, Recording
+from replayer.match.urls import is_repeatable
 from replayer.playback.verdict import Remedies, Verdict, as_expected
 from replayer.protocols.auth import is_token_exchange
 from replayer.settings import Settings
@@ -119,9 +119,4 @@ class Recordings:
         return recording in self.retryable or self._repeats(recording.interaction.request)
 
     def _repeats(self, request: Request) -> bool:
-        if not (patterns := self._settings.repeat):
-            return False
-        if "*" in patterns:
-            return True
-        names = [name for place in (request.path, request.url) for name in (place, f"{request.method} {place}")]
-        return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
+        return is_repeatable(self._settings.repeat, request)

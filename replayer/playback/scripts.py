@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote
 
-from replayer.cassette import Frame, Request, Response, headers_from, jsontext, streams
+from replayer.cassette import Close, Frame, Request, Response, headers_from, jsontext, streams
 from replayer.errors import UsageError
 from replayer.match.subset import subset
 from replayer.match.values import ABSENT, Difference
 from replayer.match.view import body_value
+from replayer.playback.faults import close_code
 from replayer.protocols.build import build_frames, build_response
 from replayer.protocols.detect import protocol_of
 from replayer.protocols.reply import Reply
@@ -62,9 +63,12 @@ class Script:
         if any(re.search(r"[\r\n\0]", f"{name}{value}") for name, value in self.headers.items()):
             raise UsageError(f"{self} has a line break in a header")
         for entry in self.frames or ():
-            if not isinstance(entry, Mapping) or list(entry) not in (["client"], ["server"]):
-                raise UsageError(f"{self}: each of frames must be {{'client': ...}} or {{'server': ...}}")
-            self.lines.append(Line("client", entry["client"]) if "client" in entry else Line("server", entry["server"]))
+            if not isinstance(entry, Mapping) or list(entry) not in (["client"], ["server"], ["close"]):
+                raise UsageError(f"{self}: each of frames must have one key: client, server or close")
+            ((key, content),) = entry.items()
+            if key == "close":
+                content = Close("server", close_code(content))
+            self.lines.append(Line("client" if key == "client" else "server", content))
 
     def __str__(self) -> str:
         return f"the script for {self.method} …{self.path}"

@@ -84,4 +84,10 @@ def _not_named_in_source(suspects: list[Path], places: set[Path]) -> list[Path]:
     sources = "\n".join(
         file.read_text(errors="replace") for place in places if place.is_dir() for file in place.glob("*.py")
     )
-    return [path for path in suspects if path.name not in sources and f"{FOLDER}/{path.parent.name}" not in sources]
+
+    def is_named(path: Path) -> bool:
+        # The folder with anything but a plain file name after it may be the start of a computed path.
+        computed = rf"{FOLDER}/{re.escape(path.parent.name)}(?!\w|/[^{{}}%\"'\s]+\.json)"
+        return path.name in sources or re.search(computed, sources) is not None
+
+    return [path for path in suspects if not is_named(path)]

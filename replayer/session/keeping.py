@@ -27,14 +27,20 @@ def keep_recording(
             else "--cassettes=record tries it before going live again"
         )
         return Outcome("drafted", place.name, notes=[f"kept as the draft {Place(draft).name}: {then}."])
-    is_current = old is not None and not old.partial_headers and not any(item.unverified for item in old.interactions)
-    if old and is_current and only_noise(old, scrubbed, settings):
+    if old and _is_current(old, settings) and only_noise(old, scrubbed, settings):
         outcome = Outcome("unchanged", place.name)
     else:
         save_scrubbed(path, scrubbed, scrubber)
         outcome = Outcome("recorded", Place(path).name)
     drafts.discard_draft(path)
     return outcome
+
+
+def _is_current(cassette: Cassette, settings: Settings) -> bool:
+    """The diff sees both sides scrubbed, so it can't tell that a cassette predates one of today's rules."""
+    if cassette.partial_headers or any(item.unverified for item in cassette.interactions):
+        return False
+    return Scrubber(settings, {}).scrub(cassette).interactions == cassette.interactions
 
 
 def promote(place: Place, draft: Cassette, scrubber: Scrubber) -> Outcome:

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from os import environ
 from typing import TYPE_CHECKING, NamedTuple
 
 from replayer.cassette import Cassette
 from replayer.errors import CassetteError, ReplayerError
 from replayer.intercept.credentials import dummy_variables
-from replayer.intercept.environment import Variables
 from replayer.intercept.interceptor import interceptor
 from replayer.intercept.scope import Scope
+from replayer.intercept.swapping import Variables
 from replayer.match.urls import addresses_in
 from replayer.playback.playback import Playback
 from replayer.playback.verdict import Remedies
@@ -33,7 +33,7 @@ class Commands(NamedTuple):
     rerecord: str
     accept: str
 
-    @property
+    @lru_cache(maxsize=1)  # noqa: B019 - it holds three strings
     def remedies(self) -> Remedies:
         return Remedies(
             f"If the change is meant, take it offline with {self.accept}\nor record again with {self.rerecord}",
@@ -70,7 +70,7 @@ class Session:
             cassette,
             place.name if place else "",
             settings,
-            remedies=commands.remedies,
+            remedies=commands.remedies(),
             accept=mode == "accept",
             environ=self._interceptor.real_environ,
         )
@@ -170,9 +170,11 @@ class Session:
             outcome = self._keep(passed=passed and failure is None)
         except ReplayerError as error:
             outcome = Outcome("failed", self.place.name if self.place else "", str(error))
-        outcome.failure = "\n\n".join(filter(None, [failure, outcome.failure])) or None
-        outcome.causes = tuple(dict.fromkeys(cause for problem in verdict.problems[:1] for cause in problem.causes))
-        if not failure:
+        if failure:
+            outcome.failure = "\n\n".join(filter(None, [failure, outcome.failure]))
+            # Later problems follow from the first.
+            outcome.causes = verdict.problems[0].causes if verdict.problems else ()
+        if self.scope.turned_away and not failure:
             outcome.notes += sorted(self.scope.turned_away)
         return outcome
 
@@ -203,7 +205,7 @@ class Session:
     def _dummies(self) -> Variables:
         if self.live:
             return {}
-        dummies = dummy_variables(self.dummy_sources, self.settings, environ)
+        dummies = dummy_variables(self.dummy_sources, self.settings)
         return (
             {name: value for name, value in dummies.items() if name not in environ}
             if self.keeps_real_credentials

@@ -1,0 +1,115 @@
+import asyncio
+import socket
+import socketserver
+import threading
+
+import httpx
+import pytest
+
+import replayer
+from replayer import VerificationError
+from tests.recordings import exchange, write
+
+
+@pytest.fixture
+def database():
+    class Echo(socketserver.StreamRequestHandler):
+        def handle(self):
+            for line in self.rfile:
+                self.wfile.write(line)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Echo) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server.server_address
+        server.shutdown()
+
+
+def test_a_loopback_database_and_its_open_connection(database):
+    with socket.create_connection(database) as early, replayer.use(), socket.create_connection(database) as late:
+        for connection in (early, late):
+            connection.sendall(b"PING\n")
+            assert connection.recv(5) == b"PING\n"
+
+
+def test_an_in_process_asgi_client():
+    async def app(scope, receive, send):
+        await send({"type": "http.response.start", "status": 204})
+        await send({"type": "http.response.body"})
+
+    with replayer.use() as replay:
+        client = httpx.AsyncClient(transport=httpx.ASGITransport(app))
+        assert asyncio.run(client.post("https://llm.test/v1/chat/completions")).status_code == 204
+        assert replay.requests == []
+
+
+def test_a_passthrough_host_keeps_its_traffic_and_its_key(provider, monkeypatch):
+    import os
+
+    monkeypatch.setenv("VECTORS_API_KEY", "real")
+    with replayer.use(passthrough=[f"127.0.0.1:{provider.port}", "api.vectors.test"]):
+        httpx.post(f"http://127.0.0.1:{provider.port}/v1/embeddings").raise_for_status()
+        assert os.environ["VECTORS_API_KEY"] == "real"
+    assert len(provider.requests) == 1
+
+
+def test_a_connection_pooled_before_the_test_does_not_get_past_it(provider, tmp_path):
+    import requests
+
+    url, session = f"http://127.0.0.1:{provider.port}/echo", requests.Session()
+    session.trust_env = False
+    session.get(url)
+    with replayer.use(write(tmp_path / "c.json", exchange(b"", ["replayed"], url=url, method="GET", headers={}))):
+        assert session.get(url).json() == ["replayed"]
+    assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("first_bytes", "complaint"),
+    [
+        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "gRPC.*REST transport"),
+        (b"*1\r\n$4\r\nPING\r\n", "not HTTP.*`passthrough`"),
+    ],
+)
+def test_other_protocols_get_a_clear_refusal(first_bytes, complaint):
+    with (
+        pytest.raises(VerificationError, match=complaint),
+        replayer.use(),
+        socket.create_connection(("db.test", 6379)) as client,
+    ):
+        client.sendall(first_bytes)
+        assert client.recv(12) == b"HTTP/1.1 400"
+
+
+def test_grpc_is_refused_at_the_proxy():
+    import grpc
+
+    with pytest.raises(VerificationError, match="gRPC"), replayer.use():
+        with (
+            grpc.secure_channel("llm.test:443", grpc.ssl_channel_credentials()) as channel,
+            pytest.raises(grpc.RpcError),
+        ):
+            channel.unary_unary("/llm.Chat/Ask")(b"", timeout=10)
+
+
+def test_the_environment_comes_back_when_blocks_end_out_of_order():
+    import os
+
+    before, entered, may_leave = dict(os.environ), threading.Event(), threading.Event()
+
+    def other_thread():
+        with replayer.use() as replay:
+            replay.expect("GET", "/", json=["other"])
+            entered.set()
+            may_leave.wait()
+            results.append(httpx.get("https://llm.test/").json())
+
+    results, thread = [], threading.Thread(target=other_thread)
+    with replayer.use() as replay:
+        replay.expect("GET", "/", json=["main"])
+        thread.start()
+        entered.wait()
+        results.append(httpx.get("https://llm.test/").json())
+    may_leave.set()
+    thread.join()
+    assert (results, dict(os.environ)) == ([["main"], ["other"]], before)
