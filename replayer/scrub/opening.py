@@ -22,6 +22,7 @@ from replayer.cassette import (
 )
 from replayer.protocols.auth import is_token_exchange
 from replayer.scrub.texts import SEPARATOR, Syntax, Text, to_bytes, to_text
+from replayer.scrub.wrappers import COMPRESSED
 
 _STARTS_AS_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*[\[{]\s*["\[{]')
 _STARTS_AS_FORM = re.compile(rb"[\w.%-]+=\S*+\Z")
@@ -55,7 +56,7 @@ class Opened:
         first = len(self.texts)
         request = self._request(item.request, f"{place}, request")
         response = item.response and self._response(item.response, f"{place}, reply")
-        runs = [self._frames(list(run), place) for _, run in groupby(item.frames or (), lambda frame: frame.sender)]
+        runs = [self._frames(list(run), place) for _, run in groupby(item.frames or (), _run_of)]
         close = item.close and self._close(item.close, f"{place}, close reason")
         if is_token_exchange(item.request):
             for text in self.texts[first:]:
@@ -105,7 +106,7 @@ class Opened:
 
     def _part(self, part: multipart.Part, place: str, *, sent: bool) -> Callable[[], multipart.Part]:
         headers = self._headers(part.headers, f"{place} part header", sent=sent)
-        if part.disposition("filename") is not None:
+        if part.disposition("filename") is not None or part.data.startswith(COMPRESSED):
             text = self._text(part.data, Syntax.PLAIN, f"{place} file", sent=sent)
             return lambda: multipart.Part(headers(), text.data)
         if (name := part.disposition("name")) and _syntax_of("", part.data) is not Syntax.JSON:
@@ -119,6 +120,7 @@ class Opened:
             return list
         data = SEPARATOR.join(events)
         syntax = Syntax.JSON if b'":' in data or b'" :' in data else Syntax.LINES
+        syntax = Syntax.PLAIN if data.startswith(COMPRESSED) else syntax
         text = self._text(data, syntax, place, sent=sent, stream=place)
         return lambda: text.data.split(SEPARATOR)
 
@@ -152,6 +154,11 @@ class Opened:
     def _close(self, close: Close, place: str) -> Callable[[], Close]:
         reason = self._text(to_bytes(close.reason), Syntax.PLAIN, place, sent=close.sender == "client")
         return lambda: replace(close, reason=to_text(reason.data))
+
+
+def _run_of(frame: Frame) -> object:
+    """One side's frames in a row make one text. A compressed frame can be unpacked only on its own."""
+    return object() if frame.data.startswith(COMPRESSED) else frame.sender
 
 
 def _syntax_of(media: str, body: bytes) -> Syntax:

@@ -387,3 +387,11 @@ def test_a_secret_that_reads_like_a_form_or_a_phrase(secret):
     environ = {"DB_PASSWORD": secret}
     assert scrubber(environ).scrub_text(secret) == SECRET
     assert scrub_one(exchange(secret), environ=environ).request.text == SECRET
+
+
+def test_compressed_frames_and_fields():
+    packed = gzip.compress(f"{KEY} ".encode() * 5)
+    assert parts_of(scrub_one(upload(('name="a"', packed)))) == [SECRET.encode()]
+    frames = [Frame("server", b'{"a":1}'), Frame("server", packed, binary=True)]
+    item = scrub_one(Interaction(Request("GET", "wss://example.com/", BEARER), Response(101), frames))
+    assert gzip.decompress(item.frames[1].data) == f"{SECRET} ".encode() * 5
