@@ -11,7 +11,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from websockets.asyncio.client import connect
@@ -126,33 +127,56 @@ def rate(client: Callable[[int, int], Coroutine[Any, Any, None]], units: int) ->
     return measure
 
 
+@contextmanager
+def record_command() -> Iterator[int]:
+    """`replayer record`, which also prints a line for each exchange and keeps its draft up to date."""
+    command = [sys.executable, "-m", "replayer", "record", "cassette.json"]
+    with (
+        TemporaryDirectory() as folder,
+        subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child,
+    ):
+        try:
+            yield int(next(line for line in child.stdout if b"REPLAYER_URL" in line).rpartition(b":")[2])
+        finally:
+            child.terminate()
+    assert child.returncode == 0
+
+
 def main() -> None:
-    with ExitStack() as stack:
-        http_port, socket_port = stack.enter_context(started("provider"))
-        (bare_port,) = stack.enter_context(started("bare_mitmproxy"))
-        recorder = stack.enter_context(Recorder(os.environ))
+    with (
+        started("provider") as (http_port, socket_port),
+        started("bare_mitmproxy") as (bare_port,),
+        Recorder(os.environ) as recorder,
+    ):
 
-        def medians(measure: Measure, port: int) -> list[float]:
-            """Direct, through bare mitmproxy, and recorded. The three take turns, so noise hits them alike."""
-            rounds = []
-            for _ in range(ROUNDS):
-                capture = recorder.open()
-                rounds.append([asyncio.run(measure(via, port)) for via in (port, bare_port, capture.port)])
-                captured = capture.close()
-                assert captured.interactions and not captured.problems, captured.problems
-            return [statistics.median(column) for column in zip(*rounds, strict=True)]
+        def rounds(measure: Measure, port: int) -> Iterator[list[float]]:
+            """Direct, through bare mitmproxy, as under pytest, and by the command. Taking turns evens out noise."""
+            with record_command() as command_port:
+                for _ in range(ROUNDS):
+                    capture = recorder.open()
+                    yield [asyncio.run(measure(via, port)) for via in (port, bare_port, capture.port, command_port)]
+                    captured = capture.close()
+                    assert captured.interactions and not captured.problems, captured.problems
 
-        direct, bare, recorded = medians(event_delay, http_port)
-        print(f"Added per event, median: {recorded - direct:.2f} ms (bare mitmproxy {bare - direct:.2f}; target 1)")
+        def show(name: str, measure: Measure, port: int, figures: Callable[..., list[float]], *formats: str) -> None:
+            columns = zip(*(figures(*row) for row in rounds(measure, port)), strict=True)
+            cells = map(format, map(statistics.median, columns), formats)
+            print(f"{name:<34}", *(f"{cell:>16}" for cell in cells), flush=True)
+
+        def added(direct: float, *others: float) -> list[float]:
+            return [other - direct for other in others]
+
+        def shares(direct: float, bare: float, *ours: float) -> list[float]:
+            return [bare, *(rate / bare for rate in ours)]
+
+        print(" " * 34, *(f"{title:>16}" for title in ("bare mitmproxy", "recorder", "replayer record")))
+        show("ms added per event (at most 1)", event_delay, http_port, added, ".2f", ".2f", ".2f")
         for name, measure, port in [
-            ("4 KB requests", http_rate(b"/json", 60), http_port),
-            ("SSE events", http_rate(b"/burst", 10), http_port),
-            ("WebSocket frames", rate(chat, 200), socket_port),
+            ("4 KB requests/s (at least 80%)", http_rate(b"/json", 60), http_port),
+            ("SSE events/s (at least 80%)", http_rate(b"/burst", 10), http_port),
+            ("WebSocket frames/s (at least 80%)", rate(chat, 200), socket_port),
         ]:
-            _, bare, recorded = medians(measure, port)
-            print(
-                f"{name} a second: {recorded:,.0f}, {recorded / bare:.0%} of bare mitmproxy's {bare:,.0f} (target 80%)"
-            )
+            show(name, measure, port, shares, ",.0f", ".0%", ".0%")
 
 
 if __name__ == "__main__":

@@ -51,11 +51,11 @@ class Pipe:
 
     def send(self, *message: object) -> None:
         """Messages leave in batches, so the client gets each event first and the parent wakes seldom."""
-        if not self._unsent:
-            self._loop.call_later(_BATCH_SECONDS, self._flush)
         self._unsent.append(message)
         if message[0] in _AWAITED:
-            self._loop.call_soon(self._flush)
+            self._flush()
+        elif len(self._unsent) == 1:
+            self._loop.call_later(_BATCH_SECONDS, self._flush)
 
     async def reply(self, call: int, result: Awaitable[object]) -> None:
         self.send("done", call, await result)
