@@ -32,8 +32,8 @@ async def obey(pipe: Pipe, addons: Addons) -> None:
     async with asyncio.TaskGroup() as tasks:
         while True:
             match await pipe.receive():
-                case ("open", capture, call, port, keep_alive):
-                    listeners[capture] = Listener(capture, pipe, addons, keep_alive)
+                case ("open", capture, call, port, keep_alive, connect_seconds):
+                    listeners[capture] = Listener(capture, pipe, addons, keep_alive, connect_seconds)
                     tasks.create_task(pipe.reply(call, listeners[capture].open(port)))
                 case ("sync", capture, call) if capture in listeners:
                     tasks.create_task(pipe.reply(call, listeners[capture].settle()))

@@ -31,7 +31,8 @@ for _hook in (HttpRequestHeadersHook, HttpResponseHeadersHook, HttpResponseHook,
 
 
 class Listener:
-    def __init__(self, capture: int, pipe: Pipe, addons: Addons, keep_alive: bool) -> None:
+    def __init__(self, capture: int, pipe: Pipe, addons: Addons, keep_alive: bool, connect_seconds: float) -> None:
+        self.connect_seconds = connect_seconds
         self.addons = addons
         self.relay = Relay(capture, pipe, addons, keep_alive)
         self.events = 0
@@ -89,6 +90,20 @@ class Connection(server.LiveConnectionHandler):
 
     def abort(self) -> None:
         self._writer.transport.abort()
+
+    async def open_connection(self, command: commands.OpenConnection) -> None:
+        """A client's connect timeout can't work through us, since its own handshake ends at once. This stands in."""
+        provider, task = command.connection, asyncio.current_task()
+
+        def give_up() -> None:
+            if task and not (provider.tls_established if provider.tls else provider.connected):
+                task.cancel("timed out")
+
+        timer = asyncio.get_running_loop().call_later(self._listener.connect_seconds, give_up)
+        try:
+            await super().open_connection(command)
+        finally:
+            timer.cancel()
 
     async def server_event(self, event: events.Event) -> None:
         self._listener.events += 1

@@ -2,7 +2,9 @@
 
 After one tuple of settings, which ("ready",) answers, the parent sends:
 
-    ("open", capture, call, port, keep_alive)   ("sync", capture, call)   ("close", capture, call)
+    ("open", capture, call, port, keep_alive, connect_seconds)
+    ("sync", capture, call)
+    ("close", capture, call)
     ("decide", exchange, ("forward", ...) or ("answer", ...))
 
 The recorder answers a call with ("done", call, result), and reports (kind, capture, exchange, seconds, *details):

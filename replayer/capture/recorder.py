@@ -20,6 +20,7 @@ __all__ = ["STOPPED", "Capture", "Captured", "Recorder"]
 
 STOPPED = "the recorder process stopped unexpectedly, so traffic may be missing"
 _PATIENCE_SECONDS = 60
+_CONNECT_SECONDS = 30
 
 
 class Recorder:
@@ -54,7 +55,7 @@ class Recorder:
         traffic = self._captures[number] = Traffic(chosen, self._environ, partial(self._process.send, "decide"))
         # Known beforehand if it is fixed, since a client may already be waiting for it.
         traffic.port = chosen.port
-        port = self._call("open", number, chosen.port, chosen.keep_alive)
+        port = self._call("open", number, chosen.port, chosen.keep_alive, _CONNECT_SECONDS)
         if isinstance(port, str):
             del self._captures[number]
             raise UsageError(f"port {chosen.port} can't be used: {port}. Choose another, or leave the port out.")

@@ -49,6 +49,12 @@ def test_a_body_that_cannot_be_decoded(recorder, servers, coding, said):
     assert said in problem_with(recorder, f"http://127.0.0.1:{port}")
 
 
+def test_a_provider_that_never_finishes_its_handshake(recorder, servers, monkeypatch):
+    monkeypatch.setattr("replayer.capture.recorder._CONNECT_SECONDS", 0.1)
+    port = servers.tcp(lambda reader, writer: reader.read())
+    assert "can't be reached" in problem_with(recorder, f"https://localhost:{port}")
+
+
 def test_a_client_that_distrusts_the_ca(recorder, dead_port):
     capture = recorder.open()
     distrusting = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
