@@ -2,12 +2,11 @@
 
 import dataclasses
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from typing import Any
 
 from msgspec.structs import replace
 
-from replayer.cassette import Cassette, Interaction, Request
+from replayer.cassette import Cassette, Interaction
 from replayer.cassette.jsonpath import JsonPath
 from replayer.diff.change import Change
 from replayer.diff.echoes import Echoes
@@ -16,8 +15,8 @@ from replayer.diff.replies import closing, model_changes, provider_changes
 from replayer.diff.requests import RequestComparison, Side
 from replayer.diff.turns import ID, Turn, turns_of
 from replayer.match.comparer import Comparer
-from replayer.match.explain import _excerpts as excerpts
-from replayer.match.explain import _spell as spell
+from replayer.match.explain import excerpts, spell
+from replayer.match.urls import is_repeatable
 from replayer.match.values import ABSENT, Difference
 from replayer.match.view import ANY_CREDENTIAL, View, describe_place
 from replayer.protocols.auth import is_token_exchange
@@ -148,8 +147,3 @@ def _show(value: Any, echoes: Echoes) -> str:
         turn, slot, ordinal = echoes.ids[core[0]]
         return spell(value.replace(core[0], f"<reply {turn.index + 1}, {slot.lstrip('.')} {ordinal + 1}>"))
     return ID.sub(lambda core: "…" if core[0] in echoes.ids else core[0], spell(value))
-
-
-def is_repeatable(patterns: tuple[str, ...], request: Request) -> bool:
-    names = [name for place in (request.path, request.url) for name in (place, f"{request.method} {place}")]
-    return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)

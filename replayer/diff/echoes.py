@@ -22,6 +22,7 @@ _ENCODER = msgspec.json.Encoder(order="sorted", enc_hook=repr)
 # These bound the work for one value, so that a long cassette takes linear time.
 _MOST_ORIGINS = 64
 _RECENT_TURNS = 8
+_LONGEST_WITH_IDS = 4000
 
 
 class Origin(NamedTuple):
@@ -39,6 +40,11 @@ class Origin(NamedTuple):
     @property
     def call(self) -> ToolCall:
         return self.turn.reply.tool_calls[self.ordinal]
+
+
+def ids_in(text: str) -> list[str]:
+    """The random parts of the scrubbed ids in `text`. Media and documents hold none, and are slow to search."""
+    return ID.findall(text) if len(text) <= _LONGEST_WITH_IDS else []
 
 
 def normal(value: Any) -> Any:
@@ -74,7 +80,7 @@ class Echoes:
                 if slot == CALL_ARGUMENTS:
                     keys |= {_ANY_CALL, *(text.strip() for _, text in strings_in(value))}
                 elif isinstance(value, str) and " " not in value:
-                    keys.update(ID.findall(value))
+                    keys.update(ids_in(value))
                 for key in keys - {""}:
                     index.setdefault(key, []).append(Origin(turn, slot, ordinal))
         return index
@@ -93,7 +99,7 @@ class Echoes:
     def quotes(self, text: str, before: Turn) -> list[str]:
         """The ids and the words of recent replies that `text` holds, longest first."""
         if text not in self._quotes:
-            found = [core for core in ID.findall(text) if core in self.ids]
+            found = [core for core in ids_in(text) if core in self.ids]
             for turn in self.turns[max(0, before.index - _RECENT_TURNS) : before.index]:
                 said = [turn.reply.text, turn.reply.reasoning]
                 said += [value for call in turn.reply.tool_calls for _, value in strings_in(call.arguments)]
@@ -116,18 +122,19 @@ class Echoes:
             return []
         # A user who happens to say what the model said is not echoing it.
         is_ours = obj(value).get("role") in _OUR_ROLES
-        evidence = [self.calls_answered(value, before)] if obj(value).get("role") == "tool" else []
-        is_result = is_ours or bool(self.calls_answered(value, before))
+        calls = self.calls_answered(value, before)
+        evidence, is_result = [calls], is_ours or bool(calls)
         for key, text in strings_in(value):
-            if key in LABELS:
+            # Of a tool's result, only what names the call is an echo.
+            if key in LABELS or (is_result and not key.endswith(("id", "Id", "name", "arguments"))):
                 continue
-            found = self.origins(text, before)
-            if is_result and not ID.search(text) and not key.endswith(("id", "Id", "name", "arguments")):
-                continue
-            if found:
+            if found := self.origins(text, before):
                 evidence.append(found)
-            elif not is_ours and (ID.search(text) or obj(value).get("role") or isinstance(value, str)):
-                evidence += [self.origins(quote, before) for quote in self.quotes(text, before)]
+            elif not is_ours:
+                # An adapter may wrap what the model said, but a mention of a word that it used is no echo.
+                quotes = self.quotes(text, before)
+                if any(map(ID.fullmatch, quotes)) or sum(map(len, quotes)) * 2 > len(text):
+                    evidence += [self.origins(quote, before) for quote in quotes]
         return [found for found in evidence if found]
 
 

@@ -108,26 +108,31 @@ def pair_turns(old: Thread, new: Thread) -> None:
     pair_equal(lambda _, turn: canonical(turn.view))
     pair_equal(lambda thread, turn: (ID.sub("", turn.title), thread.prompts[turn] or _without_ids(turn)))
     # Openings go first, since pairing one may explain the turns that carry on from it.
-    for is_late in (False, True):
-        before, after = (
-            [turn for turn in thread.unexplained() if is_late or turn not in thread.continuations]
-            for thread in (old, new)
-        )
-        for first, second in _most_alike(before, after):
-            pair(first, second)
+    for only_openings, within_api in ((True, True), (False, True), (False, False)):
+        groups: dict[Hashable, tuple[list[Turn], list[Turn]]] = {}
+        for side, thread in enumerate((old, new)):
+            for turn in thread.unexplained():
+                if not (only_openings and turn in thread.continuations):
+                    api = within_api and (turn.protocol or ID.sub("", turn.title))
+                    groups.setdefault(api, ([], []))[side].append(turn)
+        for before, after in groups.values():
+            for first, second in _most_alike(before, after, least=0 if within_api else 1 / 3):
+                pair(first, second)
 
 
 def _without_ids(turn: Turn) -> str:
-    return ID.sub("", canonical(turn.bodies).decode())
+    """The start of the request is enough to tell it from others."""
+    return ID.sub("", canonical(turn.bodies)[:100_000].decode(errors="replace"))
 
 
-def _most_alike(old: list[Turn], new: list[Turn]) -> list[tuple[Turn, Turn]]:
+def _most_alike(old: list[Turn], new: list[Turn], least: float) -> list[tuple[Turn, Turn]]:
     @cache
     def words(turn: Turn) -> set[str]:
         return {turn.title, *_without_ids(turn).split('"')}
 
-    def likeness(i: int, j: int) -> float:
-        return len(words(old[i]) & words(new[j])) / len(words(old[i]) | words(new[j]))
+    def likeness(a: Turn, b: Turn) -> float:
+        return len(words(a) & words(b)) / len(words(a) | words(b))
 
-    pairs = ((old[i], new[j]) for i, j in align(old, new, likeness) if i is not None and j is not None)
-    return [(a, b) for a, b in pairs if a.title == b.title or len(words(a) & words(b)) * 3 >= len(words(a) | words(b))]
+    indexes = align(old, new, lambda i, j: likeness(old[i], new[j]))
+    pairs = ((old[i], new[j]) for i, j in indexes if i is not None and j is not None)
+    return [(a, b) for a, b in pairs if not least or likeness(a, b) > least]

@@ -9,8 +9,7 @@ from replayer.diff.change import Change
 from replayer.diff.echoes import canonical
 from replayer.diff.shape import ShapeComparison
 from replayer.diff.turns import ID, Turn
-from replayer.match.explain import _excerpts as excerpts
-from replayer.match.explain import _spell as spell
+from replayer.match.explain import excerpts, spell
 from replayer.match.view import body_value
 from replayer.protocols import general
 from replayer.protocols.loose import obj

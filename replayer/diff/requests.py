@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from replayer.cassette.jsonpath import JsonPath
-from replayer.diff.echoes import LABELS, Echoes, Origin, canonical, normal
+from replayer.diff.echoes import LABELS, Echoes, Origin, canonical, ids_in, normal
 from replayer.diff.pairing import words_of
 from replayer.diff.turns import ID, TOOL_DECLARATIONS, Turn, strings_in
 from replayer.match.values import ABSENT, Difference, align, differences, same_scalar
@@ -88,9 +88,7 @@ class RequestComparison:
         if isinstance(old, str) and isinstance(new, str):
             if _CLIENT_ID.search(old) and _CLIENT_ID.sub("\0", old) == _CLIENT_ID.sub("\0", new):
                 return all(map(self._bind, _CLIENT_ID.findall(old), _CLIENT_ID.findall(new)))
-            return old == new and not (
-                self._renumbered and any(core in self._old.echoes.ids for core in ID.findall(old))
-            )
+            return old == new and not (self._renumbered and any(core in self._old.echoes.ids for core in ids_in(old)))
         if not isinstance(old, dict | list):
             return same_scalar(old, new)
         return (
@@ -113,7 +111,7 @@ class RequestComparison:
         if not isinstance(old, str | dict) or path[-1] in LABELS:
             before = [origin for origin in before if origin.slot.endswith(f".{path[-1]}")]
             return path[-1] != "model" and not {one.label for one in before}.isdisjoint(one.label for one in after)
-        if isinstance(old, str) and (ID.search(old) or not (before and after)):
+        if isinstance(old, str) and (ids_in(old) or not (before and after)):
             return self._quotes_follow(old, new, diverged)
         if normal(old) == normal(new):
             if isinstance(old, dict):

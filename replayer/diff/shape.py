@@ -66,15 +66,15 @@ class _Shape:
         for value in events if events is not None else [] if document is jsontext.NOT_JSON else [document]:
             self.root.add(value)
         # A client that left early did not see the rest.
-        self.is_partial = bool(turn.interaction.response and turn.interaction.response.end == "abandoned")
-        if turn.interaction.frames is not None and turn.protocol:
-            self.is_partial = turn.is_last and not turn.reply.stop and not turn.reply.error
+        response = turn.interaction.response
+        is_socket = turn.interaction.frames is not None and turn.protocol is not None
+        self.is_partial = not turn.folded.is_finished and (is_socket or bool(response and response.end == "abandoned"))
 
 
 class _Place(NamedTuple):
     path: JsonPath = ()
-    # The type of the nearest object that has one, and the type or key of the object that holds this place.
-    inside: str = ""
+    # The types of the objects around it, and the type or key of the innermost one.
+    inside: tuple[str, ...] = ()
     owner: str = ""
 
 
@@ -103,16 +103,27 @@ class ShapeComparison:
             self._compare(old.items, new.items, place._replace(path=(*place.path, 0)))
 
     def _compare_variants(self, old: _Node, new: _Node, place: _Place) -> None:
+        pairs = [(tag, tag) for tag in old.variants if tag in new.variants]
+        removed, added = ([tag for tag in a.variants if tag not in b.variants] for a, b in ((old, new), (new, old)))
+        if len(removed) == len(added) == 1 and "" in (*removed, *added):
+            # The same object, which gained or lost its `type`.
+            pairs.append((removed.pop(), added.pop()))
+        # An empty array says nothing about the fields of its items.
+        removed = [tag for tag in removed if (tag or new.variants) and not self._may_lack(self._new, f"[{tag}]")]
+        added = [tag for tag in added if (tag or old.variants) and not self._may_lack(self._old, f"[{tag}]")]
         is_event = not place.path and self._new.turn.folded.events is not None
-        for op, own, other, lacking in (("removed", old, new, self._new), ("added", new, old, self._old)):
-            for tag in own.variants:
-                if tag not in other.variants and (tag or other.variants) and not self._may_lack(lacking, f"[{tag}]"):
-                    what = "event" if is_event else f"{format_path(place.path, any_index=True)} of type"
-                    self._found[op, tag] = Change("provider", op, f"{what} {tag or '(none)'}")
-        for tag, fields in old.variants.items():
-            if tag in new.variants:
-                owner = tag if place.path and tag else _last_key(place.path)
-                self._compare_fields(fields, new.variants[tag], _Place(place.path, tag or place.inside, owner))
+        what = "event" if is_event else f"{format_path(place.path, any_index=True)} of type"
+        if len(removed) == len(added) == 1:
+            self._found["renamed", *removed] = Change(
+                "provider", "renamed", f"{what} {removed[0]}", removed[0], added[0]
+            )
+        else:
+            for op, tag in [*(("removed", tag) for tag in removed), *(("added", tag) for tag in added)]:
+                self._found.setdefault((op, tag), Change("provider", op, f"{what} {tag or '(none)'}"))
+        for before, after in pairs:
+            owner = after if place.path and after else _last_key(place.path)
+            inside = _Place(place.path, (*place.inside, after) if after else place.inside, owner)
+            self._compare_fields(old.variants[before], new.variants[after], inside)
 
     def _compare_fields(self, old: dict[str, _Node], new: dict[str, _Node], place: _Place) -> None:
         def at(key: str) -> _Place:
@@ -138,7 +149,8 @@ class ShapeComparison:
         path = format_path(place.path, any_index=True)
         key = (op, place.owner, _last_key(place.path), old, new)
         if key not in self._found or len(path) < len(self._found[key].path):
-            self._found[key] = Change("provider", op, path, old, new, f"in {place.inside}" if place.inside else "")
+            note = f"in {', '.join(place.inside)}" if place.inside else ""
+            self._found[key] = Change("provider", op, path, old, new, note)
 
     def _may_lack(self, shape: _Shape, name: str) -> bool:
         """Whether the model's choices explain why one side lacks a field, a type or a value that the other has."""

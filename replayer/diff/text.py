@@ -8,10 +8,9 @@ from replayer.diff.change import KINDS
 
 _COLOURS = {"request": "bold red", "provider": "bold magenta", "model": "bold cyan"}
 # With these, the whole report fits in 60 lines.
-_MOST_CAUSES = {"request": 7, "provider": 6, "model": 4}
+_MOST_CAUSES = 18
 _MOST_NAMES = 8
 _MOST_RENAMES = 3
-_WIDTH = 160
 
 _Line = list[tuple[str, str]]
 
@@ -21,9 +20,11 @@ def render_text(
 ) -> str:
     """Unless `full` is set, a long tail is cut short."""
     lines: list[_Line] = []
-    for kind in KINDS:
-        own = [cause for cause in causes if cause.kind == kind]
-        shown = own if full else own[: _MOST_CAUSES[kind]]
+    by_kind = [[cause for cause in causes if cause.kind == kind] for kind in KINDS]
+    # Each kind gets an equal share of the room, and what one doesn't need goes to the others.
+    share = max(n for n in range(_MOST_CAUSES + 1) if sum(len(own[:n]) for own in by_kind) <= _MOST_CAUSES)
+    for kind, own in zip(KINDS, by_kind, strict=True):
+        shown = own if full else own[:share]
         for cause in shown:
             lines += _entry(cause, list_all=full, list_some=cause is causes[0])
         lines += _rest(len(own) - len(shown), f"more {kind} change") + ([[]] if own else [])
@@ -38,7 +39,7 @@ def _entry(cause: Cause, *, list_all: bool, list_some: bool) -> Iterator[_Line]:
     yield [
         (f"{cause.kind:9}", _COLOURS[cause.kind]),
         (f"{cause.op} {cause.path}", "bold"),
-        (f": {_shorten(detail)}" if detail else "", ""),
+        (f": {detail}" if detail else "", ""),
     ]
     if len(names) > 1 and (list_all or list_some):
         shown = names if list_all else names[:_MOST_NAMES]
@@ -54,12 +55,6 @@ def _entry(cause: Cause, *, list_all: bool, list_some: bool) -> Iterator[_Line]:
 
 def _rest(number: int, noun: str) -> list[_Line]:
     return [[(f"{'':9}... and {counted(number, noun)}; `replayer diff --all` lists them", "dim")]] if number else []
-
-
-def _shorten(detail: str) -> str:
-    old, arrow, new = detail.partition(" -> ")
-    room = _WIDTH // 2 if arrow else _WIDTH
-    return arrow.join(text if len(text) <= room else f"{text[:room]}…" for text in (old, new)) if arrow else old[:room]
 
 
 def one_line(text: str) -> str:

@@ -45,6 +45,7 @@ class Folded(NamedTuple):
     events: list[Json] | None
     # The client frames that led to it.
     frames: list[Frame]
+    is_finished: bool = True
 
 
 def fold(interaction: Interaction) -> list[Reply]:
@@ -100,7 +101,7 @@ def _fold_events(folder: Folder, events: list[Json], sent: list[Frame], status: 
     reply = folder.read(document)
     errors = (_error_in(place, status) for place in [*events, document, *objects(document.get("choices"))])
     reply.error = next(filter(None, errors), None)
-    return Folded(reply, document, events, sent)
+    return Folded(reply, document, events, sent, bool(reply.error) or any(map(folder.is_last, reversed(events))))
 
 
 def _error_in(event: Json, status: int) -> Error | None:

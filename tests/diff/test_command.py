@@ -1,0 +1,190 @@
+import json
+import os
+import shutil
+import subprocess
+from base64 import b32encode
+from hashlib import sha256
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from replayer.cassette.writer import encode_cassette
+from replayer.cli import main
+from replayer.protocols.reply import Reply
+from tests.diff.adapters import calling, record
+
+HOSTILE = "\x1b[2J\u202e`` </details></td><script>document.title='owned'</script> [x](http://a.b) @team\n# [red]"
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def run(capfd):
+    def run(*words):
+        code = main(list(words))
+        return (code, *capfd.readouterr())
+
+    return run
+
+
+def write(name, answer="Sunny", protocol="chat", **fields):
+    cassette = record(protocol, [calling(), Reply(answer)], edit=lambda body: body.update(fields))
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(encode_cassette(cassette))
+
+
+def git(*words):
+    subprocess.run(
+        ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *words], check=True, capture_output=True
+    )
+
+
+def test_exit_codes(run):
+    write("old.json")
+    write("same.json")
+    write("worded.json", "Warm")
+    write("seeded.json", seed=1)
+    assert run("diff", "old.json", "same.json") == (0, "No changes.\n", "")
+    assert run("diff", "old.json", "worded.json")[0] == 0
+    assert run("diff", "old.json", "worded.json", "--fail-on", "provider,model")[0] == 1
+    assert run("diff", "old.json", "seeded.json")[0] == 1
+    assert run("diff", "old.json", "seeded.json", "--fail-on", "none")[0] == 0
+
+
+def test_trees(run):
+    for name in "ab":
+        write(f"old/{name}.json")
+        write(f"new/{name}.json", seed=1)
+    write("old/gone.json", protocol="gemini")
+    write("new/fresh.json", protocol="converse")
+    write("old/before.json", protocol="messages")
+    write("new/sub/after.json", "Warm", protocol="messages")
+    Path("new/package.json").write_text('{"name": "x"}')
+    report = json.loads(run("diff", "old", "new", "--format", "json")[1])
+    first = report["changes"][0]
+    assert [first[key] for key in ("kind", "op", "path", "cassettes")] == [
+        "request",
+        "added",
+        "$.seed",
+        ["a.json", "b.json"],
+    ]
+    assert (report["added"], report["removed"]) == (["fresh.json"], ["gone.json"])
+    assert report["renamed"] == [{"old": "before.json", "new": "sub/after.json"}]
+    assert report["changes"][-1]["cassettes"] == ["sub/after.json"]
+
+
+def test_two_formats(run):
+    write("old/a.json")
+    assert run("export", "old", "--out", "new")[0] == 0
+    assert run("diff", "old", "new")[:2] == (0, "renamed  a.json -> a.har\nNo changes.\n")
+
+
+def test_a_git_base(run, monkeypatch):
+    git("init")
+    write("tests/é a.json")
+    write("tests/gone.json", protocol="gemini")
+    write("other/b.json")
+    git("add", ".")
+    git("commit", "-m", "First")
+    assert run("diff", "--base", "HEAD")[0] == 0
+    write("tests/é a.json", seed=1)
+    write("other/b.json", top_p=1)
+    write("tests/untracked.json", protocol="messages")
+    Path("tests/gone.json").unlink()
+    monkeypatch.chdir("other")
+    changes = json.loads(run("diff", "--base", "HEAD", "../tests", "--format", "json")[1])["changes"]
+    assert {(change["op"], change["path"], *change["cassettes"]) for change in changes} == {
+        ("added", "cassette", "tests/untracked.json"),
+        ("removed", "cassette", "tests/gone.json"),
+        ("added", "$.seed", "tests/é a.json"),
+    }
+    assert "Git knows no commit 'nope'" in run("diff", "--base", "nope")[2]
+    assert "typo exists neither here nor in HEAD" in run("diff", "--base", "HEAD", "typo")[2]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["old/a.json"], "give two files or two folders"),
+        (["old", "new/a.json"], "not one of each"),
+        (["old", "nowhere"], "nowhere does not exist"),
+        (["old", "new"], "truncated"),
+        (["new/a.json", "new/a.json"], "truncated"),
+    ],
+)
+def test_bad_input(run, words, message):
+    write("old/a.json")
+    write("new/a.json")
+    Path("new/a.json").write_bytes(Path("old/a.json").read_bytes()[:300])
+    code, out, error = run("diff", *words)
+    assert (code, out) == (2, "")
+    assert message in error
+
+
+def test_a_long_tail_is_cut_short(run):
+    write("old.json")
+    write("new.json", **{f"field_{number}": "x" * 200 for number in range(900)})
+    assert len(run("diff", "old.json", "new.json")[1].splitlines()) <= 60
+    assert "field_899" in run("diff", "old.json", "new.json", "--all")[1]
+    assert len(run("diff", "old.json", "new.json", "--format", "markdown")[1]) < 65_536
+
+
+def test_recorded_text_stays_text_and_secrets_stay_out(run, monkeypatch):
+    secret = "sk-" + "proj-" + b32encode(sha256(b"test").digest()).decode()[:48].title()
+    write("old.json")
+    write("new.json", HOSTILE, **{HOSTILE: 1, "note": secret})
+    reports = {
+        name: run("diff", "old.json", "new.json", "--format", name)[1] for name in ("text", "markdown", "json", "html")
+    }
+    for report in [*reports.values(), run("show", "new.json")[1]]:
+        assert "owned" in report
+        assert not any(text in report for text in ("\x1b", "\u202e", secret))
+    assert "\n# [red]" not in reports["text"]
+    rendered = MarkdownIt().render(reports["markdown"])
+    assert not any(tag in rendered for tag in ("<script", "<a ", "</details>", "<h1"))
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    coloured = run("diff", "old.json", "new.json")[1]
+    assert "\x1b[1;31mrequest" in coloured
+    assert "\x1b[2J" not in coloured
+
+
+def test_show_takes_a_file_of_any_name(run):
+    write("XyZ_blob")
+    code, out, _ = run("show", "XyZ_blob")
+    assert code == 0
+    assert "XyZ" not in out
+    assert out.count("> user: Question 1?") == 1
+    assert '< tool call: weather({"city":"Paris"})' in out
+    assert "< text: Sunny" in out
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_the_page_in_a_browser(run, tmp_path):
+    for name, answer in (("a", HOSTILE), ("b", "Hailstones")):
+        write(f"old/{name}.json")
+        write(f"new/{name}.json", answer, seed=1)
+    Path("report.html").write_text(run("diff", "old", "new", "--format", "html")[1], "utf-8")
+    Path("driver.html").write_text("""<iframe src="report.html"></iframe><pre></pre><script>onload = () => {
+        const page = frames[0].document, box = page.getElementById("search");
+        const shown = () => [...page.querySelectorAll(".entry")].filter(node => node.checkVisibility());
+        const seen = {title: page.title, scripts: page.scripts.length};
+        seen.first = shown()[0].textContent.includes("$.seed");
+        box.value = "HAILSTONES";
+        box.dispatchEvent(new Event("input"));
+        seen.found = shown().map(node => node.querySelector(".what").textContent);
+        document.querySelector("pre").textContent = JSON.stringify(seen);
+    }</script>""")
+    flags = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync
+        --disable-component-update --allow-file-access-from-files --dump-dom"""
+    as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    command = ["chromium", *flags.split(), *as_root, f"--user-data-dir={tmp_path / 'profile'}"]
+    dom = subprocess.run(
+        [*command, (tmp_path / "driver.html").as_uri()], capture_output=True, check=True, timeout=120
+    ).stdout
+    seen = json.loads(dom.decode().partition("<pre>")[2].partition("</pre>")[0])
+    assert seen == {"title": "Cassette changes", "scripts": 1, "first": True, "found": ["b.json"]}
