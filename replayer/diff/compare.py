@@ -26,6 +26,8 @@ from replayer.settings import Settings
 
 __all__ = ["Change", "Comparison", "compare", "only_noise", "reply_changes", "scrubbed_turns"]
 
+_WORDING = ("tool choice", "tool arguments", "reasoning", "text")
+
 
 def compare(name: str, old: Cassette, new: Cassette, settings: Settings) -> list[Change]:
     return Comparison(old, new, settings).changes(name)
@@ -76,11 +78,7 @@ class Comparison:
         before, after = (closing(turn.interaction.close, "client") for turn in (old, new))
         if old.is_last and new.is_last and before and after and before != after:
             yield Change("request", "changed", "ending", before, after)
-        if (
-            old.folded[:3] == new.folded[:3]
-            and old.interaction.response == new.interaction.response
-            and old.interaction.frames is None
-        ):
+        if old.interaction.frames is None and old.interaction.response == new.interaction.response:
             return
         shape = provider_changes(old, new)
         yield from shape
@@ -129,9 +127,6 @@ class Comparison:
             place = f"frame {obj(old).get('type') or obj(new).get('type') or ''}".strip()
         shown = excerpts(_show(old, self._echoes[0]), _show(new, self._echoes[1]))
         return Change("request", difference.op, place, *shown)
-
-
-_WORDING = ("tool choice", "tool arguments", "reasoning", "text")
 
 
 def _within_frame(path: JsonPath) -> JsonPath:

@@ -105,6 +105,7 @@ def pair_turns(old: Thread, new: Thread) -> None:
             if not turn.partner and turn not in new.continuations and (queue := waiting.get(key(new, turn))):
                 pair(queue.popleft(), turn)
 
+    pair_equal(lambda _, turn: (turn.index, canonical(turn.view)))
     pair_equal(lambda _, turn: canonical(turn.view))
     pair_equal(lambda thread, turn: (ID.sub("", turn.title), thread.prompts[turn] or _without_ids(turn)))
     # Openings go first, since pairing one may explain the turns that carry on from it.

@@ -24,7 +24,7 @@ def provider_changes(old: Turn, new: Turn) -> list[Change]:
     if old.status is None or new.status is None or _asks_for_other_form(old, new):
         return []
     errors = old.reply.error, new.reply.error
-    message = next((excerpts("", spell(error.message))[1] for error in reversed(errors) if error), "")
+    message = next((excerpts("", spell(ID.sub("…", error.message)))[1] for error in reversed(errors) if error), "")
     if old.status != new.status:
         return [Change("provider", "changed", "status", str(old.status), str(new.status), message)]
     if (errors[0] is None) != (errors[1] is None):

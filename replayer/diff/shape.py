@@ -36,7 +36,7 @@ class _Node:
             for key, child in value.items():
                 node = fields.get(key) or fields.setdefault(key, _Node())
                 kind = type(child)
-                if (kind is dict or kind is list) and key not in vocabulary.OPAQUE and not tag.endswith("_result"):
+                if (kind is dict or kind is list) and not _is_opaque(value, tag, key):
                     node.add(child)
                 else:
                     node.types.add(kind)
@@ -50,6 +50,12 @@ class _Node:
             node for fields in self.variants.values() for node in fields.values() if node.variants or node.items
         ]
         return set(self.variants).union(*(node.tags() for node in [*children, self.items] if node))
+
+
+def _is_opaque(holder: dict[str, Any], tag: str, key: str) -> bool:
+    # Some providers hand structured output over parsed, as a message's content.
+    is_answer = key == "content" and "role" in holder and type(holder[key]) is dict
+    return is_answer or key in vocabulary.OPAQUE or tag.endswith("_result")
 
 
 def _tag(value: dict[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """A conversation as lines to read, for `replayer show` and the HTML report."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
@@ -13,10 +14,11 @@ from replayer.diff.turns import ID, Turn
 from replayer.match.values import ABSENT, align
 from replayer.match.view import body_value
 from replayer.protocols.call import arguments_text
-from replayer.protocols.loose import obj
+from replayer.protocols.loose import Json, obj
 from replayer.protocols.reply import Reply
 
 _MEDIA = re.compile(r"(?<![\w+/-])[\w+/-]{400,}=*")
+_WORD = re.compile(r"\w+|\W")
 _MOST_WORDS_COMPARED = 2000
 
 
@@ -88,7 +90,7 @@ def _label(line: Line) -> str:
 
 
 def _marked(old: str, new: str) -> tuple[list[Piece], list[Piece]]:
-    before, after = re.split(r"\b", old), re.split(r"\b", new)
+    before, after = _WORD.findall(old), _WORD.findall(new)
     if old == new or len(before) + len(after) > _MOST_WORDS_COMPARED:
         return [Piece(old, old != new)], [Piece(new, old != new)]
     steps = SequenceMatcher(None, before, after).get_opcodes()
@@ -111,11 +113,9 @@ def _transcripts(turns: list[Turn]) -> Iterator[list[Line]]:
     for turn in turns:
         sent = [((key, canonical(value)), label, value) for key, label, value in _sent(turn)]
         lines = [Line(True, label, _text(value)) for mark, label, value in sent if mark not in previous]
-        if repeated := [mark[0] for mark, _, _ in sent if mark in previous]:
-            counts = {key: repeated.count(key) for key in dict.fromkeys(repeated)}
-            lines.insert(
-                0, Line(True, "as before", ", ".join(f"{key} ({n})" if n > 1 else key for key, n in counts.items()))
-            )
+        if repeated := Counter(mark[0] for mark, _, _ in sent if mark in previous):
+            counts = ", ".join(f"{key} ({count})" if count > 1 else key for key, count in repeated.items())
+            lines.insert(0, Line(True, "as before", counts))
         previous = {mark for mark, _, _ in sent}
         lines += [Line(False, label, _text(value)) for label, value in _received(turn) if value]
         yield [
@@ -136,19 +136,19 @@ def _sent(turn: Turn) -> Iterator[tuple[str, str, Any]]:
                 continue
             for item in value:
                 role = item.get("role")
-                rest = {name: child for name, child in item.items() if name != "role"}
-                yield (key, role, _plain(rest)) if isinstance(role, str) else (key, key, item)
+                yield (key, role, _plain(item)) if isinstance(role, str) else (key, key, item)
 
 
-def _plain(message: Any) -> Any:
-    """A message that is only text, as that text."""
-    if isinstance(message, list) and len(message) == 1:
-        return text if isinstance(text := _plain(message[0]), str) else message
-    fields = obj(message)
-    keys = [key for key in fields if key != "type" or "text" not in fields]
-    if keys in (["content"], ["parts"], ["text"]) and isinstance(text := _plain(fields[keys[0]]), str):
-        return text
-    return message
+def _plain(message: Json) -> Any:
+    """A message's text, followed by whatever else it has."""
+    key = "parts" if "parts" in message else "content"
+    text = message.get(key)
+    if isinstance(text, list) and len(text) == 1 and obj(text[0]).keys() <= {"type", "text"}:
+        text = obj(text[0]).get("text")
+    rest = {name: value for name, value in message.items() if name not in ("role", key)}
+    if not isinstance(text, str):
+        return {name: value for name, value in message.items() if name != "role"}
+    return f"{text} {_text(rest)}" if rest else text
 
 
 def _received(turn: Turn) -> Iterator[tuple[str, Any]]:

@@ -26,7 +26,7 @@ _WHIMS = re.compile(
             | response\.(?:refusal|output_text\.annotation|mcp_\w+|\w+_call|\w+_call_code)\.\w+ )\]
       | annotations | citations? | citationMetadata | groundingMetadata | urlContextMetadata | executed_tools
       | thoughtSignature | extra_content | redactedContent | executableCode | codeExecutionResult | inlineData
-      | container | server_tool_use | sessionResumptionUpdate | interrupted
+      | namespace | container | server_tool_use | sessionResumptionUpdate | interrupted
       # Gemini leaves out a count of zero.
       | (?:thoughts|cachedContent|toolUsePrompt)TokenCount | (?:cache|toolUsePrompt)TokensDetails""",
     re.VERBOSE,

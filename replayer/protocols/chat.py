@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from replayer.cassette import jsontext
 from replayer.protocols import loose
 from replayer.protocols.call import CREATED, Call, arguments_text, deltas
 from replayer.protocols.loose import Json, number, obj, objects, string
@@ -71,8 +72,10 @@ def read(document: Json) -> Reply:
     choice = next(iter(objects(document.get("choices"))), {})
     message = obj(choice.get("message"))
     content, details = message.get("content"), message.get("reasoning_details")
+    if isinstance(content, dict):
+        content = jsontext.dump(content).decode()
     calls = objects(message.get("tool_calls"))
-    if message.get("function_call"):
+    if obj(message.get("function_call")).get("name"):
         calls.append({"function": message["function_call"]})
     usage = obj(document.get("usage") or choice.get("usage") or obj(document.get("x_groq")).get("usage"))
     return Reply(
