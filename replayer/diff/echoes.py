@@ -33,9 +33,13 @@ class Origin(NamedTuple):
     ordinal: int
 
     @property
+    def pair(self) -> Hashable:
+        return frozenset({self.turn, self.turn.partner})
+
+    @property
     def label(self) -> Hashable:
         """Equal for the same place in two paired turns."""
-        return frozenset({self.turn, self.turn.partner}), self.slot, self.ordinal
+        return self.pair, self.slot, self.ordinal
 
     @property
     def call(self) -> ToolCall:

@@ -44,9 +44,8 @@ class Thread:
         for turn in self.turns:
             history = history_of(turn)
             evidence = [echoes.evidence(item, turn) for item in history]
-            self.prompts[turn] = tuple(
-                words_of(item) for item, found in zip(history, evidence, strict=True) if not found
-            )
+            own = (words_of(item) for item, found in zip(history, evidence, strict=True) if not found)
+            self.prompts[turn] = tuple(words for words in own if any(words))
             if not any(evidence):
                 evidence = [
                     echoes.evidence(part, turn) for part in (turn.bodies, turn.view["path"], turn.view["query"])
@@ -66,6 +65,9 @@ class Thread:
             # A retry, or a tool that makes a request of its own.
             earlier = before if before.reply.error or (not turn.protocol and before.protocol) else None
         if earlier is None or not (wish := _wish(earlier)):
+            return None
+        if earlier.protocol == turn.protocol and self.sequels.get(earlier, turn) is not turn:
+            # Another turn answered that reply. This one echoes it only because later replies were empty.
             return None
         if earlier.partner is None:
             return earlier if earlier in self.extra else None
@@ -105,7 +107,9 @@ def pair_turns(old: Thread, new: Thread) -> None:
             if not turn.partner and turn not in new.continuations and (queue := waiting.get(key(new, turn))):
                 pair(queue.popleft(), turn)
 
-    pair_equal(lambda _, turn: (turn.index, canonical(turn.view)))
+    for unmoved in zip(old.turns, new.turns, strict=False):
+        if unmoved[0].view == unmoved[1].view:
+            pair(*unmoved)
     pair_equal(lambda _, turn: canonical(turn.view))
     pair_equal(lambda thread, turn: (ID.sub("", turn.title), thread.prompts[turn] or _without_ids(turn)))
     # Openings go first, since pairing one may explain the turns that carry on from it.

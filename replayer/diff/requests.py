@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 from replayer.cassette.jsonpath import JsonPath
 from replayer.diff.echoes import LABELS, Echoes, Origin, canonical, ids_in, normal
 from replayer.diff.pairing import words_of
-from replayer.diff.turns import ID, TOOL_DECLARATIONS, Turn, strings_in
+from replayer.diff.turns import CALL_ARGUMENTS, CALL_NAME, ID, TOOL_DECLARATIONS, Turn, strings_in
+from replayer.diff.vocabulary import traits_of
 from replayer.match.values import ABSENT, Difference, align, differences, same_scalar
 from replayer.protocols.loose import obj
 
 _CLIENT_ID = re.compile(r"replayer-client-\d+x")
 _RESULT_FIELDS = ("content", "output", "response", "result", "is_error", "isError", "status")
+_MODEL_ROLES = ("assistant", "model")
 _BLANKS: tuple[Any, ...] = (ABSENT, None, "", [], {})
 
 Evidence = list[list[Origin]]
@@ -32,10 +34,21 @@ class Side:
         return self.echoes.origins(value, self.turn)
 
     @cached_property
+    def follows_an_empty_reply(self) -> bool:
+        """Whether an earlier reply on this side, and not on the other, said nothing."""
+        earlier = self.echoes.turns[: self.turn.index]
+        return any(
+            not traits_of(turn.reply) and (not turn.partner or traits_of(turn.partner.reply)) for turn in earlier
+        )
+
+    @cached_property
     def echoed(self) -> set[Hashable]:
         """The label of each place in a reply that this request repeats."""
         texts = {text for _, text in strings_in(self.turn.bodies)}
-        return {origin.label for text in texts for origin in self.origins(text)}
+        origins = [origin for text in texts for origin in self.origins(text)]
+        # Arguments need hold no string, so a call's name vouches for them.
+        origins += [origin._replace(slot=CALL_ARGUMENTS) for origin in origins if origin.slot == CALL_NAME]
+        return {origin.label for origin in origins}
 
 
 class _Item(NamedTuple):
@@ -50,7 +63,14 @@ class _Item(NamedTuple):
 
     @property
     def key(self) -> Hashable:
-        return (self.kind, min(self.evidence, key=len)[-1].label) if self.evidence else canonical(self.value)
+        if not self.evidence:
+            return canonical(self.value)
+        surest, *others = min(self.evidence, key=len)
+        if others and others[-1].turn is not surest.turn:
+            # With no id, a call that was made twice can't be told from its twin, and only the order is left to go by.
+            return self.kind
+        # The model's message stands for its whole reply, whichever parts that had.
+        return self.kind, surest.pair if self.kind in _MODEL_ROLES else surest.label
 
 
 class RequestComparison:
@@ -153,7 +173,10 @@ class RequestComparison:
         sides = [(old, self._old, self._new), (new, self._new, self._old)]
         traced = [(side.evidence(value), other) for value, side, other in sides if not _is_blank(value)]
         if not traced:
-            return diverged
+            # An empty reply leaves an empty message, with nothing in it to trace.
+            return diverged or any(
+                obj(value).get("role") in _MODEL_ROLES and side.follows_an_empty_reply for value, side, _ in sides
+            )
         return any(_has_diverged(evidence) for evidence, _ in traced) and all(
             evidence and all(_is_matched(origins, other) for origins in evidence) for evidence, other in traced
         )

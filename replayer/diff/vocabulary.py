@@ -37,7 +37,7 @@ _SIGNS = {
         | generationComplete | \[(?:text_delta | response\.(?:output_)?(?:text|audio|audio_transcript|content_part)\.\w+
         | content-\w+)\]""",
     "anything": r"role | \[(?:content_block_\w+ | contentBlock\w+ | response\.output_item\.\w+)\]",
-    "reasoning": r"""reasoning(?:_content|_details)? | thinking | thought
+    "reasoning": r"""reasoning(?:_content|_details)? | thinking | thought | text
         | \[(?:thinking_delta | response\.reasoning\w*\.\w+)\]""",
     "thought": r"reasoningContent | \[signature_delta\]",
     "tool": r"""tool_calls | tool_plan | function_call | functionCall | toolUse | toolCall | finishMessage

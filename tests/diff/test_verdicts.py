@@ -32,6 +32,7 @@ RUNS = {
     "no tool": [Reply("No idea"), Reply("Bye")],
     "late tool": [Reply("No idea"), calling(), Reply("Sunny")],
     "runs out": [calling(), Reply("Sun", stop="length"), Reply("B", stop="length")],
+    "says nothing": [calling(call(city="Paris"), call("clock")), calling(), Reply(), Reply("Bye")],
     "repeats us": [Reply("Question 2?"), Reply("user")],
 }
 
