@@ -84,6 +84,15 @@ def host_listed(patterns: tuple[str, ...], host: str, port: int) -> bool:
     return any(fnmatchcase(host, pattern) or fnmatchcase(f"{host}:{port}", pattern) for pattern in patterns)
 
 
+def is_blocked(patterns: tuple[str, ...], host: str, port: int, path: str) -> bool:
+    """Whether the `block` setting names a request. Each pattern is a host, with or without a path."""
+    for pattern in patterns:
+        hosts, slash, paths = pattern.partition("/")
+        if host_listed((hosts.lower(),), host, port) and fnmatchcase(path.partition("?")[0], slash + paths or "*"):
+            return True
+    return False
+
+
 def _strings(value: Any) -> tuple[str, ...]:
     if not isinstance(value, list | tuple) or not all(isinstance(item, str) and item for item in value):
         raise ValueError("expected a list of strings")
@@ -98,6 +107,12 @@ def _hosts(value: Any) -> tuple[str, ...]:
     if any("/" in item for item in _strings(value)):
         raise ValueError("expected hosts such as 'example.com' or 'localhost:8080', not URLs")
     return _lowered(value)
+
+
+def _places(value: Any) -> tuple[str, ...]:
+    if any("://" in item for item in _strings(value)):
+        raise ValueError("expected hosts such as 'example.com', or hosts with a path such as 'example.com/ping/*'")
+    return _strings(value)
 
 
 def _patterns(value: Any) -> tuple[re.Pattern[str], ...]:
@@ -143,7 +158,7 @@ def _accepting(is_valid: Callable[[Any], object], expected: str) -> Callable[[An
 _READERS: dict[str, Callable[[Any], Any]] = {
     "passthrough": _hosts,
     "local": _hosts,
-    "block": _hosts,
+    "block": _places,
     "upstream": _accepting(lambda value: re.match(r"(http|ws)s?://[^/]", str(value)), "an http or https URL"),
     "ignore": _strings,
     "repeat": _strings,

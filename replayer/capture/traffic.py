@@ -12,7 +12,7 @@ from replayer.cassette import Close, Ending, Frame, Headers, Interaction, Reques
 from replayer.cassette.wire import decompressed, make_request
 from replayer.errors import RecordingError, ReplayerError
 from replayer.match.urls import is_loopback
-from replayer.settings import host_listed
+from replayer.settings import is_blocked
 
 _NO_UPSTREAM = (
     "a request came to Replayer's base URL, but no upstream is set. "
@@ -28,7 +28,7 @@ class Options:
     port: int = 0
     # False ends each HTTP/1 connection after one exchange, so that no pooled connection outlives a test.
     keep_alive: bool = True
-    # Hosts that get a 403 and are not recorded.
+    # Requests that get a 403 and are not recorded.
     block: tuple[str, ...] = ()
     # Keep a request whose reply never began, with no response. Otherwise it is a problem.
     keep_unanswered: bool = False
@@ -89,7 +89,7 @@ class Traffic:
             elif kind == "problem":
                 host, port, reason = details
                 self._open.pop(number, None)
-                if not host_listed(self._options.block, host, port):
+                if not is_blocked(self._options.block, host, port, ""):
                     self.add_problem(f"{host}: {reason}" if host else reason)
             elif exchange := self._open.get(number):
                 try:
@@ -105,8 +105,8 @@ class Traffic:
         is_base_url = self._is_listener(target)
         if is_base_url and self._upstream:
             target = self._upstream._replace(path=self._upstream.path + path)
-        if host_listed(self._options.block, target.host, target.port):
-            return routing.answer(routing.refuse(403, f"{target.host} is listed under `block`"))
+        if is_blocked(self._options.block, target.host, target.port, target.path):
+            return routing.answer(routing.refuse(403, "this request is listed under `block`"))
         try:
             return self._route(number, at, method, target, is_base_url, *content)
         except Exception as error:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from replayer.capture.autosave import Autosave
 from replayer.capture.recorder import STOPPED, Captured, Recorder
 from replayer.cassette import Cassette, Interaction, Request
-from replayer.cli.child import Outcome, run_command
+from replayer.cli.child import Outcome, port_number, run_command
 from replayer.cli.terminal import say
 from replayer.errors import CassetteError, ReplayerError, UsageError
 from replayer.intercept.environment import proxy_variables
@@ -29,7 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "COMMAND gets the proxy and CA variables and REPLAYER_URL. With none, they are printed as exports."
     parser.add_argument("cassette", metavar="CASSETTE", type=Path, help="the file to write")
     parser.add_argument("--upstream", metavar="URL", help="where requests to $REPLAYER_URL go")
-    parser.add_argument("--port", metavar="N", type=int, default=0, help="the loopback port (default: a free one)")
+    parser.add_argument(
+        "--port", metavar="N", type=port_number, default=0, help="the loopback port (default: a free one)"
+    )
     parser.add_argument("--requests-only", action="store_true", help="save the requests without their replies")
     parser.add_argument("--reply", metavar="TEXT", help="with --requests-only: answer TEXT, and call no provider")
     parser.add_argument("--trim", metavar="N", type=int, help="keep N characters of each long string in a request")
@@ -38,8 +40,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.reply is not None and not args.requests_only:
         raise UsageError("--reply needs --requests-only, because a cassette holds only replies that a provider gave")
-    if not 0 <= args.port <= 65535:
-        raise UsageError("--port must be from 0 to 65535")
     if args.trim is not None and args.trim < 0:
         raise UsageError("--trim must be 0 or more")
     old = _check_destination(args.cassette)
@@ -171,7 +171,7 @@ class _Recording:
             return f"The command exited with {outcome.code} before it sent a request."
         setup = "" if self._upstream else "pass --upstream URL and "
         return (
-            "Most likely the client ignores proxy variables, as Node 20's fetch and aiohttp do: "
+            "Most likely the client ignores proxy variables, as Java does, and Node for a loopback host: "
             f"{setup}give it $REPLAYER_URL as its base URL."
         )
 

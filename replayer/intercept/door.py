@@ -41,8 +41,9 @@ class Door:
 def _route(scope: Scope, destination: Destination) -> Playback | None:
     if scope.ended:
         _refuse(destination)
-    is_ours = destination is None or destination[1] in scope.base_url_ports
-    return scope.playback if is_ours or (destination and scope.captures(*destination)) else None
+    if destination is None or destination[1] == scope.former_port:
+        return scope.playback
+    return scope.playback if scope.captures(*destination) else None
 
 
 def _refuse(destination: Destination) -> NoReturn:

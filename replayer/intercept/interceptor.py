@@ -46,7 +46,7 @@ class Interceptor:
 
     def enter(self, scope: Scope, addresses: Collection[tuple[str, int]], dummies: Variables) -> None:
         """Start, or resume, sending traffic to `scope`. `addresses` are those in its cassette."""
-        loopback_ports = {port for host, port in addresses if is_loopback(host)}
+        loopback_ports = {port for host, port in addresses if is_loopback(host) and scope.captures_loopback}
         capture_loopback = bool(loopback_ports or scope.settings.local)
         scope.loopback_ports |= loopback_ports | self._loopback_proxies
         self._pooled.sever(scope, (*addresses, *self._company_proxies))

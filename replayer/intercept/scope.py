@@ -37,7 +37,8 @@ class Scope(Owner):
         # Loopback ports that are captured, and those of our own that `replay.url` names.
         self.loopback_ports: set[int] = set()
         self.base_url_ports: set[int] = set()
-        self.captures_local_llms = True
+        # False leaves all of loopback alone, bar the `local` setting.
+        self.captures_loopback = True
         # A fixture's threads work for whichever test is running.
         self.serves_tests = False
         # anyio runs every test in one task, whose context is that of the first test.
@@ -53,6 +54,8 @@ class Scope(Owner):
             return False
         if not is_loopback(host):
             return True
+        if port in self.base_url_ports:
+            return False
         names = (host, "localhost", "127.0.0.1") if settings.local else ()
         return port in self.loopback_ports or any(host_listed(settings.local, name, port) for name in names)
 

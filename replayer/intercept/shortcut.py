@@ -108,7 +108,7 @@ def install_shortcut(library: Any, capture_port: Callable[[Scope, int], None]) -
             return None
         if not scope.captures(host, port):
             is_local_llm = is_loopback(host) and port not in scope.base_url_ports and is_llm_path(url.path)
-            if not (is_local_llm and scope.captures_local_llms and not stray):
+            if not (is_local_llm and scope.captures_loopback and not stray):
                 return None
             capture_port(scope, port)
             if not scope.captures(host, port):

@@ -15,7 +15,7 @@ from replayer.settings import Settings, Variable
 MARK = "replayer-"
 _MARK_BYTES = MARK.encode()
 _PLACEHOLDER_BYTES = re.compile(PLACEHOLDER.pattern.encode())
-_ONE_WORD = re.compile(r"\S+|-----BEGIN .+", re.DOTALL)
+_ONE_WORD = re.compile(r"\S+|[\w+/=\r\n-]+|-----BEGIN .+", re.DOTALL)
 _ONE_NAME = re.compile(r"[^\s/]+")
 # A path that was under the recorder's home or project may be fixed text in the test.
 _ANYONES_FOLDERS = ("home", "root")
@@ -82,8 +82,12 @@ class Trial:
         self.fitted: dict[str, str] = {}
 
     def same(self, recorded: Any, sent: Any) -> bool:
-        if not (isinstance(recorded, str) and MARK in recorded and isinstance(sent, str)):
+        if not (isinstance(recorded, str) and MARK in recorded):
             return same_scalar(recorded, sent)
+        if not isinstance(sent, str):
+            # A secret or an account that was a number is stored as a string all the same.
+            whole = PLACEHOLDER.fullmatch(recorded)
+            return type(sent) is int and whole is not None and bool(whole["secret"] or whole["account"])
         if trimmed := TRIMMED.search(recorded):
             fits = recorded == sent or any(
                 placeholders.trim_digest(text) == trimmed["digest"] for text in (sent, self._unbound(sent))

@@ -46,7 +46,9 @@ def cause_of(difference: Difference) -> str:
 
 def suggest_rule(found: Sequence[Difference]) -> str | None:
     for path, old, new in found[:_MOST_DIFFERENCES]:
-        if not (isinstance(old, str) and isinstance(new, str)):
+        # Model names and API versions hold dates too, and a change in one is real.
+        is_prose = path[0] in ("body", "query") and not re.search("model|version", str(path[-1]), re.IGNORECASE)
+        if not (is_prose and isinstance(old, str) and isinstance(new, str)):
             continue
         for name, pattern in _VARYING.items():
             if re.sub(pattern, "", old) != re.sub(pattern, "", new):

@@ -58,7 +58,7 @@ class Matcher:
         self._all = _Bucket(self.recordings)
         # Most tests send their requests verbatim and in order, so the index is built only when one doesn't.
         self._by_key: dict[bytes, _Bucket] = {}
-        self._by_spelling: dict[tuple[str, bytes], _Bucket] = {}
+        self._by_spelling: dict[tuple[str, str, bytes], _Bucket] = {}
         self._loose_names: set[str | int] = set()
 
     def find(self, request: Request, *, socket: bool, reusable: Callable[[Recording], bool]) -> Recording | None:
@@ -69,7 +69,7 @@ class Matcher:
                 return first
             self._build_index()
         view = None
-        bucket = self._by_spelling.get((split_origin(request.url)[1], request.body))
+        bucket = self._by_spelling.get(_spelling(request))
         if bucket is None:
             view = self._comparer.view(request)
             bucket = self._by_key.get(self._key(view))
@@ -125,10 +125,9 @@ class Matcher:
             if MARK in request.url or MARK.encode() in request.body:
                 self._loose_names.update(_names_with_placeholders(_indexed(self._view(recording)), "body"))
         for recording in self.recordings:
-            request = recording.interaction.request
             bucket = self._by_key.setdefault(self._key(self._view(recording)), _Bucket([]))
             bucket.recordings.append(recording)
-            self._by_spelling[split_origin(request.url)[1], request.body] = bucket
+            self._by_spelling[_spelling(recording.interaction.request)] = bucket
 
     def _key(self, view: View) -> bytes:
         """Equal for any two requests that can match. Unequal requests may share a key: it only narrows the search."""
@@ -148,7 +147,11 @@ class Matcher:
         if isinstance(value, list):
             items = (item for item in enumerate(value) if not self._comparer.ignored((*path, item[0])))
             return [self._without_loose_parts(item, (*path, index), name) for index, item in items]
-        return None if name in self._loose_names and isinstance(value, str) else value
+        return None if name in self._loose_names else value
+
+
+def _spelling(request: Request) -> tuple[str, str, bytes]:
+    return request.method, split_origin(request.url)[1], request.body
 
 
 def _indexed(view: View) -> View:

@@ -14,8 +14,9 @@ from replayer.match.comparer import Comparer, Comparison
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference
 from replayer.match.view import describe_place
-from replayer.protocols.detect import protocol_of
 from replayer.scrub.ids import provider_values
+
+_VERSION_OR_MODEL = re.compile(r"/v\d\w*(?=/)|(?<=/models/)[^/:]+(?=:)|(?:(?<=/model/)|(?<=/deployments/))[^/]+(?=/)")
 
 
 class Accepted:
@@ -97,7 +98,5 @@ def _url_safe(text: str) -> str:
 
 
 def _same_call(recorded: Request, sent: Request) -> bool:
-    """Gemini and Bedrock name the model in the path, so another path can be the same call."""
-    action = re.compile(r"[^/:]*$")
-    same_action = action.findall(recorded.path) == action.findall(sent.path)
-    return same_action and protocol_of(recorded) is not None and protocol_of(recorded) == protocol_of(sent)
+    """Another path can be the same call: it may name the API's version, and at Gemini and Bedrock the model."""
+    return _VERSION_OR_MODEL.sub("", recorded.path) == _VERSION_OR_MODEL.sub("", sent.path)

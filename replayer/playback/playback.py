@@ -18,7 +18,7 @@ from replayer.playback.sent import SentRequest
 from replayer.playback.verdict import Remedies, Verdict
 from replayer.protocols.auth import is_token_exchange, token_reply
 from replayer.protocols.detect import is_llm_path
-from replayer.settings import Settings, host_listed
+from replayer.settings import Settings, is_blocked
 
 if TYPE_CHECKING:
     from replayer.playback.scripts import Script
@@ -110,8 +110,10 @@ class Playback:
         return self.verdict
 
     def _play(self, request: SentRequest) -> tuple[Answer, Conversation | None]:
-        if self.settings.block and host_listed(self.settings.block, *address_of(split_origin(request.url)[0])):
-            return refusal(403, "replayer_blocked", "replayer: this host is in the `block` setting"), None
+        if block := self.settings.block:
+            origin, target = split_origin(request.url)
+            if is_blocked(block, *address_of(origin), target):
+                return refusal(403, "replayer_blocked", "replayer: this request is listed under `block`"), None
         try:
             with self._lock:
                 source = self._choose(request)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette, Interaction, Request
-from replayer.match.comparer import Comparer
+from replayer.match.comparer import Comparer, Comparison
 from replayer.match.matcher import Matcher, Recording
-from replayer.match.urls import is_repeatable
+from replayer.match.urls import address_of, is_repeatable, split_origin
 from replayer.playback.verdict import Remedies, Verdict, as_expected
 from replayer.protocols.auth import is_token_exchange
 from replayer.settings import Settings
@@ -73,10 +73,8 @@ class Recordings:
         if nearest and not nearest[1].differences and not nearest[0].played:
             # Scrubbing the request hid the very value that differs.
             nearest = self._matcher.nearest(request, [nearest[0]])
-        if nearest is None:
-            return verdict.add(
-                f"{sent} has no recording in {self.name}.\n{remedies.new}", ["a request has no recording"]
-            )
+        if nearest is None or _is_unrelated(nearest[1]):
+            return self._explain_new(sent, request, nearest[0] if nearest else None)
         recording, comparison = nearest
         place = f"interaction {recording.number} of {self.name}"
         if not comparison.differences:
@@ -91,6 +89,17 @@ class Recordings:
         self._blamed.add(recording)
         headline = f"{sent} differs from its nearest recording, {place}:"
         return verdict.add_differences(headline, as_expected(comparison), "recorded", remedies.changed)
+
+    def _explain_new(self, sent: str, request: Request, nearest: Recording | None) -> str:
+        lines = [f"{sent} is an extra request: {self.name} has nothing like it."]
+        if nearest:
+            lines.append(
+                f"The nearest is interaction {nearest.number}, {self._verdict.name(nearest.interaction.request)}"
+            )
+        lines.append(self.remedies.new)
+        if host := address_of(split_origin(request.url)[0])[0]:
+            lines.append(f"If it is a background call, add to [tool.replayer]: block = ['{host}{request.path}']")
+        return self._verdict.add("\n".join(lines), [f"{request.method} {host}{request.path} has no recording"])
 
     def unplayed(self) -> Iterator[Recording]:
         for recording in self.all:
@@ -120,3 +129,9 @@ class Recordings:
 
     def _repeats(self, request: Request) -> bool:
         return is_repeatable(self._settings.repeat, request)
+
+
+def _is_unrelated(comparison: Comparison) -> bool:
+    """Another endpoint altogether, where a list of differences would only mislead."""
+    parts = {difference.path[0] for difference in comparison.differences}
+    return "path" in parts and not parts.isdisjoint(("method", "host"))

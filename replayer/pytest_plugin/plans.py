@@ -19,9 +19,9 @@ class Plan(NamedTuple):
     settings: Settings
     # Other tests may have the same cassette.
     is_shared: bool = False
-    captures_local_llms: bool = True
-    # Whether an interaction left unplayed fails the test.
-    expects_all: bool = True
+    captures_loopback: bool = True
+    # vcrpy appends to its files and never checks that all is played, so they gather leftovers.
+    allows_leftovers: bool = False
 
 
 def plan_for(item: pytest.Item, settings: Settings, names: Names) -> Plan:

@@ -86,14 +86,14 @@ class Runner:
             mode = "replay"
         session = Session(item.nodeid, Place(plan.path), settings, mode, commands_for(item), draft=test.draft)
         session.parents = parents
-        session.scope.captures_local_llms = plan.captures_local_llms
-        session.expects_all = plan.expects_all
+        session.scope.captures_loopback = plan.captures_loopback
+        session.allows_leftovers = plan.allows_leftovers
         return session
 
     def _offline_session(self, name: str, node: pytest.Item | pytest.Collector) -> Session:
         session = Session(name, None, self._settings, "replay", commands_for(node))
         session.playback.absence = "--cassettes=offline allows no network, and only marked tests have cassettes."
-        session.scope.captures_local_llms, session.dummy_sources = False, []
+        session.scope.captures_loopback, session.dummy_sources = False, []
         return session
 
     def _start(self, test: _Test, session: Session) -> Session:
@@ -177,6 +177,8 @@ class Runner:
             assert place
             draft = load(drafts.draft_path(place.own_file))
         except ReplayerError:
+            return None
+        if drafts.INCOMPLETE in draft.notes:
             return None
         with suppress(CassetteError):
             if drafts.new_failure(place.read(plan.settings), draft):

@@ -14,11 +14,12 @@ from replayer.pytest_plugin.summary import summary_of
 from replayer.settings import Settings
 
 # Each of vcrpy's matchers, and the parts of a request that it compares.
-_MATCHERS = {
+_MATCHERS: dict[str, set[str]] = {
     "method": {"method"},
-    "scheme": {"host"},
+    # Scheme and port are compared with the host, or not at all.
+    "scheme": set(),
     "host": {"host"},
-    "port": {"host"},
+    "port": set(),
     "path": {"path"},
     "query": {"query"},
     "uri": {"host", "path", "query"},
@@ -76,14 +77,16 @@ def _replayer_vcr(request: pytest.FixtureRequest) -> None:
     runner = runner_of(request.config)
     plan = runner.plan(request.node)
     path = _cassette_path(request, options, [path for marker in markers for path in marker.args])
-    captures_local_llms = not options.pop("ignore_localhost", False)
+    captures_loopback = not options.pop("ignore_localhost", False)
     settings = _translate(plan.settings, options)
     notes = summary_of(request.config).notes
     for name, value in options.items():
         detail = getattr(value, "__name__", None) or repr(value)
         if (note := f"vcr: {name}={detail} is not translated, and has no effect. See docs/migration.md.") not in notes:
             notes.append(note)
-    runner.session_for(request.node, Plan(path, settings, is_shared=True, captures_local_llms=captures_local_llms))
+    runner.session_for(
+        request.node, Plan(path, settings, is_shared=True, captures_loopback=captures_loopback, allows_leftovers=True)
+    )
 
 
 def _cassette_path(request: pytest.FixtureRequest, options: dict[str, Any], extra: list[str]) -> Path:

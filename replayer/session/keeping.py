@@ -24,6 +24,8 @@ def keep_recording(
         then = (
             f"{setback}. If that is what you want, move the draft over the cassette"
             if setback
+            else "traffic is missing from it"
+            if drafts.INCOMPLETE in new.notes
             else "--cassettes=record tries it before going live again"
         )
         return Outcome("drafted", place.name, notes=[f"kept as the draft {Place(draft).name}: {then}."])

@@ -20,6 +20,7 @@ from replayer.server.routing import always
 from replayer.session.outcome import Outcome
 from replayer.session.place import Place
 from replayer.settings import Settings
+from replayer.store.drafts import INCOMPLETE
 
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
@@ -83,7 +84,7 @@ class Session:
         # The cassettes that decide which dummy credentials are needed.
         self.dummy_sources = [cassette]
         self.keeps_real_credentials = False
-        self.expects_all = True
+        self.allows_leftovers = False
         self.live: Live | None = None
         self.recording: Cassette | None = None
         self._recording_problems: list[str] = []
@@ -145,6 +146,7 @@ class Session:
         try:
             if self.live:
                 self.recording, self._recording_problems = self.live.close()
+                self.recording.notes |= {INCOMPLETE: True} if self._recording_problems else {}
             self.sync()
         finally:
             self.playback.end()
@@ -164,7 +166,8 @@ class Session:
 
     def conclude(self, *, passed: bool) -> Outcome:
         self.stop()
-        verdict = self.playback.close(expect_all=passed and self.expects_all and not self.live)
+        is_lenient = self.allows_leftovers and self.cassette is not None and self.cassette.foreign
+        verdict = self.playback.close(expect_all=passed and not self.live and not is_lenient)
         failure = self.problems()
         try:
             outcome = self._keep(passed=passed and failure is None)
@@ -174,6 +177,8 @@ class Session:
             outcome.failure = "\n\n".join(filter(None, [failure, outcome.failure]))
             # Later problems follow from the first.
             outcome.causes = verdict.problems[0].causes if verdict.problems else ()
+        if is_lenient and outcome.action == "replayed" and (left := len(list(self.playback.recordings.unplayed()))):
+            outcome.notes.append(f"{left} interaction(s) stayed unplayed. In a JSON cassette, that fails the test.")
         if self.scope.turned_away and not failure:
             outcome.notes += sorted(self.scope.turned_away)
         return outcome
@@ -236,7 +241,8 @@ class Session:
             is_scripted = passed and self.playback.request_count > 0
             return Outcome("scripted" if is_scripted else "idle", place.name)
         unverified = sum(item.unverified for item in self.cassette.interactions)
-        return Outcome("replayed" if passed else "failed", place.name, unverified=unverified)
+        notes = list(self.cassette.notes.get("importWarnings", ())) if self.cassette.foreign else []
+        return Outcome("replayed" if passed else "failed", place.name, notes=notes, unverified=unverified)
 
     def _why_nothing(self) -> list[str]:
         notes = []

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
 
 _FOLDER = ".drafts"
+# The metadata key of a draft from which traffic is missing. No test can vouch for such a one.
+INCOMPLETE = "incomplete"
 
 
 def draft_path(cassette_path: Path) -> Path:

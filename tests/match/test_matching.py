@@ -42,6 +42,8 @@ def play(recorded, sent, partial_headers=False, **options):
         (post(b'{"a":100,"b":-0.0,"c":"\\u00e9"}'), post(b'{ "c":"\xc3\xa9", "b":0, "a":1e2 }')),
         (post(b'{"a":"\\ud83d","b":NaN}'), post(b'{"b":NaN,"a":"\\ud83d"}')),
         (post({}), post({}, content_type="application/JSON; charset=utf-8", user_agent="new")),
+        (post({"pin": "replayer-secret"}), post({"pin": 1234})),
+        (post({"a": "see replayer-secret."}), post({"a": "see QUJD\nREVG."})),
         (post(anthropic_beta="a,b"), post(anthropic_beta="b, a")),
         (post(authorization="Bearer replayer-secret"), post(authorization="bearer anything")),
         (post(x_amz_security_token="replayer-secret", cookie="a=b"), post()),
@@ -179,6 +181,19 @@ def test_the_message_shows_the_nearest_recording_and_only_the_differing_part():
     assert r"variables.today = {pattern = '\d{4}-\d\d-\d\d'}" in message
 
 
+def test_a_changed_model_or_version_suggests_no_rule():
+    message = play(
+        post({"model": "m-2026-01-01"}, a_version="2023-06-01"), post({"model": "m-2026-02-02"}, a_version="2026-10-21")
+    )
+    assert ("$.model" in message, "variables" in message) == (True, False)
+
+
+def test_an_unrelated_request_suggests_block_and_then_is_blocked():
+    probe = Request("GET", "https://llm.test/.well-known/config")
+    assert "block = ['llm.test/.well-known/config']" in play(post(), [probe, post()])
+    assert play(post(), [probe, post()], block=["*/.well-known/*"]) == ""
+
+
 def test_a_random_id_suggests_client_ids():
     assert "client_ids = ['$.tags[*]']" in play(post({"tags": ["a1" * 16]}), post({"tags": ["b2" * 16]}))
 
@@ -230,3 +245,18 @@ def test_a_request_matches_itself_respelled_and_no_single_change_of_it(value):
     assert play(recorded, post(json.dumps({"v": value}, sort_keys=True, indent=1).encode())) == ""
     for changed in single_changes(value):
         assert "\n  $.v" in play(recorded, post({"v": changed}))
+
+
+REQUESTS = st.builds(
+    Request,
+    st.sampled_from(["GET", "DELETE"]),
+    st.sampled_from(["https://a.test/x", "https://b.test/x", "https://a.test/x?q=1", "https://a.test/y"]),
+    st.sampled_from([{}, {"a-beta": "1"}]),
+    st.sampled_from([b"", b'{"a":1}', b'{"a":1.0}', b'{"a":"1.0"}', b'{"a":"1"}', b'{"a":1,"seed":2}']),
+)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(REQUESTS, max_size=8), st.randoms(), st.sampled_from([[], ["$.seed"], ["query", "body"]]))
+def test_the_recorded_requests_match_in_any_order(recorded, random, ignore):
+    assert play(recorded, random.sample(recorded, len(recorded)), ignore=ignore) == ""

@@ -55,6 +55,12 @@ def test_another_endpoint_is_a_new_request(tmp_path):
         accept(write(tmp_path / "c.json", FIRST), {"turn": 1}, url="https://llm.test/v1/embeddings")
 
 
+def test_another_model_or_version_in_the_path_is_the_same_call(tmp_path):
+    path = write(tmp_path / "c.json", exchange({}, url="https://llm.test/v1beta/models/a:countTokens"))
+    accept(path, {}, url="https://llm.test/v1/models/b:countTokens")
+    assert replayer.load(path).interactions[0].request.path == "/v1/models/b:countTokens"
+
+
 def test_placeholders_survive_and_secrets_do_not_get_in(tmp_path):
     key = "sk-" + "ant-api03-" + "Zq8x" * 12
     path = write(tmp_path / "c.json", exchange({"trace": "replayer-client-1x"}, {"trace": "replayer-client-1x"}))

@@ -245,3 +245,23 @@ def test_the_suggested_rule_and_a_rerecording_settle_a_varying_value(project):
     project.makepyprojecttoml("[tool.replayer]\n" + advice.partition("record again: ")[2])
     project.run_tests("--cassettes=rerecord").stdout.fnmatch_lines(["1 recorded"])
     project.run_tests().assert_outcomes(passed=1)
+
+
+def test_a_dead_recorder_fails_its_test_only_and_its_draft_is_never_promoted(project, provider, monkeypatch):
+    project.write_tests("""
+        from replayer.session import live
+        pytestmark = pytest.mark.cassette
+
+        def test_a(replay):
+            ask({})
+            if replay.requests and os.environ.get("KILL"):
+                os.kill(live._recorders[-1].pid, 9)
+
+        def test_b(): ask({})
+    """)
+    monkeypatch.setenv("KILL", "1")
+    result = project.run_tests("--cassettes=record")
+    result.assert_outcomes(failed=1, passed=1)
+    result.stdout.fnmatch_lines(["*recorder process stopped*", "*traffic is missing from it*"])
+    monkeypatch.delenv("KILL")
+    project.run_tests("--cassettes=record").stdout.fnmatch_lines(["1 replayed, 1 recorded"])

@@ -76,5 +76,10 @@ def test_ignored_hosts_are_left_alone(project, suite, provider):
             assert "example.test" in os.environ["no_proxy"]
     """
     suite("{'ignore_localhost': True, 'ignore_hosts': ['example.test']}", source)
-    project.run_tests().assert_outcomes(passed=1)
+    (project.path / "_vcr" / "test_a.yaml").write_text(
+        YAML.replace("https://llm.test", f"http://localhost:{provider.port}")
+    )
+    result = project.run_tests()
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["_vcr/test_a.yaml: 1 interaction(s) stayed unplayed*"])
     assert len(provider.requests) == 1
