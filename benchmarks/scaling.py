@@ -93,9 +93,8 @@ def main():
             for name, (sent, mode) in cases.items():
                 print(f"{size} request, {name}: {one_request(path, recorded, sent, mode) * 1000:.1f} ms")
         for words in (20, 2000):
-            print(
-                f"scripted stream of {words} words: {scripted(words) * 1000:.1f} ms, {scripted(words, chunk='byte') * 1000:.1f} ms by byte"
-            )
+            by_event, by_byte = scripted(words) * 1000, scripted(words, chunk="byte") * 1000
+            print(f"scripted stream of {words} words: {by_event:.1f} ms, {by_byte:.1f} ms by byte")
 
 
 if __name__ == "__main__":

@@ -76,7 +76,8 @@ def write_recordings(folder):
         headers = ", ".join(f'["{key}"] = "{value}"' for key, value in HEADERS.items())
         (folder / f"{name}.lua").write_text(f"""
             local requests, turn = {{}}, 0
-            function init() for i, body in ipairs({{{bodies}}}) do requests[i] = wrk.format("POST", "{PATH}", {{{headers}}}, body) end end
+            local function format(body) return wrk.format("POST", "{PATH}", {{{headers}}}, body) end
+            function init() for i, body in ipairs({{{bodies}}}) do requests[i] = format(body) end end
             function request() turn = turn % 20 + 1; return requests[turn] end""")
     # aimock cuts its own stream, so give it pieces that make as many events as ours.
     return list(spellings), len(ANSWER) // (len(exchanges[1].response.chunks) - 3), turn

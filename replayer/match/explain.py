@@ -79,6 +79,3 @@ def excerpts(old: str, new: str) -> tuple[str, str]:
         return f"{'…' if start else ''}{text[start:end]}{'…' if end < len(text) else ''}"
 
     return excerpt(old), excerpt(new)
-
-
-_spell, _excerpts = spell, excerpts

@@ -5,17 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 from heapq import nlargest
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from replayer.cassette import Interaction, Request
 from replayer.cassette.jsonpath import JsonPath
 from replayer.match.bindings import MARK
 from replayer.match.comparer import Comparer, Comparison
 from replayer.match.urls import split_origin
-from replayer.match.values import ABSENT, Difference
+from replayer.match.values import ABSENT, Difference, canonical
 from replayer.match.view import View
 
-_encode_sorted = msgspec.json.Encoder(order="sorted", enc_hook=repr).encode
 _WORD = re.compile(rb"\w+")
 # Only this many of the likeliest recordings are compared in full to explain a mismatch.
 _SHORTLIST = 12
@@ -24,12 +23,14 @@ _SHORTLIST = 12
 class Recording:
     """An interaction, and what has become of it in this run."""
 
-    __slots__ = ("interaction", "number", "played", "view")
+    __slots__ = ("interaction", "number", "played", "spelled", "view")
 
     def __init__(self, number: int, interaction: Interaction) -> None:
         self.number = number
         self.interaction = interaction
         self.played = False
+        # The request, with a body that is known to match it.
+        self.spelled = interaction.request
         self.view: View | None = None
 
 
@@ -49,6 +50,13 @@ class _Bucket:
         for position in range(self.start, len(recordings)):
             if not recordings[position].played:
                 yield recordings[position]
+
+    def candidates(self, reusable: Callable[[Recording], bool]) -> Iterator[Recording]:
+        yield from self.unplayed()
+        yield from (item for item in reversed(self.recordings) if item.played and reusable(item))
+
+
+_NO_BUCKET = _Bucket([])
 
 
 class Matcher:
@@ -72,24 +80,26 @@ class Matcher:
         bucket = self._by_spelling.get(_spelling(request))
         if bucket is None:
             view = self._comparer.view(request)
-            bucket = self._by_key.get(self._key(view))
-        if bucket is None:
-            return None
-        for candidates in (
-            bucket.unplayed(),
-            (item for item in reversed(bucket.recordings) if item.played and reusable(item)),
-        ):
-            for recording in candidates:
-                if _is_socket(recording) != socket:
-                    continue
-                if self._comparer.is_verbatim(recording.interaction.request, request):
-                    return recording
-                view = view or self._comparer.view(request)
-                comparison = self._comparer.compare(self._view(recording), view)
-                if not comparison.differences:
-                    self._comparer.bindings.keep(comparison.trial)
-                    return recording
+            bucket = self._by_key.get(self._key(view), _NO_BUCKET)
+        for recording in bucket.candidates(reusable):
+            if _is_socket(recording) != socket:
+                continue
+            if self._comparer.is_verbatim(recording.spelled, request):
+                return recording
+            view = view or self._comparer.view(request)
+            comparison = self._comparer.compare(self._view(recording), view)
+            if not comparison.differences:
+                self._comparer.bindings.keep(comparison.trial)
+                if reusable(recording):
+                    self._respell(recording, request, bucket)
+                return recording
         return None
+
+    def _respell(self, recording: Recording, request: Request, bucket: _Bucket) -> None:
+        """A client that repeats a request spells it the same way again, and then there is nothing to parse."""
+        self._by_spelling.pop(_spelling(recording.spelled), None)
+        self._by_spelling[_spelling(request)] = bucket
+        recording.spelled = replace(recording.interaction.request, body=request.body)
 
     def put_back(self, recording: Recording) -> None:
         recording.played = False
@@ -134,11 +144,7 @@ class Matcher:
         indexed = _indexed(view)
         if self._loose_names or self._comparer.ignores:
             indexed = self._without_loose_parts(indexed, (), "body")
-        try:
-            text = _encode_sorted(indexed)
-        except UnicodeEncodeError:  # Half of a surrogate pair.
-            return b""
-        return text.replace(b".0", b"").replace(b"-0", b"0")
+        return (canonical(indexed) or b"").replace(b".0", b"").replace(b"-0", b"0")
 
     def _without_loose_parts(self, value: Any, path: JsonPath, name: str) -> Any:
         if isinstance(value, dict):

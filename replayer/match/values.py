@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
+import msgspec
+
 from replayer.cassette.jsonpath import JsonPath
 
 
@@ -24,6 +26,9 @@ ABSENT: Any = _Absent()
 _ALIGNMENT_BUDGET = 250_000
 
 
+_encode_sorted = msgspec.json.Encoder(order="sorted", enc_hook=repr).encode
+
+
 class Difference(NamedTuple):
     path: JsonPath
     old: Any
@@ -40,6 +45,19 @@ def same_scalar(old: Any, new: Any) -> bool:
     return bool(old == new) or (old != old and new != new)  # NaN is unequal to itself.
 
 
+def canonical(value: Any) -> bytes | None:
+    """The value's JSON with sorted keys, or None if a string in it holds half of a surrogate pair."""
+    try:
+        return _encode_sorted(value)
+    except UnicodeEncodeError:
+        return None
+
+
+def is_identical(old: Any, new: Any) -> bool:
+    """A quick yes, with no walk in Python. `==` alone takes `true` for `1`, and JSON alone takes NaN for `null`."""
+    return bool(old == new) and canonical(old) == (canonical(new) or False)
+
+
 def differences(
     old: Any,
     new: Any,
@@ -49,6 +67,8 @@ def differences(
     path: JsonPath = (),
 ) -> Iterator[Difference]:
     """Each place where two values differ. An added subtree is one difference, and so is an inserted item."""
+    if isinstance(old, dict | list) and is_identical(old, new):
+        return
     if isinstance(old, dict) and isinstance(new, dict):
         children: Any = ((key, old.get(key, ABSENT), new.get(key, ABSENT)) for key in old | new)
     elif isinstance(old, list) and isinstance(new, list):
