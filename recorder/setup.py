@@ -55,6 +55,9 @@ def set_up_mitmproxy(
     addons.options.update(  # type: ignore[no-untyped-call]
         connection_strategy="lazy",
         rawtcp=False,
+        # TLS 1.3 sends session tickets after the handshake, and pyOpenSSL can't turn them off. On loopback they race
+        # with the first write of a client that reads in another thread, such as websockets' sync one, and hang it.
+        tls_version_client_max="TLS1_2",
         body_size_limit=str(max_body),
         ssl_verify_upstream_trusted_ca=trusted_file,
         ssl_verify_upstream_trusted_confdir=trusted_folder,

@@ -84,6 +84,9 @@ class Authority:
             key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, sealed) + certificate.public_bytes(_PEM)
         )
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        # On loopback, TLS 1.3's late session tickets arrive just as the client writes. A client that reads in another
+        # thread, as websockets' sync one does, then now and again loses that write and hangs.
+        context.num_tickets = 0
         context.load_cert_chain(chain, password=password)
         chain.unlink()
         return context

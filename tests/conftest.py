@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -6,6 +7,8 @@ from tests.support import CORPUS
 
 # These keep SDKs from dialling metadata services and price lists.
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", LITELLM_LOCAL_MODEL_COST_MAP="True")
+# Tests change HOME, and uv must still find what it has fetched.
+os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))
 
 
 @pytest.fixture
@@ -17,8 +20,11 @@ def corpus():
 
 @pytest.fixture(scope="session")
 def _provider(tmp_path_factory):
+    from replayer.capture.recorder import Recorder
     from tests.provider import Provider
 
+    # Python 3.11 fetches the recorder at its first start, which can't happen through the stand-in's proxy.
+    Recorder(os.environ).close()
     provider = Provider(tmp_path_factory.mktemp("provider"))
     yield provider
     provider.close()

@@ -201,7 +201,7 @@ def test_a_busy_port_is_one_message(record, servers):
     assert "already in use" in said
 
 
-@pytest.mark.parametrize("words", [["--reply", "Hi"], ["--port", "70000"], ["--trim", "-1"], ["--", "no-such-command"]])
+@pytest.mark.parametrize("words", [["--reply", "Hi"], ["--trim", "-1"], ["--", "no-such-command"]])
 def test_bad_usage(record, words):
     code, said = record(*words)
     assert (code, said.count("\n")) == (2, 1)

@@ -194,3 +194,9 @@ def test_importing_the_plugin_loads_nothing_heavy():
         "replayer.modes",
         "replayer.pytest_plugin",
     }
+
+
+def test_it_runs_beside_cassetter(project):
+    project.write_tests("@pytest.mark.cassette\ndef test_a(): ask({})")
+    recorded(project, "test_a", {})
+    project.run_tests("-p", "cassetter").assert_outcomes(passed=1)

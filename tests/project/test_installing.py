@@ -45,7 +45,7 @@ def test_it_records_and_replays_once_installed(python, provider, tmp_path):
         "pytest",
     )
 
-    for number, source in enumerate([wheel, f"llm-replayer[record] @ git+{ROOT.as_uri()}"]):
+    for number, source in enumerate([wheel, f"git+{ROOT.as_uri()}"]):
         run(*pip, "--force-reinstall", "--no-deps", source)
         project = tmp_path / f"project{number}"
         project.mkdir()
