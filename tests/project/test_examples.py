@@ -44,7 +44,7 @@ def test_change_accept_check_and_record(copy, tmp_path, monkeypatch):
     accepted.stdout.fnmatch_lines(["2 replayed, 1 accepted", "2 unverified*", "request  added $.input[[]*].type*"])
     checked = copy.replayer("check", "cassettes")
     assert checked.ret == 1
-    assert re.findall(r"[\w-]+\.json(?=.*unverified)", checked.stdout.str()) == ["responses-tool-loop.json"]
+    assert re.findall(r"unverified: cassettes/(.*json)", checked.stdout.str()) == ["responses-tool-loop.json"]
 
     with stand_in_provider(tmp_path) as url:
         adapter.write_text(adapter.read_text().replace("http://127.0.0.1:18081", url))
