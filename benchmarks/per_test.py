@@ -1,8 +1,9 @@
 """What replay costs one test, beside vcrpy and cassetter: `python -m benchmarks.per_test`.
 
 Each tool opens a cassette afresh, replays it through httpx2 with bodies verified, and closes it. The figure is the
-time above a do-nothing transport that gives the same chunks. The peers record their own files, from `replayer serve`.
-Each tool runs in a process of its own, so that none pays for another's patches, and the processes take turns.
+time above a do-nothing transport that gives the same chunks. Each tool stores the same traffic in its own way: the
+peers record it from `replayer serve`.
+Each runs in a process of its own, so that none pays for another's patches.
 """
 
 import multiprocessing
@@ -10,6 +11,7 @@ import statistics
 import subprocess
 import sys
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,20 +20,26 @@ import httpx2
 import replayer
 from benchmarks.samples import json_cassettes, median_seconds, size_of
 from replayer.cassette.writer import encode_cassette
+from replayer.scrub.scrubber import Scrubber
+from replayer.settings import Settings
+from replayer.store.files import save
 
 PEERS = ("cassetter", "vcrpy")
 ROUNDS = 5
 
 
+def scrubbed_path(path):
+    return path.parent.parent / path.name
+
+
 def opener(tool, path, mode="none"):
     if tool == "replayer":
-        return lambda: replayer.use(path)
+        return partial(replayer.use, scrubbed_path(path))
     peer_path = str(path.with_suffix(f".{tool}.yaml"))
     if tool == "cassetter":
         import cassetter
 
-        options = {"match_on": ["method", "uri", "json_body"], "intercept": ["httpx2"]}
-        return lambda: cassetter.use_cassette(peer_path, record_mode=mode, **options)
+        return lambda: cassetter.use_cassette(peer_path, record_mode=mode, match_on=["method", "uri", "json_body"])
     import vcr
 
     return lambda: vcr.use_cassette(peer_path, record_mode=mode, match_on=["method", "uri", "body"])
@@ -66,7 +74,7 @@ class Chunks(httpx2.SyncByteStream):
 
 
 def cost(tool, path):
-    interactions = replayer.load(path).interactions
+    interactions = replayer.load(scrubbed_path(path) if tool == "replayer" else path).interactions
     requests, open_cassette = [item.request for item in interactions], opener(tool, path)
     client, idle = httpx2.Client(trust_env=False, verify=False), httpx2.Client(transport=DoNothing(interactions))
     play(open_cassette, client, requests)
@@ -84,10 +92,12 @@ def record_with_peers(folder):
 
 def main():
     cassettes = json_cassettes()
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as parent:
+        (folder := Path(parent, "originals")).mkdir()
         paths = [Path(folder, f"{number:03}.json") for number in range(len(cassettes))]
         for path, cassette in zip(paths, cassettes, strict=True):
             path.write_bytes(encode_cassette(cassette))
+            save(scrubbed_path(path), cassette, Scrubber(Settings(), {}))
         recording = [sys.executable, "-m", "benchmarks.per_test", folder]
         subprocess.run([sys.executable, "-m", "replayer", "serve", folder, "--repeat", "--", *recording], check=True)
         pools = {tool: multiprocessing.get_context("spawn").Pool(1) for tool in ("replayer", *PEERS)}

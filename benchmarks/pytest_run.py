@@ -69,7 +69,8 @@ def main():
         (plain / "pyproject.toml").write_text("[tool.replayer]\nignore = ['$.seed']")
         (plain / "test_plain.py").write_text("".join(f"def test_{number}(): pass\n" for number in range(100)))
         added = [
-            median_seconds(lambda: pytest(plain, "-p", "replayer"), 1) - median_seconds(lambda: pytest(plain), 1)
+            median_seconds(lambda: pytest(plain, "-p", "replayer.pytest_plugin"), 1)
+            - median_seconds(lambda: pytest(plain), 1)
             for _ in range(60)
         ]
         print(f"100 tests with no cassette: {statistics.median(added) * 1000:.1f} ms added")

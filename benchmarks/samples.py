@@ -8,8 +8,6 @@ from pathlib import Path
 from replayer import Cassette, CassetteError, load
 from replayer.cassette import media_type
 from replayer.protocols.auth import is_token_exchange
-from replayer.scrub.scrubber import Scrubber
-from replayer.settings import Settings
 from replayer.store.files import find_recordings
 
 ROOT = Path(__file__).parent.parent
@@ -25,7 +23,7 @@ def json_cassettes() -> list[Cassette]:
     cassettes = []
     for path in source_files():
         try:
-            cassette = Scrubber(Settings(), {}).scrub(load(path))
+            cassette = load(path)
         except CassetteError:
             continue
         if cassette.interactions and all(
@@ -34,6 +32,7 @@ def json_cassettes() -> list[Cassette]:
             and item.response.framing != "aws"
             and media_type(item.request.headers) == "application/json"
             and item.request.body
+            and "{" not in item.request.url
             and not is_token_exchange(item.request)
             for item in cassette.interactions
         ):

@@ -29,7 +29,7 @@ class Relay:
         self._limit = f"{int(addons.options.body_size_limit) >> 20} MiB"
         self._keep_alive = keep_alive
         self._proxy_credentials: dict[tuple[str, int], str | None] = {}
-        self.tls_start_client = addons.tls.tls_start_client
+        self._tls = addons.tls
         self.tls_start_server = addons.tls.tls_start_server
 
     def next_layer(self, choice: layer.NextLayer) -> None:
@@ -37,6 +37,12 @@ class Relay:
         if opening.startswith(b"PRI * HTTP/2") and not choice.context.client.tls:
             raise Refusal(f"HTTP/2 without TLS is not supported, and {_NO_GRPC}")
         self._layers.next_layer(choice)
+
+    def tls_start_client(self, data: tls.TlsData) -> None:
+        # An HTTP/2 connection can't be ended after one exchange, and a client would reuse it once it is closed.
+        if not self._keep_alive and b"http/1.1" in data.conn.alpn_offers:
+            data.conn.alpn, data.conn.alpn_offers = b"http/1.1", [b"http/1.1"]
+        self._tls.tls_start_client(data)
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
         host, port = data.context.server.address or (data.conn.sni or "", 443)

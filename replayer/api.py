@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from replayer import modes
+from replayer import runs
 from replayer.cassette import Frame
 from replayer.errors import RecordingError, UsageError, VerificationError
 from replayer.match.values import ABSENT
@@ -126,9 +126,10 @@ def use(path: str | os.PathLike[str] | None = None, *, mode: str | None = None, 
     `mode` is one of pytest's `--cassettes` values: by default that of the run, or else "replay". The other keywords
     override `[tool.replayer]`. Leaving the block raises VerificationError if the traffic was not as recorded.
     """
-    mode = mode or modes.in_force[-1]
-    if mode not in modes.MODES:
-        raise UsageError(f"replayer.use: the mode {mode!r} is not one of {', '.join(modes.MODES)}")
+    run = runs.under_way[-1]
+    mode, setbacks = mode or run.mode, run.setbacks
+    if mode not in runs.MODES:
+        raise UsageError(f"replayer.use: the mode {mode!r} is not one of {', '.join(runs.MODES)}")
     chosen = _settings_at(os.getcwd()).override(settings, "replayer.use")  # noqa: PTH109
     place = None if path is None else Place(path)
     session = Session("a replayer.use block", place, chosen, mode if place else "replay", _COMMANDS)
@@ -139,10 +140,10 @@ def use(path: str | os.PathLike[str] | None = None, *, mode: str | None = None, 
         yield Replay(session)
     except BaseException as error:
         failure = session.conclude(passed=False).failure
-        if failure and isinstance(error, Exception):
+        if failure and not isinstance(error, KeyboardInterrupt | GeneratorExit):
             raise _error_for(session)(failure) from error
         raise
-    outcome = session.conclude(passed=True)
+    outcome = session.conclude(passed=run.setbacks == setbacks)
     if outcome.failure:
         raise _error_for(session)(outcome.failure)
     if outcome.notes:

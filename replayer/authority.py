@@ -15,7 +15,7 @@ from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 LIFETIME = timedelta(days=7)
@@ -47,7 +47,7 @@ class Authority:
     @property
     def key_pem(self) -> bytes:
         """For the recorder, which gets it through a pipe."""
-        return self._key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        return private_pem(self._key)
 
     @cached_property
     def bundle_file(self) -> Path:
@@ -78,11 +78,8 @@ class Authority:
         )
         # The ssl module reads keys only from files, so this one touches the disk encrypted.
         password = os.urandom(32).hex().encode()
-        sealed = serialization.BestAvailableEncryption(password)
         chain = self.folder / f"{certificate.serial_number:x}.pem"
-        chain.write_bytes(
-            key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, sealed) + certificate.public_bytes(_PEM)
-        )
+        chain.write_bytes(private_pem(key, password) + certificate.public_bytes(_PEM))
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         # On loopback, TLS 1.3's late session tickets arrive just as the client writes. A client that reads in another
         # thread, as websockets' sync one does, then now and again loses that write and hangs.
@@ -106,6 +103,11 @@ class Authority:
     def _remove(self) -> None:
         if os.getpid() == self._creator:
             shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def private_pem(key: ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey, password: bytes | None = None) -> bytes:
+    sealing = serialization.BestAvailableEncryption(password) if password else serialization.NoEncryption()
+    return key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, sealing)
 
 
 @cache

@@ -87,6 +87,8 @@ class Provider:
             return await self._converse(incoming)
         if self.status != 200:
             return web.json_response({"error": {"message": "no"}}, status=self.status)
+        if request.method == "PUT":
+            return web.Response()
         if is_token_exchange(request):
             return web.json_response({"access_token": "ya29." + secrets.token_hex(24), "expires_in": 3599})
         if protocol_of(request):

@@ -99,10 +99,32 @@ def _zstd() -> _Stage:
     return _Members(lambda first: decompressor.decompressobj(), 256)
 
 
+class _AwsChunked:
+    """boto3 uploads to S3 in sized chunks, followed by a checksum that a cassette doesn't keep."""
+
+    def __init__(self) -> None:
+        self._pending = b""
+        self.finished = False
+
+    def feed(self, piece: bytes) -> Iterator[bytes]:
+        data, start = self._pending + piece, 0
+        while not self.finished and (line_end := data.find(b"\r\n", start)) >= 0:
+            size = int(data[start:line_end].partition(b";")[0], 16)
+            if size < 0:
+                raise ValueError("a chunk's size is negative")
+            end = line_end + 2 + size
+            if size and end + 2 > len(data):
+                break
+            yield data[line_end + 2 : end]
+            start, self.finished = end + 2, size == 0
+        self._pending = data[start:]
+
+
 _CODINGS: dict[str, Callable[[], _Stage]] = {
     "gzip": _gzip,
     "x-gzip": _gzip,
     "deflate": _deflate,
     "br": _Brotli,
+    "aws-chunked": _AwsChunked,
     "zstd": _zstd,
 }

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from argparse import ArgumentTypeError
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -71,6 +72,6 @@ def _has_terminal() -> bool:
 
 
 def port_number(text: str) -> int:
-    if not 0 <= (port := int(text)) <= 65535:
-        raise ValueError(text)
-    return port
+    if not text.isdecimal() or int(text) > 65535:
+        raise ArgumentTypeError(f"expected a port from 0 to 65535, not {text!r}")
+    return int(text)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 
-from replayer.authority import authority
+from replayer.authority import authority, private_pem
 from replayer.cassette import Cassette, Request
 from replayer.intercept.swapping import value_of, variable_names
 from replayer.match.urls import address_of, is_loopback, split_origin
@@ -115,7 +115,16 @@ def _usual_for(origin: str, request: Request, names: list[str]) -> Mapping[str, 
 @cache
 def _google_credentials_file() -> str:
     """Google's libraries trade these for a token, and the playback answers that exchange itself."""
+    from cryptography.hazmat.primitives.asymmetric import rsa
+
+    account = {
+        "type": "service_account",
+        "project_id": f"{DUMMY}-project",
+        "client_email": f"{DUMMY}@{DUMMY}-project.iam.gserviceaccount.com",
+        "token_uri": "https://oauth2.googleapis.com/token",
+        # It guards nothing, and a small key is quick to make.
+        "private_key": private_pem(rsa.generate_private_key(65537, 1024)).decode(),
+    }
     path = authority().folder / "google-credentials.json"
-    fields = dict.fromkeys(("client_id", "client_secret", "refresh_token"), DUMMY_KEY)
-    path.write_text(json.dumps({"type": "authorized_user", **fields}))
+    path.write_text(json.dumps(account))
     return str(path)

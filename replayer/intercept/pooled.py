@@ -40,10 +40,10 @@ class Pooled:
                     continue
                 host, port = client.getpeername()[:2]
                 name = getattr(client, "server_hostname", None) or host
-                if is_captured(is_loopback(host), port) and host not in self.spared and scope.captures(name, port):
-                    socket.socket.shutdown(client, socket.SHUT_RDWR)
-                else:
+                if not is_captured(is_loopback(host), port):
                     self.note(host, port)
+                elif host not in self.spared and scope.captures(name, port):
+                    socket.socket.shutdown(client, socket.SHUT_RDWR)
 
 
 def _sockets() -> Iterator[socket.socket]:

@@ -13,6 +13,7 @@ from weakref import WeakSet
 
 from replayer.authority import authority
 from replayer.intercept.door import Door
+from replayer.intercept.local_proxies import watch_first_bytes
 from replayer.intercept.pooled import Pooled
 from replayer.intercept.scope import Scope, responsible, running, turn_away
 from replayer.match.urls import is_loopback
@@ -20,6 +21,8 @@ from replayer.server.listener import THREAD_NAME
 
 # Stand-in addresses are loopback ones, so that a client which gets past the redirect still reaches nobody.
 _FIRST_STAND_IN = ipaddress.IPv4Address("127.82.0.1")
+# FTP, SSH, mail, MySQL and NATS. Their clients wait for the server to speak first, and would hang on ours.
+_NOT_HTTP = frozenset({21, 22, 25, 110, 143, 587, 3306, 4222})
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
 
 
@@ -95,9 +98,15 @@ class Redirect:
             self._pooled.note(host, port)
             if scope and is_loopback(host) and port not in scope.base_url_ports:
                 scope.left_alone.add(f"{host}:{port}")
+                watch_first_bytes(client)
             return address if host == given else (host, port)
         if scope and stray:
             raise ConnectionRefusedError(errno.ECONNREFUSED, turn_away(stray, "the proxy" if to_door else host))
+        if scope and port in _NOT_HTTP and not is_loopback(host):
+            problem = (
+                f"{host}:{port} is not an HTTP server, and was not reached. To allow it, list it in `passthrough`."
+            )
+            raise ConnectionRefusedError(errno.ECONNREFUSED, scope.playback.report(problem))
         loopback = "127.0.0.1" if client.family == socket.AF_INET else "::ffff:127.0.0.1"
         if scope and scope.live_port:
             return loopback, scope.live_port

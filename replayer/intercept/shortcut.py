@@ -93,12 +93,17 @@ class _Exchange:
         raise self._library.RemoteProtocolError(message, request=self._request)
 
 
+def _is_mocked(pool: Any, method: str) -> bool:
+    """respx answers below the transport. It must get its turn, and what it lets through comes by the socket."""
+    return not getattr(getattr(type(pool), method, None), "__globals__", {}).get("__name__", "").startswith("httpcore")
+
+
 def install_shortcut(library: Any, capture_port: Callable[[Scope, int], None]) -> None:
     """`capture_port` is told of a loopback port that has turned out to serve an LLM."""
     process = os.getpid()
     handle, handle_async = library.HTTPTransport.handle_request, library.AsyncHTTPTransport.handle_async_request
 
-    def playback_for(transport: Any, request: Any) -> Playback | None:
+    def playback_for(transport: Any, request: Any, method: str) -> Playback | None:
         scope, stray = responsible()
         if scope is None or getattr(transport._pool, "_uds", None):
             return None
@@ -117,7 +122,7 @@ def install_shortcut(library: Any, capture_port: Callable[[Scope, int], None]) -
             raise library.ConnectError(turn_away(stray, host), request=request)
         # A forked child has only a copy of the playback, and a WebSocket needs a socket.
         needs_socket = scope.live_port or os.getpid() != process or "upgrade" in request.headers
-        return None if needs_socket else scope.playback
+        return None if needs_socket or _is_mocked(transport._pool, method) else scope.playback
 
     class Stream(library.SyncByteStream):  # type: ignore[misc]
         def __init__(self, exchange: _Exchange) -> None:
@@ -157,7 +162,7 @@ def install_shortcut(library: Any, capture_port: Callable[[Scope, int], None]) -
 
     @wraps(handle)
     def handle_request(transport: Any, request: Any) -> Any:
-        if (playback := playback_for(transport, request)) is None:
+        if (playback := playback_for(transport, request, "handle_request")) is None:
             return handle(transport, request)
         exchange = _Exchange(library, playback, request, request.read())
         try:
@@ -170,7 +175,7 @@ def install_shortcut(library: Any, capture_port: Callable[[Scope, int], None]) -
 
     @wraps(handle_async)
     async def handle_async_request(transport: Any, request: Any) -> Any:
-        if (playback := playback_for(transport, request)) is None:
+        if (playback := playback_for(transport, request, "handle_async_request")) is None:
             return await handle_async(transport, request)
         exchange = _Exchange(library, playback, request, await request.aread())
         try:

@@ -46,6 +46,8 @@ def cause_of(difference: Difference) -> str:
 
 def suggest_rule(found: Sequence[Difference]) -> str | None:
     for path, old, new in found[:_MOST_DIFFERENCES]:
+        if path == ("host",) and "//localhost:" in old and "//localhost:" in new:
+            return "ignore = ['host']"
         # Model names and API versions hold dates too, and a change in one is real.
         is_prose = path[0] in ("body", "query") and not re.search("model|version", str(path[-1]), re.IGNORECASE)
         if not (is_prose and isinstance(old, str) and isinstance(new, str)):

@@ -1,5 +1,6 @@
 """The parts of a URL, as matching and interception need them. These run for every request, so they stay cheap."""
 
+import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -31,7 +32,9 @@ def normal_origin(origin: str) -> str:
     """One spelling for origins that mean the same. A WebSocket's scheme counts as that of its handshake."""
     host, port = address_of(origin)
     scheme, usual_port = ("https", 443) if origin.lower().startswith(("https", "wss")) else ("http", 80)
-    host = "localhost" if is_loopback(host) else host
+    host = "localhost" if is_loopback(host) else host if host.isascii() else host.encode("idna").decode()
+    # S3 leaves this one region out of its host name.
+    host = re.sub(r"\bs3(?=\.amazonaws\.com$)", "s3.us-east-1", host)
     return f"{scheme}://{host}" if port == usual_port else f"{scheme}://{host}:{port}"
 
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from replayer.cassette import Close, Frame, Interaction, Request
 from replayer.match.comparer import Comparison
 from replayer.match.matcher import Recording
-from replayer.match.view import body_value
 from replayer.playback.delivery import Pacer, Step, error_frame
 from replayer.playback.recordings import Recordings
 from replayer.playback.verdict import Verdict, as_expected
@@ -191,19 +190,11 @@ class ScriptedConversation(Conversation):
         return self._verdict.add_differences(headline, found, "expected", "") if found else None
 
     def _speak(self) -> Iterator[Step]:
-        from replayer.playback.scripts import server_frames
-        from replayer.protocols.reply import Reply
+        from replayer.playback.scripts import default_frames, server_frames
 
         asked, turn = self._heard[-1] if self._heard else None, len(self._heard)
-        if self._default_reply is None:
-            contents = self._answers[turn]
-        else:
-            value = body_value({}, asked.data) if asked else None
-            wants_response = isinstance(value, dict) and value.get("type") == "response.create"
-            reply = (
-                self._default_reply(asked) if callable(self._default_reply) and wants_response else self._default_reply
-            )
-            contents = [Reply(reply) if isinstance(reply, str) else reply] if wants_response else []
+        is_scripted = self._default_reply is None
+        contents = self._answers[turn] if is_scripted else default_frames(self._default_reply, self._request, asked)
         closes = [item for item in contents if isinstance(item, Close)]
         said = takewhile(lambda item: not isinstance(item, Close), contents)
         frames = [frame for item in said for frame in server_frames(item, self._request, asked, self._serial + turn)]

@@ -72,7 +72,7 @@ class Playback:
                 request.frames.append(frame)
             try:
                 steps = conversation.hear(frame) if frame else conversation.open()
-            except Exception as error:
+            except BaseException as error:
                 steps = conversation.fail(self._failure(request, error))
         self.bell.ring()
         return steps
@@ -95,7 +95,7 @@ class Playback:
 
     def report(self, text: str) -> str:
         with self._lock:
-            return self.verdict.add(text, [text.partition(".")[0]])
+            return self.verdict.add(text, [text.partition(". ")[0]])
 
     def end(self) -> None:
         """Wake whoever still waits on a held or stalled reply."""
@@ -129,7 +129,7 @@ class Playback:
                 self._spend(source, fault)
             # Outside the lock, since a script's function may itself wait for another request.
             return self._reply(request, source, fault, serial)
-        except Exception as error:
+        except BaseException as error:
             return refusal(400, "replayer_mismatch", self._failure(request, error)), None
 
     def _choose(self, request: SentRequest) -> "Recording | Script | Answer | str":
@@ -251,8 +251,11 @@ class Playback:
                 )
         yield Mark.CUT
 
-    def _failure(self, request: SentRequest, error: Exception) -> str:
+    def _failure(self, request: SentRequest, error: BaseException) -> str:
         """A script's function, a hook or a limit raised. Clients swallow errors, so it goes into the verdict."""
+        # `pytest.fail` raises no Exception either, and that one is a failure like any other.
+        if isinstance(error, KeyboardInterrupt | SystemExit):
+            raise error
         cause = str(error) if isinstance(error, ReplayerError) else f"{type(error).__name__}: {error}"
         with self._lock:
             return self.verdict.add(f"{request.method} {request.path} could not be answered: {cause}", [cause])

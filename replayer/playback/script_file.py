@@ -1,5 +1,6 @@
 """Scripts and faults written as data: in YAML for `replayer serve`, or in JSON for the control API."""
 
+from inspect import signature
 from typing import Any
 
 import msgspec
@@ -62,8 +63,13 @@ def add_scripts(playback: Playback, document: Any, source: str) -> None:
             options = msgspec.to_builtins(fault)
             if options.pop("kind") not in _FAULTS:
                 raise UsageError(f"{fault.kind!r} is not a fault. They are {', '.join(sorted(_FAULTS))}")
-            getattr(playback.faults, fault.kind)(**options)
-    except (msgspec.ValidationError, UsageError, TypeError) as error:
+            plan = getattr(playback.faults, fault.kind)
+            try:
+                signature(plan).bind(**options)
+            except TypeError as error:
+                raise UsageError(f"the fault {fault.kind}: {error}") from None
+            plan(**options)
+    except (msgspec.ValidationError, UsageError) as error:
         raise UsageError(f"{source} is not a valid script: {error}") from None
 
 

@@ -53,6 +53,10 @@ class Script:
         self.method = self.method.upper()
         if not _METHODS.fullmatch(self.method):
             raise UsageError(f"{self.method!r} is not an HTTP method, nor WS for a WebSocket")
+        if re.search(r"\?|://", self.path):
+            raise UsageError(f"{self.path!r} must be the end of a path. Assert on the rest through `replay.requests`")
+        if self.times is not None and self.times < 1:
+            raise UsageError(f"{self}: times must be 1 or more, or None. A request with no script fails by itself")
         given = [self.reply is not None, self.json is not ABSENT, self.events is not None, self.frames is not None]
         if sum(given) > 1:
             raise UsageError(f"{self} has more than one of reply, json, events and frames")
@@ -144,6 +148,20 @@ def server_frames(content: Any, request: Request, asked: Frame | None, serial: i
         built = build_frames(content, request, asked.data if asked else b"{}", serial=serial)
         return [Frame("server", data) for data in built]
     return [Frame("server", _data(content), isinstance(content, bytes))]
+
+
+def default_frames(reply: Any, request: Request, asked: Frame | None) -> list[Any]:
+    """What a server with no script says to a frame, or first of all. Each item is for `server_frames`."""
+    match body_value({}, asked.data) if asked else None:
+        case {"type": "response.create"}:
+            reply = reply(asked) if callable(reply) else reply
+            return [Reply(reply) if isinstance(reply, str) else reply]
+        case {"type": "session.update", "session": session}:
+            return [{"type": "session.updated", "event_id": "event_updated", "session": session}]
+        case None if protocol_of(request) == "realtime":
+            session = {"type": "realtime", "id": "sess_scripted", "model": request.query.get("model")}
+            return [{"type": "session.created", "event_id": "event_created", "session": session}]
+    return []
 
 
 def frame_differences(expected: Any, frame: Frame) -> list[Difference]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from replayer import modes
+from replayer import runs
 
 if TYPE_CHECKING:
     from replayer.api import Replay
@@ -22,7 +22,7 @@ _COLLECTED = pytest.StashKey[list[pytest.Item]]()
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("replayer")
-    group.addoption("--cassettes", choices=modes.MODES, default="replay", help="what marked tests do (default: replay)")
+    group.addoption("--cassettes", choices=runs.MODES, default="replay", help="what marked tests do (default: replay)")
     group.addoption("--prune-cassettes", action="store_true", help="delete cassettes whose tests are gone")
 
 
@@ -35,7 +35,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     settings = settings_of(early_config)
     if settings.vcr:
         early_config.pluginmanager.import_plugin("replayer.pytest_plugin.vcr")
-    if settings.dummy_env and early_config.known_args_namespace.cassettes not in modes.LIVE_MODES:
+    if settings.dummy_env and early_config.known_args_namespace.cassettes not in runs.LIVE_MODES:
         from replayer.intercept.credentials import dummy_for
 
         patch = pytest.MonkeyPatch()
@@ -48,8 +48,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "cassette(path=None, **settings): replay this test's traffic from a cassette")
     mode = config.getoption("cassettes")
-    modes.in_force.append(mode)
-    config.add_cleanup(modes.in_force.pop)  # type: ignore[arg-type]
+    runs.under_way.append(runs.Run(mode))
+    config.add_cleanup(runs.under_way.pop)  # type: ignore[arg-type]
     if mode == "offline" or config.getoption("prune_cassettes"):
         runner_of(config)
     if getattr(config.option, "dist", "no") != "no":
@@ -61,7 +61,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     for marker in metafunc.definition.iter_markers("cassette"):
         if "chunk" in marker.kwargs:
-            if isinstance(chunks := marker.kwargs["chunk"], list | tuple):
+            if isinstance(chunks := marker.kwargs["chunk"], list | tuple) and chunks:
                 metafunc.fixturenames.append(CHUNK_PARAMETER)
                 metafunc.parametrize(CHUNK_PARAMETER, chunks, ids=[f"chunk={chunk}" for chunk in chunks])
             return
@@ -79,6 +79,10 @@ def pytest_make_collect_report(collector: pytest.Collector) -> Any:
 def pytest_collection_finish(session: pytest.Session) -> None:
     if session.config.getoption("cassettes") != "off" and any(map(wants_cassette, session.items)):
         runner_of(session.config)
+
+
+def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> None:
+    runs.under_way[-1].setbacks += call.excinfo is not None
 
 
 def pytest_assertrepr_compare(op: str, left: object, right: object) -> list[str] | None:
@@ -124,10 +128,12 @@ def settings_of(config: pytest.Config) -> Settings:
 
 
 def runner_of(config: pytest.Config) -> Runner:
+    from replayer.pytest_plugin.protocol import Protocol
     from replayer.pytest_plugin.runner import Runner
 
     runner: Runner | None = config.pluginmanager.get_plugin(_RUNNER)
     if runner is None:
         runner = Runner(config)
         config.pluginmanager.register(runner, _RUNNER)
+        config.pluginmanager.register(Protocol(config, runner))
     return runner

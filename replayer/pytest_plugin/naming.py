@@ -39,13 +39,22 @@ def fixture_path(node: pytest.Collector, fixture: str, parameter: str | None) ->
     return module_folder(node.path) / _file_name(name, needs_digest=False)
 
 
+def has_fixture_cassette(item: pytest.Item) -> bool:
+    names = (re.split(r"[\[~]", path.stem)[0] for path in module_folder(item.path).glob("fixture.*.json"))
+    return any(name.rpartition(".")[2] in getattr(item, "fixturenames", ()) for name in names)
+
+
 def plain_name(item: pytest.Item) -> str:
     """`Class.test[parameters]`. The runs of one test under several chunkings share a name."""
     name = item.name
-    if (chunk := getattr(getattr(item, "callspec", None), "params", {}).get(CHUNK_PARAMETER)) is not None:
+    if (chunk := chunk_of(item)) is not None:
         own_id = re.escape(f"chunk={chunk}")
         name = re.sub(rf"\[{own_id}\]|(?<=\[){own_id}-|-{own_id}(?=[]-])", "", name, count=1)
     return ".".join([*_classes(item), name])
+
+
+def chunk_of(item: pytest.Item) -> object:
+    return getattr(getattr(item, "callspec", None), "params", {}).get(CHUNK_PARAMETER)
 
 
 def _classes(node: pytest.Item | pytest.Collector) -> list[str]:

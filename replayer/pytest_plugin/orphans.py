@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from replayer.errors import ReplayerError
-from replayer.pytest_plugin import collected_items
-from replayer.pytest_plugin.naming import FOLDER, module_folder
+from replayer.pytest_plugin import collected_items, is_vcr_test
+from replayer.pytest_plugin.naming import FOLDER
 from replayer.pytest_plugin.plans import Plan
 
 _DEFAULT_NAME = re.compile(
@@ -38,7 +38,8 @@ def find_orphans(config: pytest.Config, plan: Callable[[pytest.Item], Plan]) -> 
     for folder in filter(Path.is_dir, folders):
         module = folder.parent.parent / f"{folder.name}.py"
         is_gone = not module.exists() and re.fullmatch(r"test_\w+|\w+_test", folder.name)
-        if is_gone or (module in modules and module_folder(module) == folder):
+        # A vcrpy suite's fixtures choose its names, and they can't be asked now.
+        if is_gone or (module in modules and not any(map(is_vcr_test, modules[module]))):
             names = {path: name for path in folder.iterdir() if (name := _DEFAULT_NAME.fullmatch(path.name))}
             suspects += [
                 path

@@ -3,15 +3,16 @@
 import os
 import shlex
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pytest
 
 from replayer.errors import UsageError
-from replayer.pytest_plugin import CHUNK_PARAMETER
-from replayer.pytest_plugin.naming import Names
+from replayer.pytest_plugin.naming import Names, chunk_of
 from replayer.session.session import Commands
 from replayer.settings import Settings
+
+_MARKER = "@pytest.mark.cassette"
 
 
 class Plan(NamedTuple):
@@ -25,25 +26,28 @@ class Plan(NamedTuple):
 
 
 def plan_for(item: pytest.Item, settings: Settings, names: Names) -> Plan:
-    """Markers on the test override those on its class, which override those on its module."""
-    options: dict[str, Any] = {}
+    path = None
     for marker in reversed(list(item.iter_markers("cassette"))):
-        if len(marker.args) > 1:
-            raise UsageError("@pytest.mark.cassette takes one path, and settings as keywords")
-        given = dict(zip(["path"], marker.args, strict=False)) | dict(marker.kwargs)
-        options |= given | (
-            {"variables": options["variables"] | given["variables"]} if "variables" in options.keys() & given else {}
-        )
-    path = options.pop("path", None)
-    if not isinstance(path, str | os.PathLike | None):
-        raise UsageError(f"@pytest.mark.cassette takes a path, not {path!r}")
-    chunk = getattr(getattr(item, "callspec", None), "params", {}).get(CHUNK_PARAMETER)
-    if chunk is not None:
-        options["chunk"] = chunk
-    chosen = settings.override(options, "@pytest.mark.cassette")
+        path = marker.args[0] if marker.args else marker.kwargs.get("path", path)
+        if len(marker.args) > 1 or not isinstance(path, str | os.PathLike | None):
+            raise UsageError(f"{_MARKER} takes one path, and settings as keywords")
+    chosen = with_markers(item, settings)
+    if (chunk := chunk_of(item)) is not None:
+        chosen = chosen.override({"chunk": chunk}, _MARKER)
     if path is None:
         return Plan(names.default_path(item), chosen, is_shared=chunk is not None)
     return Plan(Path(os.path.normpath(item.path.parent / path)), chosen, is_shared=True)
+
+
+def with_markers(node: pytest.Item | pytest.Collector, settings: Settings) -> Settings:
+    """Markers on a test override those on its class, which override those on its module."""
+    for marker in reversed(list(node.iter_markers("cassette"))):
+        given = {key: value for key, value in marker.kwargs.items() if key != "path"}
+        # A list of chunkings has become a parameter of the test.
+        if isinstance(given.get("chunk"), list | tuple) and given["chunk"]:
+            del given["chunk"]
+        settings = settings.override(given, _MARKER)
+    return settings
 
 
 def commands_for(node: pytest.Item | pytest.Collector) -> Commands:

@@ -26,4 +26,8 @@ def scrub(report: pytest.TestReport, scrub_text: Callable[[str], str]) -> None:
     """Tracebacks show arguments and locals, and captured logs show URLs."""
     if report.failed and (clean := scrub_text(text := report.longreprtext)) != text:
         report.longrepr = clean
+    elif isinstance(report.longrepr, tuple):  # Where the test was skipped, and why.
+        report.longrepr = (*report.longrepr[:2], scrub_text(report.longrepr[2]))
+    if hasattr(report, "wasxfail"):
+        report.longrepr, report.wasxfail = scrub_text(report.longreprtext), scrub_text(report.wasxfail)
     report.sections = [(title, scrub_text(content)) for title, content in report.sections]

@@ -1,16 +1,15 @@
 """Runs tests under their sessions."""
 
 from collections.abc import Generator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import pytest
-from _pytest.runner import runtestprotocol
 
 from replayer.cassette import Cassette
-from replayer.errors import CassetteError, ReplayerError
+from replayer.errors import ReplayerError
 from replayer.intercept import scope
 from replayer.intercept.interceptor import interceptor
 from replayer.pytest_plugin import collected_items, is_vcr_test, reports, settings_of, wants_cassette
@@ -21,9 +20,7 @@ from replayer.pytest_plugin.summary import attach, summary_of
 from replayer.pytest_plugin.writers import Writers
 from replayer.session.outcome import Outcome
 from replayer.session.place import Place
-from replayer.session.session import Session
-from replayer.store import drafts
-from replayer.store.files import load
+from replayer.session.session import Session, output_scrubber
 
 _WRITING_MODES = ("record", "rerecord", "accept")
 _WROTE = ("recorded", "unchanged", "promoted", "accepted")
@@ -37,9 +34,18 @@ class _Test:
     draft: Cassette | None
     session: Session | None = None
     plan: Plan | None = None
-    passed: bool = False
+    has_run: bool = False
+    # The outcome of each report so far: subtests make several.
+    results: set[str] = field(default_factory=set)
     is_explained: bool = False
+    failed_in_teardown: bool = False
     held: ExitStack = field(default_factory=ExitStack)
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether its traffic may become the cassette. An expected failure may make one, but replaces none."""
+        is_first = self.session is not None and self.session.cassette is None
+        return self.has_run and self.results <= ({"passed", "xfailed"} if is_first or self.draft else {"passed"})
 
 
 class Runner:
@@ -50,8 +56,8 @@ class Runner:
         self._writers = Writers(config)
         self._fixtures = SharedFixtures(self._mode, self._settings, self.plan)
         self._test: _Test | None = None
-        self._draft_on_trial: Cassette | None = None
-        self._last: Session | None = None
+        self.last: _Test
+        self.draft_on_trial: Cassette | None = None
         # With `offline`, this catches what collection and session-scoped fixtures send.
         self._backstop: Session | None = None
         summary_of(config)
@@ -99,14 +105,14 @@ class Runner:
     def _start(self, test: _Test, session: Session) -> Session:
         session.scope.claims_its_thread = "anyio_backend" in getattr(test.item, "fixturenames", ())
         session.start()
-        test.session = self._last = session
+        test.session = session
         # Added before any function-scoped fixture's own finalizer, so it runs after them all.
         test.item.addfinalizer(lambda: self._stop(test, session))
         return session
 
     def _stop(self, test: _Test, session: Session) -> None:
         session.stop()
-        if test.passed:
+        if test.is_sound:
             self._fixtures.note_ended(test.item, session)
 
     def _start_if_due(self, test: _Test | None) -> None:
@@ -125,8 +131,8 @@ class Runner:
             self._backstop.start()
         return (yield)
 
-    @pytest.hookimpl(wrapper=True, specname="pytest_runtest_protocol")
-    def pytest_runtest_protocol_owner(self, item: pytest.Item) -> Generator[None, Any, Any]:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, Any]:
         if self._mode == "off":
             return (yield)
         interceptor()
@@ -138,60 +144,9 @@ class Runner:
             owner.ended = True
             scope.owner.reset(token)
 
-    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
-        """Holds a test's reports back until its fixtures are torn down, since only then is its verdict known."""
-        reruns = getattr(self._config.option, "reruns", None) or item.get_closest_marker("flaky")
-        if self._mode == "off" or reruns or not wants_cassette(item):
-            return None
-        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        results = self._try_draft(item, nextitem) if self._mode == "record" else None
-        if results is None or not all(report.passed for report in results):
-            results = self._run(item, nextitem)
-            # Faults can't be put into live traffic, so a test that needs them gets its chance on the recording.
-            if (
-                any(report.failed for report in results)
-                and self._last
-                and self._last.live
-                and self._last.playback.faults.planned
-            ):
-                results = self._try_draft(item, nextitem) or results
-        for report in results:
-            item.ihook.pytest_runtest_logreport(report=report)
-        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
-        return True
-
-    def _run(self, item: pytest.Item, nextitem: pytest.Item | None) -> list[pytest.TestReport]:
-        self._last = None
-        *before, teardown = results = runtestprotocol(item, log=False, nextitem=nextitem)
-        if (explanation := vars(teardown).pop("replayer_explanation", None)) and before[-1].when == "call":
-            if before[-1].failed:
-                explanation += f"\n\n{before[-1].longreprtext}"
-            reports.fail(before[-1], explanation)
-            teardown.outcome, teardown.longrepr = "passed", None
-        return results
-
-    def _try_draft(self, item: pytest.Item, nextitem: pytest.Item | None) -> list[pytest.TestReport] | None:
-        try:
-            plan = self.plan(item)
-            place = self._last.place if self._last and self._last.scope.name == item.nodeid else Place(plan.path)
-            assert place
-            draft = load(drafts.draft_path(place.own_file))
-        except ReplayerError:
-            return None
-        if drafts.INCOMPLETE in draft.notes:
-            return None
-        with suppress(CassetteError):
-            if drafts.new_failure(place.read(plan.settings), draft):
-                return None
-        self._draft_on_trial = draft
-        try:
-            return self._run(item, nextitem)
-        finally:
-            self._draft_on_trial = None
-
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
-        self._test = _Test(item, self._draft_on_trial)
+        self._test = self.last = _Test(item, self.draft_on_trial)
         yield
         self._start_if_due(self._test)
 
@@ -224,17 +179,18 @@ class Runner:
         test = self._test
         if test is None:
             return report
+        sessions = [*self._fixtures.open, *filter(None, [test.session])]
         if call.when == "teardown":
             self._finish(test, report, call)
         elif call.when == "call" or not report.passed:
-            if report.skipped and hasattr(report, "wasxfail"):
-                test.is_explained = True
-            elif explanation := self._problems(test):
+            test.has_run |= call.when == "call"
+            is_xfail = report.skipped and hasattr(report, "wasxfail")
+            if not (is_xfail or test.is_explained) and (explanation := self._problems(test)):
                 reports.fail(report, explanation, call)
                 test.is_explained = True
-            test.passed = report.passed
-        if (session := test.session) and (report.failed or session.live):
-            reports.scrub(report, session.scrub_text)
+            test.results.add("xfailed" if is_xfail else report.outcome)
+        if sessions and (report.failed or any(session.live for session in sessions)):
+            reports.scrub(report, output_scrubber(sessions))
         return report
 
     def _problems(self, test: _Test) -> str | None:
@@ -246,12 +202,17 @@ class Runner:
 
     def _finish(self, test: _Test, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
         self._test = None
-        outcomes = self._conclude(test, passed=test.passed and report.passed)
+        test.results.add(report.outcome)
+        outcomes = self._conclude(test, passed=test.is_sound)
         failure = None if test.is_explained or not outcomes else outcomes[0].failure
+        if failure and "xfailed" in test.results:
+            outcomes[0].notes.append(f"the test's expected failure hides this: {failure.splitlines()[0]}")
+            failure = None
         outcomes += self._fixtures.take_outcomes()
         if explanation := "\n\n".join(filter(None, [failure, *self._fixtures.take_problems()])):
             reports.fail(report, explanation, call)
-            report.replayer_explanation = report.longrepr  # type: ignore[attr-defined]
+            test.results.add("failed")
+            test.failed_in_teardown = True
         attach(report, outcomes)
 
     def _conclude(self, test: _Test, *, passed: bool) -> list[Outcome]:
@@ -268,8 +229,8 @@ class Runner:
         """After an interrupt, what was being recorded still becomes a draft."""
         summary = summary_of(self._config)
         if self._test:
-            summary.outcomes += self._conclude(self._test, passed=False)
-        summary.outcomes += self._fixtures.take_outcomes()
+            summary.add(self._test.item.nodeid, self._conclude(self._test, passed=False))
+        summary.add("", self._fixtures.take_outcomes())
         if self._backstop and (failure := self._backstop.conclude(passed=False).failure):
             summary.notes.append(failure)
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED

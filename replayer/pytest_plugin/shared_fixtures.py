@@ -11,7 +11,7 @@ from replayer.errors import ReplayerError
 from replayer.intercept import scope
 from replayer.pytest_plugin import is_vcr_test, wants_cassette
 from replayer.pytest_plugin.naming import fixture_path, plain_name
-from replayer.pytest_plugin.plans import Plan, commands_for
+from replayer.pytest_plugin.plans import Plan, commands_for, with_markers
 from replayer.session.outcome import Outcome
 from replayer.session.place import Place
 from replayer.session.session import Session
@@ -27,14 +27,14 @@ class SharedFixtures:
         self._mode = mode
         self._settings = settings
         self._plan = plan
-        self._open: list[Session] = []
+        self.open: list[Session] = []
         self._items_under: dict[pytest.Collector, list[pytest.Item]] = {}
         self._outcomes: list[Outcome] = []
         self._problems: list[str] = []
         self._explained: set[Session] = set()
 
     def used_by(self, item: pytest.Item) -> list[Session]:
-        return [session for session in self._open if session.namespace in getattr(item, "fixturenames", ())]
+        return [session for session in self.open if session.namespace in getattr(item, "fixturenames", ())]
 
     def have_recorded(self, sessions: list[Session]) -> bool:
         """A live fixture hands out real ids, which no old cassette has. So its tests are recorded with it."""
@@ -55,7 +55,7 @@ class SharedFixtures:
     def take_problems(self) -> list[str]:
         """Each fixture's problems are told once, by the test under which they show."""
         problems, self._problems = self._problems, []
-        for session in self._open:
+        for session in self.open:
             if session not in self._explained and (found := session.problems()):
                 self._explained.add(session)
                 problems.append(found)
@@ -75,7 +75,7 @@ class SharedFixtures:
             if session is None:
                 yield
                 return
-            self._open.append(session)
+            self.open.append(session)
             is_set_up = False
             # Finalizers run last to first: this one after the fixture's teardown, and `resume` before it.
             request.addfinalizer(lambda: self._finish(session, request.node, passed=is_set_up))
@@ -117,10 +117,7 @@ class SharedFixtures:
         *,
         keeps_real_credentials: bool,
     ) -> Session:
-        settings = self._settings
-        for marker in reversed(list(node.iter_markers("cassette"))):
-            given = {key: value for key, value in marker.kwargs.items() if key not in ("path", "chunk")}
-            settings = settings.override(given, "@pytest.mark.cassette")
+        settings = with_markers(node, self._settings)
         cassettes = {plain_name(item): self._cassette_of(item) for item in marked}
         mode = self._mode
         if mode == "record":
@@ -130,7 +127,7 @@ class SharedFixtures:
                 if any(item.unverified for item in cassette.interactions) if cassette else test not in silent:
                     mode = "rerecord"
         session = Session(f"the fixture {name}", place, settings, mode, commands_for(node))
-        session.namespace, session.parents, session.scope.serves_tests = name, list(self._open), True
+        session.namespace, session.parents, session.scope.serves_tests = name, list(self.open), True
         # The fixture may only build a client, for the hosts that its tests call.
         session.dummy_sources += filter(None, cassettes.values())
         session.keeps_real_credentials = keeps_real_credentials
@@ -138,7 +135,7 @@ class SharedFixtures:
         return session
 
     def _finish(self, session: Session, node: pytest.Collector, *, passed: bool) -> None:
-        self._open.remove(session)
+        self.open.remove(session)
         session.stop()
         if session.recording:
             tests = self._users(node, session.namespace)

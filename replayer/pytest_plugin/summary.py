@@ -4,6 +4,7 @@ import pickle
 import shutil
 from base64 import b64decode, b64encode
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,9 @@ _COUNTED = {
 
 
 def attach(report: pytest.TestReport, outcomes: list[Outcome]) -> None:
-    if worth_telling := [item for item in outcomes if item.action != "idle" or item.notes or item.causes]:
+    if worth_telling := [
+        item for item in outcomes if item.action != "idle" or item.notes or item.causes or item.unverified
+    ]:
         report.replayer_outcomes = b64encode(pickle.dumps(worth_telling)).decode()  # type: ignore[attr-defined]
 
 
@@ -43,10 +46,18 @@ def summary_of(config: pytest.Config) -> "Summary":
 class Summary:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self.outcomes: list[Outcome] = []
+        # By test and cassette, so that a test which is run again counts once.
+        self._outcomes: dict[tuple[str, str], Outcome] = {}
         self.notes: list[str] = []
         self._orphans: list[Path] = []
         self._runs: set[str] = set()
+
+    @property
+    def outcomes(self) -> Collection[Outcome]:
+        return self._outcomes.values()
+
+    def add(self, test: str, outcomes: list[Outcome]) -> None:
+        self._outcomes |= {(test, outcome.cassette): outcome for outcome in outcomes}
 
     def take_orphans(self, orphans: list[Path]) -> None:
         """Every xdist worker has collected the same tests, and only the controller may delete."""
@@ -61,7 +72,7 @@ class Summary:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if packed := getattr(report, "replayer_outcomes", None):
-            self.outcomes += pickle.loads(b64decode(packed))
+            self.add(report.nodeid, pickle.loads(b64decode(packed)))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -77,7 +88,7 @@ class Summary:
             self.take_orphans(self._orphans)
             shutil.rmtree(shared_folder(run), ignore_errors=True)
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         lines = [*self._counts(), *self._written(), *self._shared_causes(), *self._notes(), *self._orphan_lines()]
         if not lines:
             return

@@ -20,6 +20,8 @@ class Channel:
         self.writable.set()
         self.tls: ssl.SSLObject | None = None
         self.host = ""
+        # It was the reply that ended the connection, so its loss is no hang-up.
+        self.broken_off = False
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
 
     def start_tls(self, host: str) -> None:

@@ -53,7 +53,7 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._listener.connections.discard(self)
-        if self._replying and (self._websocket is None or self._websocket.is_unfinished):
+        if self._replying and not self._channel.broken_off:
             self._replying[0].hang_up(self._replying[1])
         if self._task:
             self._task.cancel()

@@ -69,9 +69,10 @@ async def take_step(channel: Channel, bell: Bell, start: bytes, step: Step) -> b
         await wait(bell, step.over, step.seconds)
     elif step is Mark.HEAD:
         channel.write(start)
-    elif step is Mark.RESET:
-        await channel.reset()
     else:
+        channel.broken_off = True
+        if step is Mark.RESET:
+            await channel.reset()
         channel.close()
     return not channel.transport.is_closing()
 

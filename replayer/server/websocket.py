@@ -32,7 +32,6 @@ class WebSocket:
         self._conversation = conversation
         self._protocol = Protocol(Side.SERVER, max_size=MAX_BODY)
         self._fragments: list[WireFrame] = []
-        self._server_closed = False
         upgrade = {
             "upgrade": "websocket",
             "connection": "Upgrade",
@@ -50,10 +49,6 @@ class WebSocket:
                     await self._take(step)
         finally:
             self._playback.disconnect(self._conversation)
-
-    @property
-    def is_unfinished(self) -> bool:
-        return not self._server_closed
 
     def receive(self, data: bytes) -> None:
         self._protocol.receive_data(data)
@@ -74,7 +69,7 @@ class WebSocket:
         if isinstance(step, Frame):
             (self._protocol.send_binary if step.binary else self._protocol.send_text)(step.data)
         elif isinstance(step, Close):
-            self._server_closed = True
+            self._channel.broken_off = True
             if step.code in _NEVER_SENT:
                 self._channel.close()
             elif step.code == _NO_CODE:
@@ -82,7 +77,6 @@ class WebSocket:
             else:
                 self._protocol.send_close(step.code, step.reason.encode()[:_LONGEST_REASON].decode(errors="ignore"))
         else:
-            self._server_closed |= step in (Mark.CUT, Mark.RESET)
             await take_step(self._channel, self._playback.bell, self._head, step)
         self._flush()
 

@@ -1,13 +1,13 @@
 """A session: one cassette, or none, serving one test, fixture or `with` block."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from os import environ
 from typing import TYPE_CHECKING, NamedTuple
 
 from replayer.cassette import Cassette
-from replayer.errors import CassetteError, ReplayerError
+from replayer.errors import CassetteError, ReplayerError, UsageError
 from replayer.intercept.credentials import dummy_variables
 from replayer.intercept.interceptor import interceptor
 from replayer.intercept.scope import Scope
@@ -76,7 +76,9 @@ class Session:
             environ=self._interceptor.real_environ,
         )
         if place and self.cassette is None:
-            self.playback.absence = f"there is no cassette at {place.name}.\nRecord it with {commands.record}"
+            self.playback.absence = (
+                f"there is no cassette at {Place(place.own_file).name}.\nRecord it with {commands.record}"
+            )
         self.scope = Scope(name, settings, self.playback)
         # The sessions of the shared fixtures whose ids this one may echo, and its own name if it is a fixture's.
         self.parents: Sequence[Session] = ()
@@ -106,6 +108,9 @@ class Session:
     def go_offline(self) -> None:
         """A test with scripts never talks to a provider, whatever the mode."""
         if self.live and self.scope.live_port:
+            self.sync()
+            if self.playback.request_count:
+                raise UsageError("a script can't join a live recording. Give the scripted part a test of its own")
             self.live.close()
             self.live, self.mode = None, "replay"
             self.pause()
@@ -116,13 +121,6 @@ class Session:
         self.settings = replace(self.settings, variables={name: value, **self.settings.variables})
         bindings = self.playback.recordings.comparer.bindings
         bindings.rules = {name: value, **bindings.rules}
-
-    def scrub_text(self, text: str) -> str:
-        """For the test's own output, which may quote the credentials that it sent."""
-        scrubber = self._new_scrubber(self.settings, ())
-        for request in self.playback.requests:
-            scrubber.observe(request)
-        return scrubber.scrub_text(text)
 
     def sync(self) -> None:
         """Return once the playback knows all that has been sent."""
@@ -159,7 +157,8 @@ class Session:
         self.sync()
         problems = self.live.problems() if self.live and self.scope.live_port else self._recording_problems
         if problems:
-            return self.scrub_text("\n".join(["The recording is incomplete:", *(f"  {text}" for text in problems)]))
+            lines = ["The recording is incomplete:", *(f"  {text}" for text in problems)]
+            return output_scrubber([self])("\n".join(lines))
         if self.playback.verdict.problems:
             return "\n\n".join([self.playback.verdict.message(), *sorted(self.scope.turned_away)])
         return None
@@ -174,6 +173,7 @@ class Session:
         except ReplayerError as error:
             outcome = Outcome("failed", self.place.name if self.place else "", str(error))
         if failure:
+            outcome.action = "failed" if outcome.action == "idle" and self.cassette else outcome.action
             outcome.failure = "\n\n".join(filter(None, [failure, outcome.failure]))
             # Later problems follow from the first.
             outcome.causes = verdict.problems[0].causes if verdict.problems else ()
@@ -191,9 +191,9 @@ class Session:
         for parent in self.parents:
             if parent.live:
                 parent.scrubber.scrub(parent.recording or parent.live.so_far())
-        return self._new_scrubber(settings, [parent.scrubber for parent in self.parents if parent.live])
+        return self.new_scrubber(settings, [parent.scrubber for parent in self.parents if parent.live])
 
-    def _new_scrubber(self, settings: Settings, inherited: Sequence["Scrubber"]) -> "Scrubber":
+    def new_scrubber(self, settings: Settings, inherited: Sequence["Scrubber"]) -> "Scrubber":
         from replayer.scrub.scrubber import Scrubber
 
         real_environ = self.live.environ if self.live else self._interceptor.real_environ()
@@ -242,7 +242,7 @@ class Session:
             return Outcome("scripted" if is_scripted else "idle", place.name)
         unverified = sum(item.unverified for item in self.cassette.interactions)
         notes = list(self.cassette.notes.get("importWarnings", ())) if self.cassette.foreign else []
-        return Outcome("replayed" if passed else "failed", place.name, notes=notes, unverified=unverified)
+        return Outcome("replayed" if passed else "idle", place.name, notes=notes, unverified=unverified)
 
     def _why_nothing(self) -> list[str]:
         notes = []
@@ -256,3 +256,13 @@ class Session:
                 "the test sent nothing, so the cassette was left as it is. Delete it if it is no longer needed."
             )
         return notes
+
+
+def output_scrubber(sessions: Sequence[Session]) -> Callable[[str], str]:
+    """For a test's own output, which may quote the credentials that it or its fixtures sent."""
+    scrubber = sessions[-1].new_scrubber(sessions[-1].settings, ())
+    for session in sessions:
+        session.sync()
+        for request in session.playback.requests:
+            scrubber.observe(request)
+    return scrubber.scrub_text

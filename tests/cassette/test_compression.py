@@ -69,3 +69,11 @@ def test_garbage_is_named(name):
 def test_an_unknown_coding_is_named():
     with pytest.raises(CassetteError, match="'lzma' is not supported"):
         Decoder("lzma")
+
+
+@pytest.mark.parametrize("step", [1, 1000])
+def test_aws_chunked(step):
+    body = b"3;chunk-signature=ab\r\na\r\n\r\n1\r\nb\r\n0\r\nx-amz-checksum-crc32:AAAA\r\n\r\n"
+    decode = Decoder("aws-chunked")
+    assert b"".join(decode(body[start : start + step]) for start in range(0, len(body), step)) == b"a\r\nb"
+    assert decode.finished

@@ -149,6 +149,7 @@ def test_boto3():
         )
         == ANSWER
     )
+    boto3.Session().client("s3").put_object(Bucket="batches", Key="input.jsonl", Body=b'{"n": 1}')
 
 
 def test_litellm():

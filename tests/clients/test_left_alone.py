@@ -81,6 +81,11 @@ def test_other_protocols_get_a_clear_refusal(first_bytes, complaint):
         assert client.recv(12) == b"HTTP/1.1 400"
 
 
+def test_a_server_that_speaks_first_is_refused_at_once():
+    with pytest.raises(VerificationError, match=r"db\.test:3306 .*passthrough"), replayer.use(), pytest.raises(OSError):
+        socket.create_connection(("db.test", 3306))
+
+
 def test_grpc_is_refused_at_the_proxy():
     import grpc
 
@@ -113,3 +118,32 @@ def test_the_environment_comes_back_when_blocks_end_out_of_order():
     may_leave.set()
     thread.join()
     assert (results, dict(os.environ)) == ([["main"], ["other"]], before)
+
+
+def test_respx_answers_its_own_routes_and_passes_the_others_on():
+    import respx
+
+    with replayer.use() as replay, respx.mock() as mock:
+        replay.expect("GET", "/scripted", json=["ours"])
+        mock.get("https://llm.test/mocked").respond(json=["theirs"])
+        mock.route().pass_through()
+        client = httpx.Client(trust_env=False)
+        assert [client.get(f"https://llm.test/{path}").json() for path in ("mocked", "scripted")] == [
+            ["theirs"],
+            ["ours"],
+        ]
+
+
+@pytest.mark.parametrize("url", ["https://llm.test/echo", "http://llm.test/echo"])
+def test_a_proxy_on_loopback_is_no_way_out(provider, url):
+    import requests
+
+    proxy, session = provider.environ["https_proxy"], requests.Session()
+    session.trust_env, session.proxies = False, {"http": proxy, "https": proxy}
+    listed = f"localhost:{proxy.rpartition(':')[2]}"
+    with pytest.raises(VerificationError, match=listed), replayer.use(), pytest.raises(OSError):
+        session.get(url)
+    with replayer.use(local=[listed]) as replay:
+        replay.expect("GET", "/echo", json=[1])
+        assert session.get(url).json() == [1]
+    assert provider.requests == []

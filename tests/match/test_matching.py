@@ -39,6 +39,7 @@ def play(recorded, sent, partial_headers=False, **options):
         (post(url="https://h.test/m%3A0"), post(url="https://H.test:443/m:0")),
         (post(url="http://localhost:8/x"), post(url="http://127.0.0.1:8/x")),
         (post(), post(url="/v1/chat/completions")),
+        (post(url="https://bücher.test/"), post(url="https://xn--bcher-kva.test/")),
         (post(b'{"a":100,"b":-0.0,"c":"\\u00e9"}'), post(b'{ "c":"\xc3\xa9", "b":0, "a":1e2 }')),
         (post(b'{"a":"\\ud83d","b":NaN}'), post(b'{"b":NaN,"a":"\\ud83d"}')),
         (post({}), post({}, content_type="application/JSON; charset=utf-8", user_agent="new")),
@@ -192,6 +193,10 @@ def test_an_unrelated_request_suggests_block_and_then_is_blocked():
     probe = Request("GET", "https://llm.test/.well-known/config")
     assert "block = ['llm.test/.well-known/config']" in play(post(), [probe, post()])
     assert play(post(), [probe, post()], block=["*/.well-known/*"]) == ""
+
+
+def test_a_loopback_server_on_a_random_port_suggests_ignore():
+    assert "ignore = ['host']" in play(post(url="http://localhost:4001/"), post(url="http://127.0.0.1:4002/"))
 
 
 def test_a_random_id_suggests_client_ids():

@@ -265,3 +265,97 @@ def test_a_dead_recorder_fails_its_test_only_and_its_draft_is_never_promoted(pro
     result.stdout.fnmatch_lines(["*recorder process stopped*", "*traffic is missing from it*"])
     monkeypatch.delenv("KILL")
     project.run_tests("--cassettes=record").stdout.fnmatch_lines(["1 replayed, 1 recorded"])
+
+
+def test_a_failed_subtest_keeps_the_old_cassette_and_a_mismatch_is_told_once(project, monkeypatch):
+    project.write_tests("""
+        @pytest.mark.cassette
+        def test_a(subtests):
+            for n in range(2):
+                with subtests.test(n=n):
+                    assert os.environ.get("BREAK") != f"subtest {n}"
+                    swallow({"n": n, "changed": os.environ.get("BREAK") == "request" and n == 0})
+    """)
+    project.run_tests("--cassettes=record")
+    before = (project.cassettes / "test_a.json").read_bytes()
+    monkeypatch.setenv("BREAK", "subtest 0")
+    assert project.run_tests("--cassettes=rerecord").ret == 1
+    assert (project.cassettes / "test_a.json").read_bytes() == before
+    monkeypatch.setenv("BREAK", "request")
+    result = project.run_tests("-rN")
+    assert (result.ret, result.stdout.str().count("differs from")) == (1, 1)
+
+
+def test_an_xfail_test_is_recorded_and_a_mismatch_that_it_hides_is_named(project, monkeypatch):
+    project.write_tests("""
+        @pytest.mark.cassette
+        @pytest.mark.xfail
+        def test_a(): assert not swallow({"q": os.environ.get("Q")}) and False
+    """)
+    project.run_tests("--cassettes=record").stdout.fnmatch_lines(["1 recorded"])
+    monkeypatch.setenv("Q", "changed")
+    result = project.run_tests()
+    result.assert_outcomes(xfailed=1)
+    result.stdout.fnmatch_lines(["*expected failure hides this: POST https://llm.test/echo differs*"])
+
+
+def test_no_report_holds_the_key(project):
+    project.write_tests("""
+        pytestmark = pytest.mark.cassette
+        KEY = os.environ["ACME_TOKEN"]
+
+        @pytest.fixture(scope="module")
+        def broken():
+            print(KEY, ask({}))
+            raise ValueError(KEY)
+
+        def test_fixture(broken): pass
+        def test_skip(): pytest.skip(KEY)
+        def test_xfail(): pytest.xfail(KEY)
+        def test_prints(): print(KEY)
+    """)
+    result = project.run_tests("--cassettes=record", "-rA", "--junitxml=j.xml", "-o", "junit_logging=all")
+    result.assert_outcomes(errors=1, skipped=1, xfailed=1, passed=1)
+    assert project.key not in result.stdout.str() + (project.path / "j.xml").read_text()
+
+
+def test_an_http2_client_shared_by_two_tests(project):
+    project.write_tests("""
+        import httpx
+        client = httpx.Client(http2=True)
+
+        @pytest.mark.cassette
+        @pytest.mark.parametrize("n", [1, 2])
+        def test_a(n): client.get("https://llm.test/echo").raise_for_status()
+    """)
+    for mode in ("record", "replay"):
+        project.run_tests(f"--cassettes={mode}").assert_outcomes(passed=2)
+
+
+def test_use_in_a_fixture_knows_that_its_test_failed_and_a_skip_hides_no_mismatch(project, monkeypatch):
+    project.write_tests("""
+        import replayer
+
+        @pytest.fixture
+        def cassette():
+            with replayer.use("c.json"):
+                yield
+
+        def test_a(cassette):
+            ask({"n": 1})
+            assert not os.environ.get("FAIL")
+            ask({"n": 2})
+
+        def test_skips():
+            with replayer.use("c.json", mode="replay"):
+                swallow({"n": 3}) or pytest.skip()
+    """)
+    project.run_tests("--cassettes=record").assert_outcomes(passed=1, failed=1)
+    monkeypatch.setenv("FAIL", "1")
+    project.run_tests("--cassettes=rerecord").assert_outcomes(failed=2)
+    assert [len(replayer.load(project.path / name).interactions) for name in ("c.json", ".drafts/c.json")] == [2, 1]
+
+
+def test_a_script_after_live_traffic_is_refused_and_the_traffic_is_kept(project):
+    project.write_tests("def test_a(replay): ask({}), replay.answer_any()")
+    project.run_tests("--cassettes=record").stdout.fnmatch_lines(["*can't join a live recording*", "1 kept as a draft"])

@@ -191,7 +191,7 @@ def test_importing_the_plugin_loads_nothing_heavy():
     }
     assert {name for name in loaded if name.startswith("replayer")} == {
         "replayer",
-        "replayer.modes",
+        "replayer.runs",
         "replayer.pytest_plugin",
     }
 

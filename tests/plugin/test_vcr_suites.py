@@ -67,6 +67,13 @@ def test_yaml_is_read_in_place_with_its_ids_and_options(project, suite):
     assert "unverified" not in result.stdout.str()
 
 
+def test_a_new_recording_with_a_vcrpy_name_is_no_orphan(project):
+    project.makepyprojecttoml("[tool.replayer]\nvcr = true")
+    project.write_tests("@pytest.mark.vcr\n@pytest.mark.parametrize('x', ['ü: x'])\ndef test_a(x): ask({})")
+    project.run_tests("--cassettes=record", "--prune-cassettes").assert_outcomes(passed=1)
+    assert len(list(project.cassettes.iterdir())) == 1
+
+
 def test_ignored_hosts_are_left_alone(project, suite, provider):
     source = f"""
         @pytest.mark.vcr

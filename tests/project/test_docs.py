@@ -10,9 +10,9 @@ import yaml
 
 from replayer import Cassette
 from replayer.cli import main
-from replayer.modes import MODES
 from replayer.playback.playback import Playback
 from replayer.playback.script_file import add_scripts, is_script
+from replayer.runs import MODES
 from replayer.settings import _READERS, Settings
 from tests.support import ROOT
 

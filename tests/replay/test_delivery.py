@@ -64,6 +64,7 @@ def test_cut_and_then_the_retry_succeeds(way):
         replay.faults.cut(after=2)
         assert read_until_error(way, way.library.RemoteProtocolError) == CHUNKS[:2]
         assert way.pieces({}) == CHUNKS
+        assert [request.hung_up for request in replay.requests] == [False, False]
 
 
 def test_reset(way):

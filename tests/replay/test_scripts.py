@@ -42,6 +42,12 @@ def test_a_function_that_raises_fails_the_test(way):
         assert way.post({}).status_code == 400
 
 
+def test_a_function_that_calls_pytest_fail_fails_the_test(way):
+    with pytest.raises(VerificationError, match="Failed: no"), way.playing() as replay:
+        replay.expect("POST", "/completions", reply=lambda request: pytest.fail("no"))
+        assert way.post({}).status_code == 400
+
+
 def test_scripts_and_recordings_share_a_playback(way):
     with way.playing(exchange({"n": 1}, ["recorded"])) as replay:
         replay.expect("POST", "/completions", {"n": 2}, json=["scripted"])
@@ -103,6 +109,8 @@ def test_waiting_in_an_event_loop(backend):
         ({"method": "/completions"}, "not an HTTP method"),
         ({"json": {}, "events": []}, "more than one"),
         ({"frames": []}, "must be WS"),
+        ({"path": "/x?a=1"}, "end of a path"),
+        ({"times": 0}, "1 or more"),
         ({"method": "WS", "frames": [{"type": "x"}]}, "each of frames"),
         ({"headers": {"a": "b\r\nc: d"}}, "line break"),
     ],

@@ -136,3 +136,16 @@ def test_answer_any_on_a_socket(dial):
             done = next(event for event in map(json.loads, socket) if event["type"] == "response.completed")
         assert done["response"]["output"][0]["content"][0]["text"] == "Hi"
         replay.wait_for_hangup()
+
+
+def test_answer_any_greets_a_realtime_client():
+    from openai import OpenAI
+
+    with replayer.use() as replay:
+        replay.answer_any("Hi")
+        with OpenAI().realtime.connect(model="gpt-realtime") as socket:
+            assert socket.recv().session.model == "gpt-realtime"
+            socket.session.update(session={"type": "realtime", "instructions": "Be brief."})
+            assert socket.recv().session.instructions == "Be brief."
+            socket.response.create()
+            assert next(event for event in socket if event.type == "response.output_text.done").text == "Hi"
