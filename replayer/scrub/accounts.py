@@ -21,16 +21,21 @@ _ARN = rb"arn%baws[a-z-]{0,8}%b[\w-]{1,40}%b(?P<region>%b)?%b(?P<account>\d{12})
 _RESOURCE_DOMAINS = rb"""
     (?:openai|cognitiveservices|services\.ai|(?:\w+\.)?(?:models\.ai|inference\.(?:ai|ml)))\.azure\.(?:com|us|cn)
     |azure-api\.net|(?:search|blob\.core)\.windows\.net|(?:[\w-]+\.){0,2}snowflakecomputing\.com
-    |(?:\d+\.)?azuredatabricks\.net|(?:cloud|\d+\.gcp)\.databricks\.com|(?:[\w-]+\.){2}endpoints\.huggingface\.cloud"""
+    |(?:\d+\.)?azuredatabricks\.net|(?:cloud|\d+\.gcp)\.databricks\.com|(?:[\w-]+\.){2}endpoints\.huggingface\.cloud
+    |svc\.[\w-]+\.pinecone\.io"""
 # Each place is filed under text that it must hold. A group's name is the kind of identifier in it.
 _PLACES = {
     (b"arn:", b"arn%"): _ARN,
+    (
+        b":assumed-role/",
+        b":user/",
+    ): rb"\d{12}:(?:assumed-role/(?P<role>[\w+=,.@-]{1,64}+)|user)/(?P<user>[\w+=,.@-]{1,64}+)",
     (b".amazonaws.", b".api.aws"): rb"[.-](?P<region>%b)\.(?:amazonaws\.com|api\.aws)" % _AWS_REGION,
     (b"-aiplatform.",): _HOST_START + rb"(?P<region>[a-z0-9-]{1,80})-aiplatform\.googleapis\.com",
     (b".rep.googleapis.",): rb"\.(?P<region>%b)\.rep\.googleapis\.com" % _NAME,
     (b".api.cognitive.", b".ml.cloud."): _HOST_START
     + rb"(?P<region>%b)\.(?:api\.cognitive\.microsoft|ml\.cloud\.ibm)\.com" % _NAME,
-    (b"azure", b".windows.", b"snowflakec", b"databricks.", b".huggingface.c"): (
+    (b"azure", b".windows.", b"snowflakec", b"databricks.", b".huggingface.c", b".pinecone."): (
         rb"(?x)%b(?P<host>%b)\.(?:%b)" % (_HOST_START, _NAME, _RESOURCE_DOMAINS)
     ),
     (b"projects/", b"projects%", b"projects\\"): (
@@ -39,6 +44,12 @@ _PLACES = {
     ),
     (b"/api/projects/",): rb"azure\.com/api/projects/(?P<project>%b)" % _NAME,
     (b"gserviceaccount.",): rb"(?:@|%%40)(?P<project>%b)\.iam\.gserviceaccount\.com" % _NAME,
+    (b"/resourceGroups/",): rb"/resourceGroups/(?P<group>%b)(?:/providers/[\w.]+/(?:accounts|workspaces)/(?P<host>%b))?"
+    % (_NAME, _NAME),
+    (b"crn:v1:",): rb":a/(?P<account>[0-9a-f]{32}):",
+    (b"_account_", b"account_uuid"): rb"""(?x)(?:user_|device_id[\\":\ ]{1,8})(?P<user>[0-9a-f]{64})
+        |account(?:_uuid)?[_\\":\ ]{1,8}(?P<account>%b)"""
+    % UUID.pattern,
     (b"gateway.ai.",): rb"gateway\.ai\.cloudflare\.com/v1/(?P<account>%b)/(?P<gateway>%b)" % (_NAME, _NAME),
     (b"microsoftonline.",): rb"login\.microsoftonline\.\w+/(?P<tenant>[\w.-]{1,100}+)/",
     (b"/accounts/", b"/subscriptions/", b"/organizations/", b"/workspaces/"): (
@@ -52,7 +63,12 @@ _LONGEST_PLACE = 8192
 # These are the same for everyone, and an SDK picks another host for some of them.
 _SHARED = (b"global", b"-", b"common", b"organizations", b"true", b"false")
 _KINDS = {"org": "organization", "organisation": "organization"}
-_KIND = re.compile(r"organi[sz]ation|org|project|account|tenant|workspace|subscription|team|region|client|role")
+_KIND = re.compile(r"organi[sz]ation|org|project|account|tenant|workspace|space|subscription|team|region|client|role")
+# How an error names one: "in project 123", "projects/demo" or "your organization's (…)".
+_NAMED = re.compile(
+    rb"(?i)\b(organi[sz]ation|org|project|account|tenant|workspace|subscription|team)(?:'?s)?(?:[ _]?id)?"
+    rb"[\s:=/('\"`\\]{1,6}(%b)" % _NAME
+)
 _REGION = re.compile(rb"[a-z]+(?:-[a-z]+)+-?\d{1,2}")
 
 
@@ -65,7 +81,7 @@ class Accounts:
         content = traffic.content
         for text in traffic.texts:
             self._take_from_places(text)
-        for prefix, kind in ((b"org-", "organization"), (b"org_", "organization"), (b"proj_", "project")):
+        for prefix, kind in ((b"org-", "org"), (b"org_", "org"), (b"proj_", "project")):
             for value in words_starting(prefix, rb"[A-Za-z0-9]{20,}+", content):
                 self._placeholder(value, kind)
         # Even in a prompt, an ARN gives an account number away.
@@ -84,13 +100,20 @@ class Accounts:
     def _take_from_places(self, text: Text) -> None:
         if text.syntax is Syntax.QUERY or (text.syntax is Syntax.PLAIN and not text.sent):
             text.parts[::3] = map(self._without_accounts, text.parts[::3])
+        for field in text.error_fields:
+            text.amend(field, lambda value: _NAMED.sub(self._named_in_error, self._without_accounts(value)))
         for field in text.fields:
             role, _, _, value = field
             if role is Role.ACCOUNT and _holds_account(text, field):
-                kind = _KIND.findall(field.name)[-1]
-                text.edit(field, self._placeholder(value, _KINDS.get(kind, kind)))
+                text.edit(field, self._placeholder(value, _KIND.findall(field.name)[-1]))
             elif role in _MAY_NAME_A_RESOURCE and (new := self._without_accounts(value)) is not value:
                 text.edit(field, new)
+
+    def _named_in_error(self, found: re.Match[bytes]) -> bytes:
+        kind, value = found.groups()
+        if value not in self._numbering.placeholders and not has_random_part(value) and not UUID.fullmatch(value):
+            return found[0]
+        return found[0].removesuffix(value) + self._placeholder(value, kind.decode().lower())
 
     def _without_accounts(self, value: bytes) -> bytes:
         if not 16 < len(value) < _LONGEST_PLACE or not _MAY_HOLD_A_PLACE(value):
@@ -104,6 +127,7 @@ class Accounts:
         if is_placeholder(value):
             return value
         self.seen.add(value)
+        kind = _KINDS.get(kind, kind)
         return self._numbering.placeholder(value, partial(placeholders.account, kind), kind)
 
 

@@ -10,6 +10,7 @@ from replayer.cassette import Cassette
 from replayer.cassette.jsontext import parse
 from replayer.scrub import placeholders
 from replayer.scrub.literals import Literals, unescaped
+from replayer.scrub.mentions import mentioned_ids
 from replayer.scrub.numbering import FIXTURE_NUMBERS, Numbering
 from replayer.scrub.opening import Opened
 from replayer.scrub.roles import Role
@@ -30,9 +31,17 @@ PROVIDER_PLACEHOLDER = re.compile(
 _ID = re.compile(rb"((?:[a-z]{2,15}[_-]|[a-z\d]\d_)*+)([\w-]+?)((?:[_-](?:\d{1,3}|[a-z]{3,8})){0,2})")
 # Bedrock's and Gemini's ids are base64url, where "-" and "_" are digits and not separators.
 _BASE64_ID = re.compile(rb"(tooluse_|(?!resp_|chatcmpl-))([\w-]{22,23})")
-_RESOURCE_NAME = re.compile(rb"(?:[\w.-]+/)*(?:files|cachedContents|batches|operations|\w+(?:Jobs|Stores))/([\w-]+)")
+# Cohere puts the tool's name first.
+_NAMED_CALL = re.compile(rb"([\w-]+_)([a-z0-9]{12}|\d{18})")
+# In a resource's name or ARN. Models and the like are left out, since clients hard-code what a list once gave them.
+_RESOURCE = re.compile(
+    rb"(?:files|cachedContents|batches|operations|sessions|documents|memories|Jobs|Stores|Corpora|Engines|-job|-invoke)"
+    rb"/([\w-]{10,}+)(?![^/])"
+)
 _BLOB = re.compile(rb"[\w+/=.:#-]{24,}")
 _CALLS_A_TOOL = re.compile(rb"functionCall|tool_calls|toolCall")
+# Coding agents pack several ids into `user_id`, the only metadata that Anthropic takes.
+_PACKED_SESSION = re.compile(rb'session(?:_id)?[_\\": ]{1,8}(%b)' % UUID.pattern)
 _CLIENT_PREFIXES = (b"span_", b"trace_", b"pyd_ai_", b"adk-")
 _ENCRYPTED_TYPES = (b"redacted_thinking", b"reasoning.encrypted")
 
@@ -118,31 +127,34 @@ def _provider_placeholder(made: _Made, number: int) -> str:
 
 def _in_replies(texts: list[Text]) -> Iterator[_Made]:
     models = {field.value for text in texts for field in text.fields if field.role is Role.MODEL}
-    for text in texts:
-        if text.sent:
-            continue
-        for field in text.fields:
-            if field.role in (Role.ID, Role.CLIENT_ID):
-                yield from (made for made in _ids_in(text, field) if made.whole not in models)
-            elif field.role is Role.BLOB:
-                yield from _blob(unescaped(field.value))
-            elif text.syntax is Syntax.HEADERS and field.role is Role.OTHER:
-                yield from _in_other_header(field)
-        for data in _encrypted_data(text):
-            yield from _blob(unescaped(data))
+    return (made for text in texts if not text.sent for made in _in_reply(text) if made.whole not in models)
+
+
+def _in_reply(text: Text) -> Iterator[_Made]:
+    # A model's name may look random, but not for as many characters as an id.
+    lists_models = text.syntax is Syntax.JSON and text.exchange and text.exchange.request.path.endswith("/models")
+    for field in text.fields:
+        if field.role in (Role.ID, Role.CLIENT_ID):
+            yield from (made for made in _ids_in(text, field) if not lists_models or len(made.core) >= 18)
+        elif field.role is Role.BLOB:
+            yield from _blob(unescaped(field.value))
+        elif text.syntax is Syntax.HEADERS and field.role is Role.OTHER:
+            yield from _in_other_header(field)
+    for data in _encrypted_data(text):
+        yield from _blob(unescaped(data))
+    yield from filter(None, map(_split, mentioned_ids(text)))
 
 
 def _ids_in(text: Text, field: Field) -> Iterator[_Made]:
     value = field.value
-    if len(value) < 8 or is_placeholder(value):
+    if b"/" in value and re.fullmatch(rb"[\w.:/-]{1,400}", value) and (cores := _RESOURCE.findall(value)):
+        yield from (_Made(value, b"", core) for core in cores if has_random_part(core) or core[-12:].isalnum())
+    elif len(value) < 8 or is_placeholder(value):
         return
-    if field.name == "etag":
+    elif field.name == "etag":
         yield from (_Made(tag, b"", tag) for tag in re.findall(rb"[\w+/=-]{12,}", value))
     elif not field.is_string:
         yield from filter(None, map(_split, re.findall(rb'"([\w-]+)"', value)))
-    elif resource := _RESOURCE_NAME.fullmatch(value[-300:]):
-        if len(resource[1]) >= 10:
-            yield _Made(value, b"", resource[1])
     elif field.name.endswith("fingerprint"):
         prefix = b"fp_" if value.startswith(b"fp_") else b""
         if re.fullmatch(rb"[\w.-]{8,200}", core := value.removeprefix(prefix)) and not core.isalpha():
@@ -151,14 +163,20 @@ def _ids_in(text: Text, field: Field) -> Iterator[_Made]:
         return
     elif (parts := _BASE64_ID.fullmatch(value)) and (parts[1] or field.name == "response_id") and not value.islower():
         yield _Made(value, parts[1], parts[2])
+    elif (call := _NAMED_CALL.fullmatch(value)) and _calls_a_tool(text):
+        yield _Made(value, call[1], call[2])
     elif made := _split(value):
         yield made
     elif (short := re.fullmatch(rb"(call_|)([A-Za-z0-9]{8,9})", value)) and field.name.endswith("id"):
         # A short random id looks like a word now and then. Beside a tool call, it is none.
-        if short[1] or any(map(_CALLS_A_TOOL.search, text.parts[::3])):
+        if short[1] or _calls_a_tool(text):
             yield _Made(value, short[1], short[2])
     elif len(value) >= 40 and re.search(rb"[+=]", value):
         yield from _blob(unescaped(value))
+
+
+def _calls_a_tool(text: Text) -> bool:
+    return any(map(_CALLS_A_TOOL.search, text.parts[::3]))
 
 
 def _in_other_header(field: Field) -> Iterator[_Made]:
@@ -205,6 +223,8 @@ def _client_ids(text: Text) -> Iterator[bytes]:
         value = field.value
         if field.name == "function_response" and isinstance(result := parse(value), dict):
             value = str(result.get("id")).encode(errors="replace")
+        elif field.name == "user_id" and (session := _PACKED_SESSION.search(value)):
+            value = session[1]
         elif field.name.endswith("run_id"):
             # With a prefix, it is a run that a provider made.
             value = value if UUID.fullmatch(value) else b""

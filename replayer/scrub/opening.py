@@ -58,9 +58,9 @@ class Opened:
         response = item.response and self._response(item.response, f"{place}, reply")
         runs = [self._frames(list(run), place) for _, run in groupby(item.frames or (), _run_of)]
         close = item.close and self._close(item.close, f"{place}, close reason")
-        if is_token_exchange(item.request):
-            for text in self.texts[first:]:
-                text.in_token_exchange = True
+        in_token_exchange = is_token_exchange(item.request)
+        for text in self.texts[first:]:
+            text.exchange, text.in_token_exchange = item, in_token_exchange
         return lambda: replace(
             item,
             request=request(),
@@ -78,7 +78,9 @@ class Opened:
     def _response(self, response: Response, place: str) -> Callable[[], Response]:
         headers = self._headers(response.headers, f"{place} header", sent=False)
         if response.framing is None:
-            body = self._body(response.headers, response.body, f"{place} body", sent=False)
+            body = self._body(
+                response.headers, response.body, f"{place} body", sent=False, failed=response.status >= 400
+            )
             return lambda: replace(response, headers=headers(), chunks=[body()] if response.chunks else [])
         open_stream = self._aws_stream if response.framing == "aws" else self._stream
         chunks = open_stream(response.chunks, f"{place} stream")
@@ -95,13 +97,17 @@ class Opened:
             for name, line in zip(headers, to_text(text.data).split(separator), strict=True)
         }
 
-    def _body(self, headers: Headers, body: bytes, place: str, *, sent: bool) -> Callable[[], bytes]:
+    def _body(
+        self, headers: Headers, body: bytes, place: str, *, sent: bool, failed: bool = False
+    ) -> Callable[[], bytes]:
         if not body:
             return bytes
         if (boundary := multipart.boundary_of(headers)) and (parts := multipart.split(body, boundary)):
             opened = [self._part(part, place, sent=sent) for part in parts]
             return lambda: body if (new := [close() for close in opened]) == parts else multipart.join(new, boundary)
-        text = self._text(body, _syntax_of(media_type(headers), body), place, sent=sent)
+        syntax = _syntax_of(media_type(headers), body)
+        is_prose = failed and syntax is Syntax.PLAIN and not body.startswith(COMPRESSED)
+        text = self._text(body, Syntax.PROSE if is_prose else syntax, place, sent=sent)
         return lambda: text.data
 
     def _part(self, part: multipart.Part, place: str, *, sent: bool) -> Callable[[], multipart.Part]:

@@ -27,7 +27,9 @@ class Role(IntEnum):
 # Keys whose object the user or the model designed, so that the names inside it mean nothing to us.
 USER_DATA = """input args arguments parameters properties schema input_schema inputSchema output_schema outputSchema
     parametersJsonSchema responseSchema responseJsonSchema functionResponse function_response json
-    structuredContent variables""".split()  # noqa: SIM905
+    structuredContent variables guided_json parameter_definitions""".split()  # noqa: SIM905
+# The same, for a list of such objects.
+USER_LISTS = ["examples", "input_examples", "tool_results"]
 
 # The first match wins. Each pattern must match the end of a name in snake_case, from the start of a word.
 _RULES = {
@@ -39,18 +41,18 @@ _RULES = {
         |(client|app|webhook|signing|access|consumer)_secret|(amz|goog)_(signature|credential)|aws_?access_?key_?id""",
     Role.MAYBE_SECRET: r"key|token|secret|credentials?|auth|authentication|jwt|assertion|^sig|^code",
     Role.ACCOUNT: r"""(org|organi[sz]ation|project|account|tenant|workspace|subscription|team)(_(id|uuid|number))?
-        |region|^client_id|^role_name""",
+        |region|^space_id|^client_id|^role_name""",
     Role.MODEL: r"model(_?(id|name|version))?|^provider_id|version|beta",
     Role.CLIENT_ID: r"(call|tool_use|session|trace|span)_id|^(x_)?(client_)?(event|request|run)_id",
-    Role.ID: r"""ids?|uuid|requestid|fingerprint|etag|handle|session
+    Role.ID: r"""(?<!custom_)ids?|arn|uuid|requestid|fingerprint|etag|handle|session
         |^(rid|name|container|conversation|batch|operation)""",
     Role.EXPIRY: r"expir\w+",
     Role.PADDING: r"^obfuscation|^p",
     Role.STOPWATCH: r"^(prompt|predicted)_(ms|per_token_ms|per_second)",
     Role.TIME: r"at|time|timestamp|^(created|updated|modified|ts|ts_[mun]s|not_before)",
     Role.CONTENT: r"""content|text|prompt|system|instructions|description|query|thinking|reasoning|delta|transcript
-        |output|result|response|completion|stdout|stderr|partial_json|title|snippet|documents|texts|inputs|"""
-    + "|".join(USER_DATA),
+        |output|result|response|completion|stdout|stderr|partial_json|title|snippet|documents|texts|inputs|custom_id|"""
+    + "|".join(USER_DATA + USER_LISTS),
 }
 _ROLE = re.compile(
     "|".join(rf"(?P<{role.name}>(?:\w*_)?(?:{names}))" for role, names in _RULES.items()),

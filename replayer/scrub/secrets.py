@@ -3,7 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from urllib.parse import unquote_to_bytes
 
 from replayer.scrub import wrappers
@@ -23,13 +23,24 @@ _KEY_AS_SUBPROTOCOL = re.compile(rb"(?<=key\.)[^\s,]+|(?<=token\.)[^\s,]+|(?<=be
 _USER_INFO = re.compile(rb"://([^\s/:@\"\\\0]{0,256}+)(?::([^\s/@\"\\\0]{1,512}+))?@")
 _URL = re.compile(rb"://[^\s\"'<>\\\0]++")
 _PARAMETER = re.compile(rb"[?&;]([\w-]{1,64}+)=([^&#)]++)")
-_SECRET_PARAMETERS = frozenset({"key", "sig", "signature", "token", "upload_id", "code", "auth", "secret", "jwt"})
+_SECRET_PARAMETERS = frozenset(
+    {"key", "sig", "signature", "token", "upload_id", "code", "auth", "secret", "jwt", "pwd"}
+)
+# Where the secret is a step in a path: Gemini's ephemeral tokens, and webhooks that an agent's tools call.
+_AFTER_A_PATH = {
+    b"auth_tokens/": rb"",
+    b"api.telegram.org/bot": rb"\d+:",
+    b"hooks.slack.com/services/": rb"\w+/\w+/",
+    b"/api/webhooks/": rb"\d+/",
+    b"/api/mcp/s/": rb"",
+}
 # `api_key: VALUE` in any text, such as a tool's output. Searched in lower case, one ending of a name at a time.
 _ASSIGNED = rb"""\\{0,7}["']?\s{0,3}[:=]\s{0,3}\\{0,7}["']?(?:bearer |basic )?([\w+/~.-]{16,}+={0,2})"""
 _ASSIGNMENTS = [re.compile(ending + _ASSIGNED) for ending in (b"key", b"token", b"secret", b"password", b"orization")]
 _BEARER = re.compile(rb"bearer ([\w+/~.-]{20,}+={0,2})")
 _NAME_BEFORE = re.compile(rb"(?:\\[nrt])?([\w-]+)\W*\Z")
 _WRAPPER_DEPTH = 4
+_SHORTEST_WORD = 6
 
 
 class Secrets:
@@ -49,6 +60,8 @@ class Secrets:
         self.reply_table: dict[bytes, bytes] = {}
         for text in traffic.texts:
             self._take_from_places(text)
+        if words := {word for word in self.seen - self.values if len(word) >= _SHORTEST_WORD and not is_dummy(word)}:
+            _edit_quotes(traffic.texts, words)
         self._search(traffic.content, [text.parts[0] for text in traffic.texts])
 
     def _take_from_places(self, text: Text) -> None:
@@ -69,6 +82,13 @@ class Secrets:
             for key in _KEY_AS_SUBPROTOCOL.findall(field.value):
                 self._learn(key)
             text.edit(field, _KEY_AS_SUBPROTOCOL.sub(SECRET, field.value))
+        elif text.syntax is Syntax.HEADERS and field.value.startswith(b"{") and not self._holds_secret(text, field):
+            # A gateway's configuration, with the provider's key in it.
+            inner = Text(field.value, Syntax.JSON, text.place, sent=text.sent)
+            self._take_from_places(inner)
+            inner.apply_edits()
+            if inner.data != field.value:
+                text.edit(field, inner.data)
         elif field.value and self._holds_secret(text, field):
             scheme = (_ANY_SCHEME if field.name.endswith("authorization") else _SCHEME).match(field.value)
             kept = scheme[0] if scheme else b""
@@ -83,7 +103,9 @@ class Secrets:
             return field.is_string or not field.value.startswith((b"{", b"["))
         if not field.is_string or field.value in (b"true", b"false"):
             return False
-        if field.role is Role.SECRET:
+        # A name with a hyphen is a header's, also where a body lists the headers for an MCP server.
+        is_sent_header = text.sent and (text.syntax is Syntax.HEADERS or b"-" in field.lead)
+        if field.role is Role.SECRET or (is_sent_header and b"-signature" in field.lead):
             return True
         if text.syntax is Syntax.QUERY and field.name in _SECRET_PARAMETERS:
             return field.name not in ("code", "upload_id") or text.in_token_exchange or has_random_part(field.value)
@@ -91,7 +113,7 @@ class Secrets:
             return False
         if field.name == "code":
             return text.in_token_exchange and text.sent
-        if text.in_token_exchange or (text.syntax is Syntax.HEADERS and text.sent):
+        if text.in_token_exchange or is_sent_header:
             return True
         # In a body, `key` names things and `token` is a piece of an answer.
         is_named_so = text.syntax is Syntax.HEADERS or not field.name.endswith("key")
@@ -134,7 +156,7 @@ class Secrets:
             self._tabulate_wrappers(layer)
 
     def _take_from_content(self, content: bytes, plain: bytes, runs: set[bytes]) -> None:
-        for value in (*keys_in(plain, runs), *_in_urls(plain), *_assigned(plain)):
+        for value in (*keys_in(plain, runs), *_in_urls(plain), *_in_paths(plain), *_assigned(plain)):
             self._learn(value)
         for user, password in _USER_INFO.findall(content) if b"@" in content else ():
             self._learn(unquote_to_bytes(password) or (user if has_random_part(user, 12) else b""))
@@ -182,6 +204,17 @@ class Secrets:
                 self.table[wrapper.outer], self.reply_table[wrapper.outer] = SECRET, wrapper.wrap(clean)
 
 
+def _edit_quotes(texts: list[Text], words: set[bytes]) -> None:
+    """A secret that prompts could hold by chance is still removed from errors, headers and parameters."""
+    quote = re.compile(rb"(?<![\w-])(?:%b)(?![\w-])" % b"|".join(map(re.escape, sorted(words, reverse=True))))
+    for text in texts:
+        for field in text.error_fields:
+            text.amend(field, partial(quote.sub, SECRET))
+        for field in text.fields if text.syntax in (Syntax.HEADERS, Syntax.QUERY) else ():
+            if field.role is Role.OTHER and field.value in words:
+                text.edit(field, SECRET)
+
+
 def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name)
 
@@ -208,6 +241,11 @@ def _in_urls(text: bytes) -> Iterator[bytes]:
             role, snake_name = role_of(name)
             if (role is Role.SECRET or snake_name in _SECRET_PARAMETERS) and has_random_part(value, 10):
                 yield value.rstrip(b".,")
+
+
+def _in_paths(text: bytes) -> Iterator[bytes]:
+    for start, between in _AFTER_A_PATH.items():
+        yield from filter(has_random_part, re.findall(rb"%b%b([\w=-]{20,})" % (re.escape(start), between), text))
 
 
 def _assigned(text: bytes) -> Iterator[bytes]:

@@ -12,13 +12,14 @@ UUID = re.compile(rb"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _TOKENS = re.compile(rb"[A-Za-z0-9]+")
 # "weather", "HTTP", "getWeather2" or a date.
 _WORD = re.compile(
-    rb"(?:[a-z]{1,15}|[A-Z]{1,15}|[a-z]*+(?:[A-Z][a-z]{2,}+)++[A-Z]{0,3})\d{0,4}|20\d\d[01]\d[0-3]\d|\d{1,5}"
+    rb"(?:[a-z]{1,15}|[A-Z]{1,15}|[a-z]*+(?:[A-Z][a-z]{2,}+|By|Id|Of|To|In)++[A-Z]{0,3})\d{0,4}|20\d\d[01]\d[0-3]\d|\d{1,5}"
 )
 _MASK = re.compile(rb"redacted|scrubbed|filtered|masked|removed|dummy", re.IGNORECASE)
 _DUMMY_WORD = re.compile(
     rb"hidden|fake|mock|placeholder|test(?:ing)?|example|your|my|here"
-    rb"|not?|none|null|empty|needed|required|set|unused|api|key|apikey|token|pass(?:word)?|access|id|sk|x+|0|123"
-    rb"|openai|anthropic|google|gemini|aws|azure|ollama|lm|studio|bearer|value|user|string|changeme|postgres",
+    rb"|not?|none|null|empty|needed|required|set|unused|api|key|apikey|token|pass(?:word)?|access|id|sk|x+|0"
+    rb"|openai|anthropic|google|gemini|aws|azure|ollama|lm|studio|bearer|value|user|string|changeme|postgres"
+    rb"|invalid|wrong|bad|incorrect|expired|default|local|any(?:thing)?|some(?:thing)?|whatever|(?:test|abc)?1234?",
     re.IGNORECASE,
 )
 
@@ -58,11 +59,13 @@ def is_dummy(value: bytes) -> bool:
 
 def is_distinctive(secret: bytes) -> bool:
     """Whether a secret can be removed wherever it stands, with no risk of taking a prompt's own words for it."""
-    if len(secret) < 8 or is_dummy(secret):
+    if is_dummy(secret):
         return False
     if secret.isalpha():
-        return len(secret) >= 16 or not (secret.islower() or secret.istitle() or secret.isupper())
-    return len(secret) >= 12 or re.fullmatch(rb"[A-Za-z _-]*", secret) is None
+        return len(secret) >= (12 if secret.islower() or secret.istitle() or secret.isupper() else 8)
+    if re.fullmatch(rb"[A-Za-z _-]*", secret):
+        return len(secret) >= 10
+    return len(secret) >= (7 if secret.isalnum() and not secret.isdigit() else 8)
 
 
 def keys_in(text: bytes, runs: Iterable[bytes]) -> Iterator[bytes]:

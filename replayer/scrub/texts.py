@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum
 from os import urandom
 from typing import NamedTuple
 
+from replayer.cassette import Interaction
 from replayer.cassette.jsonpath import JsonPath
 from replayer.cassette.limits import JSON_STRING
-from replayer.scrub.roles import USER_DATA, Role, role_of
+from replayer.scrub.roles import USER_DATA, USER_LISTS, Role, role_of
 from replayer.scrub.shapes import PLACEHOLDER
 
 # Joins events or headers into one text, so that one scan covers them all. No traffic holds it, and no value spans it.
@@ -18,21 +19,31 @@ SEPARATOR = b"\n\0%b\n" % bytes(14 + byte % 14 for byte in urandom(12))
 _STRING = rb'[^"\\\n]*+(?:\\.[^"\\\n]*+)*+'
 _OBJECT_DEPTH = 24
 _OBJECT = (rb'\{(?:[^{}"]++|"%b"|' % _STRING) * _OBJECT_DEPTH + rb"(?!)" + rb")*+\}" * _OBJECT_DEPTH
+_USER_LEAD = rb'(?:%b)"\s*+:\s*+(?=\{)|(?:%b)"\s*+:\s*+\[\s*+(?=\{)' % (
+    "|".join(USER_DATA).encode(),
+    "|".join(USER_LISTS).encode(),
+)
+_JSON_LEAD = rb'"(?:[\w.$-]{1,64}+"\s*+:\s*+(?:"|(?=[-\d\[]))|%b)' % _USER_LEAD
 _JSON_TOKEN = re.compile(JSON_STRING + rb"(?:\s*+:)?|[\[\]{},]", re.DOTALL)
 _UNQUOTED_PLACEHOLDER = re.compile(rb"[:,\[]\s*-?replayer-")
+_ERROR_NAMES = frozenset({"error", "message", "error_message", "detail"})
 _STRING_OR_NUMBER = re.compile(JSON_STRING + rb"|-?(%b)[\d.]*" % PLACEHOLDER.pattern)
 
 
 class Syntax(Enum):
     """Each pattern has two groups: a field's lead, which is its name with the punctuation, and its value."""
 
-    JSON = rb'("(?:[\w.$-]{1,64}+"\s*+:\s*+(?:"|(?=[-\d\[]))|(?:%b)"\s*+:\s*+(?=\{)))' % "|".join(
-        USER_DATA
-    ).encode() + rb'((?<=")%b|-?\d[\d.eE+-]*+|\[\s*+"[\w\s",-]*+\]|%b)' % (_STRING, _OBJECT)
+    JSON = rb'(%b)((?<=")%b|-?\d[\d.eE+-]*+|\[\s*+"[\w\s",-]*+\]|(?:%b(?:\s*+,\s*+(?=\{))?)++)' % (
+        _JSON_LEAD,
+        _STRING,
+        _OBJECT,
+    )
     QUERY = rb"((?:^|[?&])[\w.%-]{1,64}+=)([^&#\s\"'<>]*+)"
     HEADERS = rb"(?s)((?<![^\n]):?[^\0\n:]{1,200}+: )((?:[^\n]++|\n(?!\0))*+)"
     XML = rb"(<\w{1,64}+>)([^<]*+)"
     LINES = rb"((?<![^\n])data: ?)([^\r\n]*+)"
+    # An error in plain words is one field with no name.
+    PROSE = rb"(?s)(\A)(.+)"
     PLAIN = rb"((?!))()"
 
 
@@ -51,7 +62,7 @@ class Field(NamedTuple):
 class Text:
     """A URL, a block of headers, a body, or a run of events or frames."""
 
-    __slots__ = ("_edits", "fields", "in_token_exchange", "parts", "place", "sent", "stream", "syntax")
+    __slots__ = ("_edits", "exchange", "fields", "in_token_exchange", "parts", "place", "sent", "stream", "syntax")
 
     def __init__(self, data: bytes, syntax: Syntax, place: str, *, sent: bool, stream: object = None) -> None:
         self.syntax = syntax
@@ -59,6 +70,7 @@ class Text:
         self.sent = sent
         # Shared by the texts whose deltas may continue each other.
         self.stream = stream
+        self.exchange: Interaction | None = None
         self.in_token_exchange = False
         # What lies between fields, then a lead, then its value, and so on.
         self.parts: list[bytes] = [data] if syntax is Syntax.PLAIN else re.split(syntax.value, data)
@@ -74,9 +86,26 @@ class Text:
         """Where to look for values. In a URL or form, a value may itself hold the "&" and "=" that divide fields."""
         return [b"".join(self.parts)] if self.syntax is Syntax.QUERY else self.parts
 
+    @property
+    def error_fields(self) -> list[Field]:
+        """Where a provider says what went wrong. That is neither prompt nor answer, and it quotes ids and keys."""
+        reply = self.exchange and self.exchange.response
+        if self.sent or not reply or self.syntax is Syntax.HEADERS:
+            return []
+        if reply.status >= 400:
+            return [field for field in self.fields if field.role in (Role.OTHER, Role.CONTENT)]
+        said = [field for field in self.fields if field.name in _ERROR_NAMES]
+        return said if said and b'"error' in b"".join(self.parts) else []
+
     def edit(self, field: Field, value: bytes) -> None:
         """Give a field another value, once `apply_edits` runs. The first rule to ask wins."""
         self._edits.setdefault((field.lead, field.value), value)
+
+    def amend(self, field: Field, change: Callable[[bytes], bytes]) -> None:
+        """Change a part of a field, on top of what other rules did to it."""
+        key = field.lead, field.value
+        if (new := change(self._edits.get(key, field.value))) != field.value:
+            self._edits[key] = new
 
     def apply_edits(self) -> None:
         if self._edits:

@@ -1,8 +1,12 @@
+import json
 import re
+import uuid
 
 import pytest
 
 from tests.scrub.making import HEX, exchange, noise, scrub, scrub_one
+
+UUID = str(uuid.UUID(noise(32, alphabet=HEX)))
 
 
 def short(text):
@@ -33,6 +37,12 @@ def short(text):
         ),
         (f"a.example/v4/accounts/{noise(32, alphabet=HEX)}/ai", "a.example/v4/accounts/<account1>/ai"),
         ("a.example/v1/chat?project_id=demo&n=1", "a.example/v1/chat?project_id=<project1>&n=1"),
+        (
+            "a.example/resourceGroups/rg/providers/M.C/accounts/ai",
+            "a.example/resourceGroups/<group1>/providers/M.C/accounts/<host1>",
+        ),
+        ("docs-a1.svc.aped-4627.pinecone.io/query", "<host1>.svc.aped-4627.pinecone.io/query"),
+        ("a.example/models/hf:user/model", "a.example/models/hf:user/model"),
         ("a.example/accounts/fireworks/models/m", "a.example/accounts/fireworks/models/m"),
     ],
 )
@@ -55,6 +65,42 @@ def test_a_random_identifier_is_replaced_everywhere():
     assert short(item.request.json["content"]) == "Ask arn:aws:iam::<account1>:role/x"
     assert short(item.response.json["message"]) == "Limit reached in <organization1> for <project1>"
     assert item.response.json["account"] == 0
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        (
+            "Denied on project demo, a demo of projects/demo",
+            "Denied on project <project1>, a demo of projects/<project1>",
+        ),
+        ("Not used in project 583920174655 before", "Not used in project <project2> before"),
+        (f"Over your organization's ({UUID}) limit", "Over your organization's (<organization1>) limit"),
+        ("Your account balance is low", "Your account balance is low"),
+        (
+            "arn:aws:sts::210987654321:assumed-role/Admin/ann@acme.com is not",
+            "arn:aws:sts::<account1>:assumed-role/<role1>/<user1> is not",
+        ),
+    ],
+)
+def test_an_error_names_the_account(message, expected):
+    headers = {"x-goog-user-project": "demo", "x-api-key": "swordfish"}
+    item = scrub_one(exchange(reply={"message": f"swordfish: {message}"}, headers=headers, status=403))
+    assert short(item.response.json["message"]) == f"replayer-secret: {expected}"
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [
+        lambda *ids: "user_{}_account_{}_session_{}".format(*ids),
+        lambda *ids: json.dumps(dict(zip(("device_id", "account_uuid", "session_id"), ids, strict=True))),
+    ],
+)
+def test_ids_packed_into_a_user_id(pack):
+    item = scrub_one(
+        exchange({"metadata": {"user_id": pack(noise(64, alphabet=HEX), UUID, str(uuid.UUID(UUID[::-1])))}})
+    )
+    assert short(item.request.json["metadata"]["user_id"]) == pack("<user1>", "<account1>", "replayer-client-1x")
 
 
 def test_tool_arguments_name_no_account():

@@ -84,7 +84,7 @@ def conversation(seed):
         "responseId": noise(22 + seed % 2, seed, url_safe),
         "parts": [{"functionCall": {"name": "f", "args": {}, "id": call}}],
         "toolUseId": "tooluse_" + noise(22, -seed - 1, url_safe),
-        "tool_calls": [{"id": noise(9, seed)}, {"id": "call_" + call[::-1]}],
+        "tool_calls": [{"id": noise(9, seed)}, {"id": "call_" + call[::-1]}, {"id": f"getTime_{call}{call[:4]}"}],
         "system_fingerprint": "fp_" + noise(10, seed, HEX),
         "created": 1760000000 + seed,
         "createTime": f"2026-01-01T00:00:{seed % 60:02}.{seed}Z",
@@ -130,6 +130,73 @@ def test_resource_names_and_locations():
     assert name not in item.response.text
     assert item.response.json["file"]["uri"].endswith(item.response.json["file"]["name"])
     assert re.fullmatch(r"/jobs/\d+", item.response.headers["location"])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "projects/replayer-account-project-1x/reasoningEngines/7/sessions/%s",
+        "fileSearchStores/s/documents/notes-%s",
+        "arn:aws:bedrock:::model-invocation-job/%s",
+    ],
+)
+def test_ids_inside_resource_names(name):
+    core = noise(12, alphabet="abcdef0123456789")
+    assert core not in scrub_one(exchange(reply={"name": name % core, "jobArn": name % core})).response.text
+
+
+@pytest.mark.parametrize("link", ["https://stream.acme.net/v1/streams/%s", "https://cdn.example/%s.png?sig=1"])
+def test_an_id_that_only_a_link_gives(link):
+    core, url = noise(40), "https://api.acme.com/v1/predictions"
+    first, second = scrub(
+        exchange(reply={"stream": link % core}, url=url), exchange({"from": link % core})
+    ).interactions
+    assert first.response.json["stream"] == second.request.json["from"] == link % "100000000000000001"
+
+
+def test_links_that_hold_no_id():
+    cited = exchange(reply={"url": f"https://docs.example.com/{UUID}"})
+    links = [f"https://other.org/{UUID}", f"https://acme.com/versions/{noise(64, alphabet=HEX)}", f"/9j/{noise(40)}"]
+    found = exchange(reply=[{"link": link} for link in links], url="https://api.acme.com/search")
+    assert scrub(cited, found).interactions == [cited, found]
+
+
+def test_an_mcp_endpoint_and_event_ids():
+    session, url = noise(32, alphabet=HEX), "https://a.example/messages?session_id="
+    body = f"event: endpoint\ndata: /messages?session_id={session}\n\nid: {UUID}_0\ndata: {{}}\n\n"
+    stream = exchange(reply=body, url="https://a.example/sse", reply_headers={"content-type": "text/event-stream"})
+    first, second = scrub(stream, exchange(url=url + session)).interactions
+    assert session not in first.response.text
+    assert UUID not in first.response.text
+    assert second.request.url.removeprefix("https://a.example") in first.response.text
+
+
+@pytest.mark.parametrize(
+    ("wrap", "status"),
+    [(lambda text: {"error": {"message": text}}, 200), (lambda text: [{"why": text}], 500), (str, 502)],
+)
+def test_ids_in_an_errors_words(wrap, status):
+    def failure(request, trace):
+        return exchange({"file": CALL}, wrap(f"{CALL} failed. Quote {request} or {trace}."), status=status)
+
+    expected = failure("req_100000000000000001", "10000000-0000-4000-8000-000000000002")
+    assert scrub_one(failure("req_" + noise(24, 3), UUID)) == expected
+
+
+def test_an_id_is_known_by_its_form_under_any_name():
+    def reply(one, two, three):
+        return {"owned_by": f"user-{one}", "result_files": [f"file-{two}"], "filename": f"batch_{three}_output.jsonl"}
+
+    scrubbed = scrub_one(exchange(reply=reply(*(noise(24, seed) for seed in range(3)))))
+    assert scrubbed.response.json == reply(*(10**17 + number for number in (1, 2, 3)))
+
+
+def test_what_a_client_hard_codes_is_no_id():
+    items = [
+        exchange(reply={"data": [{"id": "text2vec-base"}, {"id": "flux1schnell"}]}, url="https://a.example/v1/models"),
+        exchange(reply={"custom_id": UUID, "name": "memories/user_preferences", "tool": "get_theWeatherForCityByName"}),
+    ]
+    assert scrub(*items).interactions == items
 
 
 def test_an_id_quoted_across_deltas():

@@ -55,6 +55,8 @@ def parts_of(item):
         ("cf-aig-authorization", f"Bearer {KEY}", f"Bearer {SECRET}"),
         ("helicone-auth", f"Bearer {KEY}", f"Bearer {SECRET}"),
         ("x-unheard-of-token", KEY, SECRET),
+        ("x-hub-signature-256", KEY, SECRET),
+        ("x-gateway-config", '{"retry": 3, "api_key": "short"}', f'{{"retry": 3, "api_key": "{SECRET}"}}'),
         (
             "sec-websocket-protocol",
             f"realtime, openai-insecure-api-key.{KEY}",
@@ -96,6 +98,8 @@ def test_cookies_go_and_their_values_with_them():
         (f"{URL}?alt=sse&key={quote(KEY, safe='')}", f"{URL}?alt=sse&key={SECRET}"),
         (f"{URL}?api_key=short&max_tokens=5", f"{URL}?api_key={SECRET}&max_tokens=5"),
         (f"{URL}?X-Amz-Signature={noise(64)}&X-Amz-Expires=60", f"{URL}?X-Amz-Signature={SECRET}&X-Amz-Expires=60"),
+        (f"https://hooks.slack.com/services/T1/B2/{noise(24)}", f"https://hooks.slack.com/services/T1/B2/{SECRET}"),
+        (f"{URL}/auth_tokens/{noise(64)}", f"{URL}/auth_tokens/{SECRET}"),
         (f"{URL}?code=de&pageToken=2", f"{URL}?code=de&pageToken=2"),
         ("https://ann:hunter2@example.com/a?to=b@c", "https://example.com/a?to=b@c"),
         (f"https://{noise(24)}@example.com/@a", "https://example.com/@a"),
@@ -114,10 +118,14 @@ def test_signed_and_upload_urls_in_replies():
 
 
 def test_json_form_and_multipart_fields():
-    sent = {"api_key": "short", "tools": [{"headers": {"Authorization": "Bearer abc"}}], "max_tokens": 5}
+    sent = {
+        "api_key": "short",
+        "tools": [{"headers": {"Authorization": "Bearer abc", "X-Own-Key": "abc"}}],
+        "max_tokens": 5,
+    }
     assert scrub_one(exchange(sent)).request.json == {
         "api_key": SECRET,
-        "tools": [{"headers": {"Authorization": f"Bearer {SECRET}"}}],
+        "tools": [{"headers": {"Authorization": f"Bearer {SECRET}", "X-Own-Key": SECRET}}],
         "max_tokens": 5,
     }
     assert scrub_one(exchange("user=ann&password=a%26b", headers=FORM)).request.text == f"user=ann&password={SECRET}"
@@ -129,7 +137,8 @@ def test_json_form_and_multipart_fields():
 
 def test_a_name_that_only_sounds_secret_is_left_alone():
     schema = {"properties": {"password": {"type": "string", "default": "none"}}, "examples": [{"api_key": "abc"}]}
-    sent = {"max_tokens": 9, "prompt_cache_key": noise(32), "tools": [{"input_schema": schema}], "key": "colour"}
+    tool = {"input_schema": schema, "input_examples": [{"password": "pw"}, {"project_id": "demo"}]}
+    sent = {"max_tokens": 9, "prompt_cache_key": noise(32), "tools": [tool], "key": "colour"}
     reply = {"logprobs": [{"token": "Hello"}], "content": [{"input": {"password": "opensesame"}}], "code": "print(1)"}
     item = exchange(sent, reply)
     assert scrub_one(item) == item
@@ -143,6 +152,30 @@ def test_a_dummy_key_does_not_mangle_prompts(key):
         "POST", URL, {"authorization": f"Bearer {SECRET}"}, item.request.body
     )
     assert cassette.credential_env == ["OPENAI_API_KEY"]
+
+
+@pytest.mark.parametrize(
+    ("key", "in_prompt"),
+    [
+        ("swordfish", "swordfish"),
+        ("s3cret", "s3cret"),
+        ("hunter2", SECRET),
+        ("correcthorse", SECRET),
+        ("letmein-now", SECRET),
+    ],
+)
+def test_a_word_like_key_is_removed_where_it_is_quoted(key, in_prompt):
+    def refusal(key, prompt):
+        options = {"url": f"{URL}?copy={key}", "headers": {"api-key": key}, "reply_headers": {"x-echo": key}}
+        return exchange({"content": f"Say {prompt}"}, {"message": f"Unknown: {key}."}, status=401, **options)
+
+    assert scrub_one(refusal(key, key)) == refusal(SECRET, in_prompt)
+
+
+@pytest.mark.parametrize("key", ["invalid", "invalid_api_key"])
+def test_a_key_that_is_wrong_on_purpose_does_not_mangle_the_error(key):
+    item = exchange(reply={"code": "invalid_api_key", "message": "invalid key"}, headers={"api-key": key}, status=401)
+    assert scrub_one(item).response == item.response
 
 
 @pytest.mark.parametrize(
