@@ -61,17 +61,6 @@ class _Item(NamedTuple):
         fields = obj(self.value)
         return str(fields.get("role") or fields.get("type") or sorted(fields.keys() - {"thoughtSignature"}))
 
-    @property
-    def key(self) -> Hashable:
-        if not self.evidence:
-            return canonical(self.value)
-        surest, *others = min(self.evidence, key=len)
-        if others and others[-1].turn is not surest.turn:
-            # With no id, a call that was made twice can't be told from its twin, and only the order is left to go by.
-            return self.kind
-        # The model's message stands for its whole reply, whichever parts that had.
-        return self.kind, surest.pair if self.kind in _MODEL_ROLES else surest.label
-
 
 class RequestComparison:
     """`renumbered` says that the two cassettes give one placeholder to different things."""
@@ -154,12 +143,11 @@ class RequestComparison:
     def _result_fields(self, old: Any, new: Any) -> list[str]:
         """The fields of two tool results that may differ, because the model called for different things."""
         before, after = (
-            [(origin.call.name, origin.call.arguments) for origin in side.echoes.calls_answered(value, side.turn)]
-            for side, value in ((self._old, old), (self._new, new))
+            side.echoes.calls_answered(value, side.turn) for side, value in ((self._old, old), (self._new, new))
         )
-        if not before or not after or before == after:
+        if not before or not after or _described(before) == _described(after):
             return []
-        other_tool = before[-1][0] != after[-1][0]
+        other_tool = before[-1].call.name != after[-1].call.name
         return [
             key
             for key in _RESULT_FIELDS
@@ -188,7 +176,7 @@ class RequestComparison:
             for side, values in ((self._old, old), (self._new, new))
         )
         own = [[item for item in items if not item.evidence] for items in (before, after)]
-        keys = [[(item.kind, words_of(item.value) or item.key) for item in items] for items in own]
+        keys = [[(item.kind, words_of(item.value) or canonical(item.value)) for item in items] for items in own]
         old_start = new_start = 0
         for i, j in align(keys[0], keys[1], lambda i, j: 0):
             if i is not None and j is not None and keys[0][i] == keys[1][j]:
@@ -197,6 +185,11 @@ class RequestComparison:
                 yield first, second
                 old_start, new_start = first.position + 1, second.position + 1
         yield from _pair_between(before[old_start:], after[new_start:])
+
+
+def _described(calls: list[Origin]) -> list[Any]:
+    """Of several calls that a result may answer, it matters too that each was made in the same place."""
+    return [(one.call.name, one.call.arguments, len(calls) > 1 and one.label) for one in calls]
 
 
 def _correspond(old: list[Origin], new: list[Origin]) -> bool:
@@ -228,12 +221,31 @@ def _pair_between(old: list[_Item], new: list[_Item]) -> Iterator[tuple[_Item | 
         first, second = (set(canonical(item.value).split(b'"')) for item in (old[i], new[j]))
         return (old[i].kind == new[j].kind) + len(first & second) / len(first | second)
 
-    for i, j in align([item.key for item in old], [item.key for item in new], likeness) if old or new else ():
+    for i, j in align(list(_keys(old)), list(_keys(new)), likeness) if old or new else ():
         before, after = None if i is None else old[i], None if j is None else new[j]
         if before and after and before.kind != after.kind and (before.evidence or after.evidence):
             yield from ((before, None), (None, after))
         else:
             yield before, after
+
+
+def _keys(items: list[_Item]) -> Iterator[Hashable]:
+    """An echo is known by where it came from. With no id, only their order tells a call from its twin."""
+    reached = -1
+    for item in items:
+        if not item.evidence:
+            yield canonical(item.value)
+            continue
+        # The model's message stands for its whole reply, whichever parts that had.
+        is_whole = item.kind in _MODEL_ROLES
+        origins = min(item.evidence, key=len)
+        if "role" not in obj(item.value) and origins[0].turn is not origins[-1].turn:
+            # The parts of one message say nothing about how far the conversation has come.
+            yield item.kind
+            continue
+        origin = next((one for one in origins if one.turn.index >= reached + is_whole), origins[-1])
+        reached = origin.turn.index
+        yield item.kind, origin.pair if is_whole else origin.label
 
 
 def _unquote(text: str, other: str, side: Side) -> tuple[str, Evidence]:

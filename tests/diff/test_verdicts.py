@@ -47,6 +47,25 @@ def test_whatever_the_model_chooses_is_a_model_change(protocol, streamed):
         assert {kind for kind, _, _ in found} == {"model"}, (old, new, found)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("R c c . c .", "P P . R c ."),
+        ("R P c .", "c R P ."),
+        ("cR P . .", "RP . P ."),
+    ],
+)
+def test_repeated_calls_with_no_ids_are_told_apart(old, new):
+    calls = {"R": call(city="Rome"), "P": call(city="Paris"), "c": call("clock")}
+
+    def recording(run):
+        return record(
+            "gemini", [Reply("Done") if turn == "." else calling(*map(calls.get, turn)) for turn in run.split()]
+        )
+
+    assert failing(recording(old), recording(new)) == []
+
+
 @every_protocol
 def test_ids_are_noise(protocol):
     old, new = (record(protocol, RUNS["reasons first"]) for _ in range(2))
