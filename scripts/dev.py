@@ -37,7 +37,7 @@ def demo() -> int:
         copy = Path(name)
         for folder in ("examples", "cassettes"):
             shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("node", "__pycache__"))
-        options = ("-q", "-rN", "--cassettes=offline")
+        options = ("-q", "-rN", "-p", "no:asyncio", "--cassettes=offline")
         print("\n1. The examples replay, with no network and no key.\n", flush=True)
         replayed = pytest(copy, *options, "examples/test_tool_loops.py", "examples/test_websocket.py")
 

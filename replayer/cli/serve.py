@@ -10,6 +10,7 @@ from replayer.cli.terminal import say
 from replayer.errors import CassetteError, UsageError
 from replayer.intercept.credentials import dummy_variables
 from replayer.intercept.environment import proxy_variables
+from replayer.match.merging import merge
 from replayer.match.urls import addresses_in, is_loopback
 from replayer.playback.playback import Playback
 from replayer.playback.verdict import Remedies
@@ -94,19 +95,15 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _read(paths: list[Path], settings: Settings) -> tuple[Cassette, dict[Path, Any]]:
-    merged, scripts = Cassette(), {}
+    cassettes, scripts = [], {}
     for path in paths:
         try:
-            cassette = load_playable(path, settings)
+            cassettes.append(load_playable(path, settings))
         except CassetteError:
             if (document := _script_in(path)) is None:
                 raise
             scripts[path] = document
-            continue
-        merged.interactions += cassette.interactions
-        merged.credential_env += cassette.credential_env
-        merged.partial_headers |= cassette.partial_headers
-    return merged, scripts
+    return merge(cassettes), scripts
 
 
 def _script_in(path: Path) -> Any:

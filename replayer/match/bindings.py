@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from replayer.cassette import Frame, Response, streams
+from replayer.cassette import Frame, Headers, Request, Response, streams
 from replayer.match.values import same_scalar
 from replayer.scrub import placeholders
 from replayer.scrub.placeholders import PLACEHOLDER, TRIMMED
@@ -21,11 +21,19 @@ _ONE_NAME = re.compile(r"[^\s/]+")
 _ANYONES_FOLDERS = ("home", "root")
 
 
+# A kind of placeholder and a value. Two variables may well have one value, but two ids may not.
+_Claim = tuple[str, str | None]
+
+
+def _claim(placeholder: str, value: str | None) -> _Claim:
+    return placeholder.rpartition("-")[0], value
+
+
 class Bindings:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.values: dict[str, str] = {}
-        self.owners: dict[str, str] = {}
+        self.owners: dict[_Claim, str] = {}
 
     @cached_property
     def rules(self) -> Mapping[str, Variable]:
@@ -35,14 +43,19 @@ class Bindings:
 
     def keep(self, trial: "Trial") -> None:
         for placeholder, value in trial.values.items():
-            self.values.setdefault(placeholder, value)
+            self.owners.pop(_claim(placeholder, self.values.get(placeholder)), None)
+            self.values[placeholder] = value
         self.owners |= trial.owners
+
+    def fill_request(self, request: Request) -> Request:
+        url = PLACEHOLDER.sub(self._header_value, request.url)
+        return Request(request.method, url, self._fill_headers(request.headers), self._fill(request.body, in_json=True))
 
     def fill_response(self, response: Response) -> Response:
         """The reply with this run's values in place of the placeholders that it echoes."""
         if _MARK_BYTES not in response.body and MARK not in "".join(response.headers.values()):
             return response
-        headers = {name: PLACEHOLDER.sub(self._header_value, value) for name, value in response.headers.items()}
+        headers = self._fill_headers(response.headers)
         if response.framing == "aws":
             events = ((chunk, streams.read_event("aws", chunk).data or b"") for chunk in response.chunks)
             chunks = [streams.with_data("aws", chunk, self._fill(data, in_json=True)) for chunk, data in events]
@@ -63,6 +76,9 @@ class Bindings:
 
         return _PLACEHOLDER_BYTES.sub(value_of, data)
 
+    def _fill_headers(self, headers: Headers) -> Headers:
+        return {name: PLACEHOLDER.sub(self._header_value, value) for name, value in headers.items()}
+
     def _header_value(self, found: re.Match[str]) -> str:
         return "".join(filter(str.isprintable, self._value(found[0], found["variable"])))
 
@@ -74,10 +90,12 @@ class Bindings:
 class Trial:
     """One comparison's view of the bindings. What it binds counts only once `Bindings.keep` takes it."""
 
-    def __init__(self, bindings: Bindings) -> None:
+    def __init__(self, bindings: Bindings, *, afresh: bool) -> None:
+        """`afresh` is for a request that may come again, and bring new ids when it does."""
         self._bindings = bindings
+        self._earlier_values, self._earlier_owners = ({}, {}) if afresh else (bindings.values, bindings.owners)
         self.values: dict[str, str] = {}
-        self.owners: dict[str, str] = {}
+        self.owners: dict[_Claim, str] = {}
         # Each sent string that fitted a recorded one with placeholders, and that recorded string.
         self.fitted: dict[str, str] = {}
 
@@ -100,7 +118,7 @@ class Trial:
 
     def expected(self, recorded: str) -> str:
         """A recorded string with the values that are already bound, for showing beside a sent one."""
-        known = self.values | self._bindings.values
+        known = self.values | self._earlier_values
         return PLACEHOLDER.sub(lambda found: found[0] if found["account"] else known.get(found[0], found[0]), recorded)
 
     def _fits(self, recorded: str, sent: str) -> bool:
@@ -141,16 +159,15 @@ class Trial:
             return is_whole or bool(_ONE_NAME.fullmatch(value))
         if not (is_whole or hole["variable"] in self._bindings.rules or _ONE_WORD.fullmatch(value)):
             return False
-        # Two variables may well have one value, but two ids may not.
-        claim = f"{hole['variable'] or ''}:{value}"
-        owner = self.owners.get(claim) or self._bindings.owners.get(claim)
+        claim = _claim(placeholder, value)
+        owner = self.owners.get(claim) or self._earlier_owners.get(claim)
         if self._bound(placeholder) not in (None, value) or owner not in (None, placeholder):
             return False
         self.values[placeholder], self.owners[claim] = value, placeholder
         return True
 
     def _bound(self, placeholder: str) -> str | None:
-        return self._bindings.values.get(placeholder) or self.values.get(placeholder)
+        return self._earlier_values.get(placeholder) or self.values.get(placeholder)
 
     def _unbound(self, sent: str) -> str:
         """A trimmed string's digest was taken after scrubbing, when its variables were placeholders."""

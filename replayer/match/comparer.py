@@ -39,17 +39,18 @@ class Comparer:
         expected = meaningful_headers(recorded, self._match_headers)
         return expected == self._known(expected, meaningful_headers(sent, self._match_headers))
 
-    def compare(self, recorded: View, sent: View) -> Comparison:
+    def compare(self, recorded: View, sent: View, *, afresh: bool = False) -> Comparison:
         comparable = sent | {"header": self._known(recorded["header"], sent["header"])}
         if recorded["host"] is ABSENT or sent["host"] is ABSENT:
             comparable["host"] = recorded["host"]
-        return self._compare(recorded, comparable)
+        return self._compare(recorded, comparable, afresh)
 
-    def compare_frames(self, recorded: Frame, sent: Frame) -> Comparison:
-        return self._compare({}, {}) if recorded == sent else self._compare(frame_view(recorded), frame_view(sent))
+    def compare_frames(self, recorded: Frame, sent: Frame, *, afresh: bool) -> Comparison:
+        views = ({}, {}) if recorded == sent else (frame_view(recorded), frame_view(sent))
+        return self._compare(*views, afresh)
 
-    def _compare(self, recorded: View, sent: View) -> Comparison:
-        trial = Trial(self.bindings)
+    def _compare(self, recorded: View, sent: View, afresh: bool) -> Comparison:
+        trial = Trial(self.bindings, afresh=afresh)
         return Comparison(list(differences(recorded, sent, ignored=self.ignored, same=trial.same)), trial)
 
     def _known(self, recorded: Headers, sent: Headers) -> Headers:

@@ -87,10 +87,10 @@ class Matcher:
             if self._comparer.is_verbatim(recording.spelled, request):
                 return recording
             view = view or self._comparer.view(request)
-            comparison = self._comparer.compare(self._view(recording), view)
+            comparison = self._comparer.compare(self._view(recording), view, afresh=reusable(recording))
             if not comparison.differences:
                 self._comparer.bindings.keep(comparison.trial)
-                if reusable(recording):
+                if reusable(recording) and not comparison.trial.values:
                     self._respell(recording, request, bucket)
                 return recording
         return None

@@ -77,7 +77,7 @@ class Accepted:
     def _with_placeholders(self, body: bytes, comparison: Comparison) -> bytes:
         """Put back the placeholders that this run's values stand for, so that replies still echo them."""
         bindings = self._comparer.bindings
-        ids = {bindings.values[owner]: owner for claim, owner in bindings.owners.items() if claim.startswith(":")}
+        ids = {value: name for name, value in bindings.values.items() if name.startswith("replayer-client")}
         for sent, recorded in (ids | comparison.trial.fitted).items():
             for spelling in {jsontext.dump(sent), json.dumps(sent).encode()}:
                 body = body.replace(spelling, jsontext.dump(recorded))

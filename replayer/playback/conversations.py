@@ -131,7 +131,9 @@ class RecordedConversation(Conversation):
         return self._verdict.add_differences(headline, as_expected(comparison), "recorded", remedy)
 
     def _compare(self, recorded: Frame, sent: Frame) -> Comparison:
-        return self._recordings.comparer.compare_frames(recorded, sent)
+        return self._recordings.comparer.compare_frames(
+            recorded, sent, afresh=self._recordings.may_repeat(self._recording)
+        )
 
     def _switch_to_twin(self, frame: Frame) -> bool:
         """Connections with equal handshakes may open in any order. Only their frames tell which is which."""

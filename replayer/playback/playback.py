@@ -125,6 +125,8 @@ class Playback:
                     return refusal(400, "replayer_mismatch", source), None
                 fault = self.faults.take(serial) if self.faults.planned else None
                 if fault and fault.kind == "status":
+                    if isinstance(source, Recording):
+                        self.recordings.retryable.add(source)
                     return self._refuse_for_now(request, fault), None
                 self._spend(source, fault)
             # Outside the lock, since a script's function may itself wait for another request.

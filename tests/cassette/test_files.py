@@ -103,7 +103,7 @@ def test_limits(tmp_path):
 
 
 def test_attachments_cannot_multiply_past_the_limit():
-    document = json.loads(cassette_with({"text": "<attachment a>" * 2000})) | {"attachments": {"a": "A" * (1 << 20)}}
+    document = json.loads(cassette_with({"text": "[attachment a]" * 2000})) | {"attachments": {"a": "A" * (1 << 20)}}
     with pytest.raises(LimitError, match="attached data"):
         files.parse(json.dumps(document).encode(), "a.json")
 

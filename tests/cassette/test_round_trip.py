@@ -182,7 +182,7 @@ def test_a_long_run_is_stored_once_at_the_end():
 
 def test_a_prompt_may_quote_a_reference_to_an_attachment():
     (name,) = json.loads(written(exchange("text/plain", IMAGE)))["attachments"]
-    item = exchange("application/json", b'["<attachment %b>","%b"]' % (name.encode(), IMAGE))
+    item = exchange("application/json", b'["[attachment %b]","%b"]' % (name.encode(), IMAGE))
     assert again(item) == item
 
 

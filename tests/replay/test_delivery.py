@@ -100,6 +100,12 @@ def test_errors_and_then_success(way):
     assert statuses == [200, 529, 529, 200]
 
 
+def test_a_retry_may_bring_a_new_client_id(way):
+    with way.playing(exchange({"id": "replayer-client-1x"}, ["replayer-client-1x"])) as replay:
+        replay.faults.status(429)
+        assert [way.post({"id": "first"}).status_code, way.post({"id": "second"}).json()] == [429, ["second"]]
+
+
 def test_an_error_status_does_not_count_as_playing(way):
     with pytest.raises(VerificationError, match="never came"), way.playing(exchange({})) as replay:
         replay.faults.status(429)

@@ -87,6 +87,16 @@ def test_bad_usage_gets_one_line(tmp_path, cassette, arguments, said):
     assert (result.returncode, said in line) == (2, True), line
 
 
+@pytest.mark.parametrize(("options", "turns"), [([], "ab"), (["--repeat"], "abab")])
+def test_client_ids_of_other_cassettes_and_of_repeats_are_bound_apart(serve, tmp_path, options, turns):
+    for name in "ab":
+        write(tmp_path / f"{name}.json", stream({"name": name, "id": "replayer-client-1x"}, [["replayer-client-1x"]]))
+    served = serve("a.json", "b.json", *options)
+    for number, name in enumerate(turns):
+        assert httpx.post(served.url + PATH, json={"name": name, "id": f"{number}"}).text == f'data: ["{number}"]\n\n'
+    assert served.stop()[1] == 0
+
+
 def test_a_yaml_script(serve, tmp_path):
     (tmp_path / "script.yaml").write_text("""
         expect:
