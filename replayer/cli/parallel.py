@@ -1,8 +1,10 @@
 """Work on many files at once."""
 
+import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 from replayer.cli.terminal import with_progress
@@ -15,6 +17,7 @@ _WORTH_A_POOL = 40
 
 def map_files(work: Callable[[Job], Result], jobs: Sequence[Job], doing: str) -> Iterator[Result]:
     """Results in the order of `jobs`, with progress. `work`, jobs and results must be picklable."""
+    work = partial(_without_collection, work)
     if len(jobs) < _WORTH_A_POOL or os.cpu_count() == 1:
         yield from with_progress(map(work, jobs), len(jobs), doing)
         return
@@ -23,3 +26,12 @@ def map_files(work: Callable[[Job], Result], jobs: Sequence[Job], doing: str) ->
         yield from with_progress(pool.map(work, jobs, chunksize=8), len(jobs), doing)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _without_collection(work: Callable[[Job], Result], job: Job) -> Result:
+    """Nearly all that a job builds lives until it ends, so collecting sooner only slows a long cassette down."""
+    gc.disable()
+    try:
+        return work(job)
+    finally:
+        gc.enable()

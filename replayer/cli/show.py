@@ -4,14 +4,13 @@ import argparse
 import sys
 from pathlib import Path
 
+from replayer.cli.convert import find_sources, load_scrubbed
 from replayer.cli.terminal import say
 from replayer.diff.text import one_line
 from replayer.diff.transcript import render_transcript
 from replayer.diff.turns import turns_of
 from replayer.errors import CassetteError
-from replayer.scrub.scrubber import Scrubber
 from replayer.settings import load_settings
-from replayer.store.files import NotARecordingError, find_recordings, load
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,16 +19,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = load_settings(Path.cwd())
-    paths, code = find_recordings(args.paths), 0
-    for path in paths:
+    code = 0
+    for source in find_sources(args.paths):
         try:
-            turns = turns_of(Scrubber(settings).scrub(load(path)).interactions, settings.match_headers)
+            if (cassette := load_scrubbed(source)) is None:
+                continue
+            text = render_transcript(turns_of(cassette.interactions, settings.match_headers))
         except CassetteError as error:
-            if path in args.paths or not isinstance(error, NotARecordingError):
-                say(f"error: {error}")
-                code = 2
+            say(f"error: {error}")
+            code = 2
             continue
         # As a textconv it is given one temporary file, whose name must not show up as a change.
-        text = render_transcript(turns)
+        path = source.path
         sys.stdout.buffer.write((text if args.paths == [path] else f"==> {one_line(str(path))} <==\n{text}\n").encode())
     return code

@@ -6,10 +6,9 @@ from collections.abc import Hashable
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import msgspec
-
 from replayer.cassette import jsontext
 from replayer.diff.turns import CALL_ARGUMENTS, CALL_ID, CALL_NAME, ID, Turn, strings_in
+from replayer.match.values import canonical
 from replayer.protocols.loose import obj
 from replayer.protocols.reply import ToolCall
 
@@ -18,7 +17,6 @@ LABELS = frozenset({"type", "role", "object", "status", "phase", "format", "mode
 
 _OUR_ROLES = ("user", "system", "developer")
 _ANY_CALL = ("any call",)
-_ENCODER = msgspec.json.Encoder(order="sorted", enc_hook=repr)
 # These bound the work for one value, so that a long cassette takes linear time.
 _MOST_ORIGINS = 64
 _RECENT_TURNS = 8
@@ -56,15 +54,12 @@ def normal(value: Any) -> Any:
     if isinstance(value, str):
         parsed = jsontext.parse(value.encode(errors="replace")) if value.lstrip()[:1] == "{" else None
         return normal(parsed) if isinstance(parsed, dict) else value.strip()
-    return canonical(value) if isinstance(value, dict | list) else value
+    return sorted_json(value) if isinstance(value, dict | list) else value
 
 
-def canonical(value: Any) -> bytes:
+def sorted_json(value: Any) -> bytes:
     """Equal bytes mean equal values, which `==` does not promise: it takes `true` for `1`."""
-    try:
-        return _ENCODER.encode(value)
-    except (ValueError, OverflowError):
-        return ascii(value).encode()
+    return canonical(value) or ascii(value).encode()
 
 
 class Echoes:

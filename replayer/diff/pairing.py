@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable
 from functools import cache
 from typing import Any
 
-from replayer.diff.echoes import Echoes, canonical
+from replayer.diff.echoes import Echoes, sorted_json
 from replayer.diff.turns import ID, Turn, strings_in
 from replayer.match.values import align
 from replayer.protocols.loose import obj
@@ -110,7 +110,7 @@ def pair_turns(old: Thread, new: Thread) -> None:
     for unmoved in zip(old.turns, new.turns, strict=False):
         if unmoved[0].view == unmoved[1].view:
             pair(*unmoved)
-    pair_equal(lambda _, turn: canonical(turn.view))
+    pair_equal(lambda _, turn: sorted_json(turn.view))
     pair_equal(lambda thread, turn: (ID.sub("", turn.title), thread.prompts[turn] or _without_ids(turn)))
     # Openings go first, since pairing one may explain the turns that carry on from it.
     for only_openings, within_api in ((True, True), (False, True), (False, False)):
@@ -127,7 +127,7 @@ def pair_turns(old: Thread, new: Thread) -> None:
 
 def _without_ids(turn: Turn) -> str:
     """The start of the request is enough to tell it from others."""
-    return ID.sub("", canonical(turn.bodies)[:100_000].decode(errors="replace"))
+    return ID.sub("", sorted_json(turn.bodies)[:100_000].decode(errors="replace"))
 
 
 def _most_alike(old: list[Turn], new: list[Turn], least: float) -> list[tuple[Turn, Turn]]:

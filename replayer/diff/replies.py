@@ -6,7 +6,7 @@ from typing import Any
 from replayer.cassette import Close, jsontext, media_type, streams
 from replayer.diff import vocabulary
 from replayer.diff.change import Change
-from replayer.diff.echoes import canonical
+from replayer.diff.echoes import sorted_json
 from replayer.diff.shape import ShapeComparison
 from replayer.diff.turns import ID, Turn
 from replayer.match.explain import excerpts, spell
@@ -101,7 +101,7 @@ def _says(reply: Reply) -> dict[str, str]:
     calls, usage = reply.tool_calls, reply.usage
     says = {
         "tool choice": ", ".join(call.name for call in calls),
-        "tool arguments": ", ".join(canonical(call.arguments).decode() for call in calls),
+        "tool arguments": ", ".join(sorted_json(call.arguments).decode() for call in calls),
         "stop reason": reply.stop or "",
         "reasoning": spell(reply.reasoning) if reply.reasoning else "(encrypted)" if reply.signature else "",
         "text": reply.text and spell(reply.text),

@@ -11,7 +11,7 @@ from replayer.cassette import Cassette
 from replayer.diff.causes import Cause, group
 from replayer.diff.change import Change
 from replayer.diff.compare import Comparison, scrubbed_turns
-from replayer.diff.echoes import canonical
+from replayer.diff.echoes import sorted_json
 from replayer.diff.pairing import history_of, words_of
 from replayer.diff.sources import Source
 from replayer.diff.transcript import Row, side_by_side
@@ -139,5 +139,5 @@ def _marks(settings: Settings, source: Source) -> tuple[str, ...]:
     except CassetteError:
         return ()
     stem = min((source.name.removesuffix(suffix) for suffix in RECORDING_SUFFIXES), key=len)
-    prompt = canonical([(turn.title, words_of(history_of(turn)) or turn.bodies) for turn in opening])
+    prompt = sorted_json([(turn.title, words_of(history_of(turn)) or turn.bodies) for turn in opening])
     return sha256(data).hexdigest(), stem, sha256(prompt).hexdigest()

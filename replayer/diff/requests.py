@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from replayer.cassette.jsonpath import JsonPath
-from replayer.diff.echoes import LABELS, Echoes, Origin, canonical, ids_in, normal
+from replayer.diff.echoes import LABELS, Echoes, Origin, ids_in, normal, sorted_json
 from replayer.diff.pairing import words_of
 from replayer.diff.turns import CALL_ARGUMENTS, CALL_NAME, ID, TOOL_DECLARATIONS, Turn, strings_in
 from replayer.diff.vocabulary import traits_of
@@ -103,7 +103,7 @@ class RequestComparison:
         return (
             old == new
             and not self._renumbered
-            and (text := canonical(old)) == canonical(new)
+            and (text := sorted_json(old)) == sorted_json(new)
             and b"replayer-client" not in text
         )
 
@@ -176,7 +176,7 @@ class RequestComparison:
             for side, values in ((self._old, old), (self._new, new))
         )
         own = [[item for item in items if not item.evidence] for items in (before, after)]
-        keys = [[(item.kind, words_of(item.value) or canonical(item.value)) for item in items] for items in own]
+        keys = [[(item.kind, words_of(item.value) or sorted_json(item.value)) for item in items] for items in own]
         old_start = new_start = 0
         for i, j in align(keys[0], keys[1], lambda i, j: 0):
             if i is not None and j is not None and keys[0][i] == keys[1][j]:
@@ -218,7 +218,7 @@ def _has_diverged(evidence: Evidence) -> bool:
 
 def _pair_between(old: list[_Item], new: list[_Item]) -> Iterator[tuple[_Item | None, _Item | None]]:
     def likeness(i: int, j: int) -> float:
-        first, second = (set(canonical(item.value).split(b'"')) for item in (old[i], new[j]))
+        first, second = (set(sorted_json(item.value).split(b'"')) for item in (old[i], new[j]))
         return (old[i].kind == new[j].kind) + len(first & second) / len(first | second)
 
     for i, j in align(list(_keys(old)), list(_keys(new)), likeness) if old or new else ():
@@ -234,7 +234,7 @@ def _keys(items: list[_Item]) -> Iterator[Hashable]:
     reached = -1
     for item in items:
         if not item.evidence:
-            yield canonical(item.value)
+            yield sorted_json(item.value)
             continue
         # The model's message stands for its whole reply, whichever parts that had.
         is_whole = item.kind in _MODEL_ROLES

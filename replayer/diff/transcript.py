@@ -9,7 +9,7 @@ from zlib import crc32
 
 from replayer.cassette import jsontext
 from replayer.cassette.printable import printable
-from replayer.diff.echoes import canonical
+from replayer.diff.echoes import sorted_json
 from replayer.diff.turns import ID, Turn
 from replayer.match.values import ABSENT, align
 from replayer.match.view import body_value
@@ -111,7 +111,7 @@ def _transcripts(turns: list[Turn]) -> Iterator[list[Line]]:
     """Each turn's lines. What a request repeats from the one before it is counted and not shown again."""
     previous: set[tuple[str, bytes]] = set()
     for turn in turns:
-        sent = [((key, canonical(value)), label, value) for key, label, value in _sent(turn)]
+        sent = [((key, sorted_json(value)), label, value) for key, label, value in _sent(turn)]
         lines = [Line(True, label, _text(value)) for mark, label, value in sent if mark not in previous]
         if repeated := Counter(mark[0] for mark, _, _ in sent if mark in previous):
             counts = ", ".join(f"{key} ({count})" if count > 1 else key for key, count in repeated.items())
