@@ -12,13 +12,21 @@ from replayer.server.routing import Destination, Refused, Router
 
 class Door:
     def __init__(self) -> None:
-        self.process = os.getpid()
+        self._open()
+
+    def _open(self) -> None:
+        self._process = os.getpid()
         self.scopes: dict[str, Scope] = {}
         # The redirect knows who is connecting, and says so by the client's port. None: a test with no scope.
         self._callers: dict[int, Scope | None] = {}
         # A pooled connection would carry one test's claim into the next.
         self.listener = Listener(self._admit, keep_alive=False)
         self.port = self.listener.port
+
+    def add(self, scope: Scope) -> None:
+        if scope.process != self._process:  # A forked child is running tests of its own.
+            self._open()
+        self.scopes[scope.token] = scope
 
     def proxy_url(self, scope: Scope) -> str:
         """Child processes are told apart by the user name."""

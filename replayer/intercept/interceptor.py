@@ -50,7 +50,7 @@ class Interceptor:
         capture_loopback = bool(loopback_ports or scope.settings.local)
         scope.loopback_ports |= loopback_ports | self._loopback_proxies
         self._pooled.sever(scope, (*addresses, *self._company_proxies))
-        self.door.scopes[scope.token] = scope
+        self.door.add(scope)
         variables = encoded({**dummies, **dict.fromkeys(PROXY_NAMES, self.door.proxy_url(scope))})
         with self._lock:
             variables |= companions(scope.settings, capture_loopback=capture_loopback)
@@ -93,6 +93,10 @@ class Interceptor:
             self._pooled.sever(scope, ())
 
 
-@cache
+_create = cache(Interceptor)
+_creating = threading.Lock()
+
+
 def interceptor() -> Interceptor:
-    return Interceptor()
+    with _creating:
+        return _create()

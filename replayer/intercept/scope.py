@@ -29,7 +29,8 @@ class Scope(Owner):
         super().__init__(name)
         self.settings = settings
         self.playback = playback
-        self.token = f"t{os.getpid()}n{next(_tokens)}"
+        self.process = os.getpid()
+        self.token = f"t{self.process}n{next(_tokens)}"
         # The recorder's port, while traffic goes to a live provider.
         self.live_port: int | None = None
         # What it was before a script took the test offline. `replay.url` may have handed it out.

@@ -100,7 +100,6 @@ def _is_mocked(pool: Any, method: str) -> bool:
 
 def install_shortcut(library: Any, capture_port: Callable[[Scope, int], None]) -> None:
     """`capture_port` is told of a loopback port that has turned out to serve an LLM."""
-    process = os.getpid()
     handle, handle_async = library.HTTPTransport.handle_request, library.AsyncHTTPTransport.handle_async_request
 
     def playback_for(transport: Any, request: Any, method: str) -> Playback | None:
@@ -121,7 +120,7 @@ def install_shortcut(library: Any, capture_port: Callable[[Scope, int], None]) -
         if stray:
             raise library.ConnectError(turn_away(stray, host), request=request)
         # A forked child has only a copy of the playback, and a WebSocket needs a socket.
-        needs_socket = scope.live_port or os.getpid() != process or "upgrade" in request.headers
+        needs_socket = scope.live_port or os.getpid() != scope.process or "upgrade" in request.headers
         return None if needs_socket or _is_mocked(transport._pool, method) else scope.playback
 
     class Stream(library.SyncByteStream):  # type: ignore[misc]

@@ -39,11 +39,6 @@ def fixture_path(node: pytest.Collector, fixture: str, parameter: str | None) ->
     return module_folder(node.path) / _file_name(name, needs_digest=False)
 
 
-def has_fixture_cassette(item: pytest.Item) -> bool:
-    names = (re.split(r"[\[~]", path.stem)[0] for path in module_folder(item.path).glob("fixture.*.json"))
-    return any(name.rpartition(".")[2] in getattr(item, "fixturenames", ()) for name in names)
-
-
 def plain_name(item: pytest.Item) -> str:
     """`Class.test[parameters]`. The runs of one test under several chunkings share a name."""
     name = item.name

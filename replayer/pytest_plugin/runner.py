@@ -1,18 +1,16 @@
 """Runs tests under their sessions."""
 
 from collections.abc import Generator
-from contextlib import ExitStack
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import pytest
 
-from replayer.cassette import Cassette
 from replayer.errors import ReplayerError
 from replayer.intercept import scope
 from replayer.intercept.interceptor import interceptor
 from replayer.pytest_plugin import collected_items, is_vcr_test, reports, settings_of, wants_cassette
+from replayer.pytest_plugin.attempt import Attempt
 from replayer.pytest_plugin.naming import Names
 from replayer.pytest_plugin.plans import Plan, commands_for, plan_for
 from replayer.pytest_plugin.shared_fixtures import SharedFixtures
@@ -26,28 +24,6 @@ _WRITING_MODES = ("record", "rerecord", "accept")
 _WROTE = ("recorded", "unchanged", "promoted", "accepted")
 
 
-@dataclass
-class _Test:
-    """One run of one test."""
-
-    item: pytest.Item
-    draft: Cassette | None
-    session: Session | None = None
-    plan: Plan | None = None
-    has_run: bool = False
-    # The outcome of each report so far: subtests make several.
-    results: set[str] = field(default_factory=set)
-    is_explained: bool = False
-    failed_in_teardown: bool = False
-    held: ExitStack = field(default_factory=ExitStack)
-
-    @property
-    def is_sound(self) -> bool:
-        """Whether its traffic may become the cassette. An expected failure may make one, but replaces none."""
-        is_first = self.session is not None and self.session.cassette is None
-        return self.has_run and self.results <= ({"passed", "xfailed"} if is_first or self.draft else {"passed"})
-
-
 class Runner:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
@@ -55,9 +31,9 @@ class Runner:
         self._settings = settings_of(config)
         self._writers = Writers(config)
         self._fixtures = SharedFixtures(self._mode, self._settings, self.plan)
-        self._test: _Test | None = None
-        self.last: _Test
-        self.draft_on_trial: Cassette | None = None
+        self._test: Attempt | None = None
+        self.last: Attempt
+        self.tries_drafts = False
         # With `offline`, this catches what collection and session-scoped fixtures send.
         self._backstop: Session | None = None
         summary_of(config)
@@ -71,7 +47,7 @@ class Runner:
 
     def session_for(self, item: pytest.Item, plan: Plan | None = None) -> Session:
         """The running test's session, started now if it has none."""
-        test = self._test = self._test or _Test(item, None)
+        test = self._test = self._test or Attempt(item)
         if test.session and test.plan:
             return test.session
         if test.session:  # It asked for the fixture only as it ran, and so far has had the offline guard.
@@ -83,13 +59,16 @@ class Runner:
             message = str(error)
         pytest.fail(message, pytrace=False)
 
-    def _cassette_session(self, test: _Test, plan: Plan) -> Session:
+    def _cassette_session(self, test: Attempt, plan: Plan) -> Session:
         item, mode, settings = test.item, self._mode, plan.settings
         parents = self._fixtures.used_by(item)
-        if mode == "record" and self._fixtures.have_recorded(parents):
+        test.has_live_ids = self._fixtures.have_recorded(parents)
+        if mode == "record" and test.has_live_ids:
             mode = "rerecord"
         if plan.is_shared and mode in _WRITING_MODES and self._writers.wait_for_turn(plan.path, test.held):
             mode = "replay"
+        elif self.tries_drafts:
+            test.draft = test.promotable_draft()
         session = Session(item.nodeid, Place(plan.path), settings, mode, commands_for(item), draft=test.draft)
         session.parents = parents
         session.scope.captures_loopback = plan.captures_loopback
@@ -102,7 +81,7 @@ class Runner:
         session.scope.captures_loopback, session.dummy_sources = False, []
         return session
 
-    def _start(self, test: _Test, session: Session) -> Session:
+    def _start(self, test: Attempt, session: Session) -> Session:
         session.scope.claims_its_thread = "anyio_backend" in getattr(test.item, "fixturenames", ())
         session.start()
         test.session = session
@@ -110,12 +89,12 @@ class Runner:
         test.item.addfinalizer(lambda: self._stop(test, session))
         return session
 
-    def _stop(self, test: _Test, session: Session) -> None:
+    def _stop(self, test: Attempt, session: Session) -> None:
         session.stop()
         if test.is_sound:
             self._fixtures.note_ended(test.item, session)
 
-    def _start_if_due(self, test: _Test | None) -> None:
+    def _start_if_due(self, test: Attempt | None) -> None:
         if test is None or test.session or self._mode == "off" or is_vcr_test(test.item):
             return
         if wants_cassette(test.item):
@@ -146,7 +125,7 @@ class Runner:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
-        self._test = self.last = _Test(item, self.draft_on_trial)
+        self._test = self.last = Attempt(item)
         yield
         self._start_if_due(self._test)
 
@@ -193,14 +172,14 @@ class Runner:
             reports.scrub(report, output_scrubber(sessions))
         return report
 
-    def _problems(self, test: _Test) -> str | None:
+    def _problems(self, test: Attempt) -> str | None:
         found = [test.session.problems() if test.session else None, *self._fixtures.take_problems()]
         if self._backstop:
             found.append(self._backstop.problems())
             self._backstop.playback.verdict.problems.clear()
         return "\n\n".join(filter(None, found)) or None
 
-    def _finish(self, test: _Test, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
+    def _finish(self, test: Attempt, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
         self._test = None
         test.results.add(report.outcome)
         outcomes = self._conclude(test, passed=test.is_sound)
@@ -215,7 +194,7 @@ class Runner:
             test.failed_in_teardown = True
         attach(report, outcomes)
 
-    def _conclude(self, test: _Test, *, passed: bool) -> list[Outcome]:
+    def _conclude(self, test: Attempt, *, passed: bool) -> list[Outcome]:
         with test.held:
             if test.session is None:
                 return []

@@ -37,7 +37,6 @@ class SharedFixtures:
         return [session for session in self.open if session.namespace in getattr(item, "fixturenames", ())]
 
     def have_recorded(self, sessions: list[Session]) -> bool:
-        """A live fixture hands out real ids, which no old cassette has. So its tests are recorded with it."""
         live = [session for session in sessions if session.live]
         for session in live:
             session.sync()

@@ -34,12 +34,26 @@ _BUILT_IN = ("decode_compressed_response", "serializer")
 _OLD_PLUGINS = ("recording", "vcr", "pytest_recording.plugin", "pytest_vcr", "cassetter")
 
 
+class _OldHooks:
+    """Declared so that a conftest.py which has the hook still loads."""
+
+    @staticmethod
+    def pytest_recording_configure(config: pytest.Config, vcr: object) -> None:
+        """Never called."""
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    if not hasattr(pluginmanager.hook, "pytest_recording_configure"):
+        pluginmanager.add_hookspecs(_OldHooks)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     for name in filter(config.pluginmanager.has_plugin, _OLD_PLUGINS):
         raise pytest.UsageError(
             f"vcr = true in [tool.replayer] needs the plugin {name!r} gone: uninstall it, or pass -p no:{name}"
         )
     config.addinivalue_line("markers", "vcr(*paths, **options): replay this test's vcrpy cassette")
+    config.addinivalue_line("markers", "block_network: has no effect; use --cassettes=offline")
     config.addinivalue_line("markers", "default_cassette(name): the name of this test's vcrpy cassette")
 
 
@@ -68,6 +82,8 @@ def vcr_cassette_name(default_cassette_name: str) -> str:
 
 @pytest.fixture(autouse=True)
 def _replayer_vcr(request: pytest.FixtureRequest) -> None:
+    if request.node.get_closest_marker("block_network"):
+        _name_untranslated(request.config, "@pytest.mark.block_network")
     markers = list(request.node.iter_markers("vcr"))
     if not markers or request.config.getoption("cassettes") == "off":
         return
@@ -79,14 +95,19 @@ def _replayer_vcr(request: pytest.FixtureRequest) -> None:
     path = _cassette_path(request, options, [path for marker in markers for path in marker.args])
     captures_loopback = not options.pop("ignore_localhost", False)
     settings = _translate(plan.settings, options)
-    notes = summary_of(request.config).notes
     for name, value in options.items():
-        detail = getattr(value, "__name__", None) or repr(value)
-        if (note := f"vcr: {name}={detail} is not translated, and has no effect. See docs/migration.md.") not in notes:
-            notes.append(note)
+        _name_untranslated(request.config, f"{name}={getattr(value, '__name__', None) or repr(value)}")
+    if request.config.hook.pytest_recording_configure.get_hookimpls():
+        _name_untranslated(request.config, "pytest_recording_configure")
     runner.session_for(
         request.node, Plan(path, settings, is_shared=True, captures_loopback=captures_loopback, allows_leftovers=True)
     )
+
+
+def _name_untranslated(config: pytest.Config, what: str) -> None:
+    note, notes = f"vcr: {what} is not translated, and has no effect. See docs/migration.md.", summary_of(config).notes
+    if note not in notes:
+        notes.append(note)
 
 
 def _cassette_path(request: pytest.FixtureRequest, options: dict[str, Any], extra: list[str]) -> Path:
@@ -119,6 +140,8 @@ def _translate(settings: Settings, options: dict[str, Any]) -> Settings:
         *(f"$['{name}']" for name in fields),
         *(f"header.{name}" for name in headers),
     ]
+    # Suites also filter these for being noise, and replies can't do without them.
+    private_headers = [name for name in headers if not name.lower().startswith(("content-", "accept"))]
     unmatched: frozenset[Any] = frozenset()
     if (matchers := options.pop("match_on", None)) is not None:
         unmatched = _PARTS.difference(*(_MATCHERS.get(name, ()) for name in matchers))
@@ -130,7 +153,7 @@ def _translate(settings: Settings, options: dict[str, Any]) -> Settings:
         ids="keep",
         unmatched=unmatched,
         ignore=(*settings.ignore, *ignore),
-        secret_fields=(*settings.secret_fields, *(name.lower() for name in (*queries, *fields))),
+        secret_fields=(*settings.secret_fields, *(name.lower() for name in (*queries, *fields, *private_headers))),
         passthrough=(*settings.passthrough, *options.pop("ignore_hosts", ())),
         repeat=("*",) if options.pop("allow_playback_repeats", False) else settings.repeat,
     )

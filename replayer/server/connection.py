@@ -53,6 +53,9 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._listener.connections.discard(self)
+        if self._router is None:
+            # It sent nothing. Whatever was noted for its port must not apply to the next client with that port.
+            self._listener.admit(self._peer_port, None)
         if self._replying and not self._channel.broken_off:
             self._replying[0].hang_up(self._replying[1])
         if self._task:

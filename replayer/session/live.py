@@ -1,6 +1,7 @@
 """A session's link to the recorder."""
 
 import atexit
+import os
 import signal
 import threading
 from collections.abc import Mapping
@@ -18,6 +19,8 @@ from replayer.playback.sent import SentRequest
 from replayer.protocols.auth import is_token_exchange
 
 _recorders: list[Recorder] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_recorders.clear)
 
 
 class Live:

@@ -147,3 +147,23 @@ def test_a_proxy_on_loopback_is_no_way_out(provider, url):
         replay.expect("GET", "/echo", json=[1])
         assert session.get(url).json() == [1]
     assert provider.requests == []
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_run_blocks_of_its_own():
+    import multiprocessing
+    import urllib.request
+
+    def child():
+        with replayer.use() as replay:
+            replay.expect("GET", "/", json=[1], times=2)
+            assert (
+                httpx.get("https://llm.test/").content == urllib.request.build_opener().open("https://llm.test/").read()
+            )
+
+    with replayer.use():
+        pass
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join(30)
+    assert process.exitcode == 0

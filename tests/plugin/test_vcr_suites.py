@@ -90,3 +90,23 @@ def test_ignored_hosts_are_left_alone(project, suite, provider):
     result.assert_outcomes(passed=1)
     result.stdout.fnmatch_lines(["_vcr/test_a.yaml: 1 interaction(s) stayed unplayed*"])
     assert len(provider.requests) == 1
+
+
+def test_old_hooks_are_named_filtered_headers_stay_out_and_drafts_are_tried(project, suite, provider, monkeypatch):
+    project.makeconftest("def pytest_recording_configure(config, vcr): pass")
+    source = """
+        @pytest.mark.vcr
+        @pytest.mark.block_network
+        def test_a():
+            import httpx
+            httpx.get("https://llm.test/echo", headers={"x-badge": "employee 4711"})
+            assert not os.environ.get("FAIL")
+    """
+    suite("{'filter_headers': ['X-Badge', 'content-type']}", source)
+    monkeypatch.setenv("FAIL", "1")
+    named = ["vcr: @pytest.mark.block_network is not*", "vcr: pytest_recording_configure is not*"]
+    project.run_tests("--cassettes=record").stdout.fnmatch_lines(named)
+    monkeypatch.delenv("FAIL")
+    project.run_tests("--cassettes=record").stdout.fnmatch_lines(["1 promoted from a draft"])
+    text = (project.path / "_vcr" / "test_a.json").read_text()
+    assert ("4711" in text, "application/json" in text, len(provider.requests)) == (False, True, 1)

@@ -1,0 +1,52 @@
+"""One run of one test."""
+
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+
+import pytest
+
+from replayer.cassette import Cassette
+from replayer.errors import CassetteError
+from replayer.pytest_plugin.plans import Plan
+from replayer.session.place import Place
+from replayer.session.session import Session
+from replayer.store import drafts
+from replayer.store.files import load
+
+
+@dataclass
+class Attempt:
+    item: pytest.Item
+    plan: Plan | None = None
+    session: Session | None = None
+    # The draft that this run replays in the cassette's stead.
+    draft: Cassette | None = None
+    # A shared fixture is being recorded, and hands out ids that no cassette or draft has.
+    has_live_ids: bool = False
+    # The lock on a shared cassette.
+    held: ExitStack = field(default_factory=ExitStack)
+
+    has_run: bool = False
+    # The outcome of each report so far: subtests make several.
+    results: set[str] = field(default_factory=set)
+    is_explained: bool = False
+    failed_in_teardown: bool = False
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether its traffic may become the cassette. An expected failure may make one, but replaces none."""
+        is_first = self.session is not None and self.session.cassette is None
+        return self.has_run and self.results <= ({"passed", "xfailed"} if is_first else {"passed"})
+
+    def promotable_draft(self) -> Cassette | None:
+        if self.plan is None or self.has_live_ids:
+            return None
+        place = Place(self.plan.path)
+        try:
+            draft = load(drafts.draft_path(place.own_file))
+        except CassetteError:
+            return None
+        with suppress(CassetteError):
+            if drafts.new_failure(place.read(self.plan.settings), draft):
+                return None
+        return None if drafts.INCOMPLETE in draft.notes else draft
