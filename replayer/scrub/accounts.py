@@ -43,7 +43,8 @@ _PLACES = {
         % (_SLASH, _SLASH, _SLASH, _NAME)
     ),
     (b"/api/projects/",): rb"azure\.com/api/projects/(?P<project>%b)" % _NAME,
-    (b"gserviceaccount.",): rb"(?:@|%%40)(?P<project>%b)\.iam\.gserviceaccount\.com" % _NAME,
+    (b"gserviceaccount.",): _HOST_START
+    + rb"(?P<user>%b)(?:@|%%40)(?P<project>%b)\.iam\.gserviceaccount\.com" % (_NAME, _NAME),
     (b"/resourceGroups/",): rb"/resourceGroups/(?P<group>%b)(?:/providers/[\w.]+/(?:accounts|workspaces)/(?P<host>%b))?"
     % (_NAME, _NAME),
     (b"crn:v1:",): rb":a/(?P<account>[0-9a-f]{32}):",

@@ -171,6 +171,8 @@ def _ids_in(text: Text, field: Field) -> Iterator[_Made]:
         # A short random id looks like a word now and then. Beside a tool call, it is none.
         if short[1] or _calls_a_tool(text):
             yield _Made(value, short[1], short[2])
+    elif field.name.endswith(("request_id", "requestid")) and re.fullmatch(rb"(?=.*\d)[\w:.|-]{16,200}", value):
+        yield _Made(value, b"", value)
     elif len(value) >= 40 and re.search(rb"[+=]", value):
         yield from _blob(unescaped(value))
 

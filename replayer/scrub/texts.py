@@ -26,7 +26,7 @@ _USER_LEAD = rb'(?:%b)"\s*+:\s*+(?=\{)|(?:%b)"\s*+:\s*+\[\s*+(?=\{)' % (
 _JSON_LEAD = rb'"(?:[\w.$-]{1,64}+"\s*+:\s*+(?:"|(?=[-\d\[]))|%b)' % _USER_LEAD
 _JSON_TOKEN = re.compile(JSON_STRING + rb"(?:\s*+:)?|[\[\]{},]", re.DOTALL)
 _UNQUOTED_PLACEHOLDER = re.compile(rb"[:,\[]\s*-?replayer-")
-_ERROR_NAMES = frozenset({"error", "message", "error_message", "detail"})
+_ERROR_NAMES = frozenset({"error", "message", "error_message", "error_description", "detail"})
 _STRING_OR_NUMBER = re.compile(JSON_STRING + rb"|-?(%b)[\d.]*" % PLACEHOLDER.pattern)
 
 
@@ -93,9 +93,9 @@ class Text:
         if self.sent or not reply or self.syntax is Syntax.HEADERS:
             return []
         if reply.status >= 400:
-            return [field for field in self.fields if field.role in (Role.OTHER, Role.CONTENT)]
+            return [field for field in self.fields if field.role is Role.OTHER or field.name in _ERROR_NAMES]
         said = [field for field in self.fields if field.name in _ERROR_NAMES]
-        return said if said and b'"error' in b"".join(self.parts) else []
+        return said if said and b'error"' in b"".join(self.parts) else []
 
     def edit(self, field: Field, value: bytes) -> None:
         """Give a field another value, once `apply_edits` runs. The first rule to ask wins."""

@@ -31,7 +31,8 @@ _VOLATILE_IN_REQUESTS = re.compile(
 _VOLATILE_IN_REPLIES = re.compile(
     rf"""{_TRACING}|date|age|expires|last-modified|via|nel|report-to|reporting-endpoints|alt-svc|cf-(?!aig).*|x-amz-cf-.*
     |x-amz-id-2|x-azure-ref|x-cache.*|x-served-by|x-timer|x-hostname|azureml-model-session|ratelimit|content-security-.*
-    |.*limit.*-reset.*|(?!retry-).*-(?:ms|time|timing|timestamp|latency|duration|per-token)""",
+    |source-age|x-goog-upload-header-x-google-.*|.*limit.*-reset.*
+    |(?!retry-).*-(?:ms|time|timing|timestamp|latency|duration|per-token)""",
     re.VERBOSE,
 )
 

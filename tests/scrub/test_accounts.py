@@ -41,6 +41,7 @@ def short(text):
             "a.example/resourceGroups/rg/providers/M.C/accounts/ai",
             "a.example/resourceGroups/<group1>/providers/M.C/accounts/<host1>",
         ),
+        ("a.example/bot@demo.iam.gserviceaccount.com", "a.example/<user1>@<project1>.iam.gserviceaccount.com"),
         ("docs-a1.svc.aped-4627.pinecone.io/query", "<host1>.svc.aped-4627.pinecone.io/query"),
         ("a.example/models/hf:user/model", "a.example/models/hf:user/model"),
         ("a.example/accounts/fireworks/models/m", "a.example/accounts/fireworks/models/m"),
@@ -87,6 +88,12 @@ def test_an_error_names_the_account(message, expected):
     headers = {"x-goog-user-project": "demo", "x-api-key": "swordfish"}
     item = scrub_one(exchange(reply={"message": f"swordfish: {message}"}, headers=headers, status=403))
     assert short(item.response.json["message"]) == f"replayer-secret: {expected}"
+
+
+def test_a_prompt_that_an_error_repeats_names_no_account():
+    prompt = "How is project alpha7x9k2m?"
+    item = exchange({"content": prompt}, {"detail": [{"input": prompt}]}, status=422)
+    assert scrub_one(item) == item
 
 
 @pytest.mark.parametrize(

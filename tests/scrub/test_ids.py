@@ -94,6 +94,8 @@ def conversation(seed):
     headers = {
         "date": str(seed),
         "x-request-id": "req_" + noise(32, seed, HEX),
+        "x-edge-request-id": f"CED4:{seed:06}:376DB",
+        "x-goog-upload-header-x-google-backends": str(seed),
         "x-ratelimit-remaining-tokens": str(seed + 1),
     }
     return scrubber().scrub(
@@ -173,7 +175,7 @@ def test_an_mcp_endpoint_and_event_ids():
 
 @pytest.mark.parametrize(
     ("wrap", "status"),
-    [(lambda text: {"error": {"message": text}}, 200), (lambda text: [{"why": text}], 500), (str, 502)],
+    [(lambda text: {"last_error": {"message": text}}, 200), (lambda text: [{"why": text}], 500), (str, 502)],
 )
 def test_ids_in_an_errors_words(wrap, status):
     def failure(request, trace):
