@@ -47,7 +47,7 @@ class Replay:
     @property
     def connections(self) -> list[SentRequest]:
         """The WebSocket handshakes, each with the `frames` that the client sent."""
-        return [request for request in self.requests if request.frames is not None]
+        return [request for request in self.requests if request.is_websocket]
 
     @property
     def frames(self) -> list[Frame]:
@@ -77,12 +77,12 @@ class Replay:
 
         script = Script(method, path, body, reply, json, events, frames, status, headers or {}, times)
         self._session.go_offline()
-        self._playback.scripts.append(script)
+        self._playback.expectations.scripts.append(script)
 
     def answer_any(self, reply: "str | Reply | Callable[[Any], Any]" = "OK") -> None:
         """Give every LLM call that has no script or recording this reply, in the call's own protocol."""
         self._session.go_offline()
-        self._playback.default_reply = reply
+        self._playback.expectations.default_reply = reply
 
     def next_request(self, timeout: float = _TIMEOUT) -> SentRequest:
         """The first request that this method has not returned yet, waiting for it if need be."""

@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
         from replayer.playback.script_file import add_scripts
 
         add_scripts(playback, document, str(path))
-    for script in playback.scripts if args.repeat else ():
+    for script in playback.expectations.scripts if args.repeat else ():
         script.times = None
     control = None
     if args.control:

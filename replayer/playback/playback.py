@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette, Frame, Interaction, Response
 from replayer.errors import ReplayerError
@@ -12,6 +12,7 @@ from replayer.match.urls import address_of, split_origin
 from replayer.playback.bell import Bell
 from replayer.playback.conversations import Conversation, RecordedConversation, ScriptedConversation
 from replayer.playback.delivery import Answer, Mark, Pacer, Step, in_pieces, refusal
+from replayer.playback.expectations import Expectations
 from replayer.playback.faults import Fault, Faults
 from replayer.playback.recordings import Recordings
 from replayer.playback.sent import SentRequest
@@ -44,8 +45,7 @@ class Playback:
         self.faults = Faults(self.bell)
         self.verdict = Verdict(settings, environ)
         self.recordings = Recordings(cassette, name, settings, self.verdict, remedies or Remedies(), accept=accept)
-        self.scripts: list[Script] = []
-        self.default_reply: Any = None
+        self.expectations = Expectations(self.verdict)
         # What to say of any request, where the cassette is not there at all.
         self.absence: str | None = None
         self.requests: list[SentRequest] = []
@@ -136,11 +136,9 @@ class Playback:
 
     def _choose(self, request: SentRequest) -> "Recording | Script | Answer | str":
         """What answers a request, or the problem with it. An Answer is for a request that the test has no part in."""
-        socket = request.frames is not None
-        scripts = [script for script in self.scripts if script.is_for(request, socket=socket)]
-        for script in scripts:
-            if not script.is_spent and not script.differences(request):
-                return script
+        expectations, socket = self.expectations, request.is_websocket
+        if expectations.scripts and (script := expectations.find(request)):
+            return script
         compared = self.recordings.hooked(Interaction(request, None)).request if self.settings.scrub_hook else request
         recording = self.recordings.find(compared, socket=socket)
         if is_token_exchange(request):
@@ -149,31 +147,15 @@ class Playback:
                 return Answer(reply)
         if recording:
             return recording
-        if self.default_reply is not None and not scripts and is_llm_path(request.path):
-            from replayer.playback.scripts import Script
-
-            return Script("WS" if socket else request.method, "", reply=self.default_reply, times=None)
-        if scripts or (not self.recordings.all and (self.scripts or self.default_reply is not None)):
-            return self._explain_scripts(request, scripts)
+        if expectations.default_reply is not None and is_llm_path(request.path):
+            return expectations.stand_in(request)
+        if expectations.aimed_at(request) or (expectations.are_set and not self.recordings.all):
+            return expectations.explain(request)
         if self.absence:
             return self.verdict.add(
                 f"{self.verdict.name(request)} was not sent: {self.absence}", ["there is no cassette"]
             )
         return self.recordings.accept_or_explain(compared, socket=socket)
-
-    def _explain_scripts(self, request: SentRequest, scripts: Sequence["Script"]) -> str:
-        sent = self.verdict.name(request)
-        if waiting := [script for script in scripts if not script.is_spent]:
-            shown = self.verdict.scrubber.scrub_request(request)
-            script = min(waiting, key=lambda script: len(script.differences(request)))
-            script.blamed = True
-            found = script.differences(shown) or script.differences(request)
-            return self.verdict.add_differences(f"{sent} differs from {script}:", found, "expected", "")
-        if scripts:
-            return self.verdict.add(f"{sent} is an extra request: {scripts[-1]} has been played.", ["an extra request"])
-        expected = "".join(f"\n  {script.method} …{script.path}" for script in self.scripts if not script.is_spent)
-        still = f" These are still expected:{expected}" if expected else ""
-        return self.verdict.add(f"{sent} has no script.{still}", ["a request has no script"])
 
     def _spend(self, source: "Recording | Script", fault: Fault | None) -> None:
         may_be_retried = fault is not None and fault.spoils_reply
@@ -199,11 +181,9 @@ class Playback:
             if fault is None and (usual := self._usual_answers.get(source)):
                 return usual, None
             recorded, timing = source.interaction.response, source.interaction.timing
-            response = (
-                self.recordings.comparer.bindings.fill_response(recorded)
-                if recorded
-                else self._any_reply(request, serial)
-            )
+            # A request-only capture has no reply of its own.
+            response = recorded or self.expectations.stand_in(request).response(request, serial)
+            response = self.recordings.comparer.bindings.fill_response(response)
         else:
             recorded, response = None, source.response(request, serial)
 
@@ -230,15 +210,6 @@ class Playback:
             self._conversations.append(conversation)
         return Answer(response, pacer.head(timing)), conversation
 
-    def _any_reply(self, request: SentRequest, serial: int) -> Response:
-        """A request-only capture has no reply of its own."""
-        from replayer.playback.scripts import Script
-
-        method = request.method if request.frames is None else "WS"
-        return Script(
-            method, "", reply=self.default_reply, status=None if is_llm_path(request.path) or method == "WS" else 200
-        ).response(request, serial)
-
     def _steps(self, request: SentRequest, response: Response, timing: Sequence[int], pacer: Pacer) -> Iterator[Step]:
         yield from pacer.head(timing)
         if not pacer.broken:
@@ -264,14 +235,13 @@ class Playback:
 
     def _report_unplayed(self) -> None:
         self.recordings.report_unplayed()
-        for script in (script for script in self.scripts if script.is_due):
-            self.verdict.add(
-                f"No request came for {script}: it was played {script.played} of {script.times} times.",
-                ["a script was never played"],
-            )
+        self.expectations.report_unplayed()
         if "*" not in self.settings.repeat:
             for conversation in self._conversations:
                 conversation.report_unheard()
         if not self.verdict.problems:
-            for fault in (fault for fault in self.faults.planned if not (fault.struck or fault.is_in_reach)):
-                self.verdict.add(f"The fault {fault} never struck: no reply got that far.", ["a fault never struck"])
+            for fault in self.faults.planned:
+                if not (fault.struck or fault.is_in_reach):
+                    self.verdict.add(
+                        f"The fault {fault} never struck: no reply got that far.", ["a fault never struck"]
+                    )

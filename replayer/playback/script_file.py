@@ -56,9 +56,9 @@ def add_scripts(playback: Playback, document: Any, source: str) -> None:
             fields = msgspec.structs.asdict(entry) | {"body": _expectation(entry.body), "reply": _reply(entry.reply)}
             if entry.frames is not None:
                 fields["frames"] = list(map(_frame, entry.frames))
-            playback.scripts.append(Script(**fields))
+            playback.expectations.scripts.append(Script(**fields))
         if file.answer_any is not None:
-            playback.default_reply = _reply(file.answer_any)
+            playback.expectations.default_reply = _reply(file.answer_any)
         for fault in file.faults:
             options = msgspec.to_builtins(fault)
             if options.pop("kind") not in _FAULTS:

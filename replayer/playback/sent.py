@@ -10,6 +10,10 @@ class SentRequest(Request):
     # The client closed the connection before the reply had ended.
     hung_up: bool = False
 
+    @property
+    def is_websocket(self) -> bool:
+        return self.frames is not None
+
     def __repr__(self) -> str:
         # Assertions print this, and headers and queries hold live credentials.
         return f"<SentRequest {self.method} {self.path}>"

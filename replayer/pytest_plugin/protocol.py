@@ -1,6 +1,5 @@
 """Running a marked test: first on its draft, where `record` has one, and with its reports held back to the end."""
 
-
 import pytest
 from _pytest.runner import runtestprotocol
 

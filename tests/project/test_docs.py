@@ -50,7 +50,7 @@ def test_the_yaml_script_loads():
     playback = Playback(Cassette(), "", Settings())
     for document in filter(is_script, map(yaml.safe_load, blocks("yaml"))):
         add_scripts(playback, document, "docs")
-    assert len(playback.scripts) == 2
+    assert len(playback.expectations.scripts) == 2
 
 
 COMMANDS = re.findall(

@@ -5,7 +5,7 @@ import pytest
 
 import replayer
 from replayer import ABSENT, Reply, UsageError, VerificationError
-from tests.recordings import exchange
+from tests.recordings import URL, exchange
 
 
 def test_scripts_answer_by_path_ending_and_partial_body(way):
@@ -59,6 +59,20 @@ def test_answer_any_answers_only_llm_calls(way):
         replay.answer_any()
         assert way.post({}, "/v1/messages").json()["content"] == [{"type": "text", "text": "OK"}]
         assert way.post({}, "/telemetry").status_code == 400
+
+
+def test_answer_any_takes_what_scripts_leave(way):
+    with way.playing() as replay:
+        replay.answer_any("any")
+        replay.expect("POST", "/completions", {"n": 2}, reply="scripted")
+        texts = [way.post({"n": n}).json()["choices"][0]["message"]["content"] for n in (1, 2, 2)]
+    assert texts == ["any", "scripted", "any"]
+
+
+def test_a_request_only_capture_is_verified_and_gets_default_replies(way):
+    call, ping = (replayer.Interaction(exchange({}, url=url).request, None) for url in (URL, "https://llm.test/ping"))
+    with way.playing(call, ping):
+        assert (way.post({}).json()["object"], way.post({}, "/ping").json()) == ("chat.completion", {})
 
 
 def test_a_partial_body_that_differs_names_the_path_once(way):
