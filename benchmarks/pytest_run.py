@@ -1,7 +1,7 @@
 """Whole pytest runs: `python -m benchmarks.pytest_run`.
 
 500 tests on the openai SDK, each with a cassette of its own, under Replayer, vcrpy and cassetter with bodies matched.
-Then what the plugin adds to a run that uses no cassette. Only the plugin under test is loaded.
+Only the plugin under test is loaded. Then what installing Replayer adds to a run that uses no cassette.
 """
 
 import os
@@ -9,10 +9,11 @@ import shutil
 import statistics
 import subprocess
 import sys
+import venv
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.samples import median_seconds
+from benchmarks.samples import ROOT, median_seconds
 
 TESTS = 500
 SUITE = f"""
@@ -57,6 +58,23 @@ def prepare(folder, plugin, marker, body, record):
         shutil.copy(recorded[number % 2], recorded[0].with_stem(f"test_chat[{number}]"))
 
 
+def added_by_installing(folder):
+    """Two new environments that differ only in Replayer itself take turns."""
+    (plain := folder / "plain").mkdir()
+    (plain / "pyproject.toml").write_text("[tool.replayer]\nignore = ['$.seed']")
+    (plain / "test_plain.py").write_text("".join(f"def test_{number}(): pass\n" for number in range(100)))
+    for name in ("with", "without"):
+        venv.create(folder / name, with_pip=True)
+        subprocess.run([folder / name / "bin" / "pip", "install", "-q", ROOT], check=True, capture_output=True)
+    subprocess.run([folder / "without" / "bin" / "pip", "uninstall", "-qy", "llm-replayer"], check=True)
+
+    def seconds(name):
+        command = [folder / name / "bin" / "pytest", "-p", "no:cacheprovider"]
+        return median_seconds(lambda: subprocess.run(command, cwd=plain, check=True, capture_output=True), 1)
+
+    return statistics.median(seconds("with") - seconds("without") for _ in range(120))
+
+
 def main():
     with TemporaryDirectory() as name:
         for tool, setup in TOOLS.items():
@@ -64,16 +82,7 @@ def main():
             seconds = median_seconds(lambda tool=tool, setup=setup: pytest(Path(name, tool), "-p", setup[0]), 3)
             print(f"{TESTS} SDK tests, {tool}: {seconds:.1f} s", flush=True)
 
-        plain = Path(name, "plain")
-        plain.mkdir()
-        (plain / "pyproject.toml").write_text("[tool.replayer]\nignore = ['$.seed']")
-        (plain / "test_plain.py").write_text("".join(f"def test_{number}(): pass\n" for number in range(100)))
-        added = [
-            median_seconds(lambda: pytest(plain, "-p", "replayer.pytest_plugin"), 1)
-            - median_seconds(lambda: pytest(plain), 1)
-            for _ in range(60)
-        ]
-        print(f"100 tests with no cassette: {statistics.median(added) * 1000:.1f} ms added")
+        print(f"100 tests with no cassette: {added_by_installing(Path(name)) * 1000:.1f} ms added")
 
 
 if __name__ == "__main__":

@@ -28,6 +28,8 @@ def install(extra: str) -> None:
 
 def pytest(folder: Path, *arguments: str) -> int:
     environ = os.environ | {"PATH": f"{PROGRAMS}{os.pathsep}{os.environ.get('PATH', '')}"}
+    # The tests start hundreds of interpreters, and each would compile the SDKs again.
+    environ.pop("PYTHONDONTWRITEBYTECODE", None)
     return subprocess.run([PYTHON, "-m", "pytest", *arguments], cwd=folder, env=environ, check=False).returncode
 
 

@@ -18,6 +18,7 @@ from replayer.match.view import View
 _WORD = re.compile(rb"\w+")
 # Only this many of the likeliest recordings are compared in full to explain a mismatch.
 _SHORTLIST = 12
+_SAMPLE = 1 << 15
 
 
 class Recording:
@@ -180,7 +181,9 @@ def _names_with_placeholders(value: Any, name: str) -> Iterator[str]:
 
 
 def _words(request: Request) -> set[bytes]:
-    return {b"", *_WORD.findall(request.url.encode(errors="replace")), *_WORD.findall(request.body)}
+    """Of a long body, the start and the end: conversations share their middles, and differ in their last turns."""
+    body = request.body if len(request.body) < 2 * _SAMPLE else request.body[:_SAMPLE] + request.body[-_SAMPLE:]
+    return {b"", *_WORD.findall(request.url.encode(errors="replace")), *_WORD.findall(body)}
 
 
 def _weight(difference: Difference) -> int:

@@ -1,9 +1,14 @@
-"""The pytest plugin. Every pytest run loads this file, so the rest loads only once a run turns out to need it."""
+"""The pytest plugin. Every pytest run loads this file, so the rest loads only once a run turns out to need it.
+
+PYTEST_DONT_REWRITE
+"""
 
 from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -18,6 +23,17 @@ if TYPE_CHECKING:
 CHUNK_PARAMETER = "_replayer_chunk"
 _RUNNER = "replayer-runner"
 _COLLECTED = pytest.StashKey[list[pytest.Item]]()
+
+
+class _PlainImports:
+    """pytest rewrites the asserts in a plugin's whole package, on every run if it can't write a cache."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("replayer.") else None
+
+
+sys.meta_path.insert(0, _PlainImports)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
