@@ -255,7 +255,7 @@ def test_a_dead_recorder_fails_its_test_only_and_its_draft_is_never_promoted(pro
         def test_a(replay):
             ask({})
             if replay.requests and os.environ.get("KILL"):
-                os.kill(live._recorders[-1].pid, 9)
+                os.killpg(live._recorders[-1].pid, 9)
 
         def test_b(): ask({})
     """)

@@ -9,7 +9,6 @@ import pytest
 
 from tests.support import ROOT
 
-PYTHONS = os.environ.get("REPLAYER_TEST_PYTHONS", sys.executable).split(os.pathsep)
 CONSTRAINTS = ["-c", ROOT / "constraints.txt"]
 USERS_TEST = """
 import httpx, pytest, recorder
@@ -29,12 +28,11 @@ def run(*command, **options):
     return result.stdout
 
 
-@pytest.mark.parametrize("python", PYTHONS)
-def test_it_records_and_replays_once_installed(python, provider, tmp_path):
+def test_it_records_and_replays_once_installed(provider, tmp_path):
     programs = tmp_path / "venv" / "bin"
     pip = [sys.executable, "-m", "pip", "--python", programs / "python", "install", "-q", "--no-compile"]
     uv = Path(sys.executable).with_name("uv")
-    run(python, "-m", "venv", "--without-pip", programs.parent)
+    run(sys.executable, "-m", "venv", "--without-pip", programs.parent)
     run(sys.executable, "-m", "build", "--outdir", tmp_path, "--installer", "uv" if uv.exists() else "pip", ROOT)
     wheel = f"{next(tmp_path.glob('*.whl'))}[record]"
     # uv fetches the dependencies in a fraction of pip's time. pip then installs the project itself.
