@@ -23,16 +23,21 @@ async function ask(client, question) {
   const parameters = { type: "object", properties: { city: { type: "string" } }, required: ["city"] };
   const tool = { name: "get_time", description: "Tell the time in a city", parameters, strict: true };
   const messages = [{ role: "user", content: question }];
-  const turn = (tool_choice) =>
-    client.chat.completions
-      .stream({ model: "smollm2", messages, tools: [{ type: "function", function: tool }], tool_choice, temperature: 0, max_tokens: 60 })
-      .finalMessage();
+  const tools = [{ type: "function", function: tool }];
 
-  for (const { id, type, function: call } of (await turn("required")).tool_calls) {
-    messages.push({ role: "assistant", tool_calls: [{ id, type, function: { name: call.name, arguments: call.arguments } }] });
-    messages.push({ role: "tool", tool_call_id: id, content: "noon" });
+  async function turn(tool_choice) {
+    const options = { model: "smollm2", messages, tools, tool_choice, temperature: 0, max_tokens: 60, stream: true };
+    const deltas = [];
+    for await (const chunk of await client.chat.completions.create(options)) deltas.push(chunk.choices[0].delta);
+    return deltas;
   }
-  return (await turn("none")).content;
+
+  const parts = (await turn("required")).flatMap((delta) => delta.tool_calls ?? []);
+  const { id, type } = parts[0];
+  const call = { name: parts[0].function.name, arguments: parts.map((part) => part.function.arguments).join("") };
+  messages.push({ role: "assistant", tool_calls: [{ id, type, function: call }] });
+  messages.push({ role: "tool", tool_call_id: id, content: "noon" });
+  return (await turn("none")).map((delta) => delta.content ?? "").join("");
 }
 
 describe("playbacks run side by side", { concurrency: true }, () => {
