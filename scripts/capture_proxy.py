@@ -8,4 +8,10 @@ if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
     from replayer.cli import main
 
-    raise SystemExit(main(["record", *sys.argv[1:]]))
+    try:
+        raise SystemExit(main(["record", *sys.argv[1:]]))
+    except ModuleNotFoundError as error:
+        print(
+            f"replayer: {error.name} is not installed. Run `pip install '.[record]'` in the checkout.", file=sys.stderr
+        )
+        raise SystemExit(2) from None

@@ -26,6 +26,8 @@ class Conversation:
         self._verdict = verdict
         self._heard: list[Frame] = []
         self._failed = False
+        # Keeps the ids of built replies apart from those on other connections.
+        self._serial = 0
 
     def open(self) -> Iterator[Step]:
         return self._speak()
@@ -54,6 +56,15 @@ class Conversation:
         if self.unheard:
             sent = f"{len(self._heard)} of its {self._expected()} client frames"
             self._verdict.add(f"{self._name()} sent only {sent}. The rest stayed unplayed.", ["a frame was never sent"])
+
+    def _built(self, default_reply: Any, contents: Sequence[Any] | None = None) -> list[Frame]:
+        """The frames for a script's `contents`, or else for the default reply to the last frame heard."""
+        from replayer.playback.scripts import default_frames, server_frames
+
+        asked = self._heard[-1] if self._heard else None
+        contents = default_frames(default_reply or "OK", self._request, asked) if contents is None else contents
+        serial = self._serial + len(self._heard)
+        return [frame for item in contents for frame in server_frames(item, self._request, asked, serial)]
 
     def _name(self) -> str:
         return f"WebSocket {self._verdict.name(self._request).partition(' ')[2]}"
@@ -104,6 +115,8 @@ class RecordedConversation(Conversation):
         start = self._turns[turn - 1] + 1 if turn else 0
         end = self._turns[turn] if turn < len(self._turns) else len(self._frames)
         frames = list(map(self._recordings.comparer.bindings.fill_frame, self._frames[start:end]))
+        if interaction.response is None:  # A request-only capture has no server frames of its own.
+            frames = self._built(None)
         steps = self._pacer.events(frames, interaction.timing[start + 1 : end + 1], frames=True)
         server_closes = turn == len(self._turns) and interaction.close and interaction.close.sender == "server"
         return chain(steps, [interaction.close]) if server_closes and interaction.close else steps
@@ -192,12 +205,8 @@ class ScriptedConversation(Conversation):
         return self._verdict.add_differences(headline, found, "expected", "") if found else None
 
     def _speak(self) -> Iterator[Step]:
-        from replayer.playback.scripts import default_frames, server_frames
-
-        asked, turn = self._heard[-1] if self._heard else None, len(self._heard)
-        is_scripted = self._default_reply is None
-        contents = self._answers[turn] if is_scripted else default_frames(self._default_reply, self._request, asked)
-        closes = [item for item in contents if isinstance(item, Close)]
-        said = takewhile(lambda item: not isinstance(item, Close), contents)
-        frames = [frame for item in said for frame in server_frames(item, self._request, asked, self._serial + turn)]
-        return chain(self._pacer.events(frames, (), frames=True), closes[:1])
+        if self._default_reply is not None:
+            return self._pacer.events(self._built(self._default_reply), (), frames=True)
+        contents = self._answers[len(self._heard)]
+        said = list(takewhile(lambda item: not isinstance(item, Close), contents))
+        return chain(self._pacer.events(self._built(None, said), (), frames=True), contents[len(said) :][:1])

@@ -55,3 +55,9 @@ def test_it_records_and_replays_once_installed(provider, tmp_path):
         assert "1 replayed" in run(programs / "pytest", **options)
         assert provider.connections == 0
         assert "<html" in run(programs / "replayer", "diff", "cassettes", "cassettes", "--format", "html", **options)
+
+
+def test_the_checkouts_script_says_what_to_install():
+    command = [sys.executable, "-S", ROOT / "scripts" / "capture_proxy.py", "c.json"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stderr.count("\n"), "pip install" in result.stderr) == (2, 1, True)

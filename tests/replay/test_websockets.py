@@ -149,3 +149,11 @@ def test_answer_any_greets_a_realtime_client():
             assert socket.recv().session.instructions == "Be brief."
             socket.response.create()
             assert next(event for event in socket if event.type == "response.output_text.done").text == "Hi"
+
+
+def test_a_request_only_capture_gets_default_frames(playing, dial):
+    capture = conversation(("client", {"type": "response.create"}))
+    capture.response = None
+    with playing(capture) as replay, dial(replay) as socket:
+        socket.send('{"type": "response.create"}')
+        assert json.loads(socket.recv(10))["type"] == "response.created"
