@@ -19,6 +19,8 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 LIFETIME = timedelta(days=7)
+# Each client reads its trusted certificates from SSL_CERT_FILE or one of these.
+OTHER_CA_NAMES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _PEM = serialization.Encoding.PEM
 
 

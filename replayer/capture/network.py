@@ -9,11 +9,11 @@ from urllib.parse import unquote, urlsplit
 
 import certifi
 
+from replayer.authority import OTHER_CA_NAMES
 from replayer.errors import RecordingError
 from replayer.match.urls import is_loopback
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
-_MORE_CA_NAMES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
 class Target(NamedTuple):
@@ -74,7 +74,7 @@ def _exempts(no_proxy_entry: str, target: Target) -> bool:
 def trusted_certificates(environ: Mapping[str, str]) -> bytes:
     """What any of the user's clients would trust, as PEM."""
     roots = environ.get("SSL_CERT_FILE", "")
-    names = {roots if Path(roots).is_file() else certifi.where(), *(environ.get(name, "") for name in _MORE_CA_NAMES)}
+    names = {roots if Path(roots).is_file() else certifi.where(), *(environ.get(name, "") for name in OTHER_CA_NAMES)}
     try:
         return b"\n".join(Path(name).read_bytes() for name in names if Path(name).is_file())
     except OSError as error:

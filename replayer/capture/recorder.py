@@ -34,7 +34,7 @@ class Recorder:
         self._stopped = False
         ca = authority()
         # mitmproxy takes one file of roots. The authority's folder is private, and is removed at exit.
-        with NamedTemporaryFile(suffix=".pem", dir=ca.certificate_file.parent, delete=False) as roots:
+        with NamedTemporaryFile(suffix=".pem", dir=ca.folder, delete=False) as roots:
             roots.write(trusted_certificates(environ))
         self._process = RecorderProcess(
             environ, (ca.certificate_pem, ca.key_pem, roots.name, environ.get("SSL_CERT_DIR"), MAX_BODY, MAX_HEADERS)

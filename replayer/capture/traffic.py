@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from replayer.capture import routing
 from replayer.capture.exchange import Exchange, HeaderLines, read_headers
 from replayer.capture.network import Target, proxy_for
 from replayer.cassette import Close, Ending, Frame, Headers, Interaction, Request, Response
-from replayer.cassette.wire import decompressed, make_request
+from replayer.cassette.wire import decompressed, make_request, opens_websocket
 from replayer.errors import RecordingError, ReplayerError
 from replayer.match.urls import is_loopback
 from replayer.settings import is_blocked
@@ -47,6 +48,11 @@ class Captured:
     interactions: list[Interaction] = field(default_factory=list)
     # Each reason, once, why the recording is incomplete. They name hosts, but quote no other traffic.
     problems: list[str] = field(default_factory=list)
+
+
+def now() -> str:
+    """The time, as a cassette's `recorded_at` holds it."""
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 class Traffic:
@@ -118,7 +124,7 @@ class Traffic:
         self, number: int, at: float, method: str, target: Target, is_base_url: bool, lines: HeaderLines, body: bytes
     ) -> routing.Decision:
         headers = read_headers(lines)
-        is_websocket = _is_websocket(headers)
+        is_websocket = opens_websocket(headers)
         scheme = target.scheme.replace("http", "ws") if is_websocket else target.scheme
         url = target.path if self._is_listener(target) else f"{scheme}://{target.authority}{target.path}"
         request = make_request(method, url, headers, decompressed(headers, body))
@@ -132,7 +138,7 @@ class Traffic:
         self, request: Request, target: Target, headers: Headers, is_base_url: bool
     ) -> tuple[routing.Decision, str]:
         if self._options.answer:
-            reply = self._options.answer(request, _is_websocket(headers))
+            reply = self._options.answer(request, opens_websocket(headers))
             if isinstance(reply, Response):
                 return routing.answer(reply), target.authority
             target = routing.parse_upstream(reply)._replace(path=target.path)
@@ -178,10 +184,6 @@ class Traffic:
 
     def _is_listener(self, target: Target) -> bool:
         return target.port == self.port and is_loopback(target.host)
-
-
-def _is_websocket(headers: Headers) -> bool:
-    return headers.get("upgrade", "").lower() == "websocket"
 
 
 def _explain(error: Exception) -> str:

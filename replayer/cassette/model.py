@@ -129,3 +129,8 @@ class Cassette(Struct):
     notes: dict[str, Any] = {}
     # Read in place from another tool's file, so our scrubber has not seen it. Never stored.
     foreign: bool = False
+
+    @property
+    def unverified(self) -> int:
+        """How many of its requests no provider has seen."""
+        return sum(item.unverified for item in self.interactions)

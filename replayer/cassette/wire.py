@@ -1,6 +1,6 @@
 """From what crossed the wire to the model: bodies decompressed and cut into events, transfer headers dropped."""
 
-from replayer.cassette import streams
+from replayer.cassette import jsontext, streams
 from replayer.cassette.compression import Decoder
 from replayer.cassette.model import Ending, Headers, Request, Response, media_type
 
@@ -30,6 +30,14 @@ def make_response(request: Request, status: int, headers: Headers, body: bytes, 
     framing = streams.framing_of(media_type(headers), request.url, body)
     chunks = streams.split(framing, body) if framing else [body] if body else []
     return Response(status, kept, chunks, framing, end)
+
+
+def json_response(status: int, value: object) -> Response:
+    return Response(status, {"content-type": "application/json"}, [jsontext.dump(value)])
+
+
+def opens_websocket(headers: Headers) -> bool:
+    return headers.get("upgrade", "").lower() == "websocket"
 
 
 def _end_to_end(headers: Headers) -> Headers:

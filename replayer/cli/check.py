@@ -74,7 +74,7 @@ def _check(max_age: float | None, source: Source) -> list[_Finding] | None:
     if leaks:
         more = f"; and {len(leaks) - _SHOWN_PLACES} more" if len(leaks) > _SHOWN_PLACES else ""
         findings.append(_Finding("secret", f"{path}: {'; '.join(leaks[:_SHOWN_PLACES])}{more}"))
-    if unverified := sum(item.unverified for item in cassette.interactions):
+    if unverified := cassette.unverified:
         total = len(cassette.interactions)
         findings.append(_Finding("unverified", f"{path}: no provider has seen {unverified} of its {total} requests"))
     if max_age is not None and (staleness := _staleness(cassette, max_age)):

@@ -4,7 +4,6 @@ import argparse
 import os
 import signal
 from contextlib import ExitStack, suppress
-from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 
 from replayer.capture.autosave import Autosave
 from replayer.capture.recorder import STOPPED, Captured, Recorder
+from replayer.capture.traffic import now
 from replayer.cassette import Cassette, Interaction, Request
 from replayer.cli.child import Outcome, port_number, run_command
 from replayer.cli.terminal import say
@@ -73,7 +73,7 @@ class _Recording:
         self._path: Path = args.cassette
         self._settings = load_settings(Path.cwd())
         self._upstream = args.upstream or self._settings.upstream
-        self._recorded_at = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        self._recorded_at = now()
         self._messages = Scrubber(self._settings)
         self._shown_url = lru_cache(self._scrub_url)
         self._autosave = Autosave(self._save_progress)

@@ -88,8 +88,11 @@ def run(args: argparse.Namespace) -> int:
             failures += verdict.count
     listener.close()
     if args.cassettes:
-        unverified = sum(item.unverified for item in cassette.interactions)
-        notes = [f"{count} {what}" for count, what in ((failures, "problem(s)"), (unverified, "unverified")) if count]
+        notes = [
+            f"{count} {what}"
+            for count, what in ((failures, "problem(s)"), (cassette.unverified, "unverified"))
+            if count
+        ]
         say(", ".join([f"{playback.request_count} request(s) replayed", *notes]))
     return 1 if failures else outcome.code
 

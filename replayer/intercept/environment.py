@@ -5,12 +5,12 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
-from replayer.authority import authority
+from replayer.authority import OTHER_CA_NAMES, authority
 from replayer.intercept.swapping import Encoded, decoded, encoded, value_of
 from replayer.settings import Settings
 
 PROXY_NAMES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
-_CA_NAMES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_CA_NAMES = ("SSL_CERT_FILE", *OTHER_CA_NAMES)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _CHILDREN = Path(__file__).parent / "children"
 

@@ -48,7 +48,7 @@ class Redirect:
             original = getattr(holder, name)
             setattr(holder, name, wraps(original)(patch(original)))
 
-    def stand_in(self, host: str | bytes | None, port: Any) -> str | None:
+    def _stand_in(self, host: str | bytes | None, port: Any) -> str | None:
         """The address that stands for a captured host's name, so that no DNS query goes out."""
         name = (host.decode() if isinstance(host, bytes) else host or "").lower()
         scope = _responsible_scope()
@@ -66,7 +66,7 @@ class Redirect:
 
     def _resolving(self, original: Callable[..., Any]) -> Callable[..., Any]:
         def getaddrinfo(host: Any, port: Any, family: int = 0, type: int = 0, proto: int = 0, flags: int = 0) -> Any:
-            if not flags & socket.AI_NUMERICHOST and (address := self.stand_in(host, port)):
+            if not flags & socket.AI_NUMERICHOST and (address := self._stand_in(host, port)):
                 return original(address, port, socket.AF_INET, type, proto)
             found = original(host, port, family, type, proto, flags)
             if isinstance(host, str | bytes) and (scope := _responsible_scope()):

@@ -26,9 +26,7 @@ class _Exchange:
         self._library = library
         self._request = request
         self._playback = playback
-        lines = [(name.decode().lower(), value.decode(errors="replace")) for name, value in request.headers.raw]
-        headers = dict(lines)
-        headers = headers if len(headers) == len(lines) else headers_from(lines)
+        headers = headers_from((name.decode(), value.decode(errors="replace")) for name, value in request.headers.raw)
         url = request.url
         address = f"{url.scheme}://{url.netloc.decode()}{url.raw_path.decode()}"
         self._sent = SentRequest(request.method, address, headers, decompressed(headers, body))

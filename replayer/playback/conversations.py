@@ -57,14 +57,20 @@ class Conversation:
             sent = f"{len(self._heard)} of its {self._expected()} client frames"
             self._verdict.add(f"{self._name()} sent only {sent}. The rest stayed unplayed.", ["a frame was never sent"])
 
-    def _built(self, default_reply: Any, contents: Sequence[Any] | None = None) -> list[Frame]:
-        """The frames for a script's `contents`, or else for the default reply to the last frame heard."""
-        from replayer.playback.scripts import default_frames, server_frames
+    @property
+    def _last_heard(self) -> Frame | None:
+        return self._heard[-1] if self._heard else None
 
-        asked = self._heard[-1] if self._heard else None
-        contents = default_frames(default_reply or "OK", self._request, asked) if contents is None else contents
+    def _built(self, contents: Sequence[Any]) -> list[Frame]:
+        from replayer.playback.scripts import server_frames
+
         serial = self._serial + len(self._heard)
-        return [frame for item in contents for frame in server_frames(item, self._request, asked, serial)]
+        return [frame for item in contents for frame in server_frames(item, self._request, self._last_heard, serial)]
+
+    def _built_by_default(self, reply: Any) -> list[Frame]:
+        from replayer.playback.scripts import default_frames
+
+        return self._built(default_frames(reply or "OK", self._request, self._last_heard))
 
     def _name(self) -> str:
         return f"WebSocket {self._verdict.name(self._request).partition(' ')[2]}"
@@ -116,7 +122,7 @@ class RecordedConversation(Conversation):
         end = self._turns[turn] if turn < len(self._turns) else len(self._frames)
         frames = list(map(self._recordings.comparer.bindings.fill_frame, self._frames[start:end]))
         if interaction.response is None:  # A request-only capture has no server frames of its own.
-            frames = self._built(None)
+            frames = self._built_by_default(None)
         steps = self._pacer.events(frames, interaction.timing[start + 1 : end + 1], frames=True)
         server_closes = turn == len(self._turns) and interaction.close and interaction.close.sender == "server"
         return chain(steps, [interaction.close]) if server_closes and interaction.close else steps
@@ -201,12 +207,15 @@ class ScriptedConversation(Conversation):
         if len(self._heard) >= len(self._expectations):
             return self._extra(frame, "")
         found = frame_differences(self._expectations[len(self._heard)], frame)
-        headline = f"{self._frame_name(frame)} differs from its script:" if found else ""
-        return self._verdict.add_differences(headline, found, "expected", "") if found else None
+        if not found:
+            return None
+        return self._verdict.add_differences(
+            f"{self._frame_name(frame)} differs from its script:", found, "expected", ""
+        )
 
     def _speak(self) -> Iterator[Step]:
         if self._default_reply is not None:
-            return self._pacer.events(self._built(self._default_reply), (), frames=True)
+            return self._pacer.events(self._built_by_default(self._default_reply), (), frames=True)
         contents = self._answers[len(self._heard)]
         said = list(takewhile(lambda item: not isinstance(item, Close), contents))
-        return chain(self._pacer.events(self._built(None, said), (), frames=True), contents[len(said) :][:1])
+        return chain(self._pacer.events(self._built(said), (), frames=True), contents[len(said) :][:1])

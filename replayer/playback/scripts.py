@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote
 
 from replayer.cassette import Close, Frame, Request, Response, headers_from, jsontext, streams
+from replayer.cassette.wire import json_response
 from replayer.errors import UsageError
 from replayer.match.subset import subset
 from replayer.match.values import ABSENT, Difference
@@ -106,9 +107,9 @@ class Script:
         elif self.events is not None:
             response = _stream(self.events, request)
         elif self.json is not ABSENT:
-            response = _json_response(self.json)
+            response = json_response(200, self.json)
         elif self.reply is None and self.status is not None:
-            response = _json_response({}) if self.status < 400 else error_response(request, self.status)
+            response = json_response(200, {}) if self.status < 400 else error_response(request, self.status)
         else:
             response = respond(self.reply, request, serial)
         headers = response.headers | headers_from((name, str(value)) for name, value in self.headers.items())
@@ -123,7 +124,7 @@ def respond(reply: Any, request: Request, serial: int) -> Response:
     if isinstance(reply, str | Reply):
         return build_response(Reply(reply) if isinstance(reply, str) else reply, request, serial=serial)
     if isinstance(reply, dict | list):
-        return _json_response(reply)
+        return json_response(200, reply)
     raise UsageError(f"a reply must be text, a Reply or JSON, not {type(reply).__name__}")
 
 
@@ -134,7 +135,7 @@ def error_response(request: Request, status: int) -> Response:
 
     message = responses.get(status, "Overloaded")
     if protocol_of(request) in (None, "realtime"):
-        return Response(status, {"content-type": "application/json"}, [jsontext.dump({"error": {"message": message}})])
+        return json_response(status, {"error": {"message": message}})
     return build_response(Reply(error=Error(status, message)), request)
 
 
@@ -167,10 +168,6 @@ def default_frames(reply: Any, request: Request, asked: Frame | None) -> list[An
 def frame_differences(expected: Any, frame: Frame) -> list[Difference]:
     value = frame.data if isinstance(expected, bytes) else frame.text if isinstance(expected, str) else None
     return list(subset(expected).differences(body_value({}, frame.data) if value is None else value))
-
-
-def _json_response(value: Any) -> Response:
-    return Response(200, {"content-type": "application/json"}, [jsontext.dump(value)])
 
 
 def _stream(events: Sequence[Any], request: Request) -> Response:

@@ -7,6 +7,7 @@ from typing import Protocol
 from urllib.parse import unquote
 
 from replayer.cassette import Framing, Request, Response, aws, jsontext, streams
+from replayer.cassette.wire import json_response
 from replayer.errors import UsageError
 from replayer.protocols import auxiliary, chat, converse, gemini, messages, realtime, responses
 from replayer.protocols.call import Call
@@ -46,14 +47,14 @@ def build_response(reply: Reply, request: Request, *, serial: int = 0) -> Respon
     framing, error = _framing(request), reply.error
     call = _call(request, request.body, framing is not None, serial)
     if error and (error.status != 200 or not framing):
-        return _json_response(error.status, _error_format(request).error_body(error))
+        return json_response(error.status, _error_format(request).error_body(error))
     if builder:
         if not framing:
-            return _json_response(200, builder.whole(reply, call))
+            return json_response(200, builder.whole(reply, call))
         events = _events(builder, reply, call)
     elif document := auxiliary.whole(reply, call, request.path):
         if not framing:
-            return _json_response(200, document)
+            return json_response(200, document)
         events = [document, chat.error_event(error) if error else {"type": chat.DONE}]
     else:
         raise UsageError(
@@ -108,10 +109,6 @@ def _framing(request: Request) -> Framing | None:
     if request.path.endswith("streamGenerateContent"):
         return "sse" if request.query.get("alt") == "sse" else "array"
     return "sse" if obj(jsontext.parse(request.body)).get("stream") is True else None
-
-
-def _json_response(status: int, document: Json) -> Response:
-    return Response(status, {"content-type": "application/json"}, [jsontext.dump(document)])
 
 
 def _chunk(request: Request, framing: Framing, event: Json) -> bytes:

@@ -123,7 +123,7 @@ class SharedFixtures:
             own = place.read(settings)
             silent = own.notes.get(_SILENT_TESTS, []) if own else []
             for test, cassette in cassettes.items():
-                if any(item.unverified for item in cassette.interactions) if cassette else test not in silent:
+                if cassette.unverified if cassette else test not in silent:
                     mode = "rerecord"
         session = Session(f"the fixture {name}", place, settings, mode, commands_for(node))
         session.namespace, session.parents, session.scope.serves_tests = name, list(self.open), True

@@ -8,7 +8,7 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
-from replayer.cassette.wire import decompressed
+from replayer.cassette.wire import decompressed, opens_websocket
 from replayer.errors import CassetteError, LimitError
 from replayer.match.urls import address_of, split_origin
 from replayer.playback.delivery import Answer, refusal
@@ -127,7 +127,7 @@ class Connection(asyncio.Protocol):
         origin = origin or f"{'https' if self._channel.tls else 'http'}://{headers.get('host', '')}"
         destination = address_of(origin)
         is_base_url = destination[1] == self._listener.port or not destination[0]
-        is_websocket = "upgrade" in headers and parsed.is_websocket
+        is_websocket = opens_websocket(headers)
         url = target if is_base_url else (origin.replace("http", "ws", 1) if is_websocket else origin) + target
         request = SentRequest(method, url, headers, decompressed(headers, body))
         keep_alive = keep_alive and self._listener.keep_alive

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from replayer.cassette import Cassette, Request, Response, jsontext
+from replayer.cassette.wire import json_response
 from replayer.errors import ReplayerError, UsageError
 from replayer.match.urls import address_of, is_loopback
 from replayer.playback.playback import Playback
@@ -48,31 +49,33 @@ class ControlApi:
         # A web page can reach loopback, but can't hide its Origin, nor the name it used for DNS rebinding.
         host = address_of(f"http://{request.headers.get('host', '?')}")[0]
         if "origin" in request.headers or not is_loopback(host) or not request.url.startswith("/"):
-            return _json(403, {"error": "the control API takes no calls from web pages, nor for other hosts"})
+            return json_response(403, {"error": "the control API takes no calls from web pages, nor for other hosts"})
         try:
             return self._dispatch(request)
         except MissingCassetteError as error:
-            return _json(404, {"error": str(error)})
+            return json_response(404, {"error": str(error)})
         except (ReplayerError, ValueError) as error:
-            return _json(400, {"error": str(error)})
+            return json_response(400, {"error": str(error)})
 
     def _dispatch(self, request: SentRequest) -> Response:
         route = _ROUTE.fullmatch(f"{request.method} {request.path}")
         if route and route["id"] and route["id"] not in self.open:
-            return _json(404, {"error": f"there is no open playback {route['id']}"})
+            return json_response(404, {"error": f"there is no open playback {route['id']}"})
         match route and (route["method"], route["id"], route["requests"]):
             case ("POST", None, None):
-                return _json(201, self._open(msgspec.json.decode(request.body or b"{}", type=_Opening)))
+                return json_response(201, self._open(msgspec.json.decode(request.body or b"{}", type=_Opening)))
             case ("GET", str(name), str()):
                 playback = self.open[name][0]
-                return _json(200, {"requests": [_describe(playback, sent) for sent in playback.requests]})
+                return json_response(200, {"requests": [_describe(playback, sent) for sent in playback.requests]})
             case ("DELETE", str(name), None):
                 playback, listener = self.open.pop(name)
                 verdict = playback.close()
                 listener.close()
-                return _json(200, {"ok": not verdict.problems, "problems": [item.text for item in verdict.problems]})
+                return json_response(
+                    200, {"ok": not verdict.problems, "problems": [item.text for item in verdict.problems]}
+                )
         usage = "POST playbacks, GET playbacks/ID/requests and DELETE playbacks/ID"
-        return _json(404, {"error": f"the routes below {_PREFIX} are {usage}"})
+        return json_response(404, {"error": f"the routes below {_PREFIX} are {usage}"})
 
     def _open(self, opening: _Opening) -> dict[str, Any]:
         if refused := opening.settings.keys() - _SETTINGS:
@@ -108,7 +111,3 @@ def _content(data: bytes) -> dict[str, Any]:
         return {"text": data.decode()}
     except UnicodeDecodeError:
         return {"base64": b64encode(data).decode()}
-
-
-def _json(status: int, value: dict[str, Any]) -> Response:
-    return Response(status, {"content-type": "application/json"}, [jsontext.dump(value)])

@@ -7,6 +7,7 @@ import httptools
 
 from replayer.cassette import Headers, header_lines, headers_from
 from replayer.cassette.limits import MAX_BODY, MAX_HEADERS, check_size
+from replayer.cassette.wire import opens_websocket
 from replayer.errors import CassetteError
 
 
@@ -16,10 +17,6 @@ class Parsed(NamedTuple):
     headers: Headers
     body: bytes
     keep_alive: bool
-
-    @property
-    def is_websocket(self) -> bool:
-        return self.headers.get("upgrade", "").lower() == "websocket"
 
     def head(self) -> bytes:
         lines = "".join(f"{name}: {value}\r\n" for name, value in header_lines(self.headers))
@@ -47,7 +44,7 @@ class RequestParser:
             rest: bytes = data[upgrade.args[0] :]
             self._parser = httptools.HttpRequestParser(self)
             last = self.requests[-1]
-            if last.method == "CONNECT" or last.is_websocket:
+            if last.method == "CONNECT" or opens_websocket(last.headers):
                 return rest
             # An offer of HTTP/2, as Java and curl make. The parser stops before the body, so parse it again unoffered.
             self.requests.pop()
@@ -73,11 +70,10 @@ class RequestParser:
         self._target += piece
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self._lines.append((name.decode().lower(), value.decode(errors="replace")))
+        self._lines.append((name.decode(), value.decode(errors="replace")))
 
     def on_headers_complete(self) -> None:
-        headers = dict(self._lines)
-        self._headers = headers if len(headers) == len(self._lines) else headers_from(self._lines)
+        headers = self._headers = headers_from(self._lines)
         self._size = 0
         self.awaits_continue = "expect" in headers
         check_size(int(headers.get("content-length", 0)), MAX_BODY, "a request's body")

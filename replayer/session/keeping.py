@@ -40,7 +40,7 @@ def keep_recording(
 
 def _is_current(cassette: Cassette, settings: Settings) -> bool:
     """The diff sees both sides scrubbed, so it can't tell that a cassette predates one of today's rules."""
-    if cassette.partial_headers or any(item.unverified for item in cassette.interactions):
+    if cassette.partial_headers or cassette.unverified:
         return False
     return Scrubber(settings, {}).scrub(cassette).interactions == cassette.interactions
 
@@ -59,8 +59,7 @@ def keep_accepted(place: Place, old: Cassette, accepted: Accepted, scrubber: Scr
         update_requests(path, {number - 1: new.interactions[number - 1].request for number in accepted.changed})
     else:
         save_scrubbed(place.own_file, new, scrubber)
-    unverified = sum(item.unverified for item in new.interactions)
-    return Outcome("accepted", place.name, unverified=unverified, changes=compare(place.name, old, new, settings))
+    return Outcome("accepted", place.name, unverified=new.unverified, changes=compare(place.name, old, new, settings))
 
 
 def judge_drift(place: Place, old: Cassette | None, new: Cassette, scrubber: Scrubber, settings: Settings) -> Outcome:

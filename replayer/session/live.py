@@ -6,10 +6,10 @@ import signal
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 from replayer.capture.recorder import Capture, Recorder
+from replayer.capture.traffic import now
 from replayer.cassette import Cassette, Frame, Interaction, Request
 from replayer.errors import RecordingError
 from replayer.intercept.interceptor import interceptor
@@ -63,8 +63,7 @@ class Live:
         return self._cassette(captured.interactions), captured.problems
 
     def _cassette(self, interactions: list[Interaction]) -> Cassette:
-        recorded_at = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        return Cassette([item for item in interactions if self._is_wanted(item.request)], recorded_at)
+        return Cassette([item for item in interactions if self._is_wanted(item.request)], now())
 
     def _is_wanted(self, request: Request) -> bool:
         """A child that was told to proxy one loopback port sends the others this way too."""

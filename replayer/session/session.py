@@ -63,7 +63,7 @@ class Session:
         self.cassette = draft or self._read(mode)
         cassette = self.cassette or Cassette()
         if mode == "record" and draft is None:
-            is_settled = self.cassette is not None and not any(item.unverified for item in cassette.interactions)
+            is_settled = self.cassette is not None and not cassette.unverified
             mode = "replay" if is_settled else "rerecord"
         self.mode = "replay" if draft else mode
         self._interceptor = interceptor()
@@ -240,9 +240,8 @@ class Session:
         if self.cassette is None:
             is_scripted = passed and self.playback.request_count > 0
             return Outcome("scripted" if is_scripted else "idle", place.name)
-        unverified = sum(item.unverified for item in self.cassette.interactions)
         notes = list(self.cassette.notes.get("importWarnings", ())) if self.cassette.foreign else []
-        return Outcome("replayed" if passed else "idle", place.name, notes=notes, unverified=unverified)
+        return Outcome("replayed" if passed else "idle", place.name, notes=notes, unverified=self.cassette.unverified)
 
     def _why_nothing(self) -> list[str]:
         notes = []
