@@ -129,6 +129,8 @@ class Cassette(Struct):
     notes: dict[str, Any] = {}
     # Read in place from another tool's file, so our scrubber has not seen it. Never stored.
     foreign: bool = False
+    # The variables that chose where the requests went, with scrubbed values. None if the recording doesn't say.
+    route_env: dict[str, str] | None = None
 
     @property
     def unverified(self) -> int:

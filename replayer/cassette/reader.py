@@ -59,7 +59,9 @@ def with_metadata(interactions: list[Interaction], metadata: dict[str, Any]) -> 
     notes = {key: value for key, value in metadata.items() if key not in _OWN_METADATA}
     if notes:
         check_nesting(msgspec.json.encode(notes))
-    return Cassette(interactions, own.recorded_at, own.credential_env, own.partial_headers, notes)
+    return Cassette(
+        interactions, own.recorded_at, own.credential_env, own.partial_headers, notes, route_env=own.route_env
+    )
 
 
 def read_headers(stored_headers: dict[str, str | list[str]]) -> Headers:

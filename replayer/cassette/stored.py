@@ -97,6 +97,7 @@ class Metadata(Struct, rename="camel"):
     recorded_at: str | None = None
     credential_env: list[str] = []
     partial_headers: bool = False
+    route_env: dict[str, str] | None = None
 
 
 def usual_framing(framing: Framing | None, newline: bytes) -> tuple[bytes, bytes]:

@@ -30,6 +30,8 @@ def encode_cassette(cassette: Cassette) -> bytes:
         "partialHeaders": cassette.partial_headers,
     }
     metadata = {key: value for key, value in own.items() if value} | cassette.notes
+    if cassette.route_env is not None:
+        metadata["routeEnv"] = cassette.route_env
     text, attached = attachments.extract(_layout([_interaction(item) for item in cassette.interactions], b"\n  "))
     file = {"version": stored.VERSION, "metadata": metadata, "interactions": text}
     return _layout(file | ({"attachments": attached} if attached else {}), b"\n") + b"\n"
