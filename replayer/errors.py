@@ -13,6 +13,14 @@ class CassetteError(ReplayerError):
     """A recording can't be read or written."""
 
 
+class MissingCassetteError(CassetteError):
+    """There is no file at the path."""
+
+
+class NotARecordingError(CassetteError):
+    """The file is something else, such as package.json, and not a damaged recording. Walking a tree skips it."""
+
+
 class LimitError(CassetteError):
     """Input is past one of the stated limits."""
 

@@ -12,10 +12,11 @@ from replayer.cassette.printable import printable
 from replayer.cli.convert import Source, find_sources
 from replayer.cli.parallel import map_files
 from replayer.cli.terminal import say
-from replayer.errors import CassetteError, UsageError
+from replayer.errors import CassetteError, NotARecordingError, UsageError
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import load_settings
 from replayer.store import files
+from replayer.store.disk import read_bytes
 
 _SHOWN_PLACES = 3
 _REMEDIES = {
@@ -61,10 +62,10 @@ def _check(max_age: float | None, source: Source) -> list[_Finding] | None:
     """None for a file in a tree that is no recording."""
     path = source.path
     try:
-        data = files.read_bytes(path)
+        data = read_bytes(path)
         cassette = files.parse(data, path)
     except CassetteError as error:
-        is_stray = isinstance(error, files.NotARecordingError) and not source.is_named
+        is_stray = isinstance(error, NotARecordingError) and not source.is_named
         return None if is_stray else [_Finding("unreadable", str(error))]
     try:
         leaks = _leaks(cassette, data)

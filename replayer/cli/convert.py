@@ -10,11 +10,12 @@ from typing import Literal, NamedTuple
 from replayer.cassette import Cassette
 from replayer.cli.parallel import map_files
 from replayer.cli.terminal import say
-from replayer.errors import CassetteError, UsageError
+from replayer.errors import CassetteError, NotARecordingError, UsageError
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import load_settings
 from replayer.store import files
-from replayer.store.repair import WARNINGS
+from replayer.store.disk import read_bytes, write_atomically
+from replayer.store.importer import IMPORT_WARNINGS
 
 # Only these are extensions: the ".4" in "gpt-5.4.yaml" is part of the name.
 _EXTENSIONS = re.compile(r"(?<=.)(\.(json|ya?ml|har|toml|txt|gz))+$", re.IGNORECASE)
@@ -51,7 +52,7 @@ def load_scrubbed(source: Source) -> Cassette | None:
     """None for a file in a tree that is no recording."""
     try:
         cassette = files.load(source.path)
-    except files.NotARecordingError:
+    except NotARecordingError:
         if source.is_named:
             raise
         return None
@@ -104,11 +105,11 @@ def _convert(encode: Encode, source: Source, target: Path, owners: dict[Path, Pa
     data = encode(cassette)
     is_new = not target.exists()
     if is_new:
-        files.write_atomically(target, data)
-    elif files.read_bytes(target) != data:
+        write_atomically(target, data)
+    elif read_bytes(target) != data:
         clash = f"holds {owners[target]}. Rename one of them" if target in owners else "exists and differs. Move it"
         raise CassetteError(f"{source.path} was not converted, because {target} {clash}, or give another --out")
     owners.setdefault(target, source.path)
-    warnings = cassette.notes.get(WARNINGS)
+    warnings = cassette.notes.get(IMPORT_WARNINGS)
     messages = [f"warning: {source.path}: {warning}" for warning in warnings] if isinstance(warnings, list) else []
     return _Outcome("written" if is_new else "unchanged", messages)

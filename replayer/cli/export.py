@@ -7,7 +7,7 @@ from pathlib import Path
 from replayer.cli.convert import convert_all, find_sources, load_scrubbed
 from replayer.cli.parallel import map_files
 from replayer.errors import UsageError
-from replayer.store.files import write_atomically
+from replayer.store.disk import write_atomically
 from replayer.store.har_export import encode_har
 
 

@@ -10,10 +10,11 @@ from replayer.cassette.reader import decode_cassette
 from replayer.cli.convert import Source, find_sources
 from replayer.cli.parallel import map_files
 from replayer.cli.terminal import say
-from replayer.errors import CassetteError, UsageError
+from replayer.errors import CassetteError, NotARecordingError, UsageError
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import load_settings
 from replayer.store import files
+from replayer.store.disk import read_bytes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,12 +38,12 @@ def _outcome(source: Source) -> tuple[str, str]:
     try:
         return _scrub(source.path)
     except CassetteError as error:
-        is_stray = isinstance(error, files.NotARecordingError) and not source.is_named
+        is_stray = isinstance(error, NotARecordingError) and not source.is_named
         return ("skipped", "") if is_stray else ("refused", f"error: {error}")
 
 
 def _scrub(path: Path) -> tuple[str, str]:
-    data = files.read_bytes(path)
+    data = read_bytes(path)
     cassette = files.parse(data, path)
     scrubber = Scrubber(load_settings(Path.cwd()))
     try:

@@ -15,9 +15,9 @@ from replayer.diff.echoes import sorted_json
 from replayer.diff.pairing import history_of, words_of
 from replayer.diff.sources import Source
 from replayer.diff.transcript import Row, side_by_side
-from replayer.errors import CassetteError
+from replayer.errors import CassetteError, NotARecordingError
 from replayer.settings import Settings
-from replayer.store.files import RECORDING_SUFFIXES, NotARecordingError, parse
+from replayer.store.files import RECORDING_SUFFIXES, parse
 
 MapFiles = Callable[[Callable[[Any], Any], Sequence[Any], str], Iterable[Any]]
 

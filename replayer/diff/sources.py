@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from replayer.errors import UsageError
-from replayer.store.files import RECORDING_SUFFIXES, find_recordings, read_bytes
+from replayer.store.disk import read_bytes
+from replayer.store.files import RECORDING_SUFFIXES, find_recordings
 
 
 class Source(NamedTuple):

@@ -10,7 +10,7 @@ import msgspec
 
 from replayer.cassette import Cassette, Request, Response, jsontext
 from replayer.cassette.wire import json_response
-from replayer.errors import ReplayerError, UsageError
+from replayer.errors import MissingCassetteError, ReplayerError, UsageError
 from replayer.match.urls import address_of, is_loopback
 from replayer.playback.playback import Playback
 from replayer.playback.script_file import add_scripts
@@ -18,7 +18,6 @@ from replayer.playback.sent import SentRequest
 from replayer.server.listener import Listener
 from replayer.server.routing import always
 from replayer.settings import Settings
-from replayer.store.files import MissingCassetteError
 from replayer.store.playable import load_playable
 
 _PREFIX = "/__replayer/"

@@ -54,7 +54,7 @@ def promote(place: Place, draft: Cassette, scrubber: Scrubber) -> Outcome:
 def keep_accepted(place: Place, old: Cassette, accepted: Accepted, scrubber: Scrubber, settings: Settings) -> Outcome:
     new, path = scrubber.scrub(accepted.cassette()), Path(place.file)
     if path.suffix in (".yaml", ".yml"):
-        from replayer.store.vcr import update_requests
+        from replayer.store.vcr_update import update_requests
 
         update_requests(path, {number - 1: new.interactions[number - 1].request for number in accepted.changed})
     else:

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from replayer.cassette import Cassette
+from replayer.errors import MissingCassetteError
 from replayer.settings import Settings
-from replayer.store.files import MissingCassetteError
 from replayer.store.playable import load_playable
 
 

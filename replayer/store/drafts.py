@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette
-from replayer.store.files import save_scrubbed, write_atomically
+from replayer.store.disk import remove, write_atomically
+from replayer.store.files import save_scrubbed
 
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
@@ -30,7 +31,7 @@ def save_draft(cassette_path: Path, scrubbed: Cassette, scrubber: "Scrubber") ->
 
 def discard_draft(cassette_path: Path) -> None:
     path = draft_path(cassette_path)
-    path.unlink(missing_ok=True)
+    remove(path)
     with suppress(OSError):
         if [entry.name for entry in path.parent.iterdir()] == [".gitignore"]:
             (path.parent / ".gitignore").unlink()

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette
-from replayer.cassette.limits import MAX_FILE, check_size
 from replayer.cassette.reader import decode_cassette
-from replayer.errors import CassetteError
+from replayer.errors import CassetteError, MissingCassetteError
+from replayer.store.disk import read_bytes, write_atomically
 
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
@@ -16,28 +16,9 @@ if TYPE_CHECKING:
 RECORDING_SUFFIXES = (".json", ".yaml", ".yml", ".har", ".toml", ".yaml.gz", ".yml.gz", ".json.gz", ".har.gz")
 
 
-class MissingCassetteError(CassetteError):
-    """There is no file at the path."""
-
-
-class NotARecordingError(CassetteError):
-    """The file is something else, such as package.json, and not a damaged recording. Walking a tree skips it."""
-
-
 def load(path: str | os.PathLike[str]) -> Cassette:
     """Read a cassette, or a recording in any format that `replayer import` takes."""
     return parse(read_bytes(path), path)
-
-
-def read_bytes(path: str | os.PathLike[str]) -> bytes:
-    try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - this runs for every test, and Path() is slow
-            check_size(os.fstat(file.fileno()).st_size, MAX_FILE, str(path))
-            return file.readall()
-    except FileNotFoundError:
-        raise MissingCassetteError(f"{path} does not exist") from None
-    except OSError as error:
-        raise CassetteError(f"{path} can't be read: {error.strerror}") from None
 
 
 def parse(data: bytes, path: str | os.PathLike[str]) -> Cassette:
@@ -46,6 +27,7 @@ def parse(data: bytes, path: str | os.PathLike[str]) -> Cassette:
         try:
             return decode_cassette(data)
         except CassetteError as error:
+            # Imported late, since only another tool's file needs the YAML and TOML parsers.
             from replayer.store.foreign import read_foreign
 
             return read_foreign(data, Path(path), error)
@@ -71,24 +53,6 @@ def save_scrubbed(path: Path, cassette: Cassette, scrubber: "Scrubber") -> None:
 def refuse_leaks(destination: Path | str, cassette: Cassette, scrubber: "Scrubber") -> None:
     if leaks := scrubber.leaks(cassette):
         raise CassetteError(f"{destination} was not written, because it would still hold a secret: {'; '.join(leaks)}")
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    """Whatever happens, `path` holds either all of its old bytes or all of the new ones."""
-    target = path.resolve()
-    partial = target.with_name(f".{os.urandom(6).hex()}.partial")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("xb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise CassetteError(f"{path} can't be written: {error.strerror}") from None
 
 
 def find_recordings(paths: Iterable[Path]) -> list[Path]:

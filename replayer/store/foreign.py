@@ -11,9 +11,8 @@ import msgspec
 from replayer.cassette import Cassette, jsontext
 from replayer.cassette.compression import GZIP_MAGIC, Decoder
 from replayer.cassette.reader import damage, decode_cassette
-from replayer.errors import CassetteError, LimitError
+from replayer.errors import CassetteError, LimitError, NotARecordingError
 from replayer.store import cassetter, har, request_capture, vcr
-from replayer.store.files import NotARecordingError
 from replayer.store.safe_yaml import load_yaml
 
 _JSON_START = re.compile(rb'\s*(?:\{(?!\s*[a-z])|\[\s*[{\]"\d])')
@@ -44,7 +43,7 @@ def read_foreign(data: bytes, path: Path, not_ours: CassetteError) -> Cassette:
     ):
         if recognises(document):
             try:
-                return _writable(read(document))
+                return _require_encodable(read(document))
             except msgspec.ValidationError as error:
                 hint = ". The file may be truncated" if "missing required" in str(error) else ""
                 raise CassetteError(f"it is not a valid {name} file: {error}{hint}") from None
@@ -67,7 +66,7 @@ def unzipped(data: bytes) -> bytes:
     return content
 
 
-def _writable(cassette: Cassette) -> Cassette:
+def _require_encodable(cassette: Cassette) -> Cassette:
     """Raises ValueError for half of a surrogate pair outside a body: JSON can spell one, but UTF-8 can't."""
     targets = [(item.request.method, item.request.url) for item in cassette.interactions]
     msgspec.json.encode([targets, cassette.recorded_at, cassette.credential_env, cassette.notes])

@@ -13,7 +13,7 @@ import msgspec
 from replayer.cassette import Cassette, Frame, Headers, Interaction, Request, Response, header_lines, stored
 from replayer.cassette.jsontext import as_text
 from replayer.store.har import BINARY_OPCODE, NO_ORIGIN, TEXT_OPCODE, Extras
-from replayer.store.repair import read_time
+from replayer.store.importer import read_time
 
 _Fields = dict[str, Any]
 _NO_REPLY = Response(0)

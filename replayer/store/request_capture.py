@@ -7,7 +7,7 @@ from urllib.parse import quote
 import msgspec
 
 from replayer.cassette import Cassette, Headers, Interaction, jsontext
-from replayer.store.repair import Importer, as_bytes, as_json, foreign_headers
+from replayer.store.importer import Importer, as_bytes, as_json, foreign_headers
 
 
 class _Capture(msgspec.Struct, rename="camel"):

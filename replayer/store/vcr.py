@@ -1,15 +1,22 @@
 """vcrpy's cassettes, and the dialects that its users' serializers write."""
 
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 import msgspec
 
-from replayer.cassette import Cassette, Headers, Interaction, Request, media_type
+from replayer.cassette import Cassette, Headers, Interaction, media_type
 from replayer.cassette.stored import Status
 from replayer.errors import CassetteError
-from replayer.store.repair import GRPC, NO_URL, Importer, as_bytes, as_json, foreign_headers, read_time
+from replayer.store.importer import (
+    HOLDS_FRAMES_WITHOUT_URL,
+    HOLDS_GRPC,
+    Importer,
+    as_bytes,
+    as_json,
+    foreign_headers,
+    read_time,
+)
 
 
 class _Message(msgspec.Struct, kw_only=True):
@@ -89,18 +96,11 @@ def stored_interactions(document: dict[str, Any]) -> list[Any]:
     for item in items:
         if isinstance(item, dict) and "request" not in item:
             if "direction" in item:
-                raise CassetteError(NO_URL)
+                raise CassetteError(HOLDS_FRAMES_WITHOUT_URL)
             # A gRPC call is stored as protobuf bytes, under a key that names its method.
             if any(key.startswith("request_") and isinstance(value, dict) for key, value in item.items()):
-                raise CassetteError(GRPC)
+                raise CassetteError(HOLDS_GRPC)
     return items
-
-
-def update_requests(path: Path, changed: dict[int, Request]) -> None:
-    """Replace the requests at these indexes in the file, and mark their replies unverified. Scrub them first."""
-    from replayer.store.vcr_update import rewrite
-
-    rewrite(path, changed)
 
 
 def _content(message: _Message, body: Any, headers: Headers) -> str | bytes:

@@ -12,13 +12,15 @@ from replayer.cassette import Request, jsontext
 from replayer.cassette.compression import GZIP_MAGIC
 from replayer.errors import CassetteError
 from replayer.store import vcr
-from replayer.store.files import parse, read_bytes, write_atomically
+from replayer.store.disk import read_bytes, write_atomically
+from replayer.store.files import parse
 from replayer.store.foreign import unzipped
 from replayer.store.safe_yaml import load_yaml
-from replayer.store.yaml_edit import Steps, edited
+from replayer.store.yaml_edit import KeyPath, edit_yaml
 
 
-def rewrite(path: Path, changed: dict[int, Request]) -> None:
+def update_requests(path: Path, changed: dict[int, Request]) -> None:
+    """Replace the requests at these indexes in the file, and mark their replies unverified. Scrub them first."""
     stored = read_bytes(path)
     before = parse(stored, path).interactions
     data = (unzipped(stored) if stored.startswith(GZIP_MAGIC) else stored).removeprefix(codecs.BOM_UTF8)
@@ -33,19 +35,19 @@ def rewrite(path: Path, changed: dict[int, Request]) -> None:
     if not all(0 <= index < len(items) for index in changed):
         raise CassetteError(refusal)
 
-    places: list[Steps] = []
+    key_paths: list[KeyPath] = []
     for index, request in changed.items():
         # Copies, because YAML aliases may share these mappings with other interactions.
         sent, reply = deepcopy(items[index]["request"]), items[index]["response"] | {"unverified": True}
         _update(sent, before[index].request, request, is_cassetter=isinstance(reply.get("status"), int))
         if "interactions" in document:
             items[index] = items[index] | {"request": sent, "response": reply}
-            places += [("interactions", index, "request"), ("interactions", index, "response", "unverified")]
+            key_paths += [("interactions", index, "request"), ("interactions", index, "response", "unverified")]
         else:
             document["requests"][index], document["responses"][index] = sent, reply
-            places += [*(("requests", index, key) for key in sent), ("responses", index, "unverified")]
+            key_paths += [*(("requests", index, key) for key in sent), ("responses", index, "unverified")]
     try:
-        data = f"{json.dumps(document, indent=4)}\n".encode() if is_json else edited(data, document, places)
+        data = f"{json.dumps(document, indent=4)}\n".encode() if is_json else edit_yaml(data, document, key_paths)
     except TypeError:
         raise CassetteError(f"{path} can't be changed in place: vcrpy's JSON can't hold a binary body") from None
     write_atomically(path, gzip.compress(data, mtime=0) if stored.startswith(GZIP_MAGIC) else data)

@@ -8,7 +8,7 @@ import yaml
 from replayer.errors import CassetteError
 from replayer.store.safe_yaml import load_yaml
 
-Steps = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -22,12 +22,12 @@ def dump_yaml(value: Any) -> str:
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False)
 
 
-def edited(data: bytes, document: Any, places: list[Steps]) -> bytes:
-    """`data`, which `load_yaml` has read, changed to hold `document`. They differ only in the keys at `places`."""
+def edit_yaml(data: bytes, document: Any, key_paths: list[KeyPath]) -> bytes:
+    """`data`, which `load_yaml` has read, changed to hold `document`. They differ only in the keys at `key_paths`."""
     lines = data.decode("utf-8-sig").splitlines(keepends=True)
     newline = "\r\n" if lines[0].endswith("\r\n") else "\n"
     root = yaml.compose(data, yaml.CSafeLoader)
-    edits = [_edit(root, document, place, lines) for place in places]
+    edits = [_edit(root, document, key_path, lines) for key_path in key_paths]
     for start, end, text in sorted(edits, reverse=True):
         lines[start:end] = [text.replace("\n", newline)]
     result = "".join(lines).encode()
@@ -40,9 +40,9 @@ def edited(data: bytes, document: Any, places: list[Steps]) -> bytes:
     return dump_yaml(document).replace("\n", newline).encode()
 
 
-def _edit(node: Any, value: Any, place: Steps, lines: list[str]) -> tuple[int, int, str]:
+def _edit(node: Any, value: Any, key_path: KeyPath, lines: list[str]) -> tuple[int, int, str]:
     """The range of lines to replace, and their new text. A new key goes first in its mapping."""
-    *steps, name = place
+    *steps, name = key_path
     for step in steps:
         node = node.value[step] if isinstance(step, int) else next(v for k, v in node.value if k.value == step)
         value = value[step]

@@ -7,8 +7,9 @@ import pytest
 
 from replayer.cassette import Cassette, Close, Frame, jsontext
 from replayer.cassette.limits import MAX_FILE, MAX_HEADERS, MAX_NESTING
-from replayer.errors import CassetteError, LimitError
+from replayer.errors import CassetteError, LimitError, MissingCassetteError, NotARecordingError
 from replayer.store import files
+from replayer.store.disk import write_atomically
 from tests.support import ROOT
 
 GOLDEN_PATH = ROOT / "tests" / "cassette" / "golden-v2.json"
@@ -53,11 +54,11 @@ def cassette_with(request=None, version=2, **fields):
 def test_a_damaged_cassette_gets_one_clear_message(data, message):
     with pytest.raises(CassetteError, match=f"^a.json can't be read: .*{message}") as caught:
         files.parse(data, "a.json")
-    assert not isinstance(caught.value, files.NotARecordingError)
+    assert not isinstance(caught.value, NotARecordingError)
 
 
 def test_a_missing_file_and_a_folder(tmp_path):
-    with pytest.raises(files.MissingCassetteError, match="does not exist"):
+    with pytest.raises(MissingCassetteError, match="does not exist"):
         files.load(tmp_path / "a.json")
     with pytest.raises(CassetteError, match="can't be read"):
         files.load(tmp_path)
@@ -116,13 +117,13 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypat
     path.write_bytes(b"old")
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(CassetteError, match="No space left"):
-        files.write_atomically(path, b"new")
+        write_atomically(path, b"new")
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("a.json", b"old")]
 
 
 def test_a_write_goes_through_a_symlink(tmp_path):
     (tmp_path / "link.json").symlink_to("real.json")
-    files.write_atomically(tmp_path / "link.json", b"new")
+    write_atomically(tmp_path / "link.json", b"new")
     assert (tmp_path / "real.json").read_bytes() == b"new"
 
 
@@ -141,5 +142,5 @@ def test_a_leak_stops_the_save(tmp_path):
 
 def test_finding_recordings_skips_hidden_folders(tmp_path):
     for name in ["b.json", "a/c.yaml.gz", "notes.md", ".drafts/b.json", "node_modules/d.json"]:
-        files.write_atomically(tmp_path / name, b"")
+        write_atomically(tmp_path / name, b"")
     assert files.find_recordings([tmp_path]) == [tmp_path / "b.json", tmp_path / "a/c.yaml.gz"]

@@ -3,8 +3,8 @@ import pytest
 from replayer.cassette import Close, Frame, Request
 from replayer.errors import CassetteError
 from replayer.store.files import load
-from replayer.store.repair import WARNINGS
-from replayer.store.vcr import update_requests
+from replayer.store.importer import IMPORT_WARNINGS
+from replayer.store.vcr_update import update_requests
 from tests.store.samples import URL
 
 core = pytest.importorskip("cassetter._core")
@@ -59,7 +59,7 @@ def test_websocket(tmp_path):
 def test_grpc_is_refused_alone_and_reported_beside_http(tmp_path):
     with pytest.raises(CassetteError, match="gRPC"):
         load(save(tmp_path / "a.yaml", grpc=1))
-    assert "2 left out" in load(save(tmp_path / "b.yaml", http=HTTP, grpc=2)).notes[WARNINGS][0]
+    assert "2 left out" in load(save(tmp_path / "b.yaml", http=HTTP, grpc=2)).notes[IMPORT_WARNINGS][0]
 
 
 def test_cassetter_reads_an_updated_file(tmp_path):

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from replayer.cli import main
-from replayer.store.files import load, write_atomically
+from replayer.store.disk import write_atomically
+from replayer.store.files import load
 from tests.store.samples import har_entry, har_file, vcr_file, vcr_item
 
 KEY = "sk-" + "proj-" + "a1B2c3D4" * 6

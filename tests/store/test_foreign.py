@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from replayer.cassette.reader import decode_cassette
 from replayer.cassette.writer import encode_cassette
-from replayer.errors import CassetteError
-from replayer.store.files import NotARecordingError, parse
-from replayer.store.repair import WARNINGS
+from replayer.errors import CassetteError, NotARecordingError
+from replayer.store.files import parse
+from replayer.store.importer import IMPORT_WARNINGS
 from tests.cassette.fuzzing import mutated, seeded, spliced
 from tests.store.samples import URL, capture, har_entry, har_file, pairs, vcr_file, vcr_item
 
@@ -112,7 +112,7 @@ def test_a_request_capture_gets_a_likely_path(body, headers, path):
     assert (item.request.url, item.response) == (path, None)
     assert item.request.json == (json.loads(body) if isinstance(body, str) else body)
     assert (cassette.recorded_at, cassette.notes["harness"]) == ("2026-01-02T03:04:05Z", "agent")
-    assert (WARNINGS in cassette.notes) == (path == "/")
+    assert (IMPORT_WARNINGS in cassette.notes) == (path == "/")
 
 
 @seeded

@@ -9,7 +9,7 @@ from replayer.cassette import Frame, Request
 from replayer.errors import CassetteError
 from replayer.store.files import load, parse
 from replayer.store.har_export import encode_har
-from replayer.store.repair import WARNINGS
+from replayer.store.importer import IMPORT_WARNINGS
 from tests.store.samples import URL, har_entry, har_file, pairs
 from tests.support import ROOT
 
@@ -59,7 +59,7 @@ def test_nothing_is_dropped_silently():
     failed, inline = har_entry(response={"status": 0, "content": {}}), har_entry({"url": "data:,x"})
     cassette = read(failed, inline, grpc, har_entry(response={"content": {"size": 9}}))
     assert len(cassette.interactions) == 1
-    assert cassette.notes[WARNINGS] == [
+    assert cassette.notes[IMPORT_WARNINGS] == [
         "HAR entry 1 is left out: the request got no reply (status 0)",
         "HAR entry 2 is left out: it is no HTTP or WebSocket exchange",
         "HAR entry 3 is left out: it holds gRPC calls, which Replayer does not replay",

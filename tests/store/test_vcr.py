@@ -14,8 +14,8 @@ from vcr.serializers import jsonserializer, yamlserializer
 from replayer.cassette import Interaction, Request, Response, aws
 from replayer.errors import CassetteError
 from replayer.store.files import load, parse
-from replayer.store.repair import WARNINGS
-from replayer.store.vcr import update_requests
+from replayer.store.importer import IMPORT_WARNINGS
+from replayer.store.vcr_update import update_requests
 from tests.store.samples import URL, read_vcr, vcr_file, vcr_item
 
 JSON = {"Content-Type": ["application/json"]}
@@ -65,7 +65,7 @@ def test_request_bodies(request_fields, body):
 
 def test_a_body_that_was_not_kept_is_reported():
     cassette = read_vcr({"body": None, "headers": {"Content-Length": ["12"]}})
-    assert "interaction 1: the source did not keep the request's body" in cassette.notes[WARNINGS][0]
+    assert "interaction 1: the source did not keep the request's body" in cassette.notes[IMPORT_WARNINGS][0]
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_a_downloaded_archive_stays_compressed():
 def test_a_cut_compressed_reply_is_marked_and_reported():
     cassette = read_vcr(response={"body": {"string": gzip.compress(b"hello")[:-4]}})
     assert cassette.interactions[0].response == Response(200, {}, [b"hello"], end="cut")
-    assert "cut short" in cassette.notes[WARNINGS][0]
+    assert "cut short" in cassette.notes[IMPORT_WARNINGS][0]
 
 
 def test_old_httpx_keys_and_a_redirect_s_final_url():
@@ -144,7 +144,7 @@ def test_aws_streams(media, stored):
 
 def test_an_aws_stream_ruined_by_decoding_is_reported():
     reply = {"headers": {"Content-Type": aws.MEDIA_TYPE}, "body": {"string": FRAME.decode(errors="replace")}}
-    assert "damaged" in read_vcr(response=reply).notes[WARNINGS][0]
+    assert "damaged" in read_vcr(response=reply).notes[IMPORT_WARNINGS][0]
 
 
 def parallel_lists(*items):

@@ -27,9 +27,9 @@ from replayer.errors import CassetteError, LimitError
 from replayer.scrub.placeholders import SECRET
 
 # The key in a cassette's notes that lists what the source lacked or what was left out.
-WARNINGS = "importWarnings"
-GRPC = "it holds gRPC calls, which Replayer does not replay"
-NO_URL = "it holds WebSocket frames with no URL, so no connection could be matched to them"
+IMPORT_WARNINGS = "importWarnings"
+HOLDS_GRPC = "it holds gRPC calls, which Replayer does not replay"
+HOLDS_FRAMES_WITHOUT_URL = "it holds WebSocket frames with no URL, so no connection could be matched to them"
 
 _MASK = r"(?:[*<\[_]|%2A|%3C|%5B)*(?:redacted|filtered|scrubbed|censored|masked|x{4,}|\*{3,})(?:[*>\]_]|%2A|%3E|%5D)*"
 _MASKED = re.compile(_MASK, re.IGNORECASE)
@@ -90,7 +90,7 @@ class Importer:
 
     def cassette(self, recorded_at: datetime | None = None) -> Cassette:
         stamp = f"{recorded_at:%Y-%m-%dT%H:%M:%SZ}" if recorded_at else None
-        notes = {WARNINGS: self.warnings} if self.warnings else {}
+        notes = {IMPORT_WARNINGS: self.warnings} if self.warnings else {}
         return Cassette(self.interactions, stamp, [], partial_headers=True, notes=notes, foreign=True)
 
 
