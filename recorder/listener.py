@@ -1,6 +1,7 @@
 """One capture's loopback port, and its connections."""
 
 import asyncio
+import ctypes
 import logging
 import os
 import sys
@@ -44,6 +45,9 @@ class Listener:
         try:
             self._server = await asyncio.start_server(self._serve, "127.0.0.1", port, backlog=4096)
         except OSError as error:
+            # asyncio's own text repeats the address.
+            if sys.platform == "win32":
+                return ctypes.FormatError(error.errno or 0).rstrip(".")
             return os.strerror(error.errno or 0)
         return int(self._server.sockets[0].getsockname()[1])
 

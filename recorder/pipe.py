@@ -41,6 +41,8 @@ class Pipe:
         self._unsent: list[tuple[object, ...]] = []
         self._output = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
         threading.Thread(target=self._read, args=[os.dup(sys.stdin.fileno())], daemon=True).start()
+        # On Windows, a library that looks at standard input as it loads would wait for that thread's read to end.
+        os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
 
     def announce_ready(self) -> None:
         """The parent reads standard error only to explain a failed start, so from here on nothing may fill it."""

@@ -167,8 +167,8 @@ class Relay:
 
     def problem(self, host: str, port: int, reason: str, exchange: int | None = None) -> None:
         if not self.closed:
-            self._pipe.send("problem", self._capture, exchange, time.monotonic(), host, port, reason)
+            self._pipe.send("problem", self._capture, exchange, time.perf_counter(), host, port, reason)
 
     def _report(self, flow: http.HTTPFlow, kind: str, *details: object) -> None:
         if not self.closed:
-            self._pipe.send(kind, self._capture, flow.metadata[_EXCHANGE], time.monotonic(), *details)
+            self._pipe.send(kind, self._capture, flow.metadata[_EXCHANGE], time.perf_counter(), *details)

@@ -25,7 +25,7 @@ class RecorderProcess:
     def __init__(self, environ: Mapping[str, str], settings: tuple[object, ...]) -> None:
         self._sending = threading.Lock()
         for command in _commands():
-            # In a session of its own, so that the terminal's Ctrl-C reaches only us.
+            # In a session of its own, or a hidden console on Windows, so that the terminal's Ctrl-C reaches only us.
             self._child = subprocess.Popen(
                 command,
                 stdin=subprocess.PIPE,
@@ -33,6 +33,7 @@ class RecorderProcess:
                 stderr=subprocess.PIPE,
                 env={**environ, "PYTHONPATH": _import_path(environ)},
                 start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
             assert self._child.stdin and self._child.stdout and self._child.stderr
             self._input, self._output = self._child.stdin, self._child.stdout

@@ -1,6 +1,8 @@
 """The `replayer` command. Each subcommand is a module with `add_arguments(parser)` and `run(args) -> exit code`."""
 
 import argparse
+import errno
+import io
 import os
 import sys
 from importlib import import_module
@@ -23,6 +25,10 @@ _TAKES_COMMAND = ("record", "serve")
 
 
 def main(argv: list[str] | None = None) -> int:
+    # Windows would write a pipe or a file in a code page that lacks most characters, and with its own line ends.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     words = sys.argv[1:] if argv is None else argv
     chosen = words[0] if words else None
     command: list[str] = []
@@ -48,8 +54,15 @@ def main(argv: list[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
+    except OSError as error:
+        if not _is_closed_pipe(error):
+            raise
         # The reader, such as `head`, has what it wanted. Keep Python from complaining at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     return code
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    is_how_windows_says_it = sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or is_how_windows_says_it

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -21,7 +22,8 @@ def map_files(work: Callable[[Job], Result], jobs: Sequence[Job], doing: str) ->
     if len(jobs) < _WORTH_A_POOL or os.cpu_count() == 1:
         yield from with_progress(map(work, jobs), len(jobs), doing)
         return
-    pool = ProcessPoolExecutor()
+    # Ctrl-C reaches the workers too, and each would print a traceback.
+    pool = ProcessPoolExecutor(initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
     try:
         yield from with_progress(pool.map(work, jobs, chunksize=8), len(jobs), doing)
     finally:

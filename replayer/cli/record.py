@@ -14,7 +14,7 @@ from replayer.capture.autosave import Autosave
 from replayer.capture.recorder import STOPPED, Captured, Recorder
 from replayer.capture.traffic import now
 from replayer.cassette import Cassette, Interaction, Request
-from replayer.cli.child import Outcome, port_number, run_command
+from replayer.cli.child import CommandResult, on_stop_signal, port_number, run_command
 from replayer.cli.terminal import say
 from replayer.errors import CassetteError, ReplayerError, UsageError
 from replayer.intercept.environment import proxy_variables
@@ -79,7 +79,7 @@ class _Recording:
         self._autosave = Autosave(self._save_progress)
         self._autosave_error = ""
 
-    def capture(self, until_saved: ExitStack) -> tuple[Outcome, Captured]:
+    def capture(self, until_saved: ExitStack) -> tuple[CommandResult, Captured]:
         args = self._args
         with ExitStack() as running:
             answer = None
@@ -102,11 +102,10 @@ class _Recording:
             if not args.command:
                 say(f"recording on {url} until Ctrl-C")
             # `run_command` restores these, so that a second Ctrl-C can't cut the saving short.
-            for number in (signal.SIGINT, signal.SIGTERM):
-                until_saved.callback(signal.signal, number, signal.signal(number, lambda *_: None))
+            until_saved.enter_context(on_stop_signal(lambda _: None))
             return run_command(args.command, variables), self._capture.close()
 
-    def conclude(self, outcome: Outcome, captured: Captured, old: Cassette | None) -> int:
+    def conclude(self, outcome: CommandResult, captured: Captured, old: Cassette | None) -> int:
         interrupted = outcome.interrupted and bool(self._args.command)
         failure_code = 1 if captured.problems else outcome.code or (130 if interrupted else 1)
         if not captured.interactions:
@@ -164,9 +163,9 @@ class _Recording:
     def _show_problem(self, problem: str) -> None:
         _say(f"error: {self._messages.scrub_text(problem)}")
         if problem == STOPPED and not self._args.command:
-            os.kill(os.getpid(), signal.SIGTERM)
+            signal.raise_signal(signal.SIGTERM)
 
-    def _why_nothing_came(self, outcome: Outcome) -> str:
+    def _why_nothing_came(self, outcome: CommandResult) -> str:
         if outcome.code:
             return f"The command exited with {outcome.code} before it sent a request."
         setup = "" if self._upstream else "pass --upstream URL and "
