@@ -10,12 +10,27 @@ from urllib.parse import parse_qsl, urlsplit
 
 from msgspec import Struct
 
+# The format that Replayer writes.
+FORMAT = 3
+
 # Names are in lower case. A repeated header's values are joined by "\n", which no value can hold.
+# A byte that is not UTF-8 is a lone surrogate: `head_text` and `head_bytes` convert.
 Headers = dict[str, str]
 Framing = Literal["sse", "ndjson", "array", "aws"]
 # "cut": the provider broke off. "abandoned": the client left while the stream was still open.
 Ending = Literal["complete", "cut", "abandoned"]
 Sender = Literal["client", "server"]
+# Why a call got no reply. "cut": the provider dropped the connection. "abandoned": the client gave up.
+Unanswered = Literal["cut", "abandoned"]
+
+
+def head_text(data: bytes) -> str:
+    """A header or a reason phrase, as the model holds it."""
+    return data.decode(errors="surrogateescape")
+
+
+def head_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
 
 
 def headers_from(lines: Iterable[tuple[str, str]]) -> Headers:
@@ -67,6 +82,13 @@ class Request(_Content):
         return dict(parse_qsl(urlsplit(self.url).query, keep_blank_values=True))
 
 
+class Encoded(Struct):
+    """A stored object's own compressed bytes. They stand for its body only while they still decode to it."""
+
+    coding: str
+    data: bytes
+
+
 class Response(_Content):
     """A reply. A stream has a `framing` and one chunk per event; any other body is at most one chunk."""
 
@@ -75,6 +97,12 @@ class Response(_Content):
     chunks: list[bytes] = []
     framing: Framing | None = None
     end: Ending = "complete"
+    # None for the status's usual phrase.
+    reason: str | None = None
+    trailers: Headers = {}
+    # The header names that were not sent in lower case, as they were spelled.
+    spellings: tuple[str, ...] = ()
+    encoded: Encoded | None = None
 
     def _bytes(self) -> bytes:
         return self.body
@@ -103,11 +131,21 @@ class Close(Struct):
     reason: str = ""
 
 
+class Order(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """What other interactions did while a reply was pending. Each is named by its distance: 1 is the next one."""
+
+    # A chunk or frame by its position, or the reply's head or end.
+    before: int | Literal["head", "end"]
+    # Those whose requests came, and those whose replies ended, since this reply's previous entry.
+    requests: list[int] = []
+    replies: list[int] = []
+
+
 class Interaction(Struct):
     """One HTTP exchange, or one WebSocket connection (`frames` is a list, empty after a refused handshake)."""
 
     request: Request
-    # None in a request-only capture.
+    # None in a request-only capture, and if the call was `unanswered`.
     response: Response | None
     frames: list[Frame] | None = None
     close: Close | None = None
@@ -115,6 +153,8 @@ class Interaction(Struct):
     timing: list[int] = []
     # The request was accepted offline, so no provider has seen it.
     unverified: bool = False
+    unanswered: Unanswered | None = None
+    order: list[Order] = []
 
 
 class Cassette(Struct):
@@ -131,6 +171,8 @@ class Cassette(Struct):
     foreign: bool = False
     # The variables that chose where the requests went, with scrubbed values. None if the recording doesn't say.
     route_env: dict[str, str] | None = None
+    # The format of the Replayer that recorded it, whose rules it keeps when it is rewritten in a later one.
+    recorded_format: int = FORMAT
 
     @property
     def unverified(self) -> int:
