@@ -1,9 +1,9 @@
 """One capture's loopback port, and its connections."""
 
 import asyncio
-import ctypes
+import errno
 import logging
-import os
+import socket
 import sys
 import time
 from collections import defaultdict
@@ -25,6 +25,7 @@ _PROXY_MODE = mode_specs.ProxyMode.parse("regular")
 _QUIET_TURNS = 12
 # A stream that never pauses must not hold up the caller for ever.
 _SETTLE_SECONDS = 2
+_PAUSE_AFTER_FAILED_ACCEPT = 0.01
 
 # The relay answers these at once, which spares a pause and a second trip through the layers for each.
 for _hook in (HttpRequestHeadersHook, HttpResponseHeadersHook, HttpResponseHook, WebsocketMessageHook):
@@ -38,18 +39,17 @@ class Listener:
         self.relay = Relay(capture, pipe, addons, keep_alive)
         self.events = 0
         self._connections: set[Connection] = set()
-        self._server: asyncio.Server | None = None
+        self._accepting: asyncio.Task[None] | None = None
 
     async def open(self, port: int) -> int | str:
         """The port, or why it can't be had."""
         try:
-            self._server = await asyncio.start_server(self._serve, "127.0.0.1", port, backlog=4096)
+            listening = socket.create_server(("127.0.0.1", port), backlog=4096)
         except OSError as error:
-            # asyncio's own text repeats the address.
-            if sys.platform == "win32":
-                return ctypes.FormatError(error.errno or 0).rstrip(".")
-            return os.strerror(error.errno or 0)
-        return int(self._server.sockets[0].getsockname()[1])
+            return "it is already in use" if error.errno == errno.EADDRINUSE else str(error.strerror)
+        listening.setblocking(False)
+        self._accepting = asyncio.create_task(self._accept(listening))
+        return int(listening.getsockname()[1])
 
     async def settle(self) -> None:
         """Wait until all that has reached our sockets is reported. A client can finish before mitmproxy does."""
@@ -63,10 +63,27 @@ class Listener:
         await self.settle()
         # What follows is our own doing, not the client's or the provider's.
         self.relay.closed = True
-        if self._server:
-            self._server.close()
+        if self._accepting:
+            self._accepting.cancel()
+            await asyncio.wait([self._accepting])
         for connection in self._connections:
             connection.abort()
+
+    async def _accept(self, listening: socket.socket) -> None:
+        """On Windows, asyncio's own server closes its port for good if a client dies before it is accepted."""
+        loop = asyncio.get_running_loop()
+        with listening:
+            while True:
+                try:
+                    client, _ = await loop.sock_accept(listening)
+                    client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+                    self.events += 1
+                    await loop.connect_accepted_socket(self._new_protocol, client)
+                except OSError:
+                    await asyncio.sleep(_PAUSE_AFTER_FAILED_ACCEPT)
+
+    def _new_protocol(self) -> asyncio.StreamReaderProtocol:
+        return asyncio.StreamReaderProtocol(asyncio.StreamReader(), self._serve)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         connection = Connection(self, reader, writer)
