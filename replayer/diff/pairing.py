@@ -11,11 +11,11 @@ from typing import Any
 
 from replayer.diff.echoes import Echoes, sorted_json
 from replayer.diff.turns import ID, Turn, strings_in
+from replayer.diff.vocabulary import HISTORY
 from replayer.match.values import align
 from replayer.protocols.loose import obj
 
-_HISTORY = ("messages", "input", "contents", "prompt", "item", "clientContent")
-_WORDS = (*_HISTORY, "content", "text", "")
+_WORDS = (*HISTORY, "content", "text", "")
 
 
 def words_of(item: Any) -> tuple[str, ...]:
@@ -25,7 +25,7 @@ def words_of(item: Any) -> tuple[str, ...]:
 
 def history_of(turn: Turn) -> list[Any]:
     """The messages in a request."""
-    values = (obj(body)[key] for body in turn.bodies for key in _HISTORY if key in obj(body))
+    values = (obj(body)[key] for body in turn.bodies for key in HISTORY if key in obj(body))
     return [item for value in values for item in (value if isinstance(value, list) else [value])]
 
 
@@ -64,14 +64,14 @@ class Thread:
             before = self.turns[turn.index - 1]
             # A retry, or a tool that makes a request of its own.
             earlier = before if before.reply.error or (not turn.protocol and before.protocol) else None
-        if earlier is None or not (wish := _wish(earlier)):
+        if earlier is None or not (task := _left_to_do(earlier)):
             return None
         if earlier.protocol == turn.protocol and self.sequels.get(earlier, turn) is not turn:
             # Another turn answered that reply. This one echoes it only because later replies were empty.
             return None
         if earlier.partner is None:
             return earlier if earlier in self.extra else None
-        return earlier if wish != _wish(earlier.partner) else None
+        return earlier if task != _left_to_do(earlier.partner) else None
 
     def unexplained(self) -> list[Turn]:
         """The unpaired turns that no reply called for. Brings `extra` up to date."""
@@ -82,7 +82,7 @@ class Thread:
         return [turn for turn in self.turns if not turn.partner and turn not in self.extra]
 
 
-def _wish(turn: Turn) -> Hashable:
+def _left_to_do(turn: Turn) -> Hashable:
     """What a reply leaves for the client to do. Nothing, if it ended normally."""
     reply = turn.reply
     if reply.error:

@@ -160,12 +160,12 @@ class ShapeComparison:
 
     def _may_lack(self, shape: _Shape, name: str) -> bool:
         """Whether the model's choices explain why one side lacks a field, a type or a value that the other has."""
-        if shape.is_partial or vocabulary.is_whim(name) or (self._stops_differ and vocabulary.goes_with_stop(name)):
+        if shape.is_partial or vocabulary.is_optional(name) or (self._stops_differ and vocabulary.goes_with_stop(name)):
             return True
         if vocabulary.traits_behind(name) <= shape.traits:
             return False
         return self._old.traits != self._new.traits or any(
-            vocabulary.is_whim(f"[{tag}]") for tag in self._old.root.tags() ^ self._new.root.tags()
+            vocabulary.is_optional(f"[{tag}]") for tag in self._old.root.tags() ^ self._new.root.tags()
         )
 
     def _may_change_type(self, old: _Node, new: _Node, place: _Place) -> bool:
@@ -196,13 +196,11 @@ def _spans(turn: Turn) -> dict[str, tuple[int, int]]:
     for position, event in enumerate(turn.folded.events or []):
         name = _tag(event)
         spans[name] = (spans[name][0] if name in spans else position, position)
-    # Realtime reports on the session and on audio whenever it likes.
-    is_timed = turn.protocol == "realtime"
     return {
         name or "data": span
         for name, span in spans.items()
-        if not vocabulary.is_whim(f"[{name}]")
-        and not (is_timed and ("audio" in name or not name.startswith("response.")))
+        if not vocabulary.is_optional(f"[{name}]")
+        and not (turn.protocol and turn.protocol.vocabulary.is_unordered(name))
     }
 
 

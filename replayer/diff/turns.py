@@ -13,6 +13,7 @@ from replayer.match.view import View, frame_view, request_view
 from replayer.protocols.detect import protocol_of
 from replayer.protocols.fold import Folded, fold_turns
 from replayer.protocols.loose import obj
+from replayer.protocols.record import Protocol
 from replayer.protocols.reply import Reply
 from replayer.scrub.ids import PROVIDER_PLACEHOLDER
 
@@ -51,7 +52,7 @@ class Turn:
         return f"{method} {self.view['path']}"
 
     @cached_property
-    def protocol(self) -> str | None:
+    def protocol(self) -> Protocol | None:
         return protocol_of(self.interaction.request)
 
     @property
@@ -62,7 +63,7 @@ class Turn:
     @cached_property
     def repeated_settings(self) -> frozenset[str]:
         """The reply's fields that only repeat the request."""
-        if self.protocol != "responses":
+        if not (self.protocol and self.protocol.vocabulary.repeats_settings):
             return frozenset()
         return frozenset(key for body in self.bodies for key in obj(body)) - _NOT_SETTINGS
 

@@ -1,57 +1,31 @@
-"""Which names in a reply come and go with the model's choices. Any other name that comes or goes is the provider's."""
+"""Which names in a reply come and go with the model's choices. Any other name that comes or goes is the provider's.
+
+Gateways mix the protocols' words, so those of every protocol count in any reply.
+"""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
+from replayer.protocols.detect import protocols
+from replayer.protocols.fields import Role
 from replayer.protocols.reply import Reply
 
+_ALL = [protocol.vocabulary for protocol in protocols()]
+
 # Never compared.
-PADDING = frozenset({"obfuscation", "p", "timings"})
+PADDING = frozenset(
+    place.partition(".")[0]
+    for protocol in protocols()
+    for place, role in protocol.fields.roles.items()
+    if role in (Role.PADDING, Role.STOPWATCH)
+)
 TOOL_ARGUMENTS = frozenset({"arguments", "args", "input"})
-# Their type is compared, and not what is inside: its keys are data, or vary with what a tool found.
-OPAQUE = TOOL_ARGUMENTS | {
-    *("tools", "parameters", "input_schema", "schema", "metadata", "logprobs", "top_logprobs", "logprobsResult"),
-    *("annotations", "citation", "citations", "citationMetadata", "groundingMetadata", "urlContextMetadata"),
-    *("action", "results", "outputs", "safetyRatings", "executed_tools", "trace"),
-}
+OPAQUE = TOOL_ARGUMENTS.union(*(words.opaque for words in _ALL))
+HISTORY = tuple(dict.fromkeys(key for words in _ALL for key in words.history))
+SAME_EVENT = {name: same for words in _ALL for name, same in words.same_events.items()}
 # Values that measure time.
 TIMING = re.compile(r"created|.*(?:_at|_time|_duration|_ms|Time|Latency|[Tt]imestamp)|latencyMs|sequence_number")
-
-# Item types, events and fields that a model may produce or not, with no other sign in its reply.
-_WHIMS = re.compile(
-    r"""\[(?: message | text | output_text | reasoning(?:[._]\w+)? | summary_text | (?:redacted_)?thinking | refusal
-            | (?:output_)?audio | image | compaction | \w*tool_use | \w+_(?:call|call_output|result|result_error)
-            | tool_search_output | mcp_\w+ | citations_delta | compaction_delta
-            | ping | keepalive | rate_limits\.updated | output_audio_buffer\.\w+
-            | response\.(?:refusal|output_text\.annotation|mcp_\w+|\w+_call|\w+_call_code)\.\w+ )\]
-      | annotations | citations? | citationMetadata | groundingMetadata | urlContextMetadata | executed_tools
-      | thoughtSignature | extra_content | redactedContent | executableCode | codeExecutionResult | inlineData
-      | namespace | container | server_tool_use | sessionResumptionUpdate | interrupted
-      # Gemini leaves out a count of zero.
-      | (?:thoughts|cachedContent|toolUsePrompt)TokenCount | (?:cache|toolUsePrompt)TokensDetails""",
-    re.VERBOSE,
-)
-# What a reply lacks when it lacks one of these traits.
-_SIGNS = {
-    "text": r"""content | text | parts | logprobs | avgLogprobs | candidatesToken\w+ | modelTurn | outputTranscription
-        | generationComplete | \[(?:text_delta | response\.(?:output_)?(?:text|audio|audio_transcript|content_part)\.\w+
-        | content-\w+)\]""",
-    "anything": r"role | \[(?:content_block_\w+ | contentBlock\w+ | response\.output_item\.\w+)\]",
-    "reasoning": r"""reasoning(?:_content|_details)? | thinking | thought | text
-        | \[(?:thinking_delta | response\.reasoning\w*\.\w+)\]""",
-    "thought": r"reasoningContent | \[signature_delta\]",
-    "tool": r"""tool_calls | tool_plan | function_call | functionCall | toolUse | toolCall | finishMessage
-        | \[(?:contentBlockStart | tool-[\w-]+
-        | response\.(?:function_call_arguments|custom_tool_call_input)\.\w+)\]""",
-    "arguments": r"args | \[(?:input_json_delta | response\.function_call_arguments\.delta)\]",
-}
-_SIGNS_OF_STOP = re.compile(
-    r"""(?:incomplete|status|stop)_details | completed_at | stop_sequence | stop_reason | matched_stop | finishMessage
-      | refusal | safetyRatings | promptFeedback""",
-    re.VERBOSE,
-)
-# A reply ends with one or the other, as the model's stop reason decides.
-SAME_EVENT = {"response.incomplete": "response.completed"}
 
 
 def traits_of(reply: Reply) -> frozenset[str]:
@@ -66,15 +40,19 @@ def traits_of(reply: Reply) -> frozenset[str]:
 
 
 @lru_cache(maxsize=4096)
-def is_whim(name: str) -> bool:
+def is_optional(name: str) -> bool:
     """`name` is a field, or a type in brackets."""
-    return _WHIMS.fullmatch(name) is not None
+    return _is_among(name, (words.optional for words in _ALL))
 
 
 @lru_cache(maxsize=4096)
 def traits_behind(name: str) -> frozenset[str]:
-    return frozenset(trait for trait, signs in _SIGNS.items() if re.fullmatch(signs, name, re.VERBOSE))
+    return frozenset(trait for words in _ALL for trait, signs in words.signs.items() if _is_among(name, [signs]))
 
 
 def goes_with_stop(name: str) -> bool:
-    return _SIGNS_OF_STOP.fullmatch(name) is not None
+    return _is_among(name, (words.stop_signs for words in _ALL))
+
+
+def _is_among(name: str, patterns: Iterable[str]) -> bool:
+    return any(re.fullmatch(pattern, name, re.VERBOSE) for pattern in patterns if pattern)

@@ -13,12 +13,10 @@ from replayer.match.subset import subset
 from replayer.match.values import ABSENT, Difference
 from replayer.match.view import body_value
 from replayer.playback.faults import close_code
-from replayer.protocols.build import build_frames, build_response
-from replayer.protocols.detect import protocol_of
-from replayer.protocols.reply import Reply
+from replayer.protocols.build import build_frames, build_response, builder_of
+from replayer.protocols.reply import Error, Reply
 
 _METHODS = re.compile(r"GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|WS")
-_NAMES_ITS_EVENTS = ("messages", "responses")
 
 
 class Line(NamedTuple):
@@ -131,10 +129,8 @@ def respond(reply: Any, request: Request, serial: int) -> Response:
 def error_response(request: Request, status: int) -> Response:
     from http.client import responses
 
-    from replayer.protocols.reply import Error
-
     message = responses.get(status, "Overloaded")
-    if protocol_of(request) in (None, "realtime"):
+    if not ((builder := builder_of(request)) and builder.over_http):
         return json_response(status, {"error": {"message": message}})
     return build_response(Reply(error=Error(status, message)), request)
 
@@ -159,9 +155,8 @@ def default_frames(reply: Any, request: Request, asked: Frame | None) -> list[An
             return [Reply(reply) if isinstance(reply, str) else reply]
         case {"type": "session.update", "session": session}:
             return [{"type": "session.updated", "event_id": "event_updated", "session": session}]
-        case None if protocol_of(request) == "realtime":
-            session = {"type": "realtime", "id": "sess_scripted", "model": request.query.get("model")}
-            return [{"type": "session.created", "event_id": "event_created", "session": session}]
+        case None if (builder := builder_of(request)) and builder.greeting:
+            return [builder.greeting(request)]
     return []
 
 
@@ -171,7 +166,7 @@ def frame_differences(expected: Any, frame: Frame) -> list[Difference]:
 
 
 def _stream(events: Sequence[Any], request: Request) -> Response:
-    is_named = protocol_of(request) in _NAMES_ITS_EVENTS
+    is_named = (builder := builder_of(request)) and builder.names_events
 
     def chunk(event: Any) -> bytes:
         if isinstance(event, bytes):

@@ -1,37 +1,35 @@
-"""Which LLM protocol a request speaks. Hosts play no part, since any gateway can serve any of them."""
+"""The registered protocols, and which of them a request speaks. Hosts play no part, since a gateway serves any."""
 
-import re
+from functools import cache, lru_cache
+from importlib import import_module
+from pkgutil import iter_modules
 
 from replayer.cassette import Request
-
-_PROTOCOLS = re.compile(
-    r"""(?: /(?P<chat>chat/completions)
-          | /(?P<responses>responses)
-          | /(?P<realtime>realtime)
-          | (?P<messages>(?:^|/v\d\w*|/anthropic)/messages | /anthropic/models/[^/]+(?<!count-tokens):\w*[rR]awPredict)
-          | (?P<gemini>(?::|%3A)(?:streamG|g)enerateContent | BidiGenerateContent\w*)
-          | /model/.+/(?: (?P<converse>converse(?:-stream)?) | (?P<invoke>invoke(?:-with-response-stream)?) )
-        )/?$""",
-    re.VERBOSE,
-)
-_OTHER_LLM_PATHS = re.compile(
-    r"""(?: /(?:embeddings?|completions?|rerank|infill|count[_-]tokens|input_tokens)
-          | /v1/(?:models|complete|moderations|audio/\w+|images/\w+)
-          | /api/(?:chat|generate|embed)
-          | :(?:countTokens|embedContent|batchEmbedContents)
-        )/?$""",
-    re.VERBOSE,
-)
+from replayer.protocols import registry
+from replayer.protocols.record import Protocol
 
 
-def protocol_of(request: Request) -> str | None:
-    """One of "chat", "responses", "realtime", "messages", "gemini" and "converse", or None."""
-    found = _PROTOCOLS.search(request.path)
-    if found and found.lastgroup == "invoke":
-        # Bedrock's invoke carries whatever format the model's maker chose.
-        return "messages" if b'"anthropic_version"' in request.body and b'"messages"' in request.body else None
-    return found.lastgroup if found else None
+@cache
+def protocols() -> tuple[Protocol, ...]:
+    """Conversations come first, since the paths of other calls are broader."""
+    modules = (import_module(f"{registry.__name__}.{module.name}") for module in iter_modules(registry.__path__))
+    return tuple(sorted((module.PROTOCOL for module in modules), key=lambda found: found.folder is None))
+
+
+def record_of(request: Request) -> Protocol | None:
+    return next((found for found in _with_path(request.path) if found.claims(request)), None)
+
+
+def protocol_of(request: Request) -> Protocol | None:
+    """The protocol of the conversation that a request is part of. None for any other call, such as embeddings."""
+    found = record_of(request)
+    return found if found and found.folder else None
 
 
 def is_llm_path(path: str) -> bool:
-    return bool(_PROTOCOLS.search(path) or _OTHER_LLM_PATHS.search(path))
+    return any(found.is_model_call for found in _with_path(path))
+
+
+@lru_cache(maxsize=1024)
+def _with_path(path: str) -> tuple[Protocol, ...]:
+    return tuple(found for found in protocols() if found.has_path(path))

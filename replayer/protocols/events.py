@@ -3,7 +3,7 @@
 from base64 import b64decode
 
 from replayer.cassette import Frame, Response, jsontext, streams
-from replayer.protocols.chat import DONE
+from replayer.protocols.framing import DONE
 from replayer.protocols.loose import Json
 
 # The type of an event whose data is no JSON object. Its text is under "text".

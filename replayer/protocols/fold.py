@@ -1,38 +1,14 @@
 """Folding a reply or a stream into what it says."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from replayer.cassette import Frame, Interaction, Request, Response, jsontext
-from replayer.protocols import chat, converse, gemini, general, messages, realtime, responses
+from replayer.protocols import general
 from replayer.protocols.detect import protocol_of
 from replayer.protocols.events import TEXT, frame_event, stream_events
 from replayer.protocols.loose import Json, obj, objects, string
+from replayer.protocols.record import Folder
 from replayer.protocols.reply import Error, Reply
-
-
-class Folder(Protocol):
-    """The reading half of a protocol's module."""
-
-    def assemble(self, events: list[Json]) -> Json:
-        """The document that the provider would have sent, had it not streamed."""
-
-    def read(self, document: Json) -> Reply: ...
-
-    def is_last(self, event: Json) -> bool: ...
-
-    def problems(self, events: list[Json]) -> Iterator[str]: ...
-
-
-_FOLDERS: dict[str | None, Folder] = {
-    "chat": chat,
-    "responses": responses,
-    "realtime": realtime,
-    "messages": messages,
-    "gemini": gemini,
-    "converse": converse,
-    None: general,
-}
 
 
 class Folded(NamedTuple):
@@ -56,7 +32,7 @@ def fold(interaction: Interaction) -> list[Reply]:
 def fold_turns(interaction: Interaction) -> list[Folded]:
     """Like `fold`, with what each Reply was read from, and with any client frames that got no answer."""
     response = interaction.response
-    folder = _FOLDERS[protocol_of(interaction.request)]
+    folder = _folder_of(interaction.request)
     if interaction.frames:
         return [_fold_events(folder, events, sent, 200) for sent, events in _socket_turns(folder, interaction.frames)]
     if response is None:
@@ -75,13 +51,13 @@ def fold_turns(interaction: Interaction) -> list[Folded]:
 
 def is_finished(request: Request, response: Response) -> bool:
     """Whether a stream reached its protocol's last event, so that a client who hung up missed nothing."""
-    return _has_ending(_FOLDERS[protocol_of(request)], stream_events(response))
+    return _has_ending(_folder_of(request), stream_events(response))
 
 
 def stream_problems(request: Request, response: Response) -> list[str]:
     """Why a reply is not a valid stream of its protocol. Empty for a whole reply and for an unknown API."""
-    folder = _FOLDERS[protocol_of(request)]
-    if not response.framing or folder is general or response.status >= 400:
+    folder = _folder_of(request)
+    if not response.framing or folder is general.FOLDER or response.status >= 400:
         return []
     events = stream_events(response)
     problems = ["an event's data is not a JSON object" for event in events if event.get("type") == TEXT]
@@ -90,6 +66,11 @@ def stream_problems(request: Request, response: Response) -> list[str]:
     if not any(_error_in(event, 200) for event in events):
         problems += folder.problems(events)
     return list(dict.fromkeys(problems))
+
+
+def _folder_of(request: Request) -> Folder:
+    protocol = protocol_of(request)
+    return (protocol and protocol.folder) or general.FOLDER
 
 
 def _has_ending(folder: Folder, events: list[Json]) -> bool:
@@ -125,7 +106,7 @@ def _socket_turns(folder: Folder, frames: list[Frame]) -> list[tuple[list[Frame]
     under_way = False
     for frame in frames:
         if frame.sender == "client":
-            if folder is general and turns[-1][1]:
+            if folder is general.FOLDER and turns[-1][1]:
                 turns.append(([], []))
             (early if under_way else turns[-1][0]).append(frame)
             continue
@@ -134,6 +115,6 @@ def _socket_turns(folder: Folder, frames: list[Frame]) -> list[tuple[list[Frame]
         if folder.is_last(event):
             turns.append((early, []))
             early, under_way = [], False
-        elif folder is not general and (event.get("type") == "response.created" or "serverContent" in event):
+        elif folder.begins_reply(event):
             under_way = True
     return [turn for turn in [*turns, (early, [])] if any(turn)]

@@ -5,6 +5,7 @@ from typing import Any
 
 from replayer.protocols import loose
 from replayer.protocols.loose import Json, obj, objects, string
+from replayer.protocols.record import Folder
 from replayer.protocols.reply import Reply, ToolCall
 
 TEXT_FIELDS = ("content", "text", "response", "completion", "generation", "outputText", "generated_text")
@@ -55,3 +56,6 @@ def is_last(event: Json) -> bool:
 
 def problems(events: list[Json]) -> Iterator[str]:
     return iter(())
+
+
+FOLDER = Folder(assemble, read, is_last, problems)

@@ -40,7 +40,7 @@ def piece(arguments, name=None, **fields):
     ],
 )
 def test_protocol_of(path, protocol):
-    assert protocol_of(post(path)) == protocol
+    assert getattr(protocol_of(post(path)), "name", None) == protocol
 
 
 def test_llm_paths():

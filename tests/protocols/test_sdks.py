@@ -63,7 +63,7 @@ def test_folds_agree_with_the_sdks_on_real_streams(corpus):
         except CassetteError:
             continue
         for item in interactions:
-            replies, protocol = fold(item), protocol_of(item.request)
+            replies, protocol = fold(item), getattr(protocol_of(item.request), "name", None)
             framing = item.response and item.response.framing
             if protocol not in SDKS or framing != ("aws" if protocol == "converse" else "sse") or replies[0].error:
                 continue

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+from replayer.cassette import Framing, Request, jsontext
 from replayer.protocols import loose
 from replayer.protocols.call import Call, arguments_object, deltas, stop_word
+from replayer.protocols.fields import COMMON, Fields, Role
 from replayer.protocols.loose import Json, number, obj, objects, string
+from replayer.protocols.record import Builder, Folder, Protocol, Vocabulary
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 
 _STOPS = {"STOP": "stop", "MAX_TOKENS": "length", "SAFETY": "content_filter"}
@@ -127,4 +130,50 @@ def error_body(error: Error) -> Json:
     return {"error": {"code": error.status if error.status >= 400 else 500, "message": error.message, "status": status}}
 
 
-error_event = error_body
+def framing_of(request: Request) -> Framing | None:
+    if not request.path.endswith("streamGenerateContent"):
+        return None
+    return "sse" if request.query.get("alt") == "sse" else "array"
+
+
+def chunk(framing: Framing, event: Json) -> bytes:
+    return (b",\r\n%b" if framing == "array" else b"data: %b\r\n\r\n") % jsontext.dump(event)
+
+
+PROTOCOL = Protocol(
+    "gemini",
+    r"(?::|%3A)(?:streamG|g)enerateContent | BidiGenerateContent\w*",
+    fields=COMMON
+    + Fields(
+        words=("executable_code.code", "web.uri", "web_search_queries", "rendered_content"),
+        objects=(
+            *("function_response.response", "function_responses.response", "logprobs_result"),
+            *("parameters_json_schema", "response_schema", "response_json_schema"),
+        ),
+        lists=("partial_args",),
+        roles=dict.fromkeys(
+            ("function_call.id", "function_calls.id", "function_response.id", "function_responses.id"), Role.CALL_ID
+        )
+        | {"response_id": Role.REPLY_ID},
+        # Base64url, in which "-" and "_" are digits and not separators.
+        id_forms=((Role.REPLY_ID, rb"()((?=.*[A-Z])[\w-]{22,23})"),),
+    ),
+    folder=Folder(assemble, read, is_last, problems, lambda event: "serverContent" in event),
+    builder=Builder(whole, stream, error_body, error_body, framing_of, chunk),
+    vocabulary=Vocabulary(
+        history=("contents", "clientContent"),
+        opaque=("logprobsResult", "citationMetadata", "groundingMetadata", "urlContextMetadata", "safetyRatings"),
+        optional=r"""citationMetadata | groundingMetadata | urlContextMetadata | thoughtSignature | executableCode
+            | codeExecutionResult | inlineData | sessionResumptionUpdate | interrupted
+            # A count of zero is left out.
+            | (?:thoughts|cachedContent|toolUsePrompt)TokenCount | (?:cache|toolUsePrompt)TokensDetails""",
+        signs={
+            "text": r"""parts | avgLogprobs | candidatesToken\w+ | modelTurn | outputTranscription
+                | generationComplete""",
+            "reasoning": r"thought",
+            "tool": r"functionCall | toolCall | finishMessage",
+            "arguments": r"args",
+        },
+        stop_signs=r"finishMessage | safetyRatings | promptFeedback",
+    ),
+)

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+from replayer.cassette import Request
 from replayer.protocols import loose
 from replayer.protocols.call import Call, arguments_object, arguments_text, deltas, stop_word
+from replayer.protocols.fields import COMMON, Fields, Role
 from replayer.protocols.loose import Json, number, obj, objects, string
+from replayer.protocols.record import Builder, Folder, Protocol, Vocabulary
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 
 STOPS = {"end_turn": "stop", "tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
@@ -147,4 +150,41 @@ def error_body(error: Error) -> Json:
     return {"type": "error", "error": {"type": code, "message": error.message}}
 
 
-error_event = error_body
+def claims(request: Request) -> bool:
+    """Bedrock's invoke carries whatever format the model's maker chose."""
+    is_invoke = request.path.rstrip("/").rpartition("/")[2].startswith("invoke")
+    return not is_invoke or (b'"anthropic_version"' in request.body and b'"messages"' in request.body)
+
+
+PROTOCOL = Protocol(
+    "messages",
+    r"""(?:^|/v\d\w*|/anthropic)/messages | /anthropic/models/[^/]+(?<!count-tokens):\w*[rR]awPredict
+        | /model/.+/invoke(?:-with-response-stream)?""",
+    evidence=rb'"(?:model|anthropic_version)"\s*:',
+    claims=claims,
+    fields=COMMON
+    + Fields(
+        words=("partial_json", "cited_text", "url", "source.data", "context"),
+        lists=("input_examples",),
+        # Coding agents pack their account and session into it.
+        envelope=("metadata.user_id",),
+        roles={"content.id": Role.CALL_ID, "content_block.id": Role.CALL_ID, "p": Role.PADDING},
+        blob_types=("redacted_thinking",),
+    ),
+    folder=Folder(assemble, read, is_last, problems),
+    builder=Builder(whole, stream, error_body, error_body, names_events=True),
+    vocabulary=Vocabulary(
+        history=("messages",),
+        opaque=("input_schema", "citation", "citations"),
+        optional=r"""\[(?: text | (?:redacted_)?thinking | compaction | \w*tool_use | \w+_result(?:_error)?
+            | citations_delta | compaction_delta | ping )\] | citations? | container | server_tool_use""",
+        signs={
+            "text": r"\[text_delta\]",
+            "anything": r"\[content_block_\w+\]",
+            "reasoning": r"\[thinking_delta\]",
+            "thought": r"\[signature_delta\]",
+            "arguments": r"\[input_json_delta\]",
+        },
+        stop_signs=r"stop_details | stop_sequence | stop_reason",
+    ),
+)

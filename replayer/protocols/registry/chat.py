@@ -6,12 +6,19 @@ from typing import Any
 from replayer.cassette import jsontext
 from replayer.protocols import loose
 from replayer.protocols.call import CREATED, Call, arguments_text, deltas
+from replayer.protocols.fields import COMMON, Fields, Role
+from replayer.protocols.framing import DONE
 from replayer.protocols.loose import Json, number, obj, objects, string
+from replayer.protocols.record import Builder, Folder, Protocol, Vocabulary
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 
-DONE = "[DONE]"
 # These fields arrive in pieces. Any other is sent whole, and may be repeated.
 _PIECEWISE = frozenset({"content", "reasoning", "reasoning_content", "refusal", "arguments", "text", "summary"})
+LLAMA_CPP_TIMINGS = {
+    f"timings.{phase}_{measure}": Role.STOPWATCH
+    for phase in ("prompt", "predicted")
+    for measure in ("ms", "per_token_ms", "per_second")
+}
 _CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
 
 
@@ -170,4 +177,30 @@ def error_body(error: Error) -> Json:
     return {"error": {"message": error.message, "type": kind, "param": None, "code": code}}
 
 
-error_event = error_body
+BUILDER = Builder(whole, stream, error_body, error_body)
+PROTOCOL = Protocol(
+    "chat",
+    r"/chat/completions",
+    fields=COMMON
+    + Fields(
+        words=("url", "summary"),
+        objects=("message.content", "guided_json"),
+        roles={"obfuscation": Role.PADDING, **LLAMA_CPP_TIMINGS},
+        blob_types=("reasoning.encrypted",),
+    ),
+    folder=Folder(assemble, read, is_last, problems),
+    builder=BUILDER,
+    vocabulary=Vocabulary(
+        history=("messages",),
+        opaque=("tools", "parameters", "schema", "logprobs", "top_logprobs", "annotations", "executed_tools"),
+        optional=r"""\[(?: text | reasoning[._]\w+ | thinking | refusal | audio | image )\]
+            | annotations | executed_tools | extra_content""",
+        signs={
+            "text": r"content | text | logprobs",
+            "anything": r"role",
+            "reasoning": r"reasoning(?:_content|_details)? | thinking | text",
+            "tool": r"tool_calls | function_call",
+        },
+        stop_signs=r"stop_reason | matched_stop | refusal",
+    ),
+)

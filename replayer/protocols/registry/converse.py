@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
-from replayer.protocols import loose, messages
+from replayer.protocols import framing, loose
 from replayer.protocols.call import Call, arguments_object, arguments_text, deltas, stop_word
+from replayer.protocols.fields import COMMON, Fields, Role
 from replayer.protocols.loose import Json, number, obj, objects, string
+from replayer.protocols.record import Builder, Folder, Protocol, Vocabulary
+from replayer.protocols.registry import messages
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 
 _STOPS = {"content_filtered": "content_filter"} | messages.STOPS
@@ -117,5 +120,26 @@ def error_body(error: Error) -> Json:
     return {"__type": error.code or _CODES.get(error.status, "InternalServerException"), "message": error.message}
 
 
-def error_event(error: Error) -> Json:
-    return {"type": error.code or "internalServerException", "message": error.message}
+PROTOCOL = Protocol(
+    "converse",
+    r"/model/.+/converse(?:-stream)?",
+    fields=COMMON
+    + Fields(
+        objects=("request_metadata", "prompt_variables"),
+        roles={"p": Role.PADDING},
+        # Base64url, in which "-" and "_" are digits and not separators.
+        id_forms=((Role.CALL_ID, rb"(tooluse_)([\w-]{22,23})"),),
+    ),
+    folder=Folder(assemble, read, is_last, problems),
+    builder=Builder(whole, stream, error_body, framing.bedrock_exception, chunk=framing.bedrock_chunk),
+    vocabulary=Vocabulary(
+        history=("messages",),
+        opaque=("trace",),
+        optional=r"redactedContent",
+        signs={
+            "anything": r"\[contentBlock\w+\]",
+            "thought": r"reasoningContent",
+            "tool": r"toolUse | \[contentBlockStart\]",
+        },
+    ),
+)

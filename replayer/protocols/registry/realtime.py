@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 
-from replayer.protocols import responses
+from replayer.cassette import Request
 from replayer.protocols.call import Call
+from replayer.protocols.fields import Fields
 from replayer.protocols.loose import Json
+from replayer.protocols.record import Builder, Folder, Protocol, Vocabulary
+from replayer.protocols.registry import responses
 from replayer.protocols.reply import Error, Reply
-
-assemble = responses.assemble
-read = responses.read
-problems = responses.item_problems
-error_body = responses.error_body
 
 
 def is_last(event: Json) -> bool:
@@ -48,4 +46,29 @@ def stream(reply: Reply, call: Call) -> Iterator[Json]:
 
 
 def error_event(error: Error) -> Json:
-    return {"type": "error", "event_id": "event_error", **error_body(error)}
+    return {"type": "error", "event_id": "event_error", **responses.error_body(error)}
+
+
+def greeting(request: Request) -> Json:
+    session = {"type": "realtime", "id": "sess_scripted", "model": request.query.get("model")}
+    return {"type": "session.created", "event_id": "event_created", "session": session}
+
+
+PROTOCOL = Protocol(
+    "realtime",
+    r"/realtime",
+    evidence=rb'[?&](?:model|deployment|intent)=|"(?:session\.(?:created|update)|response\.create)"',
+    fields=responses.PROTOCOL.fields + Fields(words=("audio",)),
+    folder=Folder(responses.assemble, responses.read, is_last, responses.item_problems, responses.begins_reply),
+    builder=Builder(
+        whole, stream, responses.error_body, error_event, over_http=False, over_websocket=True, greeting=greeting
+    ),
+    vocabulary=Vocabulary(
+        history=("item",),
+        optional=r"\[(?: (?:output_)?audio | rate_limits\.updated | output_audio_buffer\.\w+ )\]",
+        signs={"text": r"\[response\.(?:output_)?(?:audio|audio_transcript)\.\w+\]"},
+        stop_signs=r"status_details",
+        # It reports on the session and on audio whenever it likes.
+        is_unordered=lambda name: "audio" in name or not name.startswith("response."),
+    ),
+)

@@ -1,15 +1,17 @@
-"""Valid replies to the calls that surround a conversation: embeddings, token counts, model lists, plain completions."""
+"""The calls that surround a conversation, such as embeddings and token counts, and the chat APIs with no file yet."""
 
 import struct
 from base64 import b64encode
 
-from replayer.protocols import chat
 from replayer.protocols.call import CREATED, Call
+from replayer.protocols.fields import Fields
 from replayer.protocols.loose import Json, number, objects
+from replayer.protocols.record import Protocol
+from replayer.protocols.registry import chat, gemini, messages
 from replayer.protocols.reply import Reply
 
 
-def whole(reply: Reply, call: Call, path: str) -> Json | None:
+def answer(reply: Reply, call: Call, path: str) -> Json | None:
     """None if `path` is none of these calls."""
     tokens = reply.usage.input
     vector = [1.0] + [0.0] * ((number(call.body.get("dimensions")) or 8) - 1)
@@ -41,3 +43,15 @@ def whole(reply: Reply, call: Call, path: str) -> Json | None:
             head = {"id": call.id("cmpl-"), "object": "text_completion", "created": CREATED, "model": call.model}
             return head | {"choices": [choice], "usage": chat.usage_of(reply)}
     return None
+
+
+PROTOCOL = Protocol(
+    "auxiliary",
+    r"""/(?:embeddings?|completions?|rerank|infill|count[_-]tokens|input_tokens)
+        | /v1/(?:models|complete|moderations|audio/\w+|images/\w+) | /api/(?:chat|generate|embed)
+        | :(?:countTokens|embedContent|batchEmbedContents)""",
+    evidence=rb'"(?:model|prompt|input_prefix)"|/deployments/|/models\b',
+    # A token count takes the request of a conversation.
+    fields=messages.PROTOCOL.fields + gemini.PROTOCOL.fields + Fields(roles=chat.LLAMA_CPP_TIMINGS),
+    answer=answer,
+)

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from replayer.protocols import chat, loose
+from replayer.protocols import loose
 from replayer.protocols.call import CREATED, Call, arguments_text, deltas, stop_word
+from replayer.protocols.fields import COMMON, Fields, Role
 from replayer.protocols.loose import Json, number, obj, objects, string
+from replayer.protocols.record import Builder, Folder, Protocol, Vocabulary
+from replayer.protocols.registry import chat
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 
 _LAST = ("response.completed", "response.incomplete", "response.failed", "response.done", "error")
@@ -202,3 +205,41 @@ def error_event(error: Error) -> Json:
     # The reference puts the fields at the top, and the live API nests them. Clients read either.
     body = error_body(error)
     return {**body["error"], **body, "type": "error"}
+
+
+def begins_reply(event: Json) -> bool:
+    return event.get("type") == "response.created"
+
+
+PROTOCOL = Protocol(
+    "responses",
+    r"/responses",
+    evidence=rb'"(?:model|previous_response_id)"\s*:|"response\.create"',
+    fields=COMMON
+    + Fields(
+        words=("url", "queries", "output.code", "item.code", "input.code", "logs"),
+        objects=("action.env",),
+        roles={"obfuscation": Role.PADDING},
+    ),
+    folder=Folder(assemble, read, is_last, problems, begins_reply),
+    builder=Builder(
+        whole, stream, error_body, error_event, names_events=True, counter="sequence_number", over_websocket=True
+    ),
+    vocabulary=Vocabulary(
+        history=("input", "prompt"),
+        opaque=("tools", "metadata", "logprobs", "annotations", "action", "results", "outputs"),
+        optional=r"""\[(?: message | output_text | reasoning(?:[._]\w+)? | summary_text | refusal | compaction
+            | \w+_(?:call|call_output) | tool_search_output | mcp_\w+ | keepalive
+            | response\.(?:refusal|output_text\.annotation|mcp_\w+|\w+_call|\w+_call_code)\.\w+ )\] | namespace""",
+        signs={
+            "text": r"\[response\.(?:output_)?(?:text|content_part)\.\w+\]",
+            "anything": r"\[response\.output_item\.\w+\]",
+            "reasoning": r"\[response\.reasoning\w*\.\w+\]",
+            "tool": r"\[response\.(?:function_call_arguments|custom_tool_call_input)\.\w+\]",
+            "arguments": r"\[response\.function_call_arguments\.delta\]",
+        },
+        stop_signs=r"incomplete_details | completed_at",
+        same_events={"response.incomplete": "response.completed"},
+        repeats_settings=True,
+    ),
+)

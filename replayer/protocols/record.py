@@ -1,0 +1,92 @@
+"""The record that holds all that Replayer knows about one provider protocol."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from replayer.cassette import Framing, Request
+from replayer.protocols import framing
+from replayer.protocols.call import Call
+from replayer.protocols.fields import COMMON, Fields
+from replayer.protocols.loose import Json
+from replayer.protocols.reply import Error, Reply
+
+
+class Folder(NamedTuple):
+    """How to read a reply."""
+
+    # The document that the provider would have sent, had it not streamed.
+    assemble: Callable[[list[Json]], Json]
+    read: Callable[[Json], Reply]
+    is_last: Callable[[Json], bool]
+    problems: Callable[[list[Json]], Iterator[str]]
+    # On a WebSocket, whether an event shows that a reply is under way.
+    begins_reply: Callable[[Json], bool] = lambda event: False
+
+
+class Builder(NamedTuple):
+    """How to write a reply."""
+
+    whole: Callable[[Reply, Call], Json]
+    # Every event of the reply. If it has an error, the closing events are left out.
+    stream: Callable[[Reply, Call], Iterator[Json]]
+    error_body: Callable[[Error], Json]
+    error_event: Callable[[Error], Json]
+    # None if the request asks for a whole reply.
+    framing_of: Callable[[Request], Framing | None] = framing.as_asked
+    chunk: Callable[[Framing, Json], bytes] = framing.event_chunk
+    # Whether an event's `type` is also its name in the stream.
+    names_events: bool = False
+    # The field that counts a stream's events.
+    counter: str | None = None
+    over_http: bool = True
+    over_websocket: bool = False
+    # What the server says first of all on a WebSocket.
+    greeting: Callable[[Request], Json] | None = None
+
+
+class Vocabulary(NamedTuple):
+    """The names in a reply that come and go with the model's choices. Any other that does is the provider's change.
+
+    Patterns are verbose regular expressions. They match a field's name, or an item's or event's type in brackets.
+    """
+
+    # The keys of a request that hold the conversation.
+    history: tuple[str, ...] = ()
+    # Keys whose type is compared, and not what is inside: that is data, or varies with what a tool found.
+    opaque: tuple[str, ...] = ()
+    # What a model may produce or not, with no other sign in its reply.
+    optional: str = ""
+    # What a reply lacks when it lacks a trait: "text", "reasoning", "thought", "tool", "arguments" or "anything".
+    signs: Mapping[str, str] = {}
+    # What goes with one stop reason and not with another.
+    stop_signs: str = ""
+    # Events of which a reply has one or the other.
+    same_events: Mapping[str, str] = {}
+    # Whether a reply repeats the settings of its request.
+    repeats_settings: bool = False
+    # Whether an event may come at any point in a turn.
+    is_unordered: Callable[[str], bool] = lambda name: False
+
+
+@dataclass(frozen=True, eq=False)
+class Protocol:
+    name: str
+    # A verbose regular expression for the end of its paths.
+    paths: str
+    # Other APIs have such paths too. On an unknown host, the request must also hold this.
+    evidence: bytes = rb""
+    # Decides where protocols share a path.
+    claims: Callable[[Request], bool] = lambda request: True
+    # False for what a provider serves beside its models, such as files.
+    is_model_call: bool = True
+    fields: Fields = COMMON
+    folder: Folder | None = None
+    builder: Builder | None = None
+    # For a call that is no conversation: a valid reply, or None if the path is not its own.
+    answer: Callable[[Reply, Call, str], Json | None] | None = None
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+
+    def has_path(self, path: str) -> bool:
+        return re.search(f"(?:{self.paths})/?$", path, re.VERBOSE) is not None

@@ -1,0 +1,1 @@
+"""One file for each protocol. A file here is registered by defining `PROTOCOL`: see `protocols.record`."""
