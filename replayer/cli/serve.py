@@ -1,6 +1,7 @@
 """`replayer serve`."""
 
 import argparse
+import os
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,6 @@ from replayer.cassette import Cassette
 from replayer.cli.child import port_number, run_command
 from replayer.cli.terminal import say
 from replayer.errors import CassetteError, UsageError
-from replayer.intercept.credentials import dummy_variables
 from replayer.intercept.environment import proxy_variables
 from replayer.match.merging import merge
 from replayer.match.urls import addresses_in, is_loopback
@@ -16,6 +16,7 @@ from replayer.playback.playback import Playback
 from replayer.playback.verdict import Remedies
 from replayer.server.listener import Listener
 from replayer.server.routing import Destination, always
+from replayer.session.credentials import replay_variables
 from replayer.settings import Settings, host_listed, load_settings
 from replayer.store.files import find_recordings
 from replayer.store.playable import load_playable
@@ -47,7 +48,8 @@ def run(args: argparse.Namespace) -> int:
     settings = load_settings(Path.cwd()).override(
         {key: value for key, value in given.items() if value is not None}, "serve"
     )
-    cassette, scripts = _read(find_recordings(args.cassettes), settings)
+    cassettes, scripts = _read(find_recordings(args.cassettes), settings)
+    cassette = merge(cassettes)
     name = str(args.cassettes[0]) if len(args.cassettes) == 1 else "the cassettes"
     playback = Playback(cassette, name, settings, remedies=_REMEDIES, keep_requests=False)
     playback.verdict.on_problem = say
@@ -75,7 +77,9 @@ def run(args: argparse.Namespace) -> int:
     listener = Listener(always(route), port=args.port, control=control)
     variables = {"REPLAYER_URL": listener.url}
     variables |= proxy_variables(listener.url, settings, capture_loopback=bool(local_ports or settings.local))
-    dummies = dummy_variables([cassette], settings)
+    # A base URL that the user has pointed at this server stays.
+    inherited = {name: value for name, value in os.environ.items() if f":{listener.port}" not in value}
+    dummies = replay_variables(cassettes or [cassette], settings, os.environ, keep_real=False, at_start=inherited)
     if not args.command:
         say(f"serving {len(cassette.interactions)} interactions on {listener.url}. Ctrl-C ends it.")
     outcome = run_command(args.command, variables | dummies)
@@ -97,7 +101,7 @@ def run(args: argparse.Namespace) -> int:
     return 1 if failures else outcome.code
 
 
-def _read(paths: list[Path], settings: Settings) -> tuple[Cassette, dict[Path, Any]]:
+def _read(paths: list[Path], settings: Settings) -> tuple[list[Cassette], dict[Path, Any]]:
     cassettes, scripts = [], {}
     for path in paths:
         try:
@@ -106,7 +110,7 @@ def _read(paths: list[Path], settings: Settings) -> tuple[Cassette, dict[Path, A
             if (document := _script_in(path)) is None:
                 raise
             scripts[path] = document
-    return merge(cassettes), scripts
+    return cassettes, scripts
 
 
 def _script_in(path: Path) -> Any:

@@ -4,61 +4,105 @@ Whether one happens depends on who runs the test and on what their SDK has cache
 """
 
 import re
+from functools import lru_cache
 from urllib.parse import parse_qsl
 
 from replayer.cassette import Request, Response
 from replayer.cassette.jsontext import dump
+from replayer.providers import DUMMY, PROVIDERS
 
-# Holds scrub.placeholders.DUMMY, which this layer may not import.
-_TOKEN = "replayer-dummy-token"
+TOKEN = f"{DUMMY}-token"
 FAR_FUTURE = 4102444800
 FAR_FUTURE_ISO = "2100-01-01T00:00:00Z"
 _LIFETIME = 86400
+_DISCOVERY = "/v2.0/.well-known/openid-configuration"
 
-_TOKEN_PATH = re.compile(
-    r"""(?: /oauth2?/(?:v[\d.]+/)?(?:access_?)?token | /(?:identity|oidc(?:/v1)?|openid-connect|MSI)/token
-          | /v1\.0/issueToken | /federation/credentials | :generateAccessToken
-          | /service-accounts/[^/]+/token | /latest/api/token | /iam/security-credentials(?:/[^/]*)? )/?$""",
-    re.VERBOSE,
-)
+_EXCHANGE = re.compile(f"(?:{'|'.join(end for provider in PROVIDERS for end in provider.token_exchanges)})/?$")
+_BARE_TOKEN = re.compile(r"/(?:latest/api/token|issueToken|security-credentials|service-accounts/[^/]+/identity)/?$")
 _ANY_TOKEN_PATH = re.compile(r"/(?:access_?)?token/?$")
 _GRANT = re.compile(rb"grant_?type", re.IGNORECASE)
 _STS_ACTION = re.compile(r"(?:^|[?&])Action=(AssumeRole(?:WithWebIdentity|WithSAML)?|GetSessionToken)(?:&|$)")
 
 
 def is_token_exchange(request: Request) -> bool:
+    """Whether a request gets a token, or looks up where and as whom to get one."""
     address = request.url.partition("?")[0]
-    if address.endswith(("oken", "oken/")) or "credentials" in address:
-        granted = _ANY_TOKEN_PATH.search(address) and ("//oauth2." in address or _GRANT.search(request.body))
-        return bool(granted or _TOKEN_PATH.search(address))
+    if _is_exchange_address(address) or _is_google_ping(request):
+        return True
+    if address.endswith(("oken", "oken/")):
+        return bool(_ANY_TOKEN_PATH.search(address) and _GRANT.search(request.body))
     return _sts_action(request) is not None
+
+
+def returns_bare_token(request: Request) -> bool:
+    """Whether the whole of a token exchange's plain-text reply is a secret. A project's name, say, is not."""
+    is_lookup = _is_google_ping(request) or "/computeMetadata/" in request.path
+    return not is_lookup or _BARE_TOKEN.search(request.path) is not None
 
 
 def token_reply(request: Request) -> Response:
     """A valid reply to a token exchange, with dummy credentials that have not expired."""
     path = request.path
-    keys = {"AccessKeyId": _TOKEN, "SecretAccessKey": _TOKEN, "SessionToken": _TOKEN, "Expiration": FAR_FUTURE_ISO}
+    keys = {"AccessKeyId": TOKEN, "SecretAccessKey": TOKEN, "SessionToken": TOKEN, "Expiration": FAR_FUTURE_ISO}
     if action := _sts_action(request):
         return _reply("text/xml", _sts_result(action, keys).encode())
-    if path.endswith(("/latest/api/token", "/issueToken", "/security-credentials/", "/security-credentials")):
-        return _reply("text/plain", _TOKEN.encode())
+    if _BARE_TOKEN.search(path):
+        return _reply("text/plain", TOKEN.encode())
+    if _is_google_ping(request) or ("/computeMetadata/" in path and not path.endswith("/token")):
+        return _google_metadata(path)
     body: dict[str, object]
-    if "/security-credentials/" in path:
-        body = {"Code": "Success", "Token": _TOKEN, **keys}
+    if path.endswith(_DISCOVERY):
+        body = _entra_discovery(request.url.partition(_DISCOVERY)[0])
+    elif path.endswith("/discovery/instance"):
+        tenant = request.query.get("authorization_endpoint", "").partition("/oauth2/")[0]
+        body = {"tenant_discovery_endpoint": tenant + _DISCOVERY, "metadata": []}
+    elif re.search(r"/security-credentials/|/v[12]/credentials", path):
+        body = {"Code": "Success", "Token": TOKEN, **keys}
+    elif path.endswith(":generateIdToken"):
+        body = {"token": TOKEN}
     elif path.endswith("/federation/credentials"):
-        role = {"accessKeyId": _TOKEN, "secretAccessKey": _TOKEN, "sessionToken": _TOKEN}
+        role = {"accessKeyId": TOKEN, "secretAccessKey": TOKEN, "sessionToken": TOKEN}
         body = {"roleCredentials": role | {"expiration": FAR_FUTURE * 1000}}
     elif path.endswith(":generateAccessToken"):
-        body = {"accessToken": _TOKEN, "expireTime": FAR_FUTURE_ISO}
+        body = {"accessToken": TOKEN, "expireTime": FAR_FUTURE_ISO}
     elif "//oidc." in request.url:
-        body = {"accessToken": _TOKEN, "refreshToken": _TOKEN, "tokenType": "Bearer", "expiresIn": _LIFETIME}
+        body = {"accessToken": TOKEN, "refreshToken": TOKEN, "tokenType": "Bearer", "expiresIn": _LIFETIME}
     else:
         # OAuth's fields, then the ones that Azure and IBM read instead.
-        body = {"access_token": _TOKEN, "token_type": "Bearer", "expires_in": _LIFETIME}
+        body = {"access_token": TOKEN, "token_type": "Bearer", "expires_in": _LIFETIME}
         body |= {"expires_on": str(FAR_FUTURE), "expiration": FAR_FUTURE}
+        body |= {"resource": request.query["resource"]} if "resource" in request.query else {}
         if scope := dict(parse_qsl(request.text)).get("scope"):
             body["scope"] = scope
     return _reply("application/json", dump(body))
+
+
+@lru_cache(maxsize=1024)
+def _is_exchange_address(address: str) -> bool:
+    return _EXCHANGE.search(address) is not None
+
+
+def _is_google_ping(request: Request) -> bool:
+    """How Google's libraries ask whether they run on its cloud."""
+    return "metadata-flavor" in request.headers and request.path in ("", "/")
+
+
+def _google_metadata(path: str) -> Response:
+    account = f"{DUMMY}@{DUMMY}-project.iam.gserviceaccount.com"
+    if re.search(r"/service-accounts/[^/]+/?$", path):
+        return _reply("application/json", dump({"email": account, "aliases": ["default"], "scopes": []}))
+    values = {"": "", "project-id": f"{DUMMY}-project", "email": account, "universe-domain": "googleapis.com"}
+    value = values.get(path.rpartition("/")[2])
+    headers = {"content-type": "application/text", "metadata-flavor": "Google"}
+    return Response(404, headers) if value is None else Response(200, headers, [value.encode()])
+
+
+def _entra_discovery(tenant: str) -> dict[str, object]:
+    return {
+        "issuer": f"{tenant}/v2.0",
+        "authorization_endpoint": f"{tenant}/oauth2/v2.0/authorize",
+        "token_endpoint": f"{tenant}/oauth2/v2.0/token",
+    }
 
 
 def _sts_action(request: Request) -> str | None:
@@ -73,7 +117,7 @@ def _sts_result(action: str, keys: dict[str, str]) -> str:
     return (
         f'<{action}Response xmlns="https://sts.amazonaws.com/doc/2011-06-15/"><{action}Result>'
         f"<Credentials>{credentials}</Credentials>"
-        f"<AssumedRoleUser><Arn>arn:aws:sts::000000000000:assumed-role/{_TOKEN}/session</Arn></AssumedRoleUser>"
+        f"<AssumedRoleUser><Arn>arn:aws:sts::000000000000:assumed-role/{TOKEN}/session</Arn></AssumedRoleUser>"
         f"</{action}Result></{action}Response>"
     )
 

@@ -27,6 +27,8 @@ class Login(NamedTuple):
     stand_ins: tuple[str, ...]
     # Where a real login is saved, below the home folder.
     files: tuple[str, ...]
+    # Variables that only some logins have, and that would spoil any other.
+    extras: tuple[str, ...] = ()
 
 
 class Provider(NamedTuple):
@@ -38,7 +40,7 @@ class Provider(NamedTuple):
     keys: tuple[str, ...] = ()
     # The variables whose values show in requests: base URLs, projects, regions.
     routes: tuple[str, ...] = ()
-    # The variables that send an SDK to this provider without showing in requests.
+    # The variables that choose a route with a word that no request shows, such as "true".
     switches: tuple[str, ...] = ()
     # The variables that name a file with a credential in it.
     key_files: tuple[str, ...] = ()
@@ -106,11 +108,12 @@ PROVIDERS = (
         keys=_words(
             "GEMINI_API_KEY GOOGLE_API_KEY GOOGLE_GENAI_API_KEY GOOGLE_GENERATIVE_AI_API_KEY GOOGLE_GENAI_ACCESS_TOKEN"
         ),
-        routes=_words("""GOOGLE_GEMINI_BASE_URL GOOGLE_VERTEX_BASE_URL GOOGLE_GENAI_API_VERSION GOOGLE_CLOUD_PROJECT
+        routes=_words("""GOOGLE_GEMINI_BASE_URL GOOGLE_VERTEX_BASE_URL GOOGLE_CLOUD_PROJECT
             GOOGLE_CLOUD_LOCATION GOOGLE_CLOUD_QUOTA_PROJECT GCLOUD_PROJECT VERTEXAI_PROJECT VERTEXAI_LOCATION
             CLOUD_ML_REGION ANTHROPIC_VERTEX_BASE_URL ANTHROPIC_VERTEX_PROJECT_ID ANTHROPIC_GOOGLE_CLOUD_BASE_URL
             ANTHROPIC_GOOGLE_CLOUD_PROJECT ANTHROPIC_GOOGLE_CLOUD_LOCATION ANTHROPIC_GOOGLE_CLOUD_WORKSPACE_ID"""),
-        switches=_words("GOOGLE_GENAI_USE_VERTEXAI GOOGLE_GENAI_USE_ENTERPRISE CLAUDE_CODE_USE_VERTEX"),
+        switches=_words("""GOOGLE_GENAI_USE_VERTEXAI GOOGLE_GENAI_USE_ENTERPRISE GOOGLE_GENAI_API_VERSION
+            CLAUDE_CODE_USE_VERTEX"""),
         key_files=("GOOGLE_APPLICATION_CREDENTIALS",),
         sources=("CLOUDSDK_CONFIG",),
         login=Login(
@@ -143,9 +146,9 @@ PROVIDERS = (
             AZURE_CLIENT_CERTIFICATE_PASSWORD IDENTITY_HEADER MSI_SECRET"""),
         routes=_words("""AZURE_OPENAI_ENDPOINT OPENAI_API_VERSION AZURE_API_BASE AZURE_API_VERSION AZURE_TENANT_ID
             AZURE_CLIENT_ID ANTHROPIC_FOUNDRY_BASE_URL ANTHROPIC_FOUNDRY_RESOURCE"""),
-        switches=_words("OPENAI_API_TYPE CLAUDE_CODE_USE_FOUNDRY"),
+        switches=_words("OPENAI_API_TYPE AZURE_TOKEN_CREDENTIALS CLAUDE_CODE_USE_FOUNDRY"),
         key_files=("AZURE_FEDERATED_TOKEN_FILE",),
-        sources=_words("""AZURE_TOKEN_CREDENTIALS AZURE_CLIENT_CERTIFICATE_PATH AZURE_USERNAME
+        sources=_words("""AZURE_CLIENT_CERTIFICATE_PATH AZURE_USERNAME
             AZURE_CONFIG_DIR IDENTITY_ENDPOINT IMDS_ENDPOINT MSI_ENDPOINT"""),
         login=Login(
             r"\A\S*(?:\.azure(?:-api)?\.\w+/|\.windows\.net/|/openai/deployments/)" + _BEARER,
@@ -179,6 +182,7 @@ PROVIDERS = (
             r"\nauthorization: AWS4-|[?&]X-Amz-Credential=",
             stand_ins=_words("AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE"),
             files=(".aws/config", ".aws/credentials"),
+            extras=_words("AWS_SESSION_TOKEN AWS_SECURITY_TOKEN"),
         ),
         saved_routes={"AWS_REGION": _AWS_REGION, "AWS_DEFAULT_REGION": _AWS_REGION},
         token_exchanges=(
@@ -259,8 +263,8 @@ PROVIDERS = (
 KEY_SHAPES = tuple(shape for provider in PROVIDERS for shape in provider.key_shapes)
 
 _BY_DOMAIN = {domain: provider for provider in PROVIDERS for domain in provider.domains}
-# Clouds give their customers' own applications names like these.
-_CUSTOMER_HOST = re.compile(r"\.(?:execute-api|elb|compute(?:-1)?|cloudapp)\.")
+# Clouds give their customers' own applications and databases names like these.
+_CUSTOMER_HOST = re.compile(r"\.(?:execute-api|elb|compute(?:-1)?|cloudapp|rds|database|cache)\.")
 
 
 @lru_cache(maxsize=1024)

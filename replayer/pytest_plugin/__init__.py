@@ -52,7 +52,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     if settings.vcr:
         early_config.pluginmanager.import_plugin("replayer.pytest_plugin.vcr")
     if settings.dummy_env and early_config.known_args_namespace.cassettes not in runs.LIVE_MODES:
-        from replayer.intercept.credentials import dummy_for
+        from replayer.session.credentials import dummy_for
 
         patch = pytest.MonkeyPatch()
         early_config.add_cleanup(patch.undo)

@@ -6,6 +6,7 @@ from replayer.cassette import Cassette
 from replayer.diff.compare import compare, only_noise
 from replayer.playback.accepting import Accepted
 from replayer.scrub.scrubber import Scrubber
+from replayer.session.credentials import with_route
 from replayer.session.outcome import Outcome
 from replayer.session.place import Place
 from replayer.settings import Settings
@@ -14,10 +15,17 @@ from replayer.store.files import save_scrubbed
 
 
 def keep_recording(
-    place: Place, old: Cassette | None, new: Cassette, scrubber: Scrubber, settings: Settings, *, is_sound: bool
+    place: Place,
+    old: Cassette | None,
+    new: Cassette,
+    scrubber: Scrubber,
+    settings: Settings,
+    environ: dict[str, str],
+    *,
+    is_sound: bool,
 ) -> Outcome:
     """`is_sound`: the test passed, and nothing is missing from the recording."""
-    scrubbed, path = scrubber.scrub(new), place.own_file
+    scrubbed, path = with_route(scrubber.scrub(new), new, environ, scrubber), place.own_file
     setback = drafts.new_failure(old, scrubbed)
     if setback or not is_sound:
         draft = drafts.save_draft(path, scrubbed, scrubber)

@@ -3,12 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from os import environ
 from typing import TYPE_CHECKING, NamedTuple
 
 from replayer.cassette import Cassette
 from replayer.errors import CassetteError, ReplayerError, UsageError
-from replayer.intercept.credentials import dummy_variables
 from replayer.intercept.interceptor import interceptor
 from replayer.intercept.scope import Scope
 from replayer.intercept.swapping import Variables
@@ -17,6 +15,7 @@ from replayer.playback.playback import Playback
 from replayer.playback.verdict import Remedies
 from replayer.server.listener import Listener
 from replayer.server.routing import always
+from replayer.session.credentials import replay_variables
 from replayer.session.outcome import Outcome
 from replayer.session.place import Place
 from replayer.settings import Settings
@@ -97,6 +96,7 @@ class Session:
             from replayer.session.live import Live
 
             self.live = Live(self.scope)
+            self._environ_at_start = dict(self.live.environ)
         self.resume()
 
     def resume(self) -> None:
@@ -210,12 +210,8 @@ class Session:
     def _dummies(self) -> Variables:
         if self.live:
             return {}
-        dummies = dummy_variables(self.dummy_sources, self.settings)
-        return (
-            {name: value for name, value in dummies.items() if name not in environ}
-            if self.keeps_real_credentials
-            else dummies
-        )
+        environ = self._interceptor.real_environ()
+        return replay_variables(self.dummy_sources, self.settings, environ, keep_real=self.keeps_real_credentials)
 
     def _keep(self, *, passed: bool) -> Outcome:
         place, old, accepted = self.place, self.cassette, self.playback.recordings.accepted
@@ -230,7 +226,9 @@ class Session:
         if self.recording and self.mode == "drift":
             return keeping.judge_drift(place, old, self.recording, self.scrubber, self.settings)
         if self.recording:
-            return keeping.keep_recording(place, old, self.recording, self.scrubber, self.settings, is_sound=passed)
+            return keeping.keep_recording(
+                place, old, self.recording, self.scrubber, self.settings, self._environ_at_start, is_sound=passed
+            )
         if self._draft:
             return keeping.promote(place, self._draft, self.scrubber)
         assert old and accepted
