@@ -2,9 +2,11 @@
 
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, Protocol
 
 from replayer.cassette.limits import MAX_BODY, check_size
+from replayer.cassette.model import Encoded
 from replayer.errors import CassetteError
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -41,6 +43,26 @@ class Decoder:
     def finished(self) -> bool:
         """Whether the pieces so far make a whole body."""
         return all(stage.finished for stage in self._stages)
+
+
+def refreshed(encoded: Encoded, body: bytes) -> Encoded:
+    """`encoded` if it still holds `body`. After a scrub or an edit it doesn't, and `body` is compressed anew."""
+    with suppress(CassetteError):
+        if Decoder(encoded.coding)(encoded.data) == body:
+            return encoded
+    return Encoded(encoded.coding, _compressed(encoded.coding, body))
+
+
+def _compressed(coding: str, body: bytes) -> bytes:
+    if coding == "br":
+        import brotli
+
+        return bytes(brotli.compress(body, quality=5))
+    if coding == "zstd":
+        import zstandard
+
+        return zstandard.compress(body)
+    return zlib.compress(body, wbits=zlib.MAX_WBITS | (16 if coding == "gzip" else 0))
 
 
 class _Stage(Protocol):

@@ -24,6 +24,14 @@ def format_path(path: Iterable[str | int], *, any_index: bool = False) -> str:
     return text
 
 
+def parse_path(text: str) -> JsonPath:
+    """The inverse of `format_path`. Raises ValueError for any other spelling."""
+    path = tuple(step["key"] or json.loads(step["inside"]) for step in _STEP.finditer(text, 1))
+    if format_path(path) != text:
+        raise ValueError(text)
+    return path
+
+
 @cache
 def path_matcher(patterns: tuple[str, ...]) -> Callable[[JsonPath], bool]:
     """A test for whether a path is one of `patterns`."""

@@ -23,8 +23,9 @@ def check_size(size: int, limit: int, what: str) -> None:
 
 def check_nesting(data: bytes, limit: int = MAX_NESTING) -> None:
     """Refuse JSON that is too deep to walk recursively."""
-    if data.count(b"[") + data.count(b"{") <= limit:
-        return
-    steps = (1 if bracket in b"[{" else -1 for bracket in _NOT_BRACKETS.sub(b"", data))
-    if any(depth > limit for depth in accumulate(steps)):
+    if data.count(b"[") + data.count(b"{") > limit and nesting(data) > limit:
         raise LimitError(f"JSON is nested deeper than the limit of {MAX_NESTING} levels")
+
+
+def nesting(data: bytes) -> int:
+    return max(accumulate(1 if bracket in b"[{" else -1 for bracket in _NOT_BRACKETS.sub(b"", data)), default=0)

@@ -83,7 +83,7 @@ class Request(_Content):
 
 
 class Encoded(Struct):
-    """A stored object's own compressed bytes. They stand for its body only while they still decode to it."""
+    """A stored object's own compressed bytes. The body may change, so use them through `compression.refreshed`."""
 
     coding: str
     data: bytes

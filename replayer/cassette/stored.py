@@ -1,12 +1,13 @@
-"""The shape of a version 2 file. The JSON Schema in docs/ is generated from these types."""
+"""The shape of a file in format 3, which extends format 2. The JSON Schema in docs/ is generated from these types."""
 
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct, field
 
-from replayer.cassette.model import Ending, Framing, Sender
+from replayer.cassette.model import FORMAT, Ending, Framing, Order, Sender, Unanswered
 
-VERSION = 2
+MAX_INDENT = 8
+MAX_PAD = 255
 # Empty bytes act like an empty Raw, which msgspec can't put in a schema.
 NO_JSON: Any = b""
 
@@ -18,10 +19,39 @@ class _Stored(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
     pass
 
 
-class Content(_Stored, kw_only=True):
-    """At most one of these holds the bytes."""
+class Latin1(_Stored, kw_only=True):
+    """Bytes that are not UTF-8, as one character each."""
 
+    latin1: Annotated[str, Meta(pattern=r"^[\x00-\xff]*$")]
+
+
+HeadText = str | Latin1
+Headers = dict[str, HeadText | list[HeadText]]
+
+
+class Spacing(_Stored, kw_only=True):
+    """The whitespace that a JSON body had."""
+
+    indent: Annotated[int, Meta(ge=0, le=MAX_INDENT)] = 0
+    after: Literal["", ":", ":,"] = ""
+    pad: Annotated[int, Meta(ge=0, le=MAX_PAD)] = 0
+    start: str = ""
+    end: str = ""
+
+
+class Encoded(_Stored, kw_only=True):
+    """A stored object's own compressed bytes."""
+
+    coding: Literal["gzip", "deflate", "br", "zstd"]
+    base64: str
+
+
+class Content(_Stored, kw_only=True):
+    """At most one of `json`, `text` and `base64` holds the bytes."""
+
+    label: str | None = None
     json: Raw = NO_JSON
+    spacing: Spacing | None = None
     text: str | None = None
     # Not `bytes`, because it may be a reference to an attachment.
     base64: str | None = None
@@ -58,16 +88,19 @@ class Close(_Stored, kw_only=True):
 class Request(Content, kw_only=True):
     method: str
     url: str
-    headers: dict[str, str | list[str]] = {}
+    headers: Headers = {}
     parts: list[Part] | None = None
 
 
 class Response(Content, kw_only=True):
     status: Status
-    headers: dict[str, str | list[str]] = {}
+    reason: HeadText | None = None
+    headers: Headers = {}
     stream: Framing | None = None
     newline: Literal["\n", "\r\n"] = "\n"
     events: list[Event] = []
+    encoded: Encoded | None = None
+    trailers: Headers = {}
     end: Ending = "complete"
 
 
@@ -76,8 +109,10 @@ class Interaction(_Stored, kw_only=True):
     unverified: bool = False
     request: Request
     response: Response | None = None
+    unanswered: Unanswered | None = None
     frames: list[Frame] = []
     close: Close | None = None
+    order: list[Order] = []
     timing: list[int] = []
 
 
@@ -85,7 +120,7 @@ class Cassette(_Stored, kw_only=True):
     """A Replayer cassette."""
 
     schema: str | None = field(name="$schema", default=None)
-    version: Literal[2]
+    version: Literal[2, 3]
     metadata: dict[str, Any] = {}
     interactions: list[Interaction]
     attachments: dict[str, str] = {}
@@ -98,6 +133,7 @@ class Metadata(Struct, rename="camel"):
     credential_env: list[str] = []
     partial_headers: bool = False
     route_env: dict[str, str] | None = None
+    recorded_format: int = FORMAT
 
 
 def usual_framing(framing: Framing | None, newline: bytes) -> tuple[bytes, bytes]:

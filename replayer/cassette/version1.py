@@ -6,8 +6,8 @@ from typing import Any, Literal
 import msgspec
 
 from replayer.cassette.model import Close, Frame, Interaction, Sender
-from replayer.cassette.reader import read_headers, read_url
 from replayer.cassette.stored import CloseCode, Status
+from replayer.cassette.validation import read_headers, read_url
 from replayer.cassette.wire import make_request, make_response
 
 _StoredHeaders = dict[str, str | list[str]]

@@ -1,18 +1,35 @@
-"""From the model to a version 2 file, laid out for review: bodies indented, one event or frame per line."""
+"""From the model to a file in format 3, laid out for review: bodies indented, one event or frame per line."""
 
 import re
 from base64 import b64encode
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
 from replayer.cassette import attachments, aws, multipart, stored, streams
+from replayer.cassette.compression import refreshed
 from replayer.cassette.jsontext import as_text, compact
-from replayer.cassette.model import Cassette, Frame, Framing, Headers, Interaction, Request, Response, media_type
+from replayer.cassette.model import (
+    FORMAT,
+    Cassette,
+    Frame,
+    Framing,
+    Headers,
+    Interaction,
+    Request,
+    Response,
+    head_bytes,
+    media_type,
+)
+from replayer.cassette.references import has_reserved_key
+from replayer.cassette.repeats import Repeats
+from replayer.cassette.spacing import spacing_of
 
 _Fields = dict[str, Any]
 _NUMBER_ARRAY = re.compile(rb"\[\n\s*(-?\d[-+\d.eE,\s]*)\]")
+_REFERENCE = re.compile(rb'\{\n\s*("\$same": ".*")\n\s*\}')
 _NAMED_EVENT = re.compile(rb"event: ([^\r\n]*)(\r?\n)data: ")
 
 
@@ -28,13 +45,43 @@ def encode_cassette(cassette: Cassette) -> bytes:
         "recordedAt": cassette.recorded_at,
         "credentialEnv": cassette.credential_env,
         "partialHeaders": cassette.partial_headers,
+        "recordedFormat": cassette.recorded_format != FORMAT and cassette.recorded_format,
     }
     metadata = {key: value for key, value in own.items() if value} | cassette.notes
     if cassette.route_env is not None:
         metadata["routeEnv"] = cassette.route_env
-    text, attached = attachments.extract(_layout([_interaction(item) for item in cassette.interactions], b"\n  "))
-    file = {"version": stored.VERSION, "metadata": metadata, "interactions": text}
+    interactions = [_interaction(item) for item in cassette.interactions]
+    _share_repeats(interactions)
+    text, attached = attachments.extract(_layout(interactions, b"\n  "))
+    file = {"version": FORMAT, "metadata": metadata, "interactions": text}
     return _layout(file | ({"attachments": attached} if attached else {}), b"\n") + b"\n"
+
+
+def _share_repeats(interactions: list[_Fields]) -> None:
+    repeats = Repeats()
+    bodies = [
+        body for number, item in enumerate(interactions, 1) for body in _bodies(item, number) if "json" in body[1]
+    ]
+    for label, fields, is_sent in bodies:
+        shorten = repeats.in_request if is_sent else repeats.in_reply
+        fields["json"] = Raw(shorten(bytes(fields["json"]), label))
+    for label, fields, _ in bodies:
+        if label in repeats.used_labels:
+            # First, where a reader who follows a reference sees it.
+            labelled = {"label": label} | fields
+            fields.clear()
+            fields.update(labelled)
+
+
+def _bodies(item: _Fields, number: int) -> Iterator[tuple[str, _Fields, bool]]:
+    """Each body in the order that the reader takes them, with its label and whether the client sent it."""
+    yield f"request {number}", item["request"], True
+    response = item.get("response", {})
+    yield f"reply {number}", response, False
+    for position, event in enumerate(response.get("events", ()), 1):
+        yield f"event {number}.{position}", event.value, False
+    for position, frame in enumerate(item.get("frames", ()), 1):
+        yield f"frame {number}.{position}", frame.value, frame.value["from"] == "client"
 
 
 def _layout(value: Any, newline: bytes) -> bytes:
@@ -42,7 +89,7 @@ def _layout(value: Any, newline: bytes) -> bytes:
     if isinstance(value, bytes):
         return value
     if isinstance(value, Raw):
-        indented = msgspec.json.format(value, indent=2)
+        indented = _REFERENCE.sub(rb"{\1}", msgspec.json.format(value, indent=2))
         return _NUMBER_ARRAY.sub(lambda found: b"[%b]" % b" ".join(found[1].split()), indented).replace(b"\n", newline)
     if isinstance(value, dict) and value:
         fields = (b"%b: %b" % (msgspec.json.encode(key), _layout(item, inner)) for key, item in value.items())
@@ -54,20 +101,32 @@ def _layout(value: Any, newline: bytes) -> bytes:
 
 def _content(data: bytes, *, as_json: bool) -> _Fields:
     # Only objects and arrays: in a stream of plain text, the space in " 42" is content.
-    if as_json and data.lstrip()[:1] in (b"{", b"[") and (tokens := compact(data)):
-        return {"json": Raw(tokens)}
+    if as_json and data.lstrip()[:1] in (b"{", b"[") and (tokens := compact(data)) and not has_reserved_key(tokens):
+        if tokens == data:
+            return {"json": Raw(tokens)}
+        if spacing := spacing_of(data, tokens):
+            return {"json": Raw(tokens), "spacing": spacing}
     text = as_text(data)
     return {"base64": b64encode(data).decode()} if text is None else {"text": text}
 
 
 def _may_be_json(headers: Headers) -> bool:
-    """A file that only happens to parse as JSON must keep its bytes."""
+    """A file that only happens to parse as JSON stays text, which no formatter respells."""
     media = media_type(headers)
     return not media or ("json" in media and not streams.LINE_TYPES.search(media))
 
 
-def _headers(headers: Headers) -> _Fields:
-    return {name: value.split("\n") if "\n" in value else value for name, value in headers.items()}
+def _headers(headers: Headers, spellings: tuple[str, ...] = ()) -> _Fields:
+    spelled = {name.lower(): name for name in spellings}
+    return {
+        spelled.get(name, name): list(map(_head_text, value.split("\n"))) if "\n" in value else _head_text(value)
+        for name, value in headers.items()
+    }
+
+
+def _head_text(text: str) -> stored.HeadText:
+    data = head_bytes(text)
+    return text if as_text(data) is not None else stored.Latin1(latin1=data.decode("latin-1"))
 
 
 def _interaction(item: Interaction) -> _Fields:
@@ -77,10 +136,14 @@ def _interaction(item: Interaction) -> _Fields:
     fields["request"] = _request(item.request)
     if item.response:
         fields["response"] = _response(item.response)
+    elif item.unanswered:
+        fields["unanswered"] = item.unanswered
     if item.frames:
         fields["frames"] = [_Line(_frame(frame)) for frame in item.frames]
     if item.close:
         fields["close"] = _Line({"from": item.close.sender, "code": item.close.code, "reason": item.close.reason})
+    if item.order:
+        fields["order"] = list(map(_Line, item.order))
     if item.timing:
         fields["timing"] = item.timing
     return fields
@@ -95,13 +158,15 @@ def _request(request: Request) -> _Fields:
     elif request.body:
         # `curl -d` labels JSON as a form, and `fetch` labels it as text.
         is_default = media_type(request.headers) in ("application/x-www-form-urlencoded", "text/plain")
-        is_lossless = is_default and compact(request.body) == request.body
-        fields |= _content(request.body, as_json=_may_be_json(request.headers) or is_lossless)
+        fields |= _content(request.body, as_json=_may_be_json(request.headers) or is_default)
     return fields
 
 
 def _response(response: Response) -> _Fields:
-    fields: _Fields = {"status": response.status, "headers": _headers(response.headers)}
+    fields: _Fields = {"status": response.status}
+    if response.reason is not None:
+        fields["reason"] = _head_text(response.reason)
+    fields["headers"] = _headers(response.headers, response.spellings)
     if response.framing:
         fields["stream"] = response.framing
         newline = b"\n"
@@ -110,6 +175,11 @@ def _response(response: Response) -> _Fields:
         fields["events"] = [_Line(_event(response.framing, chunk, newline)) for chunk in response.chunks]
     elif body := response.body:
         fields |= _content(body, as_json=_may_be_json(response.headers))
+    if response.encoded:
+        encoded = refreshed(response.encoded, response.body)
+        fields["encoded"] = {"coding": encoded.coding, "base64": b64encode(encoded.data).decode()}
+    if response.trailers:
+        fields["trailers"] = _headers(response.trailers)
     if response.end != "complete":
         fields["end"] = response.end
     return fields
@@ -144,8 +214,7 @@ def _aws_event(chunk: bytes) -> _Fields:
 
 
 def _frame(frame: Frame) -> _Fields:
-    # A binary frame keeps its bytes, whitespace included.
-    content = _content(frame.data, as_json=not frame.binary or compact(frame.data) == frame.data)
+    content = _content(frame.data, as_json=True)
     if not frame.binary and "base64" in content:
         content = {"text": frame.text}
     return {"from": frame.sender} | ({"binary": True} if frame.binary else {}) | content

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from replayer.cassette import Headers, Interaction, Request, headers_from
 from replayer.cassette.printable import printable
-from replayer.cassette.reader import read_headers
+from replayer.cassette.validation import read_headers
 from replayer.diff.causes import counted
 from replayer.errors import CassetteError, UsageError
 from replayer.protocols.auth import is_token_exchange

@@ -11,7 +11,19 @@ from urllib.parse import urlencode
 import msgspec
 from msgspec import Struct, field
 
-from replayer.cassette import Cassette, Close, Ending, Frame, Headers, Interaction, Request, media_type, stored
+from replayer.cassette import (
+    Cassette,
+    Close,
+    Ending,
+    Frame,
+    Headers,
+    Interaction,
+    Order,
+    Request,
+    Unanswered,
+    media_type,
+    stored,
+)
 from replayer.errors import CassetteError
 from replayer.store.disk import read_bytes
 from replayer.store.importer import HOLDS_GRPC, Importer, as_bytes, foreign_headers, frame_timing, read_time
@@ -29,6 +41,8 @@ class Extras(Struct, omit_defaults=True, rename="camel"):
     end: Ending = "complete"
     close: stored.Close | None = None
     timing: list[int] = field(default_factory=list)
+    unanswered: Unanswered | None = None
+    order: list[Order] = field(default_factory=list)
 
 
 class _Pair(Struct):
@@ -110,6 +124,7 @@ def read(document: dict[str, Any], folder: Path) -> Cassette:
     cassette = importer.cassette(starts[order[0]] if order else None)
     if log.metadata:
         cassette.recorded_at, cassette.credential_env = log.metadata.recorded_at, log.metadata.credential_env
+        cassette.recorded_format = log.metadata.recorded_format
     return cassette
 
 
@@ -131,7 +146,14 @@ def _interaction(importer: Importer, entry: _Entry, folder: Path) -> Interaction
     ) or reply.status == 101
     url = sent.url.removeprefix(NO_ORIGIN) if sent.url.startswith(f"{NO_ORIGIN}/") else sent.url
     request = _request(importer, sent, re.sub(r"^http", "ws", url) if is_socket else url, folder)
-    item = Interaction(request, None, timing=extras.timing, unverified=extras.unverified)
+    item = Interaction(
+        request,
+        None,
+        timing=extras.timing,
+        unverified=extras.unverified,
+        unanswered=extras.unanswered,
+        order=extras.order,
+    )
     if not extras.request_only:
         body = _body(reply.content, folder)
         has_content = reply.content and (reply.content.size or 0) > 0 and sent.method != "HEAD" and reply.status != 304

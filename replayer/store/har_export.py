@@ -10,7 +10,18 @@ from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
-from replayer.cassette import Cassette, Frame, Headers, Interaction, Request, Response, header_lines, stored
+from replayer.cassette import (
+    FORMAT,
+    Cassette,
+    Frame,
+    Headers,
+    Interaction,
+    Request,
+    Response,
+    head_bytes,
+    header_lines,
+    stored,
+)
 from replayer.cassette.jsontext import as_text
 from replayer.store.har import BINARY_OPCODE, NO_ORIGIN, TEXT_OPCODE, Extras
 from replayer.store.importer import read_time
@@ -27,11 +38,14 @@ def encode_har(*cassettes: Cassette) -> bytes:
         start = read_time(cassette.recorded_at) or datetime.fromtimestamp(0, UTC)
         entries += [_entry(item, start) for item in cassette.interactions]
     variables = sorted({name for cassette in cassettes for name in cassette.credential_env})
+    oldest = min((cassette.recorded_format for cassette in cassettes), default=FORMAT)
     log = {
         "version": "1.2",
         "creator": {"name": "Replayer", "version": version("llm-replayer")},
         "entries": entries,
-        "_replayer": stored.Metadata(cassettes[0].recorded_at if cassettes else None, variables),
+        "_replayer": stored.Metadata(
+            cassettes[0].recorded_at if cassettes else None, variables, recorded_format=oldest
+        ),
     }
     return msgspec.json.format(msgspec.json.encode({"log": log})) + b"\n"
 
@@ -49,7 +63,9 @@ def _entry(item: Interaction, start: datetime) -> _Fields:
         "response": _response(response),
         "cache": {},
         "timings": {"send": 0, "wait": wait, "receive": receive},
-        "_replayer": Extras(item.response is None, item.unverified, response.end, close, item.timing),
+        "_replayer": Extras(
+            item.response is None, item.unverified, response.end, close, item.timing, item.unanswered, item.order
+        ),
     }
     if item.frames is not None:
         moments = accumulate(chain(item.timing[1:], repeat(0)))
@@ -76,10 +92,10 @@ def _request(request: Request) -> _Fields:
 def _response(response: Response) -> _Fields:
     return {
         "status": response.status,
-        "statusText": _STATUS_TEXTS.get(response.status, ""),
+        "statusText": _head_text(response.reason or _STATUS_TEXTS.get(response.status, "")),
         **_message_head(response.headers, response.body),
         "content": {"size": len(response.body)} | _content(response.headers, response.body, "encoding"),
-        "redirectURL": response.headers.get("location", ""),
+        "redirectURL": _head_text(response.headers.get("location", "")),
     }
 
 
@@ -87,16 +103,21 @@ def _message_head(headers: Headers, body: bytes) -> _Fields:
     return {
         "httpVersion": "HTTP/1.1",
         "cookies": [],
-        "headers": [{"name": name, "value": value} for name, value in header_lines(headers)],
+        "headers": [{"name": name, "value": _head_text(value)} for name, value in header_lines(headers)],
         "headersSize": -1,
         "bodySize": len(body),
     }
 
 
+def _head_text(text: str) -> str:
+    """HAR has no way to hold a byte that is not UTF-8."""
+    return head_bytes(text).decode(errors="replace")
+
+
 def _content(headers: Headers, body: bytes, encoding_key: str) -> _Fields:
     text = as_text(body)
     content = {"text": b64encode(body).decode(), encoding_key: "base64"} if text is None else {"text": text}
-    return {"mimeType": headers.get("content-type", "")} | content
+    return {"mimeType": _head_text(headers.get("content-type", ""))} | content
 
 
 def _message(frame: Frame, time: float) -> _Fields:

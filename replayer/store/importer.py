@@ -15,13 +15,14 @@ from replayer.cassette import (
     Request,
     Response,
     aws,
+    head_text,
     headers_from,
     jsontext,
     media_type,
 )
 from replayer.cassette.compression import GZIP_MAGIC, ZSTD_MAGIC, Decoder
 from replayer.cassette.limits import MAX_BODY, check_size
-from replayer.cassette.reader import read_headers, read_url
+from replayer.cassette.validation import read_headers, read_url
 from replayer.cassette.wire import make_request, make_response
 from replayer.errors import CassetteError, LimitError
 from replayer.scrub.placeholders import SECRET
@@ -134,7 +135,7 @@ def frame_timing(milliseconds: list[float]) -> list[int]:
 def _header_text(value: Any) -> str:
     if isinstance(value, dict | list):
         raise CassetteError("a header's value is not text")
-    text = (value if isinstance(value, bytes) else as_bytes(str(value))).decode(errors="replace")
+    text = head_text(value if isinstance(value, bytes) else as_bytes(str(value)))
     # Some serializers call str() on botocore's header values, which are bytes.
     return quoted[1] if (quoted := _BYTES_REPR.fullmatch(text)) else text
 

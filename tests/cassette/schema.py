@@ -1,4 +1,4 @@
-"""The JSON Schema of a version 2 file. `python -m tests.cassette.schema` rewrites the copy in docs/."""
+"""The JSON Schema of a cassette. `python -m tests.cassette.schema` rewrites the copy in docs/."""
 
 import json
 

@@ -29,8 +29,8 @@ def cassette_with(request=None, version=2, **fields):
         (GOLDEN[:900], "is truncated"),
         (GOLDEN.replace(b'  "meta', b'<<<<<<< HEAD\n  "meta'), "line 3 starts an unresolved merge conflict"),
         (b"<<<<<<< HEAD\n" + GOLDEN, "line 1 starts an unresolved merge conflict"),
-        (GOLDEN.replace(b'"version": 2', b'"version": 3'), "format version 3.*Upgrade"),
-        (GOLDEN.replace(b'"version": 2,', b""), '"version" is not 1 or 2'),
+        (GOLDEN.replace(b'"version": 2', b'"version": 4'), "format version 4.*Upgrade"),
+        (GOLDEN.replace(b'"version": 2,', b""), '"version" is not 1, 2 or 3'),
         (GOLDEN.replace(b'"version": 2,', b'"version": 2'), "line 3: JSON is malformed"),
         (GOLDEN.decode().encode("utf-16"), "not UTF-8"),
         (GOLDEN.decode().encode("latin-1"), "not UTF-8"),
@@ -39,6 +39,9 @@ def cassette_with(request=None, version=2, **fields):
         (cassette_with(response={"status": 42}), r"\$.interactions\[0\].response.status"),
         (cassette_with(response={"status": 200, "events": [{}]}), 'no "stream"'),
         (cassette_with(frames=[{"from": "client"}]), 'not "websocket"'),
+        (cassette_with(response={"status": 200}, unanswered="cut"), 'has a "response"'),
+        (cassette_with(response={"status": 200, "reason": "OK\na: b"}), "HTTP forbids"),
+        (cassette_with({"headers": {"a": {"latin1": "€"}}}), "latin1"),
         (cassette_with({"parts": []}), "boundary"),
         (cassette_with({"base64": "?"}), "base64"),
         (cassette_with({"headers": {"a": "b\r\nc: d"}}), "HTTP forbids"),
@@ -101,6 +104,12 @@ def test_limits(tmp_path):
     with pytest.raises(LimitError, match="nested"):
         jsontext.parse(b"[" * (MAX_NESTING + 1))
     assert jsontext.parse(b'["%b"]' % (b"[" * 1000)) == ["[" * 1000]
+
+
+def test_indenting_cannot_multiply_past_the_limit():
+    deep = b"[" * 190 + b"0," * 200_000 + b"0" + b"]" * 190
+    with pytest.raises(LimitError, match="indented"):
+        files.parse(cassette_with({"json": 0, "spacing": {"indent": 8}}, 3).replace(b" 0,", deep + b","), "a.json")
 
 
 def test_attachments_cannot_multiply_past_the_limit():

@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 
 from replayer.cassette import Cassette, Interaction, Request, Response, aws, streams
 from replayer.cassette.compression import Decoder
-from replayer.cassette.jsonpath import format_path, path_matcher
+from replayer.cassette.jsonpath import format_path, parse_path, path_matcher
 from replayer.cassette.reader import decode_cassette
 from replayer.cassette.writer import encode_cassette
 from replayer.errors import CassetteError
 from tests.cassette.fuzzing import mutated, seeded, soup, spliced
 from tests.support import ROOT
 
-GOLDEN = (ROOT / "tests" / "cassette" / "golden-v2.json").read_bytes()
+GOLDEN = [path.read_bytes() for path in sorted((ROOT / "tests" / "cassette").glob("golden-*.json"))]
 FRAME = aws.encode(aws.event_headers("delta"), b'{"a":1}')
 SSE = soup(
     b"data: ", b"data:", b"event: ", b"id: 1", b":", b"\n", b"\n\n", b"\r\n", b"\r", b'{"a":1}', b"1 ", b"\xff", b"\0"
@@ -26,10 +26,6 @@ def again(item):
     return decode_cassette(encode_cassette(Cassette([item]))).interactions[0]
 
 
-def without_json_spacing(data):
-    return data.translate(None, b" \r\n")
-
-
 @seeded
 @given(st.tuples(st.just("aws"), spliced(FRAME * 2)) | st.tuples(st.sampled_from(["ndjson", "array"]), BRACKETS))
 def test_a_stream_survives_splitting_and_storing(case):
@@ -37,7 +33,7 @@ def test_a_stream_survives_splitting_and_storing(case):
     chunks = streams.split(framing, body)
     assert b"".join(chunks) == body
     stored = again(Interaction(Request("GET", "/"), Response(200, {}, chunks, framing))).response.chunks
-    assert list(map(without_json_spacing, stored)) == list(map(without_json_spacing, chunks))
+    assert stored == chunks
 
 
 @seeded
@@ -58,6 +54,13 @@ def test_replaced_sse_data_reads_back_under_the_same_name(body, tail):
 
 
 @seeded
+@given(st.lists(soup(b" ", b"\n", b"  ", b"\t").map(lambda gap: gap[:3]), min_size=10, max_size=10))
+def test_json_keeps_any_whitespace(gaps):
+    item = Interaction(Request("POST", "/", {}, b'%b{%b"a"%b:%b[%b1%b,%b2%b]%b}%b' % tuple(gaps)), None)
+    assert again(item) == item
+
+
+@seeded
 @given(PARTS)
 def test_multipart_survives_byte_for_byte(body):
     item = Interaction(Request("POST", "/", {"content-type": "multipart/form-data; boundary=B"}, body), None)
@@ -65,7 +68,7 @@ def test_multipart_survives_byte_for_byte(body):
 
 
 @seeded
-@given(spliced(GOLDEN) | mutated(json.loads(GOLDEN)).map(json.dumps).map(str.encode))
+@given(st.one_of(spliced(data) | mutated(json.loads(data)).map(json.dumps).map(str.encode) for data in GOLDEN))
 def test_a_damaged_cassette_is_refused_or_can_be_written_again(data):
     try:
         cassette = decode_cassette(data)
@@ -87,4 +90,5 @@ def test_decoders_raise_only_our_error(name, data):
 def test_a_path_in_a_message_can_be_pasted_into_a_setting(path):
     matches = path_matcher((format_path(path),))
     assert matches(path)
+    assert parse_path(format_path(path)) == path
     assert not matches((*path, "more"))

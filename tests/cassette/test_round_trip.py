@@ -1,11 +1,25 @@
 import base64
+import gzip
 import json
 
 import jsonschema
 import pytest
 from botocore.eventstream import EventStreamBuffer
 
-from replayer.cassette import Cassette, Close, Frame, Interaction, Request, Response, aws, streams
+from replayer.cassette import (
+    Cassette,
+    Close,
+    Encoded,
+    Frame,
+    Interaction,
+    Order,
+    Request,
+    Response,
+    aws,
+    head_text,
+    streams,
+)
+from replayer.cassette.compression import Decoder
 from replayer.cassette.reader import decode_cassette
 from replayer.cassette.wire import make_response
 from replayer.cassette.writer import encode_cassette
@@ -14,6 +28,7 @@ from tests.support import ROOT
 
 URL = "https://api.example.com/v1/chat"
 GOLDEN = ROOT / "tests" / "cassette" / "golden-v2.json"
+GOLDEN_3 = GOLDEN.with_name("golden-v3.json")
 VALIDATOR = jsonschema.Draft202012Validator(json.loads(schema.PATH.read_text()))
 
 
@@ -41,6 +56,7 @@ def again(interaction):
         ("application/json", '{"raw":"é😀","escaped":"\\u00e9\\/\\ud83d\\ude00","half":"\\ud83d"}'.encode()),
         ("application/json", b'{"vector":[1.0,-2e-3,3],"mixed":[1,"a b",[2,3]],"text":"[\\n 1,  2]"}'),
         ("application/json", b"null"),
+        ("application/json", b'[{"$same":"request 1 $"},{"$join":["a"]}]'),
         ("application/json", b' "text"\n'),
         ("application/json", b'{"a": NaN}'),
         ("application/json", b'\xef\xbb\xbf{"a": 1}'),
@@ -62,10 +78,35 @@ def test_a_body_comes_back_byte_for_byte(media, body):
     assert again(exchange(media, body)) == exchange(media, body)
 
 
-def test_json_is_stored_as_json_and_loses_only_whitespace():
-    item = exchange("application/json", b'{ "b" : [1, 2],\n "a": "x  y" }\n')
-    assert b'"b": [1, 2],\n' in written(item)
-    assert again(item).request.body == again(item).response.body == b'{"b":[1,2],"a":"x  y"}'
+VALUE = {"b": [1, 2], "a": "x,  y: z", "empty": [{}, []]}
+
+
+@pytest.mark.parametrize(
+    ("text", "spacing"),
+    [
+        (json.dumps(VALUE, separators=(",", ":")), None),
+        (json.dumps(VALUE), {"after": ":,"}),
+        (json.dumps(VALUE, separators=(",", ": ")), {"after": ":"}),
+        (json.dumps(VALUE, indent=2) + "\n", {"indent": 2, "end": "\n"}),
+        (json.dumps(VALUE, separators=(",", ":"))[:-1] + "   }", {"pad": 3}),
+        ("\n  \n" + json.dumps(VALUE, indent=4), {"indent": 4, "start": "\n  \n"}),
+    ],
+)
+def test_json_is_stored_as_json_with_its_whitespace_beside_it(text, spacing):
+    item = exchange("application/json", text.encode())
+    request = json.loads(data := written(item))["interactions"][0]["request"]
+    assert (request["json"], request.get("spacing")) == (VALUE, spacing)
+    assert b'"b": [1, 2],\n' in data
+    assert again(item) == item
+
+
+@pytest.mark.parametrize(
+    "text", ['{ "b" : [1,2 ] }', '{\r\n\t"a": 1\r\n}', "[\n" + " " * 20 + "1]", "[1" + " " * 300 + "]"]
+)
+def test_json_with_irregular_whitespace_is_stored_as_text(text):
+    item = exchange("application/json", text.encode())
+    assert json.loads(written(item))["interactions"][0]["request"]["text"] == text
+    assert again(item) == item
 
 
 @pytest.mark.parametrize(
@@ -110,7 +151,7 @@ def test_other_streams_keep_their_events(media, framing, chunks):
 
 
 def test_each_event_has_one_line_and_timing_has_its_own():
-    item = exchange("text/event-stream", b'event: a\ndata: {"x": [1, {"y": 2}]}\n\ndata: [DONE]\n\n')
+    item = exchange("text/event-stream", b'event: a\ndata: {"x":[1,{"y":2}]}\n\ndata: [DONE]\n\n')
     item.timing = [100, 1, 2]
     lines = [line.strip() for line in written(item).splitlines()]
     assert {b'{"event":"a","json":{"x":[1,{"y":2}]}},', b'{"text":"[DONE]"}', b'"timing": [100,1,2]'} <= set(lines)
@@ -122,7 +163,7 @@ def test_aws_frames_get_checksums_that_botocore_accepts():
     buffer = EventStreamBuffer()
     buffer.add_data(again(exchange(aws.MEDIA_TYPE, body)).response.body)
     assert [(message.headers, message.payload) for message in buffer] == [
-        (aws.event_headers("delta"), '{"text":"é"}'.encode()),
+        (aws.event_headers("delta"), '{"text": "é"}'.encode()),
         (failure, b"\xff"),
     ]
 
@@ -162,10 +203,33 @@ def test_websocket_frames_keep_their_kind_and_binary_ones_their_bytes():
         Interaction(Request("GET", "wss://example.com/x"), Response(403, {}, [b"no"]), []),
         Interaction(Request("POST", "/v1/messages"), None, unverified=True),
         Interaction(Request("GET", "http://[::1]:54321/"), Response(200, {"set-cookie": "a\nb"}, [], "sse", "cut")),
+        Interaction(Request("POST", URL), None, timing=[500], unanswered="abandoned"),
+        Interaction(Request("GET", "wss://example.com/x"), None, [], unanswered="cut"),
+        Interaction(
+            Request("GET", URL), Response(200), order=[Order("head", [1]), Order(0, [-1, 2]), Order("end", [], [1])]
+        ),
+        Interaction(Request("GET", URL), Response(200, trailers={"grpc-status": "5", "a": "1\n2"})),
+        Interaction(Request("GET", URL), Response(200, reason="")),
+        Interaction(Request("GET", URL), Response(404, reason=head_text(b"Non trouv\xe9"))),
+        Interaction(Request("GET", URL), Response(200, {"etag": "1", "b": "2"}, spellings=("ETag",))),
+        Interaction(Request("GET", URL, {"a": head_text(b"caf\xe9"), "b": "café", "c": head_text(b"1\n\xff")}), None),
     ],
 )
 def test_how_an_exchange_went_survives(item):
     assert again(item) == item
+
+
+def test_a_stored_object_keeps_its_own_bytes_beside_its_text():
+    encoded = Encoded("gzip", gzip.compress(b"Some text", mtime=7))
+    item = Interaction(Request("GET", URL), Response(200, {}, [b"Some text"], encoded=encoded))
+    assert b'"text": "Some text"' in written(item)
+    assert again(item) == item
+
+
+@pytest.mark.parametrize("coding", ["gzip", "deflate", "br", "zstd"])
+def test_what_was_scrubbed_from_a_stored_object_leaves_its_compressed_bytes_too(coding):
+    response = Response(200, {}, [b"scrubbed"], encoded=Encoded(coding, gzip.compress(b"secret")))
+    assert Decoder(coding)(again(Interaction(Request("GET", URL), response)).response.encoded.data) == b"scrubbed"
 
 
 IMAGE = base64.b64encode(bytes(range(256)) * 20)
@@ -213,10 +277,35 @@ def test_the_golden_file_opens():
     ]
     assert (cassette.recorded_at, cassette.credential_env) == ("2026-01-02T03:04:05Z", ["EXAMPLE_API_KEY"])
     assert (cassette.partial_headers, cassette.foreign, list(cassette.notes)) == (True, False, ["purpose"])
+    assert cassette.recorded_format == 2
     assert decode_cassette(encode_cassette(cassette)) == cassette
     VALIDATOR.validate(json.loads(GOLDEN.read_bytes()))
 
 
+def test_the_golden_file_of_format_3_opens():
+    cassette = decode_cassette(GOLDEN_3.read_bytes())
+    first, second, third = cassette.interactions
+    assert first.request.body == b'{"system": "One.\\nTwo.", "messages": ["a", "b", "c"]}'
+    assert first.request.headers == {"x-name": head_text(b"caf\xe9")}
+    assert first.response == Response(
+        200,
+        {"etag": "1"},
+        [b'data: {"system":"One.\\nTwo."  }\n\n', b'data: {"a": 1,"b": 2}\n\n'],
+        "sse",
+        reason="Fine",
+        trailers={"grpc-status": "0"},
+        spellings=("ETag",),
+    )
+    assert first.order == [Order(1, [1]), Order("end", [2], [1])]
+    assert second.request.json == {"system": "Zero.\nTwo.", "messages": ["b", "d"]}
+    assert second.response.body == gzip.decompress(second.response.encoded.data) == b"\n[\n  1\n]\n"
+    assert (third.request.json, third.response, third.unanswered) == (["b", "d"], None, "cut")
+    assert cassette.recorded_format == 3
+    assert decode_cassette(encode_cassette(cassette)) == cassette
+    VALIDATOR.validate(json.loads(GOLDEN_3.read_bytes()))
+
+
+@pytest.mark.parametrize("golden", [GOLDEN, GOLDEN_3], ids=["2", "3"])
 @pytest.mark.parametrize(
     "rewrite",
     [
@@ -226,8 +315,8 @@ def test_the_golden_file_opens():
         lambda data: data.replace(b"  ", b"\t").replace(b'{"', b'{\n  "'),
     ],
 )
-def test_a_reformatted_file_reads_the_same(rewrite):
-    assert decode_cassette(rewrite(GOLDEN.read_bytes())) == decode_cassette(GOLDEN.read_bytes())
+def test_a_reformatted_file_reads_the_same(rewrite, golden):
+    assert decode_cassette(rewrite(golden.read_bytes())) == decode_cassette(golden.read_bytes())
 
 
 def test_a_formatter_that_sorts_and_escapes_keeps_every_value():
