@@ -17,7 +17,7 @@ from replayer.playback.faults import Fault, Faults
 from replayer.playback.recordings import Recordings
 from replayer.playback.sent import SentRequest
 from replayer.playback.verdict import Remedies, Verdict
-from replayer.protocols.auth import is_token_exchange, token_reply
+from replayer.protocols.auth import is_token_exchange, token_reply, without_saved_token
 from replayer.protocols.detect import is_llm_path
 from replayer.settings import Settings, is_blocked
 
@@ -141,6 +141,8 @@ class Playback:
             return script
         compared = self.recordings.hooked(Interaction(request, None)).request if self.settings.scrub_hook else request
         recording = self.recordings.find(compared, socket=socket)
+        if recording is None and (anonymous := without_saved_token(compared)):
+            recording = self.recordings.find(anonymous, socket=socket)
         if is_token_exchange(request):
             reply = (recording and recording.interaction.response) or token_reply(request)
             if reply.status < 400:

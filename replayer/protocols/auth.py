@@ -4,11 +4,14 @@ Whether one happens depends on who runs the test and on what their SDK has cache
 """
 
 import re
+import time
 from functools import lru_cache
 from urllib.parse import parse_qsl
 
+from msgspec.structs import replace
+
 from replayer.cassette import Request, Response
-from replayer.cassette.jsontext import dump
+from replayer.cassette.jsontext import dump, parse
 from replayer.providers import DUMMY, PROVIDERS
 
 TOKEN = f"{DUMMY}-token"
@@ -75,6 +78,44 @@ def token_reply(request: Request) -> Response:
         if scope := dict(parse_qsl(request.text)).get("scope"):
             body["scope"] = scope
     return _reply("application/json", dump(body))
+
+
+def short_lived(request: Request, reply: Response) -> Response:
+    """A token exchange's reply for a client that may go live later, and must then fetch a real token.
+
+    SDKs write such replies into the user's saved login, so the refresh token stays the one that was sent.
+    """
+    # AWS's SDKs refuse credentials that have expired, and renew any with under ten minutes left.
+    soon = int(time.time()) + 60
+    soon_iso = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(soon))
+    body = parse(reply.body)
+    if not isinstance(body, dict):
+        return replace(reply, chunks=[re.sub(rb"(?<=<Expiration>)[^<]+", soon_iso.encode(), reply.body)])
+    sent = parse(request.body)
+    sent = sent if isinstance(sent, dict) else dict(parse_qsl(request.text))
+    fields = {
+        **dict.fromkeys(("expires_in", "ext_expires_in", "expiresIn"), 1),
+        **dict.fromkeys(("Expiration", "expireTime"), soon_iso),
+        **{name: sent.get(name) for name in ("refresh_token", "refreshToken")},
+        "expires_on": str(int(time.time()) + 1),
+        "expiration": soon,
+        "refresh_in": None,
+    }
+    body = {name: new for name, old in body.items() if (new := fields.get(name, old)) is not None or old is None}
+    if isinstance(role := body.get("roleCredentials"), dict):
+        role["expiration"] = soon * 1000
+    return replace(reply, chunks=[dump(body)])
+
+
+def without_saved_token(request: Request) -> Request | None:
+    """A read from Hugging Face's hub as someone with no login would send it. None for any other request.
+
+    Its library adds the token from a file that it finds at import, so no variable of a replay can hide that.
+    """
+    is_hub_read = request.url.startswith("https://huggingface.co/") and request.method in ("GET", "HEAD")
+    if not is_hub_read or not request.headers.get("authorization", "").startswith("Bearer hf_"):
+        return None
+    return replace(request, headers={name: value for name, value in request.headers.items() if name != "authorization"})
 
 
 @lru_cache(maxsize=1024)
