@@ -16,9 +16,10 @@ from replayer.diff.requests import RequestComparison, Side
 from replayer.diff.turns import ID, Turn, turns_of
 from replayer.match.comparer import Comparer
 from replayer.match.explain import excerpts, spell
+from replayer.match.headers import HeaderGaps
 from replayer.match.urls import is_repeatable
 from replayer.match.values import ABSENT, Difference
-from replayer.match.view import ANY_CREDENTIAL, View, describe_place
+from replayer.match.view import View, describe_place
 from replayer.protocols.auth import is_token_exchange
 from replayer.protocols.loose import obj
 from replayer.scrub.scrubber import Scrubber
@@ -56,8 +57,8 @@ class Comparison:
 
     def __init__(self, old: Cassette, new: Cassette, settings: Settings) -> None:
         self._settings = settings
-        self._comparer = Comparer(settings, partial_headers=False)
-        self._partial_headers = old.partial_headers, new.partial_headers
+        self._comparer = Comparer(settings, HeaderGaps())
+        self._gaps = HeaderGaps.of(old), HeaderGaps.of(new)
         self._echoes = Echoes(scrubbed_turns(old, settings)), Echoes(scrubbed_turns(new, settings))
         self.old, self.new = map(Thread, self._echoes)
         pair_turns(self.old, self.new)
@@ -105,16 +106,10 @@ class Comparison:
                 yield from ((turn, change) for change in provider_changes(*pair))
 
     def _comparable(self, old: View, new: View) -> tuple[View, View]:
-        """Without what a recording by another tool doesn't know: a dropped header, a credential's scheme, the host."""
-        headers = old["header"], new["header"]
-        unknown = {
-            name
-            for own, other, is_partial in zip(headers, headers[::-1], self._partial_headers, strict=True)
-            for name in other
-            if is_partial and own.get(name, ANY_CREDENTIAL) == ANY_CREDENTIAL
-        }
+        """Without what either recording doesn't know: some headers, and the host of a base-URL request."""
+        before, after = self._gaps[0].comparable(old["header"], new["header"], self._settings.match_headers)
+        after, before = self._gaps[1].comparable(after, before, self._settings.match_headers)
         host = {"host": ABSENT} if ABSENT in (old["host"], new["host"]) else {}
-        before, after = ({name: value for name, value in side.items() if name not in unknown} for side in headers)
         return old | host | {"header": before}, new | host | {"header": after}
 
     def _is_ignored(self, path: JsonPath) -> bool:

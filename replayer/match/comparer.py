@@ -4,13 +4,14 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from replayer.cassette import Frame, Headers, Request
+from replayer.cassette import Frame, Request
 from replayer.cassette.jsonpath import JsonPath, path_matcher
 from replayer.errors import UsageError
 from replayer.match.bindings import Bindings, Trial
+from replayer.match.headers import HeaderGaps, meaningful_headers
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference, differences
-from replayer.match.view import ANY_CREDENTIAL, View, frame_view, meaningful_headers, request_view
+from replayer.match.view import View, frame_view, request_view
 from replayer.settings import Settings
 
 
@@ -20,9 +21,9 @@ class Comparison(NamedTuple):
 
 
 class Comparer:
-    def __init__(self, settings: Settings, *, partial_headers: bool) -> None:
+    def __init__(self, settings: Settings, gaps: HeaderGaps) -> None:
         self._match_headers = settings.match_headers
-        self._partial_headers = partial_headers
+        self._gaps = gaps
         self.ignores = bool(settings.ignore or settings.unmatched)
         self.ignored = _ignored_places((*settings.ignore, *settings.unmatched))
         self.bindings = Bindings(settings)
@@ -36,14 +37,18 @@ class Comparer:
             return False
         if recorded.url != sent.url and split_origin(recorded.url)[1] != sent.url:
             return False
-        expected = meaningful_headers(recorded, self._match_headers)
-        return expected == self._known(expected, meaningful_headers(sent, self._match_headers))
+        names = self._match_headers
+        expected, got = self._gaps.comparable(
+            meaningful_headers(recorded, names), meaningful_headers(sent, names), names
+        )
+        return expected == got
 
     def compare(self, recorded: View, sent: View, *, afresh: bool = False) -> Comparison:
-        comparable = sent | {"header": self._known(recorded["header"], sent["header"])}
+        expected, got = self._gaps.comparable(recorded["header"], sent["header"], self._match_headers)
+        comparable = sent | {"header": got}
         if recorded["host"] is ABSENT or sent["host"] is ABSENT:
             comparable["host"] = recorded["host"]
-        return self._compare(recorded, comparable, afresh)
+        return self._compare(recorded | {"header": expected}, comparable, afresh)
 
     def compare_frames(self, recorded: Frame, sent: Frame, *, afresh: bool) -> Comparison:
         views = ({}, {}) if recorded == sent else (frame_view(recorded), frame_view(sent))
@@ -52,14 +57,6 @@ class Comparer:
     def _compare(self, recorded: View, sent: View, afresh: bool) -> Comparison:
         trial = Trial(self.bindings, afresh=afresh)
         return Comparison(list(differences(recorded, sent, ignored=self.ignored, same=trial.same)), trial)
-
-    def _known(self, recorded: Headers, sent: Headers) -> Headers:
-        """Other tools drop headers and blank out credentials, scheme and all. What they lost is not compared."""
-        if not self._partial_headers:
-            return sent
-        return {
-            name: value if value == ANY_CREDENTIAL else sent[name] for name, value in recorded.items() if name in sent
-        }
 
 
 @lru_cache(maxsize=256)

@@ -18,6 +18,7 @@ def merge(cassettes: Sequence[Cassette]) -> Cassette:
     merged = Cassette(partial_headers=any(cassette.partial_headers for cassette in cassettes))
     for position, cassette in enumerate(cassettes):
         merged.interactions += _renumbered(cassette.interactions, position) if position else cassette.interactions
+        merged.recorded_format = min(merged.recorded_format, cassette.recorded_format)
         merged.credential_env += cassette.credential_env
     return merged
 

@@ -2,25 +2,17 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 from replayer.cassette import Frame, Headers, Request, jsontext, media_type, multipart
 from replayer.cassette.jsonpath import JsonPath, format_path
+from replayer.match.headers import meaningful_headers
 from replayer.match.urls import normal_origin, split_origin
 from replayer.match.values import ABSENT
 
 View = dict[str, Any]
-
-ANY_CREDENTIAL = "<credential>"
-_ROLES = re.compile(
-    r"(?P<media>content-type)"
-    r"|(?P<credential>(?!proxy-)(?:.*-)?(?:authorization|api[-_]?key|api-token|auth-token|subscription-key))"
-    r"|(?P<list>.*-beta)"
-    r"|(?P<value>(?:.*-)?(?:api|protocol)-version|[a-z]+-version|x-amz-target|sec-websocket-protocol)"
-)
 
 
 def request_view(request: Request, match_headers: tuple[str, ...]) -> View:
@@ -41,25 +33,6 @@ def frame_view(frame: Frame) -> View:
     return {"frame": "binary" if frame.binary else "text", "body": _content(frame.data)}
 
 
-def meaningful_headers(request: Request, match_headers: tuple[str, ...]) -> Headers:
-    """The headers that change what a request means. Of a credential, only the scheme counts."""
-    meaningful = {}
-    for name, value in request.headers.items():
-        if (role := _role(name)) is None:
-            if name in match_headers:
-                meaningful[name] = value
-        elif role == "credential":
-            scheme, space, _ = value.partition(" ")
-            meaningful[name] = f"{scheme.title()} {ANY_CREDENTIAL}" if space else ANY_CREDENTIAL
-        elif role == "value" or name in match_headers:
-            meaningful[name] = value.replace("\n", ",").replace(", ", ",")
-        elif role == "list":
-            meaningful[name] = ",".join(sorted(set(value.replace(",", " ").split())))
-        elif request.body:
-            meaningful[name] = media_type(request.headers)
-    return meaningful
-
-
 def body_value(headers: Headers, body: bytes) -> Any:
     if not body:
         return ABSENT
@@ -75,12 +48,6 @@ def body_value(headers: Headers, body: bytes) -> Any:
 def describe_place(path: JsonPath, *, any_index: bool = False) -> str:
     """A place in a view, spelled as the `ignore` setting takes it."""
     return format_path(path[1:], any_index=any_index) if path[0] == "body" else ".".join(map(str, path[:2]))
-
-
-@lru_cache(maxsize=1024)
-def _role(name: str) -> str | None:
-    found = _ROLES.fullmatch(name)
-    return found.lastgroup if found else None
 
 
 def _content(data: bytes) -> Any:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette, Interaction, Request
 from replayer.match.comparer import Comparer, Comparison
+from replayer.match.headers import HeaderGaps
 from replayer.match.matcher import Matcher, Recording
 from replayer.match.urls import address_of, is_repeatable, split_origin
 from replayer.playback.verdict import Remedies, Verdict, as_expected
@@ -23,7 +24,7 @@ class Recordings:
     ) -> None:
         self.name = name
         self.remedies = remedies
-        self.comparer = Comparer(settings, partial_headers=cassette.partial_headers)
+        self.comparer = Comparer(settings, HeaderGaps.of(cassette))
         self._matcher = Matcher(cassette.interactions, self.comparer)
         self.all = self._matcher.recordings
         self._settings = settings
