@@ -1,6 +1,6 @@
 """`python3 scripts/dev.py demo` shows Replayer at work. `python3 scripts/dev.py test [PYTEST OPTIONS]` tests it.
 
-Each installs what it needs into .venv-X.Y, for the Python that runs this file.
+Each installs what it needs into .venv-X.Y, for the Python that runs this file. `install` does only that.
 """
 
 import os
@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = ROOT / f".venv-{sys.version_info.major}.{sys.version_info.minor}"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
-PYTHON = PROGRAMS / "python"
+PYTHON = PROGRAMS / ("python.exe" if os.name == "nt" else "python")
 
 
 def install(extra: str) -> None:
@@ -45,7 +45,7 @@ def demo() -> int:
 
         print('\n2. A copy of the adapter starts to send "type": "message" with its question.\n', flush=True)
         adapter = copy / "examples" / "adapter.py"
-        adapter.write_text(adapter.read_text().replace('items = [{"role"', 'items = [{"type": "message", "role"'))
+        adapter.write_bytes(adapter.read_bytes().replace(b'items = [{"role"', b'items = [{"type": "message", "role"'))
         changed = pytest(copy, *options, "examples/test_tool_loops.py")
     is_as_promised = (replayed, changed) == (0, 1)
     print("\nReplayer caught the change, and named its path." if is_as_promised else "\nThe demo went wrong.")
@@ -57,9 +57,11 @@ def main() -> int:
         sys.exit("Replayer needs Python 3.11 or newer.")
     if sys.argv[1:] == ["demo"]:
         return demo()
-    if sys.argv[1:2] != ["test"]:
+    if sys.argv[1:2] not in (["test"], ["install"]):
         sys.exit(__doc__)
     install("dev")
+    if sys.argv[1] == "install":
+        return 0
     return pytest(ROOT, *(sys.argv[2:] or ["-q", "-n", "auto", "--maxprocesses=4", "--dist=loadgroup"]))
 
 
