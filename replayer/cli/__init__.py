@@ -25,10 +25,7 @@ _TAKES_COMMAND = ("record", "serve")
 
 
 def main(argv: list[str] | None = None) -> int:
-    # Windows would write a pipe or a file in a code page that lacks most characters, and with its own line ends.
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+    _set_up_output()
     words = sys.argv[1:] if argv is None else argv
     chosen = words[0] if words else None
     command: list[str] = []
@@ -61,6 +58,18 @@ def main(argv: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     return code
+
+
+def _set_up_output() -> None:
+    # Windows would write a pipe or a file in a code page that lacks most characters, and with its own line ends.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+    if sys.platform == "win32":
+        import colorama
+
+        # Its classic console shows colour codes as text until it is told otherwise.
+        colorama.just_fix_windows_console()
 
 
 def _is_closed_pipe(error: OSError) -> bool:

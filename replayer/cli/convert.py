@@ -106,7 +106,7 @@ def _convert(encode: Encode, source: Source, target: Path, owners: dict[Path, Pa
     is_new = not target.exists()
     if is_new:
         write_atomically(target, data)
-    elif read_bytes(target) != data:
+    elif read_bytes(target).splitlines() != data.splitlines():  # Git may have changed the line ends.
         clash = f"holds {owners[target]}. Rename one of them" if target in owners else "exists and differs. Move it"
         raise CassetteError(f"{source.path} was not converted, because {target} {clash}, or give another --out")
     owners.setdefault(target, source.path)

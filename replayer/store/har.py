@@ -197,12 +197,7 @@ def _body(content: _Content | None, folder: Path) -> str | bytes | None:
     if content is None:
         return None
     if not content.text and (name := content.file or content.sha1):
-        side_car = Path(os.path.realpath(folder / name))
-        if not side_car.is_relative_to(folder.resolve()):
-            raise CassetteError(f"the side-car file {name!r} is outside the HAR file's folder")
-        if not os.path.isfile(side_car):  # noqa: PTH113 - Path.is_file raises for an over-long name
-            raise CassetteError(f"the side-car file {name!r} is missing")
-        return read_bytes(side_car)
+        return _side_car(folder, name)
     if content.text is None or not (content.is_hex or "base64" in (content.encoding, content.own_encoding)):
         return content.text
     # Polly.js keeps a compressed body as a JSON array of its chunks.
@@ -210,3 +205,13 @@ def _body(content: _Content | None, folder: Path) -> str | bytes | None:
     if content.is_hex:
         return bytes.fromhex("".join(chunks))
     return b"".join(b64decode("".join(chunk.split()), validate=True) for chunk in chunks)
+
+
+def _side_car(folder: Path, name: str) -> bytes:
+    # The name is judged before its links are followed, since Windows logs in to any server that a path names.
+    for normal in (os.path.abspath, os.path.realpath):
+        if not Path(normal(folder / name)).is_relative_to(normal(folder)):
+            raise CassetteError(f"the side-car file {name!r} is outside the HAR file's folder")
+    if not os.path.isfile(folder / name):  # noqa: PTH113 - Path.is_file raises for an over-long name
+        raise CassetteError(f"the side-car file {name!r} is missing")
+    return read_bytes(folder / name)

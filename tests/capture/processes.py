@@ -1,9 +1,8 @@
 """Watching processes that a test started. Linux only."""
 
-import os
-import select
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -30,9 +29,15 @@ def resident_kib(pid):
 @contextmanager
 def ending(pids):
     """Asserts that the processes end, during the block or soon after."""
-    assert pids
-    handles = [os.pidfd_open(pid) for pid in pids]
+    assert pids and all(map(_is_running, pids))
     yield
-    for handle in handles:
-        assert select.select([handle], [], [], 20)[0]
-        os.close(handle)
+    deadline = time.monotonic() + 20
+    while any(map(_is_running, pids)):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def _is_running(pid):
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return "(zombie)" not in Path(f"/proc/{pid}/status").read_text()
+    return False

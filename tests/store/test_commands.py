@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -55,11 +56,22 @@ def test_importing_twice_changes_nothing(out, capsys):
     assert "0 written" in capsys.readouterr().err
 
 
+def test_a_copy_that_git_gave_windows_line_ends_is_already_there(capsys):
+    make({"a.yaml": SOURCE})
+    assert main(["import", "a.yaml", "--out", "out"]) == 0
+    copy = Path("out/a.json")
+    copy.write_bytes(copy.read_bytes().replace(b"\n", b"\r\n"))
+    assert main(["import", "a.yaml", "--out", "out"]) == 0
+    assert "1 already there" in capsys.readouterr().err
+
+
 def test_two_sources_for_one_name_lose_nothing(capsys):
     make({"one/a.yaml": OTHER, "two/a.yml": SOURCE})
     assert main(["import", "one", "two", "--out", "out"]) == 2
     assert load("out/a.json").interactions[0].request.body == b"other"
-    assert "two/a.yml was not converted, because out/a.json holds one/a.yaml" in capsys.readouterr().err
+    assert "two/a.yml was not converted, because out/a.json holds one/a.yaml" in capsys.readouterr().err.replace(
+        os.sep, "/"
+    )
 
 
 def test_an_existing_file_is_never_replaced_even_if_it_is_the_source(capsys):

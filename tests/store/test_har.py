@@ -104,6 +104,12 @@ def test_a_side_car_cannot_leave_its_folder(side_car, tmp_path, name):
         side_car(name.format(tmp_path))
 
 
+def test_a_name_outside_the_folder_is_not_even_looked_up(side_car, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(CassetteError, match="outside"):
+        patch.setattr("os.path.realpath", None)
+        side_car(str(tmp_path / "private"))
+
+
 @pytest.mark.parametrize("name", ["absent", "resources", "loop", "x" * 300])
 def test_a_missing_side_car(side_car, name):
     with pytest.raises(CassetteError, match="is missing"):
