@@ -19,6 +19,7 @@ Headers = dict[str, str]
 Framing = Literal["sse", "ndjson", "array", "aws"]
 # "cut": the provider broke off. "abandoned": the client left while the stream was still open.
 Ending = Literal["complete", "cut", "abandoned"]
+Coding = Literal["gzip", "deflate", "br", "zstd"]
 Sender = Literal["client", "server"]
 # Why a call got no reply. "cut": the provider dropped the connection. "abandoned": the client gave up.
 Unanswered = Literal["cut", "abandoned"]

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct, field
 
-from replayer.cassette.model import FORMAT, Ending, Framing, Order, Sender, Unanswered
+from replayer.cassette.model import FORMAT, Coding, Ending, Framing, Order, Sender, Unanswered
 
 MAX_INDENT = 8
 MAX_PAD = 255
@@ -42,7 +42,7 @@ class Spacing(_Stored, kw_only=True):
 class Encoded(_Stored, kw_only=True):
     """A stored object's own compressed bytes."""
 
-    coding: Literal["gzip", "deflate", "br", "zstd"]
+    coding: Coding
     base64: str
 
 

@@ -1,6 +1,7 @@
 """`replayer check`: what should stop a commit or a CI run."""
 
 import argparse
+import os
 from collections import Counter
 from datetime import UTC, datetime
 from functools import partial
@@ -22,6 +23,7 @@ _SHOWN_PLACES = 3
 _REMEDIES = {
     "unreadable": "",
     "secret": "Run `replayer scrub`, or `replayer import` for another tool's files, and revoke what was pushed",
+    "secret name": "Delete or rename them, record them again, and revoke what was pushed",
     "unverified": "Record them with `pytest --cassettes=record`",
     "old": "Record them again with `pytest --cassettes=rerecord`",
 }
@@ -60,6 +62,19 @@ def _days(text: str) -> float:
 
 def _check(max_age: float | None, source: Source) -> list[_Finding] | None:
     """None for a file in a tree that is no recording."""
+    scrubber = Scrubber(load_settings(Path.cwd()))
+    findings = _check_content(max_age, source, scrubber)
+    # pytest joins a test's parameters with hyphens, and a key is known by how its word starts.
+    words = os.fsencode(source.path).split(b"-")
+    tails = b"\n".join(b"-".join(words[start:]) for start in range(len(words)))
+    if findings is None or not _holds_secret(tails, scrubber):
+        return findings
+    scrubber.observe(_as_request(tails))
+    findings.append(_Finding("secret name", f"{source.path}: its path holds a secret"))
+    return [_Finding(kind, scrubber.scrub_text(message)) for kind, message in findings]
+
+
+def _check_content(max_age: float | None, source: Source, scrubber: Scrubber) -> list[_Finding] | None:
     path = source.path
     try:
         data = read_bytes(path)
@@ -68,7 +83,7 @@ def _check(max_age: float | None, source: Source) -> list[_Finding] | None:
         is_stray = isinstance(error, NotARecordingError) and not source.is_named
         return None if is_stray else [_Finding("unreadable", str(error))]
     try:
-        leaks = _leaks(cassette, data)
+        leaks = _leaks(cassette, data, scrubber)
     except CassetteError as error:
         return [_Finding("unreadable", f"{path} can't be scanned: {error}")]
     findings = []
@@ -83,14 +98,21 @@ def _check(max_age: float | None, source: Source) -> list[_Finding] | None:
     return findings
 
 
-def _leaks(cassette: Cassette, data: bytes) -> list[str]:
-    scrubber = Scrubber(load_settings(Path.cwd()))
+def _leaks(cassette: Cassette, data: bytes, scrubber: Scrubber) -> list[str]:
     leaks = scrubber.leaks(cassette)
     # Another tool's file holds more than we read from it, such as comments and proxy credentials.
-    whole_file = Cassette([Interaction(Request("GET", "/", {}, b"#" + data), None)])
-    if not leaks and cassette.foreign and scrubber.leaks(whole_file):
+    if not leaks and cassette.foreign and _holds_secret(data, scrubber):
         return ["a part of the file that is not replayed"]
     return leaks
+
+
+def _holds_secret(data: bytes, scrubber: Scrubber) -> bool:
+    return bool(scrubber.leaks(Cassette([Interaction(_as_request(data), None)])))
+
+
+def _as_request(data: bytes) -> Request:
+    # The first character keeps it from being read as JSON or as a form.
+    return Request("GET", "/", {}, b"#" + data)
 
 
 def _staleness(cassette: Cassette, max_age: float) -> str | None:
