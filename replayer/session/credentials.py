@@ -58,12 +58,13 @@ def replay_variables(
 
 
 def _recorded(cassette: Cassette, environ: Mapping[str, str]) -> Variables:
-    # A route that showed in no request was there for another client, so any value will do.
-    variables: Variables = {
-        name: (is_route(name) and environ.get(name)) or dummy_for(name) for name in cassette.credential_env
-    }
+    variables: Variables = {}
+    for name in cassette.credential_env:
+        own = environ.get(name, "")
+        # A route that showed in no request was there for another client, so any value will do.
+        variables[name] = own if own and is_route(name) and not holds_credential(name, own) else dummy_for(name)
     routes = (cassette.route_env or {}).items()
-    return variables | {name: value for name, value in routes if is_route(name) and value.isprintable()}
+    return variables | {name: value for name, value in routes if is_route(name) and "\0" not in value}
 
 
 def _hidden(cassettes: Sequence[Cassette], settings: Settings, environ: Mapping[str, str]) -> Variables:

@@ -25,7 +25,7 @@ def keep_recording(
     is_sound: bool,
 ) -> Outcome:
     """`is_sound`: the test passed, and nothing is missing from the recording."""
-    scrubbed, path = with_route(scrubber.scrub(new), new, environ, scrubber), place.own_file
+    scrubbed, path = with_route(scrubber.scrub(new), new, environ, scrubber, settings.root), place.own_file
     setback = drafts.new_failure(old, scrubbed)
     if setback or not is_sound:
         draft = drafts.save_draft(path, scrubbed, scrubber)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlencode, urlsplit
 
@@ -11,6 +12,7 @@ from replayer.cassette import Cassette, Request
 from replayer.match.urls import address_of, split_origin
 from replayer.protocols.auth import is_token_exchange
 from replayer.providers import DUMMY, OWNERS, PROVIDERS, holds_credential, is_address, is_route, provider_of
+from replayer.providers.env_files import read_env_files
 
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
@@ -19,32 +21,35 @@ if TYPE_CHECKING:
 _Pair = tuple[Request, Request]
 
 
-def with_route(scrubbed: Cassette, recording: Cassette, environ: Mapping[str, str], scrubber: "Scrubber") -> Cassette:
+def with_route(
+    scrubbed: Cassette, recording: Cassette, environ: Mapping[str, str], scrubber: "Scrubber", root: Path | None = None
+) -> Cassette:
     """`scrubbed`, with the variables that chose its routes, and the names of the providers' others that were set.
 
-    `environ` is from before the test ran: what a test sets, it must set again.
+    `environ` is from before the test ran: what a test sets, it must set again. `root` may hold .env files.
     """
     environ = {name: value.strip() for name, value in environ.items() if value.strip()}
     items = zip(recording.interactions, scrubbed.interactions, strict=True)
     pairs = [(sent.request, stored.request) for sent, stored in items]
     hosts = hosts_in(recording)
-    names, routes = set(scrubbed.credential_env), {}
+
+    routes = _routes_among(environ, pairs, scrubbed, scrubber)
+    for variables in read_env_files(root):
+        found = _routes_among(variables, pairs, scrubbed, scrubber)
+        # The file may never have been loaded, so a switch counts only beside a route that shows.
+        shown = [OWNERS.get(name) for name in found if not _is_switch(name)]
+        routes = {name: found[name] for name in found if name not in environ and OWNERS.get(name) in shown} | routes
+
+    names = {name for name in scrubbed.credential_env if name in environ or not is_route(name)}
     for name, value in environ.items():
         if name in OWNERS or (holds_credential(name, value) and is_named_after(name, hosts)):
             names.add(name)
-        if not is_route(name) or holds_credential(name, value):
-            continue
-        stored = _stored_route(name, value, pairs)
-        if not stored and name in scrubbed.credential_env:
-            stored = _stored_in_a_body(value, scrubbed, scrubber)
-        if stored:
-            routes[name] = stored
     # Where the recorder's login came from is no concern of a replay.
     names.difference_update(*(provider.sources for provider in PROVIDERS))
 
-    for sent, stored_request in pairs:
+    for sent, stored in pairs:
         if not is_token_exchange(sent):
-            stand_ins, saved_routes = _from_a_login(sent, stored_request, environ)
+            stand_ins, saved_routes = _from_a_login(sent, stored, environ)
             names.update(stand_ins)
             routes = saved_routes | routes
     return replace(scrubbed, credential_env=sorted(names - routes.keys()), route_env=dict(sorted(routes.items())))
@@ -65,12 +70,32 @@ def _host(request: Request) -> str:
     return address_of(split_origin(request.url)[0])[0]
 
 
+def _is_switch(name: str) -> bool:
+    return name in OWNERS and name in OWNERS[name].switches
+
+
+def _routes_among(
+    variables: Mapping[str, str], pairs: list[_Pair], scrubbed: Cassette, scrubber: "Scrubber"
+) -> dict[str, str]:
+    routes = {}
+    for name, value in variables.items():
+        if is_route(name) and not holds_credential(name, value):
+            stored = _stored_route(name, value, pairs)
+            if not stored and name in scrubbed.credential_env:
+                stored = _stored_in_a_body(value, scrubbed, scrubber)
+            if stored:
+                routes[name] = stored
+    return routes
+
+
 def _stored_route(name: str, value: str, pairs: list[_Pair]) -> str | None:
     """A variable's value as the cassette spells it. Reading it from there keeps out whatever scrubbing took out."""
-    if name in OWNERS and name in OWNERS[name].switches:
+    if _is_switch(name):
         return value if re.fullmatch(r"\w{1,32}", value) else None
     for sent, stored in pairs:
-        if not is_address(name):
+        if name.endswith("_CUSTOM_HEADERS"):
+            found = _stored_headers(value, stored)
+        elif not is_address(name):
             places = _places(stored)
             found = next((places.get(place) for place, part in _places(sent).items() if part == value), None)
         else:
@@ -91,6 +116,11 @@ def _places(request: Request) -> dict[tuple[object, ...], str]:
         **{("query", name): value for name, value in request.query.items()},
         **{("header", name): value for name, value in request.headers.items()},
     }
+
+
+def _stored_headers(lines: str, stored: Request) -> str | None:
+    names = (line.partition(":")[0].strip().lower() for line in lines.splitlines())
+    return "\n".join(f"{name}: {stored.headers[name]}" for name in names if name in stored.headers)
 
 
 def _stored_base_url(value: str, sent: Request, stored: Request) -> str | None:

@@ -21,7 +21,7 @@ BEDROCK = "https://bedrock-runtime.eu-west-1.amazonaws.com/model/m/converse"
 def record(url=CHAT, headers=BEARER, settings=None, **environ):
     recording = Cassette([Interaction(Request("POST", url, headers, b"{}"), Response(200))])
     scrubber = Scrubber(settings or Settings(), environ)
-    return with_route(scrubber.scrub(recording), recording, environ, scrubber)
+    return with_route(scrubber.scrub(recording), recording, environ, scrubber, settings and settings.root)
 
 
 def replay(*cassettes, settings=None, keep_real=False, at_start=None, **environ):
@@ -75,6 +75,27 @@ def test_the_value_of_an_unused_route_is_not_stored_and_any_will_do():
     cassette = record(AZURE_OPENAI_ENDPOINT="https://acme.openai.azure.com")
     assert cassette.route_env == {}
     assert DUMMY in replay(cassette)["AZURE_OPENAI_ENDPOINT"]
+
+
+def test_routes_come_from_env_files_where_the_traffic_shows_them(tmp_path):
+    lines = "GOOGLE_GENAI_USE_VERTEXAI=1\nexport GOOGLE_CLOUD_LOCATION='global'\nOPENAI_API_TYPE=azure\nHF_TOKEN=a\n"
+    (tmp_path / ".env").write_text(lines)
+    cassette = record("https://llm.test/v1/locations/global/m", settings=Settings(root=tmp_path))
+    assert replay(cassette) == {"GOOGLE_GENAI_USE_VERTEXAI": "1", "GOOGLE_CLOUD_LOCATION": "global"}
+
+
+def test_a_route_that_the_test_set_is_left_for_it_to_set_again():
+    base = "https://acme.openai.azure.com"
+    recording = Cassette([Interaction(Request("POST", f"{base}/responses"), Response(200))])
+    scrubber = Scrubber(Settings(), {"AZURE_OPENAI_ENDPOINT": base})
+    assert replay(with_route(scrubber.scrub(recording), recording, {}, scrubber)) == {}
+
+
+def test_custom_headers_come_back_without_their_secrets():
+    headers = {"anthropic-beta": "files-1", "x-api-key": KEY}
+    cassette = record(headers=headers, ANTHROPIC_CUSTOM_HEADERS=f"Anthropic-Beta: files-1\nX-Api-Key: {KEY}")
+    restored = replay(cassette)["ANTHROPIC_CUSTOM_HEADERS"]
+    assert restored.startswith("anthropic-beta: files-1\nx-api-key: ") and KEY not in restored
 
 
 def test_replay_has_the_recorders_keys_and_no_others():
