@@ -85,6 +85,9 @@ def short_lived(request: Request, reply: Response) -> Response:
 
     SDKs write such replies into the user's saved login, so the refresh token stays the one that was sent.
     """
+    if request.path.endswith(_DISCOVERY):
+        # The client keeps these addresses for good, so they must name its own tenant.
+        return token_reply(request)
     # AWS's SDKs refuse credentials that have expired, and renew any with under ten minutes left.
     soon = int(time.time()) + 60
     soon_iso = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(soon))

@@ -68,6 +68,12 @@ def test_a_short_lived_token_leaves_a_saved_login_usable(sent, kept):
     assert reply.json == {"access_token": "a", "expires_in": 1, "instance": None} | kept
 
 
+def test_a_client_that_may_go_live_discovers_its_own_tenant():
+    request = Request("GET", "https://login.microsoftonline.com/mine/v2.0/.well-known/openid-configuration")
+    reply = short_lived(request, Response(200, {}, [b'{"token_endpoint": "the recorded one"}']))
+    assert reply.json["token_endpoint"] == "https://login.microsoftonline.com/mine/oauth2/v2.0/token"
+
+
 def test_short_lived_aws_credentials_are_valid_and_due_for_renewal():
     role = Request("GET", "https://portal.sso.us-east-2.amazonaws.com/federation/credentials")
     assert 0 < short_lived(role, token_reply(role)).json["roleCredentials"]["expiration"] / 1000 - time.time() < 600
