@@ -22,11 +22,15 @@ def ask_claude(kind="Anthropic", **options):
     assert client.messages.create(model="m", max_tokens=9, messages=MESSAGES).content[0].text == ANSWER
 
 
-def ask_gemini():
+def gemini_client():
     from google import genai
 
-    with genai.Client() as client:
-        assert client.models.generate_content(model="m", contents="Weather?").text == ANSWER
+    return genai.Client()
+
+
+def ask_gemini(client=None):
+    client = client or gemini_client()
+    assert client.models.generate_content(model="m", contents="Weather?").text == ANSWER
 
 
 def ask_bedrock():
@@ -49,7 +53,7 @@ def azure_client(kind="DefaultAzureCredential"):
     return AzureOpenAI(azure_ad_token_provider=entra(kind))
 
 
-shared_azure_client = cache(azure_client)
+shared_azure_client, shared_gemini_client = cache(azure_client), cache(gemini_client)
 
 
 def test_openai_beside_an_unused_client():
@@ -129,6 +133,14 @@ def test_gemini_key():
 
 def test_vertex_by_a_variable():
     ask_gemini()
+
+
+def test_vertex_shared_client_first():
+    ask_gemini(shared_gemini_client())
+
+
+def test_vertex_shared_client_second():
+    ask_gemini(shared_gemini_client())
 
 
 def test_vertex_on_compute_engine():

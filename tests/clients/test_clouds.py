@@ -132,6 +132,8 @@ def machines(folder, stand_in):
         "anthropic_on_vertex": home | {"ANTHROPIC_VERTEX_PROJECT_ID": "acme-ml", "CLOUD_ML_REGION": "us-east5"},
         "gemini_key": {"GEMINI_API_KEY": KEY},
         "vertex_by_a_variable": home | vertex | {"GOOGLE_CLOUD_PROJECT": "acme-ml"},
+        "vertex_shared_client_first": home | vertex | {"GOOGLE_CLOUD_PROJECT": "acme-ml"},
+        "vertex_shared_client_second": home | vertex | {"GOOGLE_CLOUD_PROJECT": "acme-ml"},
         "vertex_on_compute_engine": vertex,
         "bedrock_profile": home,
         "bedrock_on_ecs": aws | {"AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{stand_in}/v2/credentials/{CLIENT}"},
@@ -228,7 +230,7 @@ def test_the_row_records_with_no_secret_or_account(project, row):
     assert [value for value in (SECRET, "ZQ8XW3", "acme-", TENANT, CLIENT, WORKSPACE) if value in text] == []
 
 
-@pytest.mark.parametrize("row", [row for row in ROWS if row != "azure_shared_client_first"])
+@pytest.mark.parametrize("row", [row for row in ROWS if "shared_client_first" not in row])
 def test_the_row_replays_with_no_login(with_no_login, row):
     assert with_no_login[f"test_{row}"] == "passed", with_no_login[f"test_{row}"]
 
@@ -236,3 +238,14 @@ def test_the_row_replays_with_no_login(with_no_login, row):
 @pytest.mark.parametrize("row", ROWS)
 def test_the_row_replays_with_another_login(with_another_login, row):
     assert with_another_login[f"test_{row}"] == "passed", with_another_login[f"test_{row}"]
+
+
+@pytest.mark.xfail(strict=True, reason="playbacks do not yet give short-lived tokens in the live modes")
+def test_a_client_that_replayed_takes_a_real_token_to_its_live_call(project):
+    for row in ("azure_shared_client_second", "vertex_shared_client_second"):
+        project.cassette(row).unlink()
+    recorder = project.machines["test_azure_shared_client_first"] | project.machines["test_vertex_shared_client_first"]
+    results = project.run(recorder, "--cassettes=record", "-k", "shared_client")
+    assert list(results.values()) == ["passed"] * 4
+    calls = [request for request in project.clouds.requests if b"Weather?" in request.body]
+    assert [call.headers["authorization"] for call in calls] == [f"Bearer {TOKEN}"] * 2
