@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from replayer.api import Replay, use
+    from replayer.api import Replay
+    from replayer.blocks import use
     from replayer.cassette import Cassette, Frame, Interaction, Request, Response
     from replayer.errors import CassetteError, RecordingError, ReplayerError, UsageError, VerificationError
     from replayer.match.subset import subset
@@ -36,7 +37,8 @@ __all__ = [
 
 # Every pytest run imports this package for its plugin, so nothing loads until it is asked for.
 _HOMES = {
-    "api": ("Replay", "use"),
+    "api": ("Replay",),
+    "blocks": ("use",),
     "cassette": ("Cassette", "Frame", "Interaction", "Request", "Response"),
     "errors": ("CassetteError", "RecordingError", "ReplayerError", "UsageError", "VerificationError"),
     "match.subset": ("subset",),

@@ -1,36 +1,31 @@
-"""What tests hold: `replayer.use`, and the `Replay` that it and the `replay` fixture give."""
+"""`Replay`: what the `replay` fixture and `replayer.use` give a test."""
 
-import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from replayer import runs
 from replayer.cassette import Frame
-from replayer.errors import RecordingError, UsageError, VerificationError
+from replayer.errors import VerificationError
+from replayer.intercept.guard import guard
+from replayer.intercept.owners import Owner
 from replayer.match.values import ABSENT
 from replayer.playback.faults import Faults
 from replayer.playback.sent import SentRequest
 from replayer.server.waiting import wait
-from replayer.session.place import Place
-from replayer.session.session import Commands, Session
-from replayer.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from replayer.protocols.reply import Reply
 
-_COMMANDS = Commands(*(f'replayer.use(..., mode="{mode}")' for mode in Commands._fields))
 _TIMEOUT = 10.0
 
 
 class Replay:
     """The traffic of one test: what was sent, and what is to be answered."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._playback = session.playback
+    def __init__(self, owner: Owner) -> None:
+        assert owner.session
+        self._owner = owner
+        self._session = owner.session
+        self._playback = owner.session.playback
         self._awaited = 0
 
     @property
@@ -76,12 +71,12 @@ class Replay:
         from replayer.playback.scripts import Script
 
         script = Script(method, path, body, reply, json, events, frames, status, headers or {}, times)
-        self._session.go_offline()
+        self._go_offline()
         self._playback.expectations.scripts.append(script)
 
     def answer_any(self, reply: "str | Reply | Callable[[Any], Any]" = "OK") -> None:
         """Give every LLM call that has no script or recording this reply, in the call's own protocol."""
-        self._session.go_offline()
+        self._go_offline()
         self._playback.expectations.default_reply = reply
 
     def next_request(self, timeout: float = _TIMEOUT) -> SentRequest:
@@ -97,6 +92,13 @@ class Replay:
 
     async def wait_for_hangup_async(self, request: int = -1, timeout: float = _TIMEOUT) -> None:
         _require_hangup(await wait(self._playback.bell, lambda: self._has_hung_up(request), timeout), timeout)
+
+    def _go_offline(self) -> None:
+        was_live = self._session.live is not None
+        self._session.go_offline()
+        # It now needs the dummy keys of a replay.
+        if was_live and guard().pause(self._owner):
+            guard().resume(self._owner)
 
     def _has_new_request(self) -> bool:
         return len(self._playback.requests) > self._awaited
@@ -117,45 +119,3 @@ def _require_hangup(has_hung_up: bool, timeout: float) -> None:
             f"The client did not hang up within {timeout:g} s. "
             "A reply that has gone out whole can't be hung up on: keep it open with replay.faults.hold()."
         )
-
-
-@contextmanager
-def use(path: str | os.PathLike[str] | None = None, *, mode: str | None = None, **settings: Any) -> Iterator[Replay]:
-    """Replay or record the cassette at `path` for the length of the block. With no path, only scripts answer.
-
-    `mode` is one of pytest's `--cassettes` values: by default that of the run, or else "replay". The other keywords
-    override `[tool.replayer]`. Leaving the block raises VerificationError if the traffic was not as recorded.
-    """
-    run = runs.under_way[-1]
-    mode, setbacks = mode or run.mode, run.setbacks
-    if mode not in runs.MODES:
-        raise UsageError(f"replayer.use: the mode {mode!r} is not one of {', '.join(runs.MODES)}")
-    chosen = _settings_at(os.getcwd()).override(settings, "replayer.use")  # noqa: PTH109
-    place = None if path is None else Place(path)
-    session = Session("a replayer.use block", place, chosen, mode if place else "replay", _COMMANDS)
-    if place is None:
-        session.playback.absence = "replayer.use() was given no cassette, and there is no script."
-    session.start()
-    try:
-        yield Replay(session)
-    except BaseException as error:
-        failure = session.conclude(passed=False).failure
-        if failure and not isinstance(error, KeyboardInterrupt | GeneratorExit):
-            raise _error_for(session)(failure) from error
-        raise
-    outcome = session.conclude(passed=run.setbacks == setbacks)
-    if outcome.failure:
-        raise _error_for(session)(outcome.failure)
-    if outcome.notes:
-        import warnings
-
-        warnings.warn(f"{outcome.cassette}: {' '.join(outcome.notes)}", stacklevel=3)
-
-
-def _error_for(session: Session) -> type[Exception]:
-    return RecordingError if session.mode == "rerecord" else VerificationError
-
-
-@lru_cache(maxsize=64)
-def _settings_at(folder: str) -> Settings:
-    return load_settings(Path(folder))

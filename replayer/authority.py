@@ -10,17 +10,16 @@ import shutil
 import ssl
 import tempfile
 from datetime import UTC, datetime, timedelta
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 
+import certifi
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 LIFETIME = timedelta(days=7)
-# Each client reads its trusted certificates from SSL_CERT_FILE or one of these.
-OTHER_CA_NAMES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _PEM = serialization.Encoding.PEM
 
 
@@ -31,7 +30,6 @@ class Authority:
         atexit.register(self._remove)
         # Tests freeze Python's clock, while TLS libraries read the real one, as the file system does.
         self._now = datetime.fromtimestamp(self.folder.stat().st_mtime, UTC)
-        self._trusted = os.environ.get("SSL_CERT_FILE")
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"Replayer {self.folder.name}")])
         self._contexts: dict[str, ssl.SSLContext] = {}
@@ -50,15 +48,6 @@ class Authority:
     def key_pem(self) -> bytes:
         """For the recorder, which gets it through a pipe."""
         return private_pem(self._key)
-
-    @cached_property
-    def bundle_file(self) -> Path:
-        """Our certificate and the usual roots, for programs that also reach real hosts. Slow for clients to load."""
-        import certifi
-
-        bundle = self.folder / "bundle.pem"
-        bundle.write_bytes(self.certificate_pem + Path(self._trusted or certifi.where()).read_bytes())
-        return bundle
 
     def server_context(self, host: str) -> ssl.SSLContext:
         if host not in self._contexts:
@@ -115,3 +104,8 @@ def private_pem(key: ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey, password: b
 @cache
 def authority() -> Authority:
     return Authority()
+
+
+def usual_roots() -> tuple[str, ...]:
+    """The files of public roots that clients read when no variable names one."""
+    return certifi.where(), ssl.get_default_verify_paths().openssl_cafile

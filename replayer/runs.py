@@ -1,14 +1,23 @@
-"""What `replayer.use` needs to know of the pytest run around it, and the modes that both share."""
+"""The modes, and what `replayer.use` needs to know of the pytest run around it."""
+
+from pathlib import Path
+from typing import Any
 
 MODES = ("replay", "offline", "record", "rerecord", "accept", "drift", "off")
+# In these a call may reach a provider, and in these a cassette may be written.
 LIVE_MODES = ("record", "rerecord", "drift", "off")
+WRITING_MODES = ("record", "rerecord", "accept")
 
 
 class Run:
-    def __init__(self, mode: str) -> None:
+    def __init__(self, mode: str, root: Path | None = None) -> None:
         self.mode = mode
+        # pytest's root folder. None outside pytest.
+        self.root = root
         # How often a test has failed or been skipped. pytest raises nothing into a fixture, so `use` can't see it.
-        self.setbacks = 0
+        self.failures = 0
+        # The outcomes of the blocks that the summary has not been told of yet.
+        self.outcomes: list[Any] = []
 
 
 # Innermost last. The first stands for running outside pytest.

@@ -4,7 +4,6 @@ import re
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -65,11 +64,12 @@ class Settings:
 
 
 @cache
-def load_settings(folder: Path) -> Settings:
-    """Read the nearest pyproject.toml at or above the absolute path `folder`."""
+def load_settings(folder: Path, root: Path | None = None) -> Settings:
+    """Read the nearest pyproject.toml at or above the absolute path `folder`. With none, `root` is the project's."""
     file = folder / "pyproject.toml"
     if not file.is_file():
-        return Settings() if folder.parent == folder else load_settings(folder.parent)
+        root = root or folder
+        return Settings(root=root) if folder.parent == folder else load_settings(folder.parent, root)
     try:
         table = tomllib.loads(file.read_text("utf-8-sig")).get("tool", {}).get("replayer", {})
     except (OSError, ValueError) as error:
@@ -77,20 +77,6 @@ def load_settings(folder: Path) -> Settings:
     if not isinstance(table, dict):
         raise UsageError(f"{file}: tool.replayer must be a table")
     return Settings(root=folder).override(table, f"{file} [tool.replayer]")
-
-
-def host_listed(patterns: tuple[str, ...], host: str, port: int) -> bool:
-    """Whether a host is among `patterns`, each a host or `host:port` with `*` as a wildcard."""
-    return any(fnmatchcase(host, pattern) or fnmatchcase(f"{host}:{port}", pattern) for pattern in patterns)
-
-
-def is_blocked(patterns: tuple[str, ...], host: str, port: int, path: str) -> bool:
-    """Whether the `block` setting names a request. Each pattern is a host, with or without a path."""
-    for pattern in patterns:
-        hosts, slash, paths = pattern.partition("/")
-        if host_listed((hosts.lower(),), host, port) and fnmatchcase(path.partition("?")[0], slash + paths or "*"):
-            return True
-    return False
 
 
 def _strings(value: Any) -> tuple[str, ...]:

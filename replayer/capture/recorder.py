@@ -9,12 +9,12 @@ from itertools import count
 from tempfile import NamedTemporaryFile
 from typing import Any, Self
 
-from replayer.authority import authority
-from replayer.capture.network import trusted_certificates
+from replayer.authority import authority, usual_roots
 from replayer.capture.process import RecorderProcess
 from replayer.capture.traffic import Captured, Options, Traffic
 from replayer.cassette.limits import MAX_BODY, MAX_HEADERS
-from replayer.errors import RecordingError, UsageError
+from replayer.errors import RecordingError
+from replayer.portable.variables import read_roots, root_files
 
 __all__ = ["STOPPED", "Capture", "Captured", "Recorder"]
 
@@ -35,7 +35,7 @@ class Recorder:
         ca = authority()
         # mitmproxy takes one file of roots. The authority's folder is private, and is removed at exit.
         with NamedTemporaryFile(suffix=".pem", dir=ca.folder, delete=False) as roots:
-            roots.write(trusted_certificates(environ))
+            roots.write(read_roots(root_files(environ, usual_roots())))
         self._process = RecorderProcess(
             environ, (ca.certificate_pem, ca.key_pem, roots.name, environ.get("SSL_CERT_DIR"), MAX_BODY, MAX_HEADERS)
         )
@@ -53,12 +53,10 @@ class Recorder:
         """Listen on a loopback port of its own. The keywords are the fields of `traffic.Options`."""
         chosen, number = Options(**options), next(self._numbers)
         traffic = self._captures[number] = Traffic(chosen, self._environ, partial(self._process.send, "decide"))
-        # Known beforehand if it is fixed, since a client may already be waiting for it.
-        traffic.port = chosen.port
-        port = self._call("open", number, chosen.port, chosen.keep_alive, _CONNECT_SECONDS)
+        port = self._call("open", number, 0, chosen.keep_alive, _CONNECT_SECONDS)
         if isinstance(port, str):
             del self._captures[number]
-            raise UsageError(f"port {chosen.port} can't be used: {port}. Choose another, or leave the port out.")
+            raise RecordingError(f"the recorder can't open a port: {port}")
         traffic.port = port
         return Capture(self, number, traffic)
 

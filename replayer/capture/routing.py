@@ -2,10 +2,10 @@
 
 from urllib.parse import urlsplit
 
-from replayer.capture.network import Proxy, Target, parse_target
 from replayer.cassette import Headers, Request, Response, header_lines
 from replayer.cassette.compression import Decoder
 from replayer.errors import CassetteError, RecordingError, UsageError
+from replayer.hosts.way_out import Proxy, Target, parse_target
 from replayer.match.urls import is_loopback
 from replayer.playback.delivery import refusal
 from replayer.scrub.placeholders import DUMMY, PLACEHOLDER
@@ -35,8 +35,7 @@ def check_no_placeholder(request: Request, target: Target) -> None:
         )
 
 
-def forward(target: Target, headers: Headers, proxy: Proxy | None, *, new_host: bool) -> Decision:
-    new_headers = {"host": target.authority} if new_host else {}
+def forward(target: Target, headers: Headers, proxy: Proxy | None, new_headers: Headers) -> Decision:
     offered = [offer.strip() for offer in headers.get("accept-encoding", "").replace("\n", ",").split(",")]
     if (readable := [offer for offer in offered if _can_decode(offer)]) != offered:
         new_headers["accept-encoding"] = ", ".join(readable) or "identity"

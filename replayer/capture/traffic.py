@@ -1,19 +1,20 @@
 """One capture's traffic: decides each request's way, and collects the interactions and the problems."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 from replayer.capture import routing
 from replayer.capture.exchange import Exchange, HeaderLines, read_headers
-from replayer.capture.network import Target, proxy_for
-from replayer.cassette import Close, Ending, Frame, Headers, Interaction, Request, Response
+from replayer.cassette import Close, Ending, Frame, Interaction, Request, Response
 from replayer.cassette.wire import decompressed, make_request, opens_websocket
 from replayer.errors import RecordingError, ReplayerError
+from replayer.hosts.rules import is_blocked
+from replayer.hosts.way_out import Target, proxy_for
 from replayer.match.urls import is_loopback
-from replayer.settings import is_blocked
+from replayer.providers import with_real_keys
 
 _NO_UPSTREAM = (
     "a request came to Replayer's base URL, but no upstream is set. "
@@ -26,7 +27,12 @@ class Options:
     """What `Recorder.open` takes. The functions run on the reader thread, and a slow one slows the traffic."""
 
     upstream: str | None = None
-    port: int = 0
+    # A request to one of these loopback ports, or to the capture's own, goes to `upstream`.
+    base_url_ports: Container[int] = ()
+    # Whether traffic to an address is part of the recording. The answer may turn to yes later.
+    keeps: Callable[[str, int], bool] = lambda host, port: True
+    # The real environment, if it may have changed since the recorder started.
+    environ: Callable[[], Mapping[str, str]] | None = None
     # False ends each HTTP/1 connection after one exchange, so that no pooled connection outlives a test.
     keep_alive: bool = True
     # Requests that get a 403 and are not recorded.
@@ -61,17 +67,23 @@ class Traffic:
     ) -> None:
         self.port = 0
         self._options = options
-        self._environ = environ
+        self._environ = options.environ or (lambda: environ)
         self._decide = decide
         self._upstream = routing.parse_upstream(options.upstream) if options.upstream else None
         self._open: dict[int, Exchange] = {}
         self._finished: dict[int, Interaction] = {}
-        self._problems: dict[str, None] = {}
+        # The requests to addresses that are not kept, so far.
+        self._unkept: dict[int, tuple[Target, Request]] = {}
+        self._problems: dict[str, Target | None] = {}
         self._lock = threading.RLock()
 
     def so_far(self) -> Captured:
         with self._lock:
-            return Captured([item for _, item in sorted(self._finished.items())], list(self._problems))
+            self._adopt_kept()
+            return Captured(
+                [item for number, item in sorted(self._finished.items()) if number not in self._unkept],
+                [problem for problem, target in self._problems.items() if self._is_kept(target)],
+            )
 
     def end(self) -> Captured:
         """Finish what is still open, such as an endless stream."""
@@ -80,11 +92,11 @@ class Traffic:
                 self.handle("broken", number, 0, True, "")
             return self.so_far()
 
-    def add_problem(self, problem: str) -> None:
+    def add_problem(self, problem: str, target: Target | None = None) -> None:
         with self._lock:
             if problem not in self._problems:
-                self._problems[problem] = None
-                if self._options.on_problem:
+                self._problems[problem] = target
+                if self._options.on_problem and self._is_kept(target):
                     self._options.on_problem(problem)
 
     def handle(self, kind: str, number: int, at: float, *details: Any) -> None:
@@ -96,13 +108,13 @@ class Traffic:
                 host, port, reason = details
                 self._open.pop(number, None)
                 if not is_blocked(self._options.block, host, port, ""):
-                    self.add_problem(f"{host}: {reason}" if host else reason)
+                    self.add_problem(f"{host}: {reason}" if host else reason, self._unkept_target(number))
             elif exchange := self._open.get(number):
                 try:
                     self._continue(exchange, kind, number, at, *details)
                 except Exception as error:
                     self._open.pop(number, None)
-                    self.add_problem(f"{exchange.route}: {_explain(error)}")
+                    self.add_problem(f"{exchange.route}: {_explain(error)}", self._unkept_target(number))
 
     def _start(
         self, number: int, at: float, method: str, scheme: str, host: str, port: int, path: str, *content: Any
@@ -117,39 +129,56 @@ class Traffic:
             return self._route(number, at, method, target, is_base_url, *content)
         except Exception as error:
             problem = _explain(error) if self._is_listener(target) else f"{target.authority}: {_explain(error)}"
-            self.add_problem(problem)
+            self.add_problem(problem, None if is_base_url else target)
             return routing.answer(routing.refuse(400, problem))
 
     def _route(
         self, number: int, at: float, method: str, target: Target, is_base_url: bool, lines: HeaderLines, body: bytes
     ) -> routing.Decision:
-        headers = read_headers(lines)
+        sent, environ = read_headers(lines), self._environ()
+        # A client that was built during a replay still holds its dummy.
+        headers = {name: with_real_keys(value, environ) for name, value in sent.items()}
+        target = target._replace(path=with_real_keys(target.path, environ))
         is_websocket = opens_websocket(headers)
         scheme = target.scheme.replace("http", "ws") if is_websocket else target.scheme
         url = target.path if self._is_listener(target) else f"{scheme}://{target.authority}{target.path}"
         request = make_request(method, url, headers, decompressed(headers, body))
-        if self._options.on_request:
+        self._adopt_kept()
+        if not (is_base_url or self._is_kept(target)):
+            self._unkept[number] = target, request
+        elif self._options.on_request:
             self._options.on_request(request)
-        decision, route = self._choose(request, target, headers, is_base_url)
-        self._open[number] = Exchange(request, at, route, is_websocket)
-        return decision
 
-    def _choose(
-        self, request: Request, target: Target, headers: Headers, is_base_url: bool
-    ) -> tuple[routing.Decision, str]:
-        if self._options.answer:
-            reply = self._options.answer(request, opens_websocket(headers))
+        if self._options.answer and number not in self._unkept:
+            reply = self._options.answer(request, is_websocket)
             if isinstance(reply, Response):
-                return routing.answer(reply), target.authority
+                self._open[number] = Exchange(request, at, target.authority, is_websocket)
+                return routing.answer(reply)
             target = routing.parse_upstream(reply)._replace(path=target.path)
         if self._is_listener(target):
             raise RecordingError("the upstream is the recorder's own port" if self._upstream else _NO_UPSTREAM)
         routing.check_no_placeholder(request, target)
-        proxy = proxy_for(target, self._environ)
+        proxy = proxy_for(target, environ)
         if proxy and self._is_listener(proxy.address):
             raise RecordingError("the recorder's own proxy variables point at it. Unset them in the shell that runs it")
         route = f"{target.authority} (through the proxy {proxy.address.authority})" if proxy else target.authority
-        return routing.forward(target, headers, proxy, new_host=is_base_url), route
+        self._open[number] = Exchange(request, at, route, is_websocket)
+        changed = {name: value for name, value in headers.items() if value != sent[name]}
+        return routing.forward(target, headers, proxy, changed | ({"host": target.authority} if is_base_url else {}))
+
+    def _is_kept(self, target: Target | None) -> bool:
+        return target is None or self._options.keeps(target.host, target.port)
+
+    def _unkept_target(self, number: int) -> Target | None:
+        return self._unkept[number][0] if number in self._unkept else None
+
+    def _adopt_kept(self) -> None:
+        """Once a loopback port has turned out to serve an LLM, the earlier calls to it count too."""
+        for number, (target, request) in tuple(self._unkept.items()):
+            if self._is_kept(target):
+                del self._unkept[number]
+                if self._options.on_request:
+                    self._options.on_request(request)
 
     def _continue(self, exchange: Exchange, kind: str, number: int, at: float, *details: Any) -> None:
         match kind, details:
@@ -179,11 +208,11 @@ class Traffic:
 
     def _finish(self, number: int, end: Ending, close: Close | None = None) -> None:
         self._finished[number] = self._open.pop(number).finish(end, close)
-        if self._options.on_exchange:
+        if self._options.on_exchange and number not in self._unkept:
             self._options.on_exchange(self._finished[number])
 
     def _is_listener(self, target: Target) -> bool:
-        return target.port == self.port and is_loopback(target.host)
+        return (target.port == self.port or target.port in self._options.base_url_ports) and is_loopback(target.host)
 
 
 def _explain(error: Exception) -> str:

@@ -9,24 +9,17 @@ from replayer.cassette import Cassette
 from replayer.cli.child import port_number, run_command
 from replayer.cli.terminal import say
 from replayer.errors import CassetteError, UsageError
-from replayer.intercept.environment import proxy_variables
 from replayer.match.merging import merge
-from replayer.match.urls import addresses_in, is_loopback
-from replayer.playback.playback import Playback
-from replayer.playback.verdict import Remedies
-from replayer.server.listener import Listener
-from replayer.server.routing import Destination, always
+from replayer.portable.variables import steering_variables
+from replayer.session.control import COMMANDS, ControlApi
 from replayer.session.credentials import replay_variables
-from replayer.settings import Settings, host_listed, load_settings
+from replayer.session.plan import Plan
+from replayer.session.session import Session
+from replayer.settings import Settings, load_settings
 from replayer.store.files import find_recordings
 from replayer.store.playable import load_playable
 
-_RECORD = "record it again with `replayer record`."
-_REMEDIES = Remedies(
-    f"If the change is meant, {_RECORD}",
-    f"If the request is meant, {_RECORD}",
-    f"If they are no longer needed, {_RECORD} With --repeat, unplayed requests don't fail.",
-)
+_COMMANDS = COMMANDS._replace(leniency=". With --repeat, unplayed requests don't fail.")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +44,9 @@ def run(args: argparse.Namespace) -> int:
     cassettes, scripts = _read(find_recordings(args.cassettes), settings)
     cassette = merge(cassettes)
     name = str(args.cassettes[0]) if len(args.cassettes) == 1 else "the cassettes"
-    playback = Playback(cassette, name, settings, remedies=_REMEDIES, keep_requests=False)
+    plan = Plan(name=name, settings=settings, commands=_COMMANDS, cassette=cassette, keeps_requests=False)
+    session = Session(plan, os.environ.copy)
+    playback = session.playback
     playback.verdict.on_problem = say
     for path, document in scripts.items():
         from replayer.playback.script_file import add_scripts
@@ -59,38 +54,25 @@ def run(args: argparse.Namespace) -> int:
         add_scripts(playback, document, str(path))
     for script in playback.expectations.scripts if args.repeat else ():
         script.times = None
-    control = None
-    if args.control:
-        from replayer.server.control import ControlApi
+    if scripts:
+        session.go_offline()
+    control = ControlApi(args.control, settings) if args.control else None
 
-        control = ControlApi(args.control, settings)
-
-    local_ports = {port for host, port in addresses_in(cassette) if is_loopback(host)}
-
-    def route(destination: Destination) -> Playback | None:
-        if destination is None:
-            return playback
-        host, port = destination
-        is_own_server = is_loopback(host) and port not in local_ports and not host_listed(settings.local, host, port)
-        return None if is_own_server or host_listed(settings.passthrough, host, port) else playback
-
-    listener = Listener(always(route), port=args.port, control=control)
-    variables = {"REPLAYER_URL": listener.url}
-    variables |= proxy_variables(listener.url, settings, capture_loopback=bool(local_ports or settings.local))
+    gate = session.open_gate(args.port, control)
+    variables = {"REPLAYER_URL": gate.url, **steering_variables(os.environ, gate.address, "")}
     # A base URL that the user has pointed at this server stays.
-    inherited = {name: value for name, value in os.environ.items() if f":{listener.port}" not in value}
+    inherited = {name: value for name, value in os.environ.items() if f":{gate.port}" not in value}
     dummies = replay_variables(cassettes or [cassette], settings, os.environ, keep_real=False, at_start=inherited)
     if not args.command:
-        say(f"serving {len(cassette.interactions)} interactions on {listener.url}. Ctrl-C ends it.")
+        say(f"serving {len(cassette.interactions)} interactions on {gate.url}. Ctrl-C ends it.")
     outcome = run_command(args.command, variables | dummies)
 
-    listener.settle()
-    failures = playback.close().count
-    for left_open, _ in control.open.values() if control else ():
-        if (verdict := left_open.close()).problems:
-            say(verdict.message())
-            failures += verdict.count
-    listener.close()
+    session.conclude(passed=True)
+    failures = playback.verdict.count
+    for left_open in control.open.values() if control else ():
+        if failure := left_open.conclude(passed=True).failure:
+            say(failure)
+            failures += left_open.playback.verdict.count
     if args.cassettes:
         notes = [
             f"{count} {what}"

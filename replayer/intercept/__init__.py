@@ -1,1 +1,1 @@
-"""Steering the clients of this process, and of its children, to a playback or to the recorder."""
+"""The guard: steers the clients of this process, and of its children, to the session that each of them works for."""

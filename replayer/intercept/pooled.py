@@ -1,54 +1,57 @@
-"""Connections opened before a test began. A client would reuse one, and so reach the provider past the redirect."""
+"""Connections to real servers. A client would reuse one in a later test, and so get past the redirect."""
 
+import _socket
 import gc
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from replayer.intercept.scope import Scope
-from replayer.match.urls import is_loopback
+from replayer.portable.lookups import name_of
 
-_WEB_PORTS = (80, 443)
+_INTERNET = (socket.AF_INET, socket.AF_INET6)
 
 
 class Pooled:
     def __init__(self) -> None:
-        # Addresses of passthrough hosts.
-        self.spared: set[str] = set()
-        # The ports that direct connections may be open to, loopback or not. None until the first search.
-        self._ports: set[tuple[bool, int]] | None = None
-
-    def note(self, host: str, port: int) -> None:
-        if self._ports is not None and host not in self.spared:
-            self._ports.add((is_loopback(host), port))
-
-    def sever(self, scope: Scope, providers: Iterable[tuple[str, int]]) -> None:
-        """Shut those that the scope would capture. The client sees a closed connection, and opens another."""
-        if self._ports is not None and not self._ports:
-            return
-        provider_ports = {port for _, port in providers}
-
-        def is_captured(loopback: bool, port: int) -> bool:
-            return scope.captures("127.0.0.1", port) if loopback else port in _WEB_PORTS or port in provider_ports
-
-        if self._ports is not None and not any(is_captured(*place) for place in tuple(self._ports)):
-            return
-        self._ports = set()
+        # The descriptors that may still be open, by the address that each was connected to.
+        self._descriptors: dict[tuple[str, int], set[int]] = {}
         for client in _sockets():
             with suppress(OSError):
-                if client.family not in (socket.AF_INET, socket.AF_INET6) or client.type != socket.SOCK_STREAM:
-                    continue
-                host, port = client.getpeername()[:2]
-                name = getattr(client, "server_hostname", None) or host
-                if not is_captured(is_loopback(host), port):
-                    self.note(host, port)
-                elif host not in self.spared and scope.captures(name, port):
-                    socket.socket.shutdown(client, socket.SHUT_RDWR)
+                if client.family in _INTERNET and client.type == socket.SOCK_STREAM:
+                    address, port = client.getpeername()[:2]
+                    self.note(client.fileno(), getattr(client, "server_hostname", None) or name_of(address, port), port)
+
+    def note(self, descriptor: int, host: str, port: int) -> None:
+        self._descriptors.setdefault((host, port), set()).add(descriptor)
+        # The system gives a closed connection's number to the next one.
+        for address, descriptors in tuple(self._descriptors.items()):
+            if address != (host, port):
+                descriptors.discard(descriptor)
+            if not descriptors:
+                self._descriptors.pop(address, None)
+
+    def sever(self, is_captured: Callable[[str, int], bool]) -> bool:
+        """Shut those that `is_captured` names. The client sees a closed connection, and opens another."""
+        addresses = [address for address in tuple(self._descriptors) if is_captured(*address)]
+        for address in addresses:
+            for descriptor in self._descriptors.pop(address, ()):
+                _shut(descriptor, address[1])
+        return bool(addresses)
+
+
+def _shut(descriptor: int, port: int) -> None:
+    with suppress(OSError, ValueError):
+        borrowed = _socket.socket(fileno=descriptor)
+        try:
+            if borrowed.family in _INTERNET and borrowed.getpeername()[1] == port:
+                borrowed.shutdown(socket.SHUT_RDWR)
+        finally:
+            borrowed.detach()
 
 
 def _sockets() -> Iterator[socket.socket]:
     """Each instance refers to its class, which lets the collector find them all in one quick pass."""
-    classes = [socket.socket]
+    classes = [known for known in _socket.socket.__subclasses__()]  # noqa: C416 - it grows below
     for known in classes:
         classes += known.__subclasses__()
-    return (found for found in gc.get_referrers(*classes) if issubclass(type(found), socket.socket))
+    return (found for found in gc.get_referrers(*classes) if issubclass(type(found), _socket.socket))

@@ -1,22 +1,30 @@
 """httpx and httpx2 skip the socket when replaying. Each step must feel to them as it would over the server."""
 
-import os
-from collections.abc import AsyncIterator, Callable, Iterator
-from functools import wraps
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from functools import partial
+from sys import modules
+from typing import Any, Protocol
 
 from replayer.cassette import header_lines, headers_from
-from replayer.cassette.wire import decompressed
-from replayer.intercept.scope import Scope, responsible, turn_away
-from replayer.match.urls import is_loopback
+from replayer.cassette.model import head_bytes, head_text
 from replayer.playback.delivery import Mark, Pause
 from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
-from replayer.protocols.detect import is_llm_path
+from replayer.providers import DUMMY, with_real_keys
+from replayer.server.receivers import Refuser
 from replayer.server.replies import has_body, reply_headers
 from replayer.server.waiting import wait
+from replayer.session.session import Session
 
 _USUAL_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
+
+
+class _Guard(Protocol):
+    def receiver(self) -> Session | Refuser | None: ...
+
+    def announce(self, method: str, host: str, port: int, path: str) -> bool: ...
+
+    def real_environ(self) -> Mapping[str, str]: ...
 
 
 class _Exchange:
@@ -26,10 +34,10 @@ class _Exchange:
         self._library = library
         self._request = request
         self._playback = playback
-        headers = headers_from((name.decode(), value.decode(errors="replace")) for name, value in request.headers.raw)
+        headers = headers_from((head_text(name), head_text(value)) for name, value in request.headers.raw)
         url = request.url
         address = f"{url.scheme}://{url.netloc.decode()}{url.raw_path.decode()}"
-        self._sent = SentRequest(request.method, address, headers, decompressed(headers, body))
+        self._sent = SentRequest(request.method, address, headers, body)
         answer = playback.answer(self._sent)
         self._response = answer.response
         self.in_steps = answer.steps is not None
@@ -44,7 +52,7 @@ class _Exchange:
 
     def response(self, stream: Any) -> Any:
         headers = reply_headers(self._sent.method, self._response, in_steps=self.in_steps)
-        lines = [(name.encode(), value.encode()) for name, value in header_lines(headers)]
+        lines = [(name.encode(), head_bytes(value)) for name, value in header_lines(headers)]
         return self._library.Response(self._response.status, headers=lines, stream=stream)
 
     def body(self) -> Iterator[Any]:
@@ -96,32 +104,49 @@ def _is_mocked(pool: Any, method: str) -> bool:
     return not getattr(getattr(type(pool), method, None), "__globals__", {}).get("__name__", "").startswith("httpcore")
 
 
-def install_shortcut(library: Any, capture_port: Callable[[Scope, int], None]) -> None:
-    """`capture_port` is told of a loopback port that has turned out to serve an LLM."""
-    handle, handle_async = library.HTTPTransport.handle_request, library.AsyncHTTPTransport.handle_async_request
+def _playback_for(guard: _Guard | None, library: Any, transport: Any, request: Any, method: str) -> Playback | None:
+    """None where the request needs a socket."""
+    url = request.url
+    host, port = url.raw_host.decode(), url.port or _USUAL_PORTS.get(url.scheme)
+    if guard is None or port is None or getattr(transport._pool, "_uds", None):
+        return None
+    guard.announce(request.method, host, port, url.path)
+    receiver = guard.receiver()
+    if receiver is None or not receiver.rules.captures(host, port):
+        _restore_keys(library, request, guard)
+        return None
+    if _is_mocked(transport._pool, method):
+        return None
+    if isinstance(receiver, Refuser):
+        raise library.ConnectError(receiver.refuse(host), request=request)
+    return None if receiver.recorder_port or "upgrade" in request.headers else receiver.playback
 
-    def playback_for(transport: Any, request: Any, method: str) -> Playback | None:
-        scope, stray = responsible()
-        if scope is None or getattr(transport._pool, "_uds", None):
-            return None
-        url = request.url
-        host, port = url.raw_host.decode(), url.port or _USUAL_PORTS.get(url.scheme)
-        if port is None:
-            return None
-        if not scope.captures(host, port):
-            is_local_llm = is_loopback(host) and port not in scope.base_url_ports and is_llm_path(url.path)
-            if not (is_local_llm and scope.captures_loopback and not stray):
-                return None
-            capture_port(scope, port)
-            if not scope.captures(host, port):
-                return None
-        if stray:
-            raise library.ConnectError(turn_away(stray, host), request=request)
-        # A forked child has only a copy of the playback, and a WebSocket needs a socket.
-        needs_socket = scope.live_port or os.getpid() != scope.process or "upgrade" in request.headers
-        return None if needs_socket or _is_mocked(transport._pool, method) else scope.playback
 
-    class Stream(library.SyncByteStream):  # type: ignore[misc]
+def _restore_keys(library: Any, request: Any, guard: _Guard) -> None:
+    """A client that was built during a replay still holds its dummy, and is about to make a live call."""
+    if guard.receiver() is None and DUMMY in " ".join([str(request.url), *request.headers.values()]):
+        environ = guard.real_environ()
+        request.url = library.URL(with_real_keys(str(request.url), environ))
+        for name, value in request.headers.items():
+            if DUMMY in value:
+                request.headers[name] = with_real_keys(value, environ)
+
+
+def shortcut_hooks(guard: Callable[[], _Guard | None]) -> list[tuple[str, str, Any]]:
+    return [
+        (library, method, partial(hook, library, guard))
+        for library in ("httpx", "httpx2")
+        for method, hook in (
+            ("HTTPTransport.handle_request", _sync_shortcut),
+            ("AsyncHTTPTransport.handle_async_request", _async_shortcut),
+        )
+    ]
+
+
+def _sync_shortcut(name: str, guard: Callable[[], _Guard | None], handle: Callable[..., Any]) -> Callable[..., Any]:
+    library = modules[name]
+
+    class Stream(library.SyncByteStream):  # type: ignore[misc,name-defined]
         def __init__(self, exchange: _Exchange) -> None:
             self._exchange = exchange
 
@@ -138,7 +163,25 @@ def install_shortcut(library: Any, capture_port: Callable[[Scope, int], None]) -
         def close(self) -> None:
             self._exchange.close()
 
-    class AsyncStream(library.AsyncByteStream):  # type: ignore[misc]
+    def handle_request(transport: Any, request: Any) -> Any:
+        if (playback := _playback_for(guard(), library, transport, request, "handle_request")) is None:
+            return handle(transport, request)
+        exchange = _Exchange(library, playback, request, request.read())
+        try:
+            for pause in exchange.before_head():
+                exchange.wait(pause)
+        except BaseException:
+            exchange.close()
+            raise
+        return exchange.response(Stream(exchange))
+
+    return handle_request
+
+
+def _async_shortcut(name: str, guard: Callable[[], _Guard | None], handle: Callable[..., Any]) -> Callable[..., Any]:
+    library = modules[name]
+
+    class AsyncStream(library.AsyncByteStream):  # type: ignore[misc,name-defined]
         def __init__(self, exchange: _Exchange) -> None:
             self._exchange = exchange
             self._body = exchange.body()
@@ -157,23 +200,9 @@ def install_shortcut(library: Any, capture_port: Callable[[Scope, int], None]) -
         async def aclose(self) -> None:
             self._exchange.close()
 
-    @wraps(handle)
-    def handle_request(transport: Any, request: Any) -> Any:
-        if (playback := playback_for(transport, request, "handle_request")) is None:
-            return handle(transport, request)
-        exchange = _Exchange(library, playback, request, request.read())
-        try:
-            for pause in exchange.before_head():
-                exchange.wait(pause)
-        except BaseException:
-            exchange.close()
-            raise
-        return exchange.response(Stream(exchange))
-
-    @wraps(handle_async)
     async def handle_async_request(transport: Any, request: Any) -> Any:
-        if (playback := playback_for(transport, request, "handle_async_request")) is None:
-            return await handle_async(transport, request)
+        if (playback := _playback_for(guard(), library, transport, request, "handle_async_request")) is None:
+            return await handle(transport, request)
         exchange = _Exchange(library, playback, request, await request.aread())
         try:
             for pause in exchange.before_head():
@@ -183,5 +212,4 @@ def install_shortcut(library: Any, capture_port: Callable[[Scope, int], None]) -
             raise
         return exchange.response(AsyncStream(exchange))
 
-    library.HTTPTransport.handle_request = handle_request
-    library.AsyncHTTPTransport.handle_async_request = handle_async_request
+    return handle_async_request

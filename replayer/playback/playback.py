@@ -5,8 +5,10 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from replayer.cassette import Cassette, Frame, Interaction, Response
-from replayer.errors import ReplayerError
+from replayer.cassette import Cassette, Frame, Interaction, Request, Response
+from replayer.cassette.wire import decompressed
+from replayer.errors import LimitError, ReplayerError
+from replayer.hosts.rules import is_blocked
 from replayer.match.matcher import Recording
 from replayer.match.urls import address_of, split_origin
 from replayer.playback.bell import Bell
@@ -17,9 +19,9 @@ from replayer.playback.faults import Fault, Faults
 from replayer.playback.recordings import Recordings
 from replayer.playback.sent import SentRequest
 from replayer.playback.verdict import Remedies, Verdict
-from replayer.protocols.auth import is_token_exchange, token_reply, without_saved_token
+from replayer.protocols.auth import is_token_exchange, short_lived, token_reply, without_saved_token
 from replayer.protocols.detect import is_llm_path
-from replayer.settings import Settings, is_blocked
+from replayer.settings import Settings
 
 if TYPE_CHECKING:
     from replayer.playback.scripts import Script
@@ -38,16 +40,22 @@ class Playback:
         remedies: Remedies | None = None,
         accept: bool = False,
         keep_requests: bool = True,
+        absence: str | None = None,
+        may_go_live: bool = False,
+        fixtures: Sequence["Playback"] = (),
         environ: Callable[[], Mapping[str, str]] = os.environ.copy,
     ) -> None:
+        """`absence` is said of any request, where there is no cassette. `fixtures` answer what the cassette can't."""
         self.settings = settings
         self.bell = Bell()
         self.faults = Faults(self.bell)
         self.verdict = Verdict(settings, environ)
         self.recordings = Recordings(cassette, name, settings, self.verdict, remedies or Remedies(), accept=accept)
         self.expectations = Expectations(self.verdict)
-        # What to say of any request, where the cassette is not there at all.
-        self.absence: str | None = None
+        self._absence = absence
+        self._fixtures = fixtures
+        # Its clients may make live calls later, so they must not keep a dummy token.
+        self._may_go_live = may_go_live
         self.requests: list[SentRequest] = []
         self.request_count = 0
         self.ended = False
@@ -80,7 +88,7 @@ class Playback:
     def disconnect(self, conversation: Conversation) -> None:
         with self._lock:
             # One with frames still due stays, for the verdict and because a twin may yet trade recordings with it.
-            if not conversation.unheard or "*" in self.settings.repeat:
+            if conversation in self._conversations and (not conversation.unheard or "*" in self.settings.repeat):
                 self._conversations.remove(conversation)
 
     def note(self, request: SentRequest) -> None:
@@ -110,54 +118,81 @@ class Playback:
         return self.verdict
 
     def _play(self, request: SentRequest) -> tuple[Answer, Conversation | None]:
-        if block := self.settings.block:
+        if self.settings.block:
             origin, target = split_origin(request.url)
-            if is_blocked(block, *address_of(origin), target):
+            if is_blocked(self.settings.block, *address_of(origin), target):
                 return refusal(403, "replayer_blocked", "replayer: this request is listed under `block`"), None
         try:
-            with self._lock:
-                source = self._choose(request)
-                if isinstance(source, Answer):
-                    return source, None
-                serial = self.request_count
-                self.note(request)
-                if isinstance(source, str):
-                    return refusal(400, "replayer_mismatch", source), None
-                fault = self.faults.take(serial) if self.faults.planned else None
-                if fault and fault.kind == "status":
-                    if isinstance(source, Recording):
-                        self.recordings.retryable.add(source)
-                    return self._refuse_for_now(request, fault), None
-                self._spend(source, fault)
-            # Outside the lock, since a script's function may itself wait for another request.
-            return self._reply(request, source, fault, serial)
+            request.body = decompressed(request.headers, request.body)
+            return self._play_decoded(request)
         except BaseException as error:
-            return refusal(400, "replayer_mismatch", self._failure(request, error)), None
+            return refusal(
+                413 if isinstance(error, LimitError) else 400, "replayer_mismatch", self._failure(request, error)
+            ), None
 
-    def _choose(self, request: SentRequest) -> "Recording | Script | Answer | str":
+    def _play_decoded(self, request: SentRequest) -> tuple[Answer, Conversation | None]:
+        with self._lock:
+            source = self._choose(request)
+            if isinstance(source, Answer):
+                return source, None
+            serial = self.request_count
+            self.note(request)
+            if isinstance(source, Playback):
+                return source._play_decoded(request)
+            if isinstance(source, str):
+                return refusal(400, "replayer_mismatch", source), None
+            fault = self.faults.take(serial) if self.faults.planned else None
+            if fault and fault.kind == "status":
+                if isinstance(source, Recording):
+                    self.recordings.retryable.add(source)
+                return self._refuse_for_now(request, fault), None
+            self._spend(source, fault)
+        # Outside the lock, since a script's function may itself wait for another request.
+        return self._reply(request, source, fault, serial)
+
+    def _choose(self, request: SentRequest) -> "Recording | Script | Answer | Playback | str":
         """What answers a request, or the problem with it. An Answer is for a request that the test has no part in."""
         expectations, socket = self.expectations, request.is_websocket
         if expectations.scripts and (script := expectations.find(request)):
             return script
-        compared = self.recordings.hooked(Interaction(request, None)).request if self.settings.scrub_hook else request
+        compared = self._as_compared(request)
         recording = self.recordings.find(compared, socket=socket)
         if recording is None and (anonymous := without_saved_token(compared)):
             recording = self.recordings.find(anonymous, socket=socket)
         if is_token_exchange(request):
             reply = (recording and recording.interaction.response) or token_reply(request)
             if reply.status < 400:
-                return Answer(reply)
+                return Answer(short_lived(request, reply) if self._may_go_live else reply)
         if recording:
             return recording
+        for fixture in self._fixtures:
+            if fixture._has_recording_for(request):
+                return fixture
         if expectations.default_reply is not None and is_llm_path(request.path):
             return expectations.stand_in(request)
         if expectations.aimed_at(request) or (expectations.are_set and not self.recordings.all):
             return expectations.explain(request)
-        if self.absence:
+        if self._absence:
+            for fixture in self._fixtures:
+                fixture._explain_near_miss(request)
             return self.verdict.add(
-                f"{self.verdict.name(request)} was not sent: {self.absence}", ["there is no cassette"]
+                f"{self.verdict.name(request)} was not sent: {self._absence}", ["there is no cassette"]
             )
         return self.recordings.accept_or_explain(compared, socket=socket)
+
+    def _as_compared(self, request: Request) -> Request:
+        return self.recordings.hooked(Interaction(request, None)).request if self.settings.scrub_hook else request
+
+    def _has_recording_for(self, request: SentRequest) -> bool:
+        with self._lock:
+            return self.recordings.find(self._as_compared(request), socket=request.is_websocket) is not None
+
+    def _explain_near_miss(self, request: SentRequest) -> None:
+        """A test that has no cassette may be changing a request that its fixture's cassette is waiting for."""
+        with self._lock:
+            waiting = (recording.interaction.request for recording in self.recordings.unplayed())
+            if not self.recordings.accepted and any(recorded.path == request.path for recorded in waiting):
+                self.recordings.accept_or_explain(self._as_compared(request), socket=request.is_websocket)
 
     def _spend(self, source: "Recording | Script", fault: Fault | None) -> None:
         may_be_retried = fault is not None and fault.spoils_reply

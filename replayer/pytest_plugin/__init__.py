@@ -18,10 +18,11 @@ from replayer import runs
 if TYPE_CHECKING:
     from replayer.api import Replay
     from replayer.pytest_plugin.runner import Runner
+    from replayer.pytest_plugin.whole_run import WholeRun
     from replayer.settings import Settings
 
 CHUNK_PARAMETER = "_replayer_chunk"
-_RUNNER = "replayer-runner"
+_RUNNER, _WHOLE_RUN = "replayer-runner", "replayer-guard"
 _COLLECTED = pytest.StashKey[list[pytest.Item]]()
 
 
@@ -44,18 +45,26 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """Runs before conftest.py is imported, which may already build a client."""
-    candidates = (folder / "pyproject.toml" for folder in (early_config.rootpath, *early_config.rootpath.parents))
-    nearest = next((file for file in candidates if file.is_file()), None)
-    if nearest is None or b"tool.replayer" not in nearest.read_bytes():
-        return
-    settings = settings_of(early_config)
+    from replayer.pytest_plugin.detection import has_settings, tests_mention_replayer
+
+    mode, is_configured = early_config.known_args_namespace.cassettes, has_settings(early_config)
+    runs.under_way.append(runs.Run(mode, early_config.rootpath))
+    early_config.add_cleanup(runs.under_way.pop)  # type: ignore[arg-type]
+    if is_configured:
+        _apply_early_settings(early_config, mode)
+    if is_configured or mode != "replay" or tests_mention_replayer(early_config):
+        _whole_run_of(early_config)
+
+
+def _apply_early_settings(config: pytest.Config, mode: str) -> None:
+    settings = settings_of(config)
     if settings.vcr:
-        early_config.pluginmanager.import_plugin("replayer.pytest_plugin.vcr")
-    if settings.dummy_env and early_config.known_args_namespace.cassettes not in runs.LIVE_MODES:
+        config.pluginmanager.import_plugin("replayer.pytest_plugin.vcr")
+    if settings.dummy_env and mode not in runs.LIVE_MODES:
         from replayer.session.credentials import dummy_for
 
         patch = pytest.MonkeyPatch()
-        early_config.add_cleanup(patch.undo)
+        config.add_cleanup(patch.undo)
         for name in settings.dummy_env:
             if not os.environ.get(name):
                 patch.setenv(name, dummy_for(name))
@@ -63,10 +72,12 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "cassette(path=None, **settings): replay this test's traffic from a cassette")
-    mode = config.getoption("cassettes")
-    runs.under_way.append(runs.Run(mode))
-    config.add_cleanup(runs.under_way.pop)  # type: ignore[arg-type]
-    if mode == "offline" or config.getoption("prune_cassettes"):
+    # Named in a conftest.py's `pytest_plugins`, this plugin is loaded too late for the hook above.
+    if runs.under_way[-1].root != config.rootpath:
+        runs.under_way.append(runs.Run(config.getoption("cassettes"), config.rootpath))
+        config.add_cleanup(runs.under_way.pop)  # type: ignore[arg-type]
+    mode = runs.under_way[-1].mode = config.getoption("cassettes")
+    if config.pluginmanager.has_plugin(_WHOLE_RUN) or mode == "offline" or config.getoption("prune_cassettes"):
         runner_of(config)
     if getattr(config.option, "dist", "no") != "no":
         from replayer.pytest_plugin.summary import summary_of
@@ -97,8 +108,11 @@ def pytest_collection_finish(session: pytest.Session) -> None:
         runner_of(session.config)
 
 
-def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> None:
-    runs.under_way[-1].setbacks += call.excinfo is not None
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+    run = runs.under_way[-1]
+    run.failures += call.excinfo is not None
+    if run.outcomes:
+        runner_of(item.config)
 
 
 def pytest_assertrepr_compare(op: str, left: object, right: object) -> list[str] | None:
@@ -117,7 +131,7 @@ def replay(request: pytest.FixtureRequest) -> Replay:
     """What this test sent, and its scripts and faults. Asking for it implies the `cassette` marker."""
     from replayer.api import Replay
 
-    return Replay(runner_of(request.config).session_for(request.node))
+    return Replay(runner_of(request.config).owner_with_session(request.node))
 
 
 def wants_cassette(item: pytest.Item) -> bool:
@@ -149,7 +163,19 @@ def runner_of(config: pytest.Config) -> Runner:
 
     runner: Runner | None = config.pluginmanager.get_plugin(_RUNNER)
     if runner is None:
-        runner = Runner(config)
+        runner = Runner(config, _whole_run_of(config))
         config.pluginmanager.register(runner, _RUNNER)
         config.pluginmanager.register(Protocol(config, runner))
     return runner
+
+
+def _whole_run_of(config: pytest.Config) -> WholeRun | None:
+    if (mode := runs.under_way[-1].mode) == "off":
+        return None
+    from replayer.pytest_plugin.whole_run import WholeRun
+
+    whole_run: WholeRun | None = config.pluginmanager.get_plugin(_WHOLE_RUN)
+    if whole_run is None:
+        whole_run = WholeRun(config, mode, settings_of(config))
+        config.pluginmanager.register(whole_run, _WHOLE_RUN)
+    return whole_run

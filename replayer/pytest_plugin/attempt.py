@@ -7,8 +7,8 @@ import pytest
 
 from replayer.cassette import Cassette
 from replayer.errors import CassetteError
-from replayer.pytest_plugin.plans import Plan
-from replayer.session.place import Place
+from replayer.intercept.owners import Owner
+from replayer.session.plan import Plan
 from replayer.session.session import Session
 from replayer.store import drafts
 from replayer.store.files import load
@@ -17,10 +17,8 @@ from replayer.store.files import load
 @dataclass
 class Attempt:
     item: pytest.Item
-    plan: Plan | None = None
+    owner: Owner
     session: Session | None = None
-    # The draft that this run replays in the cassette's stead.
-    draft: Cassette | None = None
     # A shared fixture is being recorded, and hands out ids that no cassette or draft has.
     has_live_ids: bool = False
     # The lock on a shared cassette.
@@ -38,15 +36,18 @@ class Attempt:
         is_first = self.session is not None and self.session.cassette is None
         return self.has_run and self.results <= ({"passed", "xfailed"} if is_first else {"passed"})
 
-    def promotable_draft(self) -> Cassette | None:
-        if self.plan is None or self.has_live_ids:
+    @property
+    def played_a_draft(self) -> bool:
+        return self.session is not None and self.session.plan.cassette is not None
+
+
+def promotable_draft(plan: Plan) -> Cassette | None:
+    assert plan.file
+    try:
+        draft = load(drafts.draft_path(plan.file.own_path))
+    except CassetteError:
+        return None
+    with suppress(CassetteError):
+        if drafts.new_failure(plan.file.read(plan.settings), draft):
             return None
-        place = Place(self.plan.path)
-        try:
-            draft = load(drafts.draft_path(place.own_file))
-        except CassetteError:
-            return None
-        with suppress(CassetteError):
-            if drafts.new_failure(place.read(self.plan.settings), draft):
-                return None
-        return None if drafts.INCOMPLETE in draft.notes else draft
+    return None if drafts.INCOMPLETE in draft.notes else draft

@@ -34,9 +34,9 @@ def module_folder(test_file: Path) -> Path:
     return test_file.parent / FOLDER / test_file.stem
 
 
-def fixture_path(node: pytest.Collector, fixture: str, parameter: str | None) -> Path:
+def fixture_path(home: Path, node: pytest.Collector, fixture: str, parameter: str | None) -> Path:
     name = ".".join(["fixture", *_classes(node), fixture]) + ("" if parameter is None else f"[{parameter}]")
-    return module_folder(node.path) / _file_name(name, needs_digest=False)
+    return module_folder(home) / _file_name(name, needs_digest=False)
 
 
 def plain_name(item: pytest.Item) -> str:

@@ -11,14 +11,13 @@ import pytest
 from replayer.errors import ReplayerError
 from replayer.pytest_plugin import collected_items, is_vcr_test
 from replayer.pytest_plugin.naming import FOLDER
-from replayer.pytest_plugin.plans import Plan
 
 _DEFAULT_NAME = re.compile(
     r"(?P<names>(?:fixture\.[\w.]+|(?:\w+\.)*test\w*))(?:\[(?P<parameters>.*?)\]?)?(?:~\w{8})?\.json"
 )
 
 
-def find_orphans(config: pytest.Config, plan: Callable[[pytest.Item], Plan]) -> list[Path]:
+def find_orphans(config: pytest.Config, path_of: Callable[[pytest.Item], Path]) -> list[Path]:
     # These collect only a part of each module.
     if getattr(config.option, "lf", False) or any("::" in argument for argument in config.args):
         return []
@@ -32,7 +31,7 @@ def find_orphans(config: pytest.Config, plan: Callable[[pytest.Item], Plan]) -> 
     in_use = set()
     for item in collected_items(config) if folders else ():
         with suppress(ReplayerError):
-            in_use.add(plan(item).path)
+            in_use.add(path_of(item))
 
     suspects = []
     for folder in filter(Path.is_dir, folders):

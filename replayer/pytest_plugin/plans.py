@@ -3,26 +3,16 @@
 import os
 import shlex
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 
 from replayer.errors import UsageError
 from replayer.pytest_plugin.naming import Names, chunk_of
-from replayer.session.session import Commands
+from replayer.session.plan import Commands, Plan
 from replayer.settings import Settings
+from replayer.store.location import CassetteFile
 
 _MARKER = "@pytest.mark.cassette"
-
-
-class Plan(NamedTuple):
-    path: Path
-    settings: Settings
-    # Other tests may have the same cassette.
-    is_shared: bool = False
-    captures_loopback: bool = True
-    # vcrpy appends to its files and never checks that all is played, so they gather leftovers.
-    allows_leftovers: bool = False
 
 
 def plan_for(item: pytest.Item, settings: Settings, names: Names) -> Plan:
@@ -34,9 +24,19 @@ def plan_for(item: pytest.Item, settings: Settings, names: Names) -> Plan:
     chosen = with_markers(item, settings)
     if (chunk := chunk_of(item)) is not None:
         chosen = chosen.override({"chunk": chunk}, _MARKER)
-    if path is None:
-        return Plan(names.default_path(item), chosen, is_shared=chunk is not None)
-    return Plan(Path(os.path.normpath(item.path.parent / path)), chosen, is_shared=True)
+    return Plan(
+        name=item.nodeid,
+        settings=chosen,
+        commands=commands_for(item),
+        mode=item.config.getoption("cassettes"),
+        file=CassetteFile(names.default_path(item) if path is None else os.path.normpath(item.path.parent / path)),
+        is_shared=path is not None or chunk is not None,
+    )
+
+
+def own_path(plan: Plan) -> Path:
+    assert plan.file
+    return plan.file.own_path
 
 
 def with_markers(node: pytest.Item | pytest.Collector, settings: Settings) -> Settings:
@@ -51,7 +51,7 @@ def with_markers(node: pytest.Item | pytest.Collector, settings: Settings) -> Se
 
 
 def commands_for(node: pytest.Item | pytest.Collector) -> Commands:
-    target = shlex.quote(
-        os.path.relpath(node.path, node.config.invocation_params.dir) + "".join(node.nodeid.partition("::")[1:])
-    )
-    return Commands(*(f"`pytest {target} --cassettes={mode}`" for mode in Commands._fields))
+    here = node.config.invocation_params.dir
+    path = os.path.relpath(node.path, here) if node.path.anchor == here.anchor else str(node.path)
+    target = shlex.quote(path + "".join(node.nodeid.partition("::")[1:]))
+    return Commands(*(f"`pytest {target} --cassettes={mode}`" for mode in ("record", "rerecord", "accept")))

@@ -4,34 +4,45 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from replayer.pytest_plugin import reports, wants_cassette
+from replayer.pytest_plugin.attempt import promotable_draft
 from replayer.pytest_plugin.runner import Runner
 
 
 class Protocol:
     def __init__(self, config: pytest.Config, runner: Runner) -> None:
-        self._config = config
         self._mode = config.getoption("cassettes")
         self._runner = runner
 
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
-        # pytest-rerunfailures needs this hook for itself.
-        reruns = getattr(self._config.option, "reruns", None) or item.get_closest_marker("flaky")
-        if self._mode == "off" or reruns or not wants_cassette(item):
+        if self._mode == "off" or not wants_cassette(item):
             return None
+        if not (self._mode == "record" and self._runner.has_draft(item)) and self._another_runs(item, nextitem):
+            return True
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         for report in self._results(item, nextitem):
             item.ihook.pytest_runtest_logreport(report=report)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
 
+    def _another_runs(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
+        """Plugins that rerun or fork tests need this hook for themselves, so they have their turn first."""
+        arguments = {"item": item, "nextitem": nextitem}
+        hooks = item.ihook.pytest_runtest_protocol.get_hookimpls()
+        later = hooks[: next(index for index, hook in enumerate(hooks) if hook.plugin is self)]
+        return any(
+            hook.function(*map(arguments.get, hook.argnames)) is not None
+            for hook in reversed(later)
+            if hook.plugin_name != "runner"
+        )
+
     def _results(self, item: pytest.Item, nextitem: pytest.Item | None) -> list[pytest.TestReport]:
         results = self._run(item, nextitem, tries_draft=self._mode == "record")
-        if self._runner.last.draft and not self._runner.last.is_sound:
+        if self._runner.last.played_a_draft and not self._runner.last.is_sound:
             results = self._run(item, nextitem, tries_draft=False)
         # Faults can't be put into live traffic, so a test that needs them gets its chance on the recording.
-        test = self._runner.last
-        lacked_faults = test.session and test.session.live and test.session.playback.faults.planned
-        if lacked_faults and not test.is_sound and test.promotable_draft():
+        test, session = self._runner.last, self._runner.last.session
+        lacked_faults = session and session.live and session.playback.faults.planned and not test.has_live_ids
+        if session and lacked_faults and not test.is_sound and promotable_draft(session.plan):
             results = self._run(item, nextitem, tries_draft=True)
         return results
 

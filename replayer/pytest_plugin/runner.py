@@ -1,41 +1,45 @@
 """Runs tests under their sessions."""
 
 from collections.abc import Generator
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import pytest
 
+from replayer import runs
 from replayer.errors import ReplayerError
-from replayer.intercept import scope
-from replayer.intercept.interceptor import interceptor
+from replayer.intercept.guard import guard
+from replayer.intercept.owners import Owner, owner
 from replayer.pytest_plugin import collected_items, is_vcr_test, reports, settings_of, wants_cassette
-from replayer.pytest_plugin.attempt import Attempt
+from replayer.pytest_plugin.attempt import Attempt, promotable_draft
 from replayer.pytest_plugin.naming import Names
-from replayer.pytest_plugin.plans import Plan, commands_for, plan_for
+from replayer.pytest_plugin.orphans import find_orphans
+from replayer.pytest_plugin.plans import own_path, plan_for
 from replayer.pytest_plugin.shared_fixtures import SharedFixtures
 from replayer.pytest_plugin.summary import attach, summary_of
+from replayer.pytest_plugin.whole_run import WholeRun
 from replayer.pytest_plugin.writers import Writers
 from replayer.session.outcome import Outcome
-from replayer.session.place import Place
+from replayer.session.plan import Plan
 from replayer.session.session import Session, output_scrubber
 
-_WRITING_MODES = ("record", "rerecord", "accept")
 _WROTE = ("recorded", "unchanged", "promoted", "accepted")
 
 
 class Runner:
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, whole_run: WholeRun | None) -> None:
+        """`whole_run` is None with `--cassettes=off`."""
         self._config = config
-        self._mode: str = config.getoption("cassettes")
+        self._whole_run = whole_run
+        self._run = runs.under_way[-1]
         self._settings = settings_of(config)
         self._writers = Writers(config)
-        self._fixtures = SharedFixtures(self._mode, self._settings, self.plan)
+        self._fixtures = SharedFixtures(self._run.mode, self._settings, self.plan)
         self._test: Attempt | None = None
         self.last: Attempt
         self.tries_drafts = False
-        # With `offline`, this catches what collection and session-scoped fixtures send.
-        self._backstop: Session | None = None
         summary_of(config)
 
     @cached_property
@@ -45,99 +49,77 @@ class Runner:
     def plan(self, item: pytest.Item) -> Plan:
         return plan_for(item, self._settings, self.names)
 
-    def session_for(self, item: pytest.Item, plan: Plan | None = None) -> Session:
-        """The running test's session, started now if it has none."""
-        test = self._test = self._test or Attempt(item)
-        if test.session and test.plan:
-            return test.session
-        if test.session:  # It asked for the fixture only as it ran, and so far has had the offline guard.
-            test.session.stop()
+    def has_draft(self, item: pytest.Item) -> bool:
+        with suppress(ReplayerError):  # The test itself will say what is wrong.
+            return promotable_draft(self.plan(item)) is not None
+        return False
+
+    def owner_with_session(self, item: pytest.Item, plan: Plan | None = None) -> Owner:
+        """The running test, whose session starts now if it has none."""
+        test = self._test or self._begin(item)
         try:
-            test.plan = plan or self.plan(item)
-            return self._start(test, self._cassette_session(test, test.plan))
+            if test.session is None:
+                self._start(test, plan or self.plan(item))
+            return test.owner
         except ReplayerError as error:
             message = str(error)
         pytest.fail(message, pytrace=False)
 
-    def _cassette_session(self, test: Attempt, plan: Plan) -> Session:
-        item, mode, settings = test.item, self._mode, plan.settings
-        parents = self._fixtures.used_by(item)
-        test.has_live_ids = self._fixtures.have_recorded(parents)
-        if mode == "record" and test.has_live_ids:
-            mode = "rerecord"
-        if plan.is_shared and mode in _WRITING_MODES and self._writers.wait_for_turn(plan.path, test.held):
-            mode = "replay"
+    def _begin(self, item: pytest.Item) -> Attempt:
+        if self._test:  # A plugin is trying the test again, and has made no report of its teardown.
+            self._conclude(self._test, passed=False)
+        self._test = self.last = Attempt(item, guard().new_owner(item.nodeid))
+        owner.set(self._test.owner)
+        return self._test
+
+    def _start(self, test: Attempt, plan: Plan) -> None:
+        fixtures = self._fixtures.used_by(test.item)
+        test.has_live_ids = self._fixtures.have_recorded(fixtures)
+        may_write = plan.is_shared and plan.mode in runs.WRITING_MODES
+        if may_write and self._writers.wait_for_turn(own_path(plan), test.held):
+            plan = replace(plan, mode="replay")
+        elif plan.mode == "record" and test.has_live_ids:
+            plan = replace(plan, mode="rerecord")
         elif self.tries_drafts:
-            test.draft = test.promotable_draft()
-        session = Session(item.nodeid, Place(plan.path), settings, mode, commands_for(item), draft=test.draft)
-        session.parents = parents
-        session.scope.captures_loopback = plan.captures_loopback
-        session.allows_leftovers = plan.allows_leftovers
-        return session
-
-    def _offline_session(self, name: str, node: pytest.Item | pytest.Collector) -> Session:
-        session = Session(name, None, self._settings, "replay", commands_for(node))
-        session.playback.absence = "--cassettes=offline allows no network, and only marked tests have cassettes."
-        session.scope.captures_loopback, session.dummy_sources = False, []
-        return session
-
-    def _start(self, test: Attempt, session: Session) -> Session:
-        session.scope.claims_its_thread = "anyio_backend" in getattr(test.item, "fixturenames", ())
-        session.start()
-        test.session = session
+            plan = replace(plan, cassette=promotable_draft(plan))
+        test.session = guard().open(test.owner, plan, fixtures)
         # Added before any function-scoped fixture's own finalizer, so it runs after them all.
-        test.item.addfinalizer(lambda: self._stop(test, session))
-        return session
+        test.item.addfinalizer(lambda: self._stop(test))
 
-    def _stop(self, test: Attempt, session: Session) -> None:
-        session.stop()
-        if test.is_sound:
-            self._fixtures.note_ended(test.item, session)
+    def _stop(self, test: Attempt) -> None:
+        guard().end(test.owner)
+        owner.set(None)
+        if test.session and test.is_sound:
+            self._fixtures.note_ended(test.item, test.session)
 
     def _start_if_due(self, test: Attempt | None) -> None:
-        if test is None or test.session or self._mode == "off" or is_vcr_test(test.item):
+        if test is None or not self._whole_run:
             return
-        if wants_cassette(test.item):
-            self.session_for(test.item)
-        elif self._mode == "offline":
-            self._start(test, self._offline_session(test.item.nodeid, test.item))
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_collection(self, session: pytest.Session) -> Generator[None, Any, Any]:
-        if self._mode == "offline" and not self._config.pluginmanager.has_plugin("dsession"):
-            self._backstop = self._offline_session("the test run", session)
-            self._backstop.scope.serves_tests = True
-            self._backstop.start()
-        return (yield)
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, Any]:
-        if self._mode == "off":
-            return (yield)
-        interceptor()
-        owner = scope.Owner(item.nodeid)
-        token = scope.owner.set(owner)
-        try:
-            return (yield)
-        finally:
-            owner.ended = True
-            scope.owner.reset(token)
+        if test.session:
+            guard().renew_hooks()
+        elif wants_cassette(test.item) and not is_vcr_test(test.item):
+            self.owner_with_session(test.item)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
-        self._test = self.last = Attempt(item)
+        if not self._whole_run:
+            return (yield)
+        self._whole_run.note_test(is_marked=wants_cassette(item))
+        guard().renew_hooks()
+        test = self._begin(item)
         yield
-        self._start_if_due(self._test)
+        self._start_if_due(test)
+        return None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(
         self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
     ) -> Generator[None, Any, Any]:
         test = self._test
-        if self._mode == "off":
+        if not self._whole_run:
             return (yield)
         if fixturedef.scope != "function":
-            with self._fixtures.setting_up(fixturedef, request, test.session if test else None):
+            with self._fixtures.setting_up(fixturedef, request, test):
                 return (yield)
         try:
             self._start_if_due(test)
@@ -150,6 +132,19 @@ class Runner:
             test.session.name_variable("tmp_path", str(value))
         return value
 
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self) -> Generator[None, None, None]:
+        if self._test:
+            self._test.has_run = True
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
+        if self._test and self._test.session and not self._test.owner.has_ended:
+            # This runs after other plugins' hooks, and before the fixtures' own teardown.
+            item.addfinalizer(guard().renew_hooks)
+        return (yield)
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, call: pytest.CallInfo[None]
@@ -157,12 +152,12 @@ class Runner:
         report = yield
         test = self._test
         if test is None:
+            attach(report, self._take_blocks())
             return report
         sessions = [*self._fixtures.open, *filter(None, [test.session])]
         if call.when == "teardown":
             self._finish(test, report, call)
         elif call.when == "call" or not report.passed:
-            test.has_run |= call.when == "call"
             is_xfail = report.skipped and hasattr(report, "wasxfail")
             if not (is_xfail or test.is_explained) and (explanation := self._problems(test)):
                 reports.fail(report, explanation, call)
@@ -173,47 +168,56 @@ class Runner:
         return report
 
     def _problems(self, test: Attempt) -> str | None:
-        found = [test.session.problems() if test.session else None, *self._fixtures.take_problems()]
-        if self._backstop:
-            found.append(self._backstop.problems())
-            self._backstop.playback.verdict.problems.clear()
-        return "\n\n".join(filter(None, found)) or None
+        own = test.session.problems() if test.session else None
+        return "\n\n".join(filter(None, [own, *self._problems_of_others()])) or None
+
+    def _problems_of_others(self) -> list[str | None]:
+        return [*self._fixtures.take_problems(), self._whole_run.take_problems() if self._whole_run else None]
+
+    def _take_blocks(self) -> list[Outcome]:
+        outcomes, self._run.outcomes = self._run.outcomes, []
+        return outcomes
 
     def _finish(self, test: Attempt, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
-        self._test = None
         test.results.add(report.outcome)
         outcomes = self._conclude(test, passed=test.is_sound)
         failure = None if test.is_explained or not outcomes else outcomes[0].failure
         if failure and "xfailed" in test.results:
             outcomes[0].notes.append(f"the test's expected failure hides this: {failure.splitlines()[0]}")
             failure = None
-        outcomes += self._fixtures.take_outcomes()
-        if explanation := "\n\n".join(filter(None, [failure, *self._fixtures.take_problems()])):
+        if explanation := "\n\n".join(filter(None, [failure, *self._problems_of_others()])):
             reports.fail(report, explanation, call)
             test.results.add("failed")
             test.failed_in_teardown = True
-        attach(report, outcomes)
+        # A test may expect its block to fail.
+        blocks = [block for block in self._take_blocks() if not block.failure or "failed" in test.results]
+        attach(report, [*outcomes, *self._fixtures.take_outcomes(), *blocks])
 
     def _conclude(self, test: Attempt, *, passed: bool) -> list[Outcome]:
+        self._test = None
         with test.held:
-            if test.session is None:
+            guard().end(test.owner)
+            owner.set(None)
+            session: Session | None = test.session
+            if session is None:
                 return []
-            outcome = test.session.conclude(passed=passed)
-            if test.plan and test.plan.is_shared and outcome.action in _WROTE:
-                self._writers.note_written(test.plan.path)
+            outcome = session.conclude(passed=passed)
+            if session.plan.is_shared and outcome.action in _WROTE:
+                self._writers.note_written(own_path(session.plan))
             return [outcome]
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         """After an interrupt, what was being recorded still becomes a draft."""
         summary = summary_of(self._config)
-        if self._test:
-            summary.add(self._test.item.nodeid, self._conclude(self._test, passed=False))
-        summary.add("", self._fixtures.take_outcomes())
-        if self._backstop and (failure := self._backstop.conclude(passed=False).failure):
+        if test := self._test:
+            summary.add(test.item.nodeid, self._conclude(test, passed=False))
+        summary.add("", [*self._fixtures.take_outcomes(), *self._take_blocks()])
+        if not self._whole_run:
+            return
+        offline = self._whole_run.conclude()
+        for failure in filter(None, [*self._fixtures.take_problems(), offline.failure if offline else None]):
             summary.notes.append(failure)
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
-        if self._mode != "off" and not self._config.pluginmanager.has_plugin("dsession"):
-            from replayer.pytest_plugin.orphans import find_orphans
-
-            summary.take_orphans(find_orphans(self._config, self.plan))
+        if not self._config.pluginmanager.has_plugin("dsession"):
+            summary.take_orphans(find_orphans(self._config, lambda item: own_path(self.plan(item))))

@@ -1,25 +1,33 @@
-"""Fixtures that outlive a test. One of module or class scope gets a cassette of its own, and a wider one gets none."""
+"""Fixtures that outlive a test. Each that a marked test uses gets a cassette of its own."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pytest
+from msgspec import structs
 
-from replayer.cassette import Cassette
+from replayer.cassette import Cassette, Interaction
 from replayer.errors import ReplayerError
-from replayer.intercept import scope
+from replayer.intercept.guard import guard
+from replayer.intercept.owners import Owner, owner
 from replayer.pytest_plugin import is_vcr_test, wants_cassette
+from replayer.pytest_plugin.attempt import Attempt
 from replayer.pytest_plugin.naming import fixture_path, plain_name
-from replayer.pytest_plugin.plans import Plan, commands_for, with_markers
+from replayer.pytest_plugin.plans import commands_for, with_markers
 from replayer.session.outcome import Outcome
-from replayer.session.place import Place
+from replayer.session.plan import Plan
 from replayer.session.session import Session
 from replayer.settings import Settings
+from replayer.store.location import CassetteFile
 
 # Tests that were recorded with the fixture and sent nothing. That they have no cassette is no reason to go live.
 _SILENT_TESTS = "testsWithoutTraffic"
 _SENT_NOTHING = pytest.StashKey[bool]()
+_OUTLINE = pytest.StashKey[Cassette | None]()
 
 
 class SharedFixtures:
@@ -29,12 +37,15 @@ class SharedFixtures:
         self._plan = plan
         self.open: list[Session] = []
         self._items_under: dict[pytest.Collector, list[pytest.Item]] = {}
+        # The fixtures that a test has asked for only as it ran. Later tests may do so too, and nothing shows it.
+        self._asked_for_late: set[Session] = set()
         self._outcomes: list[Outcome] = []
         self._problems: list[str] = []
         self._explained: set[Session] = set()
 
     def used_by(self, item: pytest.Item) -> list[Session]:
-        return [session for session in self.open if session.namespace in getattr(item, "fixturenames", ())]
+        names = getattr(item, "fixturenames", ())
+        return [session for session in self.open if session.plan.namespace in names or session in self._asked_for_late]
 
     def have_recorded(self, sessions: list[Session]) -> bool:
         live = [session for session in sessions if session.live]
@@ -43,9 +54,7 @@ class SharedFixtures:
         return any(session.playback.request_count for session in live)
 
     def note_ended(self, item: pytest.Item, session: Session) -> None:
-        item.stash[_SENT_NOTHING] = session.cassette is None and not (
-            session.recording and session.recording.interactions
-        )
+        item.stash[_SENT_NOTHING] = session.cassette is None and not (session.live and session.live.count)
 
     def take_outcomes(self) -> list[Outcome]:
         outcomes, self._outcomes = self._outcomes, []
@@ -62,87 +71,91 @@ class SharedFixtures:
 
     @contextmanager
     def setting_up(
-        self, fixture: pytest.FixtureDef[Any], request: pytest.FixtureRequest, test: Session | None
+        self, fixture: pytest.FixtureDef[Any], request: pytest.FixtureRequest, test: Attempt | None
     ) -> Iterator[None]:
-        with ExitStack() as undo:
-            # A test that asks for a wider fixture as it runs does not get that fixture's traffic or threads.
-            if test and test.scope in scope.running:
-                test.pause()
-                undo.callback(test.resume)
-            undo.callback(scope.owner.reset, scope.owner.set(scope.NOBODY))
-            session = self._session_for(fixture, request) if fixture.scope in ("module", "class") else None
-            if session is None:
-                yield
-                return
-            self.open.append(session)
-            is_set_up = False
-            # Finalizers run last to first: this one after the fixture's teardown, and `resume` before it.
-            request.addfinalizer(lambda: self._finish(session, request.node, passed=is_set_up))
-            try:
-                yield
-                is_set_up = True
-            finally:
-                session.pause()
-                request.addfinalizer(session.resume)
-
-    def _session_for(self, fixture: pytest.FixtureDef[Any], request: pytest.FixtureRequest) -> Session | None:
+        if _is_pytests_own(fixture):
+            yield
+            return
+        shared = guard().new_owner(f"the fixture {fixture.argname}", is_shared=True)
         users = self._users(request.node, fixture.argname)
-        marked = [item for item in users if wants_cassette(item) and not is_vcr_test(item)]
-        if not marked or not isinstance(request.node, pytest.Collector):
-            return None
-        parameter = (
-            _parameter_name(request.param, getattr(request, "param_index", 0)) if hasattr(request, "param") else None
-        )
-        place = Place(fixture_path(request.node, fixture.argname, parameter))
+        is_late = test is not None and test.item not in users
+        users += [test.item] if test and is_late else []
+        is_set_up = False
+        teardown = ExitStack()
+        # Finalizers run last to first: these after the fixture's own teardown.
+        request.addfinalizer(lambda: self._finish(shared, request.node, users, passed=is_set_up))
+        request.addfinalizer(teardown.close)
         try:
-            session = self._start(
-                place, fixture.argname, request.node, marked, keeps_real_credentials=len(marked) < len(users)
+            with self._at_work(shared, test, lambda: self._open(shared, fixture, request, users)):
+                if shared.session and is_late and test and test.session:
+                    self._asked_for_late.add(shared.session)
+                    test.session.fixtures.append(shared.session)
+                yield
+            is_set_up = True
+        finally:
+            request.addfinalizer(
+                lambda: teardown.enter_context(self._at_work(shared, None, lambda: guard().resume(shared)))
             )
+
+    @contextmanager
+    def _at_work(self, shared: Owner, test: Attempt | None, enter: Callable[[], None]) -> Iterator[None]:
+        """A test that asks for a wider fixture as it runs does not get that fixture's traffic or threads."""
+        with ExitStack() as undo:
+            if test and guard().pause(test.owner):
+                undo.callback(guard().resume, test.owner)
+            undo.callback(owner.set, owner.get())
+            owner.set(shared)
+            enter()
+            undo.callback(guard().pause, shared)
+            yield
+
+    def _open(
+        self, shared: Owner, fixture: pytest.FixtureDef[Any], request: pytest.FixtureRequest, users: list[pytest.Item]
+    ) -> None:
+        marked = [item for item in users if wants_cassette(item) and not is_vcr_test(item)]
+        if not marked:
+            shared.serves_marked_tests = False
+            return
+        node, outlines = request.node, [self._outline_of(item) for item in marked]
+        plan = Plan(
+            name=shared.name,
+            settings=self._settings,
+            commands=commands_for(node),
+            namespace=fixture.argname,
+            serves_unmarked_tests=len(marked) < len(users),
+        )
+        try:
+            file = CassetteFile(fixture_path(_home_of(fixture, node), node, fixture.argname, _parameter_of(request)))
+            wanted = replace(plan, settings=with_markers(node, self._settings), file=file, mode=self._mode)
+            if self._mode == "record" and self._must_record(wanted, node, dict(zip(marked, outlines, strict=True))):
+                wanted = replace(wanted, mode="rerecord")
+            # The fixture may only build a client or start an app, for the hosts that its tests call.
+            session = guard().open(shared, wanted, self.open, also=list(filter(None, outlines)))
         except ReplayerError as error:
             # Failing here would leave pytest's record of the fixture half made, so it runs with nothing to replay.
             self._problems.append(str(error))
-            session = Session(fixture.argname, None, self._settings, "replay", commands_for(request.node))
-            session.namespace = fixture.argname
+            session = guard().open(shared, plan)
             self._explained.add(session)
-            session.start()
-        return session
+        self.open.append(session)
 
-    def _start(
-        self,
-        place: Place,
-        name: str,
-        node: pytest.Collector,
-        marked: list[pytest.Item],
-        *,
-        keeps_real_credentials: bool,
-    ) -> Session:
-        settings = with_markers(node, self._settings)
-        cassettes = {plain_name(item): self._cassette_of(item) for item in marked}
-        mode = self._mode
-        if mode == "record":
-            own = place.read(settings)
-            silent = own.notes.get(_SILENT_TESTS, []) if own else []
-            for test, cassette in cassettes.items():
-                if cassette.unverified if cassette else test not in silent:
-                    mode = "rerecord"
-        session = Session(f"the fixture {name}", place, settings, mode, commands_for(node))
-        session.namespace, session.parents, session.scope.serves_tests = name, list(self.open), True
-        # The fixture may only build a client, for the hosts that its tests call.
-        session.dummy_sources += filter(None, cassettes.values())
-        session.keeps_real_credentials = keeps_real_credentials
-        session.start()
-        return session
+    def _must_record(self, plan: Plan, node: pytest.Collector, outlines: dict[pytest.Item, Cassette | None]) -> bool:
+        """A test that goes live needs the real ids that its fixture hands out."""
+        own = plan.file.read(plan.settings) if plan.file else None
+        silent = own.notes.get(_SILENT_TESTS, []) if own else []
+        return any(
+            outline.unverified if outline else _name_under(node, item) not in silent
+            for item, outline in outlines.items()
+        )
 
-    def _finish(self, session: Session, node: pytest.Collector, *, passed: bool) -> None:
+    def _finish(self, shared: Owner, node: pytest.Collector, users: list[pytest.Item], *, passed: bool) -> None:
+        session = shared.session
+        guard().end(shared)
+        if session is None:
+            return
         self.open.remove(session)
-        session.stop()
-        if session.recording:
-            tests = self._users(node, session.namespace)
-            silent = {
-                plain_name(item) for item in tests if wants_cassette(item) and item.stash.get(_SENT_NOTHING, False)
-            }
-            silent.update(session.cassette.notes.get(_SILENT_TESTS, []) if session.cassette else ())
-            session.recording.notes |= {_SILENT_TESTS: sorted(silent)} if silent else {}
+        silent = {_name_under(node, item) for item in users if item.stash.get(_SENT_NOTHING, False)}
+        silent.update(session.cassette.notes.get(_SILENT_TESTS, []) if session.cassette else ())
+        session.notes |= {_SILENT_TESTS: sorted(silent)} if silent else {}
         outcome = session.conclude(passed=passed)
         if outcome.failure and session not in self._explained:
             self._problems.append(outcome.failure)
@@ -151,16 +164,46 @@ class SharedFixtures:
     def _users(self, node: pytest.Collector, fixture: str) -> list[pytest.Item]:
         if not self._items_under:
             for item in node.session.items:
-                for ancestor in item.listchain()[:-1]:
+                for ancestor in item.listchain():
                     self._items_under.setdefault(ancestor, []).append(item)  # type: ignore[arg-type]
         return [item for item in self._items_under.get(node, ()) if fixture in getattr(item, "fixturenames", ())]
 
-    def _cassette_of(self, item: pytest.Item) -> Cassette | None:
-        with suppress(ReplayerError):  # The test itself will say what is wrong.
-            plan = self._plan(item)
-            return Place(plan.path).read(plan.settings)
+    def _outline_of(self, item: pytest.Item) -> Cassette | None:
+        """A test's cassette without its bodies. Each wide fixture needs those of all its tests."""
+        if _OUTLINE not in item.stash:
+            item.stash[_OUTLINE] = None
+            with suppress(ReplayerError):  # The test itself will say what is wrong.
+                plan = self._plan(item)
+                if plan.file and (cassette := plan.file.read(plan.settings)):
+                    requests = [
+                        Interaction(structs.replace(call.request, body=b""), None, unverified=call.unverified)
+                        for call in cassette.interactions
+                    ]
+                    item.stash[_OUTLINE] = structs.replace(cassette, interactions=requests)
+        return item.stash[_OUTLINE]
+
+
+def _is_pytests_own(fixture: pytest.FixtureDef[Any]) -> bool:
+    """Those with a leading underscore run the user's `setup_module` and `setUpClass`."""
+    return str(getattr(fixture.func, "__module__", "")).startswith("_pytest.") and not fixture.argname.startswith("_")
+
+
+def _home_of(fixture: pytest.FixtureDef[Any], node: pytest.Collector) -> Path:
+    """The file whose folder of cassettes holds the fixture's: its tests' module, or else the one that defines it."""
+    if node.path.is_file():
+        return node.path
+    root = node.config.rootpath
+    source = Path(getattr(getattr(inspect.unwrap(fixture.func), "__code__", None), "co_filename", ""))
+    is_the_projects = source.is_relative_to(root) and "site-packages" not in source.relative_to(root).parts
+    return source if is_the_projects else root / "conftest.py"
+
+
+def _name_under(node: pytest.Collector, item: pytest.Item) -> str:
+    return plain_name(item) if node.path == item.path else f"{item.nodeid.partition('::')[0]}::{plain_name(item)}"
+
+
+def _parameter_of(request: pytest.FixtureRequest) -> str | None:
+    if not hasattr(request, "param"):
         return None
-
-
-def _parameter_name(value: object, index: int) -> str:
-    return str(value) if isinstance(value, str | int | float | None) else str(index)
+    is_plain = isinstance(request.param, str | int | float | None)
+    return str(request.param if is_plain else getattr(request, "param_index", 0))

@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from replayer.session.outcome import Outcome
+from replayer.session.outcome import Outcome, server_lines
 
 _NAME = "replayer-summary"
 _MOST_LISTED = 20
@@ -30,7 +30,9 @@ _COUNTED = {
 
 def attach(report: pytest.TestReport, outcomes: list[Outcome]) -> None:
     if worth_telling := [
-        item for item in outcomes if item.action != "idle" or item.notes or item.causes or item.unverified
+        item
+        for item in outcomes
+        if item.action != "idle" or item.notes or item.causes or item.unverified or item.servers
     ]:
         report.replayer_outcomes = b64encode(pickle.dumps(worth_telling)).decode()  # type: ignore[attr-defined]
 
@@ -89,7 +91,14 @@ class Summary:
             shutil.rmtree(shared_folder(run), ignore_errors=True)
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
-        lines = [*self._counts(), *self._written(), *self._shared_causes(), *self._notes(), *self._orphan_lines()]
+        lines = [
+            *self._counts(),
+            *self._written(),
+            *self._servers(),
+            *self._shared_causes(),
+            *self._notes(),
+            *self._orphan_lines(),
+        ]
         if not lines:
             return
         from replayer.cassette.printable import printable
@@ -117,6 +126,11 @@ class Summary:
         written = [item for item in self.outcomes if item.action in ("recorded", "promoted")]
         return _listed([f"{item.action} {item.cassette}" for item in written])
 
+    def _servers(self) -> list[str]:
+        servers = [pair for outcome in self.outcomes for pair in outcome.servers.items()]
+        # A port that one test's traffic showed to be an LLM's is no news where another test only looked at it.
+        return server_lines(dict(sorted(servers, key=lambda pair: pair[1] == "captured")))
+
     def _shared_causes(self) -> list[str]:
         counts = Counter(cause for outcome in self.outcomes if outcome.failure for cause in outcome.causes)
         return _listed(
@@ -125,7 +139,7 @@ class Summary:
 
     def _notes(self) -> list[str]:
         about_cassettes = [
-            ": ".join(filter(None, [item.cassette, note])) for item in self.outcomes for note in item.notes
+            ": ".join(filter(None, [item.cassette, note])) for item in self.outcomes for note in item.all_notes()
         ]
         return [*_listed(about_cassettes), *dict.fromkeys(self.notes)]
 

@@ -9,9 +9,9 @@ from typing import Any
 import pytest
 
 from replayer.pytest_plugin import runner_of
-from replayer.pytest_plugin.plans import Plan
 from replayer.pytest_plugin.summary import summary_of
 from replayer.settings import Settings
+from replayer.store.location import CassetteFile
 
 # Each of vcrpy's matchers, and the parts of a request that it compares.
 _MATCHERS: dict[str, set[str]] = {
@@ -99,8 +99,16 @@ def _replayer_vcr(request: pytest.FixtureRequest) -> None:
         _name_untranslated(request.config, f"{name}={getattr(value, '__name__', None) or repr(value)}")
     if request.config.hook.pytest_recording_configure.get_hookimpls():
         _name_untranslated(request.config, "pytest_recording_configure")
-    runner.session_for(
-        request.node, Plan(path, settings, is_shared=True, captures_loopback=captures_loopback, allows_leftovers=True)
+    runner.owner_with_session(
+        request.node,
+        replace(
+            plan,
+            file=CassetteFile(path),
+            settings=settings,
+            is_shared=True,
+            loopback_calls="llm" if captures_loopback else "none",
+            allows_leftovers=True,
+        ),
     )
 
 

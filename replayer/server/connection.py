@@ -1,63 +1,64 @@
-"""One client connection: works out where each request is headed, and has the right playback answer it."""
+"""A client connection that a playback answers."""
 
 import asyncio
-import re
 import ssl
-from base64 import b64decode
 from collections.abc import Coroutine
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-from replayer.cassette.wire import decompressed, opens_websocket
+from replayer.cassette.wire import opens_websocket
 from replayer.errors import CassetteError, LimitError
+from replayer.hosts.rules import HostRules
+from replayer.hosts.way_out import Target
 from replayer.match.urls import address_of, split_origin
-from replayer.playback.delivery import Answer, refusal
-from replayer.playback.playback import Playback
+from replayer.playback.delivery import Answer
 from replayer.playback.sent import SentRequest
 from replayer.server import replies
 from replayer.server.channel import Channel
-from replayer.server.parsing import NO_GRPC, Parsed, RequestParser
-from replayer.server.routing import Destination, Refused, Router
-from replayer.server.tunnel import open_tunnel
+from replayer.server.parsing import Parsed, RequestParser
+from replayer.server.receivers import Address, GateState, Receiver
 
 if TYPE_CHECKING:
-    from replayer.server.listener import Listener
     from replayer.server.websocket import WebSocket
 
 _TLS_HANDSHAKE = 0x16
-_ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
-_PROXY_CREDENTIALS = re.compile(
-    rb"\r\nproxy-authorization: basic ((?:[a-z0-9+/]{4})+(?:[a-z0-9+/]{2,3})?)", re.IGNORECASE
-)
 _WRITE_AT_ONCE = 1 << 18
 
 
 class Connection(asyncio.Protocol):
-    def __init__(self, listener: "Listener") -> None:
-        self._listener = listener
+    def __init__(
+        self,
+        gate: GateState,
+        receiver: Receiver,
+        transport: asyncio.Transport,
+        destination: Address | None,
+        *,
+        keep_alive: bool,
+    ) -> None:
+        self._gate = gate
+        self._receiver = receiver
+        self._playback = receiver.playback
+        self._channel = Channel(transport)
+        self._destination = destination
+        self._keep_alive = keep_alive
         self._parser = RequestParser()
-        self._router: Router | None = None
-        # Where a CONNECT asked to go.
-        self._destination: Destination = None
         self._may_start_tls = True
         self._task: asyncio.Task[object] | None = None
         self._websocket: WebSocket | None = None
-        # The reply that is under way, for telling its playback if the client hangs up.
-        self._replying: tuple[Playback, SentRequest] | None = None
-        self.playback: Playback | None = None
+        # The request whose reply is under way, for telling the playback if the client hangs up.
+        self._replying: SentRequest | None = None
+        gate.clients.add(self)
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._channel = Channel(cast(asyncio.Transport, transport))
-        self._peer_port: int = (transport.get_extra_info("peername") or ("", 0))[1]
-        self._listener.connections.add(self)
+    def belongs_to(self, receiver: Receiver) -> bool:
+        return receiver is self._receiver
+
+    def gets_past(self, rules: HostRules) -> bool:
+        return False
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._listener.connections.discard(self)
-        if self._router is None:
-            # It sent nothing. Whatever was noted for its port must not apply to the next client with that port.
-            self._listener.admit(self._peer_port, None)
+        self._gate.clients.discard(self)
         if self._replying and not self._channel.broken_off:
-            self._replying[0].hang_up(self._replying[1])
+            self._playback.hang_up(self._replying)
         if self._task:
             self._task.cancel()
 
@@ -67,19 +68,13 @@ class Connection(asyncio.Protocol):
     def resume_writing(self) -> None:
         self._channel.writable.set()
 
-    def close(self) -> None:
+    def abort(self) -> None:
         self._replying = None
         self._channel.transport.abort()
 
     def data_received(self, data: bytes) -> None:
         channel = self._channel
-        self._listener.activity += 1
-        if self._router is None:
-            admitted = self._listener.admit(self._peer_port, _proxy_user(data))
-            if isinstance(admitted, int):
-                self._let_through(("127.0.0.1", admitted), b"", data)
-                return
-            self._router = admitted
+        self._gate.activity += 1
         try:
             if self._may_start_tls and data[0] == _TLS_HANDSHAKE:
                 channel.start_tls(self._destination[0] if self._destination else "127.0.0.1")
@@ -97,6 +92,8 @@ class Connection(asyncio.Protocol):
             )
         except CassetteError as error:
             self._give_up(413 if isinstance(error, LimitError) else 400, str(error))
+        except Exception as error:
+            self._give_up(400, f"a request could not be read ({type(error).__name__})")
 
     def _read(self, data: bytes) -> None:
         rest = self._parser.feed(data)
@@ -104,16 +101,13 @@ class Connection(asyncio.Protocol):
             self._parser.awaits_continue = False
             self._channel.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         self._answer_waiting()
-        if rest:
-            (self._websocket.receive if self._websocket else self.data_received)(rest)
+        if rest and self._websocket:
+            self._websocket.receive(rest)
 
     def _answer_waiting(self) -> None:
         waiting = self._parser.requests
         while waiting and not self._task and not self._channel.transport.is_closing():
-            try:
-                self._answer(waiting.popleft())
-            except Refused as refused:
-                self._refuse(403, str(refused))
+            self._answer(waiting.popleft())
         if waiting and not self._channel.transport.is_closing():
             self._channel.transport.pause_reading()
 
@@ -121,53 +115,41 @@ class Connection(asyncio.Protocol):
         method, target, headers, body, keep_alive = parsed
         headers.pop("proxy-authorization", None)
         if method == "CONNECT":
-            self._connect(parsed)
+            self._give_up(400, "a client asked for a tunnel inside another. Give it an http:// proxy, or none")
             return
-        origin, target = split_origin(target)
-        origin = origin or f"{'https' if self._channel.tls else 'http'}://{headers.get('host', '')}"
-        destination = address_of(origin)
-        is_base_url = destination[1] == self._listener.port or not destination[0]
         is_websocket = opens_websocket(headers)
-        url = target if is_base_url else (origin.replace("http", "ws", 1) if is_websocket else origin) + target
-        request = SentRequest(method, url, headers, decompressed(headers, body))
-        keep_alive = keep_alive and self._listener.keep_alive
-
-        if self._listener.control and (response := self._listener.control(request)):
+        url = self._url(target, headers.get("host", ""))
+        request = SentRequest(
+            method, url.replace("http", "ws", 1) if is_websocket and url[0] != "/" else url, headers, body
+        )
+        keep_alive = keep_alive and self._keep_alive
+        if self._gate.control and (response := self._gate.control(request)):
             self._write(replies.whole_reply(method, response), keep_alive)
-        elif (playback := self._route(None if is_base_url else self._destination or destination)) is None:
-            whole = {name: value for name, value in headers.items() if name != "transfer-encoding"}
-            whole |= {} if is_websocket else {"connection": "close", "content-length": str(len(body))}
-            self._let_through(destination, b"", parsed._replace(target=target, headers=whole).head() + body)
         elif is_websocket:
-            self._upgrade(playback, request)
+            self._upgrade(request)
         else:
-            self._reply(playback, request, playback.answer(request), keep_alive)
+            self._reply(request, self._playback.answer(request), keep_alive)
 
-    def _connect(self, parsed: Parsed) -> None:
-        destination = address_of(f"https://{parsed.target}")
-        if self._route(None if destination[1] == self._listener.port else destination) is None:
-            self._let_through(destination, _ESTABLISHED, b"")
-        elif "grpc" in parsed.headers.get("user-agent", "").lower():
-            self._give_up(403, NO_GRPC)
-        else:
-            self._destination, self._may_start_tls = destination, True
-            self._channel.write(_ESTABLISHED)
+    def _url(self, target: str, host_header: str) -> str:
+        """As the recorder would have written it. A request to the gate's own port has no origin."""
+        origin, target = split_origin(target)
+        if not origin and self._channel.tls and self._destination:
+            origin = f"https://{Target('https', *self._destination, '').authority}"
+        origin = origin or f"{'https' if self._channel.tls else 'http'}://{host_header}"
+        host, port = address_of(origin)
+        return target if port == self._gate.port or not host else origin + target
 
-    def _route(self, destination: Destination) -> Playback | None:
-        self.playback = self._router(destination) if self._router else None
-        return self.playback
-
-    def _reply(self, playback: Playback, request: SentRequest, answer: Answer, keep_alive: bool) -> None:
+    def _reply(self, request: SentRequest, answer: Answer, keep_alive: bool) -> None:
         if answer.steps is None:
             answer.wire = answer.wire or replies.whole_reply(request.method, answer.response)
             self._write(answer.wire, keep_alive)
             return
         status = answer.response.status
         head = replies.head(status, replies.reply_headers(request.method, answer.response, in_steps=True))
-        self._replying = playback, request
+        self._replying = request
         sending = replies.send_steps(
             self._channel,
-            playback.bell,
+            self._playback.bell,
             head if keep_alive else replies.closing(head),
             answer.steps,
             with_body=replies.has_body(request.method, status),
@@ -183,28 +165,23 @@ class Connection(asyncio.Protocol):
         if not keep_alive:
             self._channel.close()
 
-    def _upgrade(self, playback: Playback, request: SentRequest) -> None:
+    def _upgrade(self, request: SentRequest) -> None:
         from replayer.server.websocket import WebSocket
 
-        answer, conversation = playback.connect(request)
+        answer, conversation = self._playback.connect(request)
         if conversation is None:
-            self._reply(playback, request, answer, keep_alive=False)
+            self._reply(request, answer, keep_alive=False)
             return
-        self._websocket = WebSocket(self._channel, playback, request, answer, conversation)
-        self._replying = playback, request
+        self._websocket = WebSocket(self._channel, self._playback, request, answer, conversation)
+        self._replying = request
         self._start(self._websocket.run(), keep_alive=False)
-
-    def _let_through(self, destination: tuple[str, int], to_client: bytes, to_destination: bytes) -> None:
-        self._channel.transport.pause_reading()
-        # The tunnel belongs to no playback, and outlives whichever is open now.
-        self._listener.connections.discard(self)
-        opening = open_tunnel(self._channel.transport, destination, to_client=to_client, to_destination=to_destination)
-        self._task = asyncio.get_running_loop().create_task(opening)
 
     def _start(self, sending: Coroutine[Any, Any, object], keep_alive: bool) -> None:
         def finish(task: "asyncio.Task[object]") -> None:
             self._task = self._replying = None
-            if task.cancelled() or not keep_alive or task.exception():
+            if error := not task.cancelled() and task.exception():
+                self._playback.report(f"A reply could not be sent: {error!r}.")
+            if task.cancelled() or not keep_alive or error:
                 self._channel.close()
             elif not self._channel.transport.is_closing():
                 self._channel.transport.resume_reading()
@@ -215,18 +192,7 @@ class Connection(asyncio.Protocol):
 
     def _give_up(self, status: int, problem: str) -> None:
         """Clients swallow errors, so the playback hears of it too."""
-        with suppress(Refused):
-            if playback := self._route(self._destination):
-                playback.report(f"A connection was refused: {problem}.")
-        self._refuse(status, problem)
-
-    def _refuse(self, status: int, problem: str) -> None:
-        reply = replies.whole_reply("GET", refusal(status, "replayer_refused", f"replayer: {problem}").response)
+        self._playback.report(f"A connection was refused: {problem}.")
         with suppress(ssl.SSLError):
-            self._channel.write(replies.closing(reply))
+            self._channel.write(replies.refusal_bytes(status, f"replayer: {problem}"))
         self._channel.close()
-
-
-def _proxy_user(head: bytes) -> str | None:
-    found = _PROXY_CREDENTIALS.search(head)
-    return b64decode(found[1] + b"==").partition(b":")[0].decode(errors="replace") if found else None

@@ -6,7 +6,7 @@ from http import HTTPStatus
 
 from replayer.cassette import Headers, Response, header_lines
 from replayer.playback.bell import Bell
-from replayer.playback.delivery import Mark, Pause, Step
+from replayer.playback.delivery import Mark, Pause, Step, refusal
 from replayer.server.channel import Channel
 from replayer.server.waiting import wait
 
@@ -48,6 +48,10 @@ def whole_reply(method: str, response: Response) -> bytes:
 
 def closing(reply: bytes) -> bytes:
     return reply.replace(b"\r\n", b"\r\nconnection: close\r\n", 1)
+
+
+def refusal_bytes(status: int, explanation: str) -> bytes:
+    return closing(whole_reply("GET", refusal(status, "replayer_refused", explanation).response))
 
 
 async def send_steps(channel: Channel, bell: Bell, start: bytes, steps: Iterable[Step], *, with_body: bool) -> bool:

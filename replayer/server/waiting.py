@@ -1,10 +1,15 @@
-"""Waiting for a playback's bell without blocking an event loop."""
+"""Waiting without blocking an event loop."""
 
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
 from replayer.playback.bell import Bell
+
+# More turns of the loop than it takes for a waiting connection or byte to cause some activity.
+_QUIET_TURNS = 12
+# A client that never stops talking must not hold the verdict up.
+_MOST_TURNS = 3000
 
 
 async def wait(bell: Bell, ready: Callable[[], object], seconds: float | None) -> bool:
@@ -39,3 +44,14 @@ async def _wait_in_trio(bell: Bell, ready: Callable[[], object], seconds: float 
             await rung.wait()
             rung = trio.Event()
     return bool(ready())
+
+
+async def until_quiet(activity: Callable[[], int]) -> None:
+    """Wait until the loop has dealt with all that has reached its sockets."""
+    quiet = 0
+    for _ in range(_MOST_TURNS):
+        before = activity()
+        await asyncio.sleep(0)
+        quiet = quiet + 1 if activity() == before else 0
+        if quiet == _QUIET_TURNS:
+            return

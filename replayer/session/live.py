@@ -4,19 +4,26 @@ import atexit
 import os
 import signal
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from typing import Any
+
+from msgspec.structs import replace
 
 from replayer.capture.recorder import Capture, Recorder
 from replayer.capture.traffic import now
 from replayer.cassette import Cassette, Frame, Interaction, Request
 from replayer.errors import RecordingError
-from replayer.intercept.interceptor import interceptor
-from replayer.intercept.scope import Scope
-from replayer.match.urls import address_of, split_origin
+from replayer.hosts.rules import HostRules
+from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
+from replayer.portable.director import exempt
 from replayer.protocols.auth import is_token_exchange
+from replayer.scrub.scrubber import Scrubber
+from replayer.scrub.trim import trim
+from replayer.session.credentials import with_route
+from replayer.session.plan import Plan
+from replayer.store.drafts import INCOMPLETE
 
 _recorders: list[Recorder] = []
 if hasattr(os, "register_at_fork"):
@@ -24,82 +31,120 @@ if hasattr(os, "register_at_fork"):
 
 
 class Live:
-    """Sends the scope's traffic to the providers, and keeps the playback's list of requests up to date."""
+    """Sends a session's traffic to the providers, and keeps the playback's list of requests up to date."""
 
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+    def __init__(
+        self,
+        plan: Plan,
+        playback: Playback,
+        rules: HostRules,
+        environ: Callable[[], Mapping[str, str]],
+        base_url_ports: Container[int],
+    ) -> None:
+        self._capturing = capturing = plan.capturing
+        self._root = plan.settings.root
+        self._playback = playback
+        self._read_environ = environ
         self._sent: dict[int, tuple[Request, SentRequest]] = {}
+        self._recorded_at = now()
+        self._environ_at_start = dict(environ())
         # Fixtures set and unset credentials as the test goes, and the scrubber has to know them all.
-        self.environ = interceptor().real_environ()
+        self.environ = dict(self._environ_at_start)
         self._capture = _open_capture(
             self.environ,
-            upstream=scope.settings.upstream,
-            block=scope.settings.block,
-            keep_alive=False,
+            upstream=plan.settings.upstream,
+            block=plan.settings.block,
+            keeps=rules.captures,
+            base_url_ports=base_url_ports,
+            environ=self._current_environ,
+            keep_alive=capturing.keep_alive,
+            keep_unanswered=capturing.keep_unanswered,
+            answer=capturing.answer,
             on_request=self._on_request,
             on_frame=self._on_frame,
             on_exchange=self._on_exchange,
+            on_problem=capturing.on_problem,
         )
-        scope.live_port = self._capture.port
-        scope.base_url_ports.add(self._capture.port)
+        # None once the recording has ended.
+        self.port: int | None = self._capture.port
         self._catches_sigterm = _interrupt_on_sigterm()
 
     def sync(self) -> None:
-        self._capture.sync()
+        if self.port:
+            self._capture.sync()
 
+    def close(self) -> None:
+        if self.port and self._catches_sigterm:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        self.port = None
+        self._capture.close()
+
+    @property
     def problems(self) -> list[str]:
+        """Whatever makes the recording incomplete."""
         return self._capture.so_far().problems
 
-    def so_far(self) -> Cassette:
-        self.sync()
-        return self._cassette(self._capture.so_far().interactions)
+    @property
+    def count(self) -> int:
+        return len(self._capture.so_far().interactions)
 
-    def close(self) -> tuple[Cassette, list[str]]:
-        """The recording, not yet scrubbed, and whatever makes it incomplete."""
-        self._scope.former_port, self._scope.live_port = self._scope.live_port, None
-        if self._catches_sigterm:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        captured = self._capture.close()
-        return self._cassette(captured.interactions), captured.problems
+    def scrubbed(self, scrubber: Scrubber) -> Cassette:
+        """The exchanges that have ended, as they would be saved."""
+        captured, capturing = self._capture.so_far(), self._capturing
+        notes = {INCOMPLETE: True} if captured.problems or self.port else {}
+        recording = Cassette(captured.interactions, self._recorded_at, notes=notes)
+        # A provider's replies show which values in later requests are its ids and tokens. Canned ones show nothing.
+        recording = _without_replies(recording) if capturing.answer else recording
+        cassette = with_route(scrubber.scrub(recording), recording, self._environ_at_start, scrubber, self._root)
+        cassette = _without_replies(cassette) if capturing.requests_only else cassette
+        return cassette if capturing.trim is None else trim(cassette, capturing.trim)
 
-    def _cassette(self, interactions: list[Interaction]) -> Cassette:
-        return Cassette([item for item in interactions if self._is_wanted(item.request)], now())
-
-    def _is_wanted(self, request: Request) -> bool:
-        """A child that was told to proxy one loopback port sends the others this way too."""
-        address, upstream = address_of(split_origin(request.url)[0]), self._scope.settings.upstream
-        return self._scope.captures(*address) or (
-            upstream is not None and address == address_of(split_origin(upstream)[0])
-        )
+    def _current_environ(self) -> Mapping[str, str]:
+        environ = self._read_environ()
+        self.environ |= environ
+        return environ
 
     def _on_request(self, request: Request) -> None:
-        self.environ |= interceptor().real_environ()
         # Whether a token exchange happens depends on who runs the test, so replay doesn't list them either.
-        if self._is_wanted(request) and not is_token_exchange(request):
+        if not is_token_exchange(request):
             sent = SentRequest(request.method, request.url, request.headers, request.body)
             sent.frames = [] if request.url.startswith("ws") else None
             self._sent[id(request)] = request, sent
-            self._scope.playback.note(sent)
+            self._playback.note(sent)
 
     def _on_frame(self, request: Request, frame: Frame) -> None:
         sent = self._sent.get(id(request), (None, None))[1]
         if sent and sent.frames is not None and frame.sender == "client":
             sent.frames.append(frame)
-            self._scope.playback.bell.ring()
+            self._playback.bell.ring()
 
     def _on_exchange(self, interaction: Interaction) -> None:
         sent = self._sent.pop(id(interaction.request), (None, None))[1]
         left_stream = interaction.response is not None and interaction.response.end == "abandoned"
         if sent and (left_stream or (interaction.close is not None and interaction.close.sender == "client")):
-            self._scope.playback.hang_up(sent)
+            self._playback.hang_up(sent)
+        if self._capturing.on_exchange:
+            self._capturing.on_exchange(interaction)
 
 
-def _open_capture(environ: Mapping[str, str], **options: Any) -> Capture:
+def _without_replies(cassette: Cassette) -> Cassette:
+    requests = [
+        Interaction(item.request, None, item.frames and [frame for frame in item.frames if frame.sender == "client"])
+        for item in cassette.interactions
+    ]
+    return replace(cassette, interactions=requests)
+
+
+def _open_capture(real_environ: Mapping[str, str], **options: Any) -> Capture:
     """One recorder serves the whole run. If it has died, an earlier test failed for it, and this one gets another."""
     if _recorders:
         with suppress(RecordingError):
             return _recorders[-1].open(**options)
-    _recorders.append(Recorder(environ))
+    token = exempt.set(True)
+    try:
+        _recorders.append(Recorder(real_environ))
+    finally:
+        exempt.reset(token)
     atexit.register(_recorders[-1].close)
     return _recorders[-1].open(**options)
 

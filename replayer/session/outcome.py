@@ -9,6 +9,9 @@ if TYPE_CHECKING:
 Action = Literal[
     "idle", "replayed", "scripted", "recorded", "unchanged", "drafted", "promoted", "accepted", "compared", "failed"
 ]
+# What became of a loopback server's traffic: captured, left alone as the code under test, or left alone otherwise.
+ServerFate = Literal["captured", "own", "ignored"]
+_MOST_SERVERS = 8
 
 
 @dataclass
@@ -22,3 +25,36 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     unverified: int = 0
     changes: "list[Change]" = field(default_factory=list)
+    # For a draft: its file, and why it did not become the cassette, unless that is the test's own failure.
+    draft: str | None = None
+    objection: str | None = None
+    # For a recording: by loopback port.
+    servers: dict[int, ServerFate] = field(default_factory=dict)
+
+    def all_notes(self) -> list[str]:
+        if self.draft is None:
+            return self.notes
+        then = self.objection or "--cassettes=record tries it before going live again"
+        return [f"kept as the draft {self.draft}: {then}.", *self.notes]
+
+
+def server_lines(servers: dict[int, ServerFate]) -> list[str]:
+    def named(fate: ServerFate) -> list[str]:
+        return [f"localhost:{port}" for port in sorted(servers) if servers[port] == fate]
+
+    def listed(names: list[str]) -> str:
+        return ", ".join(names[:_MOST_SERVERS]) + f" and {len(names) - _MOST_SERVERS} more" * (
+            len(names) > _MOST_SERVERS
+        )
+
+    lines = []
+    if captured := named("captured"):
+        lines.append(f"captured on loopback: {listed(captured)}")
+    if own := named("own"):
+        lines.append(f"left alone on loopback, as the code under test: {listed(own)}")
+    if ignored := named("ignored"):
+        lines.append(
+            f"left alone on loopback, as no LLM call to it was seen: {listed(ignored)}. "
+            f"To record that, set local = {ignored[:_MOST_SERVERS]} in [tool.replayer]."
+        )
+    return lines

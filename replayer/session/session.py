@@ -1,120 +1,104 @@
-"""A session: one cassette, or none, serving one test, fixture or `with` block."""
+"""A session: one cassette, or none, serving one test, fixture, `with` block or command."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 from replayer.cassette import Cassette
 from replayer.errors import CassetteError, ReplayerError, UsageError
-from replayer.intercept.interceptor import interceptor
-from replayer.intercept.scope import Scope
-from replayer.intercept.swapping import Variables
+from replayer.hosts.rules import HostRules, PortOwner
 from replayer.match.urls import addresses_in
 from replayer.playback.playback import Playback
-from replayer.playback.verdict import Remedies
-from replayer.server.listener import Listener
-from replayer.server.routing import always
-from replayer.session.credentials import replay_variables
-from replayer.session.outcome import Outcome
-from replayer.session.place import Place
-from replayer.settings import Settings
-from replayer.store.drafts import INCOMPLETE
+from replayer.runs import LIVE_MODES
+from replayer.server.gate import Gate
+from replayer.server.ports import owner_of
+from replayer.server.receivers import Control
+from replayer.session.outcome import Outcome, ServerFate
+from replayer.session.plan import Plan
+from replayer.store import drafts
 
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
     from replayer.session.live import Live
 
 
-class Commands(NamedTuple):
-    """How the user asks for each mode, for messages."""
-
-    record: str
-    rerecord: str
-    accept: str
-
-    @lru_cache(maxsize=1)  # noqa: B019 - it holds three strings
-    def remedies(self) -> Remedies:
-        return Remedies(
-            f"If the change is meant, take it offline with {self.accept}\nor record again with {self.rerecord}",
-            f"If the request is meant, record again with {self.rerecord}",
-            f"If they are no longer needed, record again with {self.rerecord}",
-        )
-
-
 class Session:
-    """`start`, then `stop` when the traffic is over, then `conclude` when it is known whether the test passed."""
+    """Takes traffic from its building until `stop`. `conclude` follows when it is known whether the test passed."""
 
     def __init__(
-        self,
-        name: str,
-        place: Place | None,
-        settings: Settings,
-        mode: str,
-        commands: Commands,
-        *,
-        draft: Cassette | None = None,
+        self, plan: Plan, environ: Callable[[], Mapping[str, str]], fixtures: Sequence["Session"] = ()
     ) -> None:
-        """With `draft`, that is replayed in the cassette's stead, and becomes the cassette if the test passes."""
-        self.place = place
-        self.settings = settings
-        self._draft = draft
-        self.cassette = draft or self._read(mode)
-        cassette = self.cassette or Cassette()
-        if mode == "record" and draft is None:
-            is_settled = self.cassette is not None and not cassette.unverified
-            mode = "replay" if is_settled else "rerecord"
-        self.mode = "replay" if draft else mode
-        self._interceptor = interceptor()
-        self.playback = Playback(
-            cassette,
-            place.name if place else "",
-            settings,
-            remedies=commands.remedies(),
-            accept=mode == "accept",
-            environ=self._interceptor.real_environ,
+        """`environ` gives the real environment. `fixtures` are the shared ones whose ids this session may echo."""
+        self.plan = plan
+        self.settings = plan.settings
+        self.cassette = plan.cassette or self._read()
+        self.has_stopped = False
+        # Attempts of other tests' leftovers, which may explain a failure of this one.
+        self.refusals: set[str] = set()
+        # What is saved with a recording, beside its traffic.
+        self.notes: dict[str, Any] = {}
+        self._environ = environ
+        self.fixtures = list(fixtures)
+        # The gates that its traffic comes through. Those of its own have a base URL.
+        self._shared_gate: Gate | None = None
+        self._own_gates: dict[int, Gate] = {}
+
+        is_settled = self.cassette is not None and not self.cassette.unverified
+        goes_live = plan.mode in LIVE_MODES and not (plan.cassette or (plan.mode == "record" and is_settled))
+        self.playback: Playback = Playback(
+            self.cassette or Cassette(),
+            plan.file.name if plan.file else plan.name,
+            plan.settings,
+            remedies=plan.commands.remedies(),
+            accept=plan.mode == "accept",
+            keep_requests=plan.keeps_requests,
+            absence=self._absence(),
+            may_go_live=plan.clients_may_go_live,
+            fixtures=[fixture.playback for fixture in fixtures if fixture.cassette and not fixture.live],
+            environ=environ,
         )
-        if place and self.cassette is None:
-            self.playback.absence = (
-                f"there is no cassette at {Place(place.own_file).name}.\nRecord it with {commands.record}"
-            )
-        self.scope = Scope(name, settings, self.playback)
-        # The sessions of the shared fixtures whose ids this one may echo, and its own name if it is a fixture's.
-        self.parents: Sequence[Session] = ()
-        self.namespace = ""
-        # The cassettes that decide which dummy credentials are needed.
-        self.dummy_sources = [cassette]
-        self.keeps_real_credentials = False
-        self.allows_leftovers = False
+        self.rules = HostRules(
+            plan.settings,
+            addresses_in(self.cassette) if self.cassette and not goes_live else (),
+            loopback_calls=plan.loopback_calls,
+            owner_of=partial(owner_of, only_descendants=plan.loopback_calls == "all"),
+            environ=environ,
+        )
         self.live: Live | None = None
-        self.recording: Cassette | None = None
-        self._recording_problems: list[str] = []
-        self._listener: Listener | None = None
+        if goes_live:
+            from replayer.session import live
 
-    def start(self) -> None:
-        if self.mode in ("rerecord", "drift", "off"):
-            from replayer.session.live import Live
+            self.live = live.Live(plan, self.playback, self.rules, environ, self._own_gates)
+            self.rules.is_recording, self.rules.has_scripts = True, plan.capturing.answer is not None
 
-            self.live = Live(self.scope)
-            self._environ_at_start = dict(self.live.environ)
-        self.resume()
+    @property
+    def recorder_port(self) -> int | None:
+        return self.live.port if self.live else None
 
-    def resume(self) -> None:
-        self._interceptor.enter(self.scope, addresses_in(self.cassette) if self.cassette else (), self._dummies())
+    @cached_property
+    def url(self) -> str:
+        return self.open_gate().url
 
-    def pause(self) -> None:
-        self._interceptor.leave(self.scope)
+    def open_gate(self, port: int = 0, control: Control | None = None) -> Gate:
+        """A port for this session alone."""
+        gate = Gate(lambda token: self, self._environ, port=port, control=control)
+        self._own_gates[gate.port] = gate
+        return gate
+
+    def join(self, gate: Gate) -> None:
+        """Take traffic from a gate that other sessions use too."""
+        self._shared_gate = gate
 
     def go_offline(self) -> None:
         """A test with scripts never talks to a provider, whatever the mode."""
-        if self.live and self.scope.live_port:
+        if self.live and self.live.port:
             self.sync()
             if self.playback.request_count:
                 raise UsageError("a script can't join a live recording. Give the scripted part a test of its own")
             self.live.close()
-            self.live, self.mode = None, "replay"
-            self.pause()
-            self.resume()
+            self.live = None
+        self.rules.is_recording, self.rules.has_scripts = False, True
 
     def name_variable(self, name: str, value: str) -> None:
         """For a variable whose value is known only once the session has started."""
@@ -124,140 +108,146 @@ class Session:
 
     def sync(self) -> None:
         """Return once the playback knows all that has been sent."""
-        if self.live and self.scope.live_port:
+        if self.has_stopped:
+            return
+        for gate in filter(None, (self._shared_gate, *self._own_gates.values())):
+            gate.settle()
+        if self.live:
             self.live.sync()
-        elif not self.scope.ended and (self.scope.used_sockets or self._listener):
-            (self._listener or self._interceptor.door.listener).settle()
-
-    @property
-    def url(self) -> str:
-        if self.scope.live_port:
-            return f"http://127.0.0.1:{self.scope.live_port}"
-        if self._listener is None:
-            self._listener = Listener(always(lambda destination: self.playback))
-            self.scope.base_url_ports.add(self._listener.port)
-        return self._listener.url
 
     def stop(self) -> None:
-        if self.scope.ended:
+        if self.has_stopped:
             return
         try:
-            if self.live:
-                self.recording, self._recording_problems = self.live.close()
-                self.recording.notes |= {INCOMPLETE: True} if self._recording_problems else {}
             self.sync()
+            if self.live:
+                self.live.close()
         finally:
+            self.has_stopped, self.rules.is_recording = True, False
             self.playback.end()
-            self._interceptor.end(self.scope)
-            if self._listener:
-                self._listener.close()
+            if self._shared_gate:
+                self._shared_gate.drop(self)
+            for gate in self._own_gates.values():
+                gate.close()
+        # A fixture that only waits for a model's server needs that server no more than its tests do.
+        for fixture in self.fixtures if self.live else ():
+            fixture.rules.held_ports |= self.rules.held_ports if fixture.live else set()
 
     def problems(self) -> str | None:
         """What has gone wrong so far."""
         self.sync()
-        problems = self.live.problems() if self.live and self.scope.live_port else self._recording_problems
-        if problems:
-            lines = ["The recording is incomplete:", *(f"  {text}" for text in problems)]
-            return output_scrubber([self])("\n".join(lines))
+        if self.live and (missing := self.live.problems):
+            return output_scrubber([self])("\n  ".join(["The recording is incomplete:", *missing]))
         if self.playback.verdict.problems:
-            return "\n\n".join([self.playback.verdict.message(), *sorted(self.scope.turned_away)])
+            return "\n\n".join([self.playback.verdict.message(), *sorted(self.refusals)])
         return None
+
+    def save_progress(self) -> None:
+        """Keep what has been recorded so far as a draft, in case this process is killed."""
+        assert self.live and self.plan.file
+        # A scrubber of its own, so that ids are numbered the same however many drafts came before.
+        scrubber = self._new_scrubber()
+        drafts.save_draft(self.plan.file.own_path, self.live.scrubbed(scrubber), scrubber)
 
     def conclude(self, *, passed: bool) -> Outcome:
         self.stop()
-        is_lenient = self.allows_leftovers and self.cassette is not None and self.cassette.foreign
+        is_lenient = self.plan.allows_leftovers and self.cassette is not None and self.cassette.foreign
         verdict = self.playback.close(expect_all=passed and not self.live and not is_lenient)
         failure = self.problems()
         try:
             outcome = self._keep(passed=passed and failure is None)
         except ReplayerError as error:
-            outcome = Outcome("failed", self.place.name if self.place else "", str(error))
+            outcome = Outcome("failed", self.plan.file.name if self.plan.file else "", str(error))
         if failure:
             outcome.action = "failed" if outcome.action == "idle" and self.cassette else outcome.action
             outcome.failure = "\n\n".join(filter(None, [failure, outcome.failure]))
             # Later problems follow from the first.
             outcome.causes = verdict.problems[0].causes if verdict.problems else ()
+        else:
+            outcome.notes += sorted(self.refusals)
         if is_lenient and outcome.action == "replayed" and (left := len(list(self.playback.recordings.unplayed()))):
             outcome.notes.append(f"{left} interaction(s) stayed unplayed. In a JSON cassette, that fails the test.")
-        if self.scope.turned_away and not failure:
-            outcome.notes += sorted(self.scope.turned_away)
+        if self.live:
+            outcome.servers = {port: self._fate_of(port, owner) for port, owner in self.rules.seen_ports.items()}
         return outcome
 
     @cached_property
     def scrubber(self) -> "Scrubber":
+        inherited = []
+        for fixture in self.fixtures:
+            if fixture.live:
+                fixture.sync()
+                fixture.live.scrubbed(fixture.scrubber)
+                inherited.append(fixture.scrubber)
+        return self._new_scrubber(inherited)
+
+    def _new_scrubber(self, inherited: Sequence["Scrubber"] = ()) -> "Scrubber":
+        from replayer.scrub.scrubber import Scrubber
+
         # Ids that were kept in another tool's file stay, since tests may assert on them.
         is_foreign = self.cassette is not None and self.cassette.foreign and not self.live
         settings = replace(self.settings, ids="keep") if is_foreign else self.settings
-        for parent in self.parents:
-            if parent.live:
-                parent.scrubber.scrub(parent.recording or parent.live.so_far())
-        return self.new_scrubber(settings, [parent.scrubber for parent in self.parents if parent.live])
+        environ = self.live.environ if self.live else self._environ()
+        return Scrubber(settings, environ, inherit=inherited, namespace=self.plan.namespace)
 
-    def new_scrubber(self, settings: Settings, inherited: Sequence["Scrubber"]) -> "Scrubber":
-        from replayer.scrub.scrubber import Scrubber
-
-        real_environ = self.live.environ if self.live else self._interceptor.real_environ()
-        return Scrubber(settings, real_environ, inherit=inherited, namespace=self.namespace)
-
-    def _read(self, mode: str) -> Cassette | None:
+    def _read(self) -> Cassette | None:
         try:
-            return self.place.read(self.settings) if self.place else None
+            return self.plan.file.read(self.plan.settings) if self.plan.file else None
         except CassetteError:
-            if mode in ("rerecord", "off"):
+            if self.plan.mode in ("rerecord", "off"):
                 return None
             raise
 
-    def _dummies(self) -> Variables:
-        if self.live:
-            return {}
-        environ = self._interceptor.real_environ()
-        return replay_variables(self.dummy_sources, self.settings, environ, keep_real=self.keeps_real_credentials)
+    def _absence(self) -> str | None:
+        if self.cassette is not None or self.plan.file is None:
+            return self.plan.absence
+        return f"there is no cassette at {self.plan.file.own_name}.\nRecord it with {self.plan.commands.record}"
+
+    def _fate_of(self, port: int, owner: PortOwner) -> ServerFate:
+        if self.rules.captures("localhost", port):
+            return "captured"
+        return "own" if owner is PortOwner.TESTS else "ignored"
 
     def _keep(self, *, passed: bool) -> Outcome:
-        place, old, accepted = self.place, self.cassette, self.playback.recordings.accepted
-        if place is None or self.mode == "off":
-            return Outcome("idle", "")
-        if self.recording is not None and not self.recording.interactions:
-            return Outcome("idle", place.name, notes=self._why_nothing() if passed else [])
-        if self.recording is None and not (passed and (self._draft or (accepted and accepted.changed))):
-            return self._replayed(place, passed=passed)
-        from replayer.session import keeping
+        plan, accepted = self.plan, self.playback.recordings.accepted
+        if plan.file is None or plan.mode == "off":
+            return Outcome("scripted" if passed and self._is_scripted() else "idle", "")
+        if self.live and not self.live.count:
+            return Outcome("idle", plan.file.name, notes=self._why_unchanged() if passed else [])
+        if not (self.live or (passed and (plan.cassette or (accepted and accepted.changed)))):
+            return self._replayed(plan.file.name, passed=passed)
+        from replayer.session.keeping import Keeper
 
-        if self.recording and self.mode == "drift":
-            return keeping.judge_drift(place, old, self.recording, self.scrubber, self.settings)
-        if self.recording:
-            return keeping.keep_recording(
-                place, old, self.recording, self.scrubber, self.settings, self._environ_at_start, is_sound=passed
+        keeper = Keeper(plan.file, self.cassette, self.scrubber, self.settings)
+        if self.live:
+            scrubbed = self.live.scrubbed(self.scrubber)
+            scrubbed.notes |= self.notes
+            return (
+                keeper.judge_drift(scrubbed) if plan.mode == "drift" else keeper.keep_recording(scrubbed, passed=passed)
             )
-        if self._draft:
-            return keeping.promote(place, self._draft, self.scrubber)
-        assert old and accepted
-        return keeping.keep_accepted(place, old, accepted, self.scrubber, self.settings)
+        if accepted and not plan.cassette:
+            return keeper.keep_accepted(accepted)
+        assert plan.cassette
+        return keeper.promote(plan.cassette)
 
-    def _replayed(self, place: Place, *, passed: bool) -> Outcome:
+    def _is_scripted(self) -> bool:
+        return self.rules.has_scripts and self.playback.request_count > 0
+
+    def _replayed(self, name: str, *, passed: bool) -> Outcome:
         if self.cassette is None:
-            is_scripted = passed and self.playback.request_count > 0
-            return Outcome("scripted" if is_scripted else "idle", place.name)
+            return Outcome("scripted" if passed and self._is_scripted() else "idle", name)
         notes = list(self.cassette.notes.get("importWarnings", ())) if self.cassette.foreign else []
-        return Outcome("replayed" if passed else "idle", place.name, notes=notes, unverified=self.cassette.unverified)
+        return Outcome("replayed" if passed else "idle", name, notes=notes, unverified=self.cassette.unverified)
 
-    def _why_nothing(self) -> list[str]:
-        notes = []
-        if servers := sorted(self.scope.left_alone):
-            notes.append(
-                "nothing was recorded: the test talked only to loopback. "
-                f"To record that, set local = {servers[:3]} in [tool.replayer]."
-            )
-        if self.cassette and self.cassette.interactions and self.mode == "rerecord":
-            notes.append(
-                "the test sent nothing, so the cassette was left as it is. Delete it if it is no longer needed."
-            )
-        return notes
+    def _why_unchanged(self) -> list[str]:
+        if self.cassette and self.cassette.interactions and self.plan.mode != "drift":
+            return ["the test sent nothing, so the cassette was left as it is. Delete it if it is no longer needed."]
+        return []
 
 
 def output_scrubber(sessions: Sequence[Session]) -> Callable[[str], str]:
     """For a test's own output, which may quote the credentials that it or its fixtures sent."""
-    scrubber = sessions[-1].new_scrubber(sessions[-1].settings, ())
+    scrubber = sessions[-1]._new_scrubber()
     for session in sessions:
         session.sync()
         for request in session.playback.requests:

@@ -10,7 +10,6 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
 
 import httpx
 import pytest
@@ -45,15 +44,11 @@ def path(tmp_path):
 def record(path, environ, recorder, monkeypatch, capfd):
     """Runs the command in this process, on the module's recorder, which saves starting one for each test."""
 
-    @contextmanager
-    def shared(environ):
-        yield recorder
-
     def run(*words, python=None):
         code = main(["record", str(path), *words, *(["--", sys.executable, "-c", python] if python else [])])
         return code, capfd.readouterr().err
 
-    monkeypatch.setattr("replayer.cli.record.Recorder", shared)
+    monkeypatch.setattr("replayer.session.live._recorders", [recorder])
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.chdir(path.parent)
     return run

@@ -4,9 +4,9 @@ from base64 import b64decode
 
 import pytest
 
-from replayer.capture.network import Target, proxy_for
 from replayer.capture.recorder import Recorder
-from replayer.errors import RecordingError
+from replayer.errors import UsageError
+from replayer.hosts.way_out import Target, proxy_for
 from replayer.scrub import placeholders
 from tests.capture.clients import only, only_problem, proxied
 from tests.capture.servers import Servers, tls, whole
@@ -93,5 +93,5 @@ def test_no_proxy(host, no_proxy, is_direct):
 
 
 def test_a_socks_proxy_is_refused_without_quoting_it():
-    with pytest.raises(RecordingError, match=r"^ALL_PROXY must name an http or https proxy$"):
+    with pytest.raises(UsageError, match=r"^ALL_PROXY must name an http or https proxy$"):
         proxy_for(Target("https", "api.test", 443, "/"), {"all_proxy": "socks5://me:pw@proxy.test"})

@@ -67,10 +67,8 @@ def test_a_base_url_request_with_no_upstream(recorder):
     assert "no upstream is set" in problem_with(recorder, None)
 
 
-def test_an_upstream_that_is_the_recorder(recorder):
-    port = (first := recorder.open()).port
-    first.close()
-    capture = recorder.open(port=port, upstream=f"http://localhost:{port}")
+def test_an_upstream_that_is_the_recorder(recorder, dead_port):
+    capture = recorder.open(upstream=f"http://localhost:{dead_port}", base_url_ports={dead_port})
     with direct(capture) as client:
         assert client.get("/x").status_code == 400
     assert "own port" in only_problem(capture)
@@ -80,11 +78,6 @@ def test_an_upstream_that_is_the_recorder(recorder):
 def test_a_bad_upstream(recorder, upstream):
     with pytest.raises(UsageError, match="must be an http or https URL"):
         recorder.open(upstream=upstream)
-
-
-def test_a_busy_port(recorder, servers):
-    with pytest.raises(UsageError, match="already in use"):
-        recorder.open(port=servers.http())
 
 
 def test_a_blocked_host_is_refused_and_not_recorded(recorder, servers):

@@ -240,7 +240,6 @@ def test_the_row_replays_with_another_login(with_another_login, row):
     assert with_another_login[f"test_{row}"] == "passed", with_another_login[f"test_{row}"]
 
 
-@pytest.mark.xfail(strict=True, reason="playbacks do not yet give short-lived tokens in the live modes")
 def test_a_client_that_replayed_takes_a_real_token_to_its_live_call(project):
     for row in ("azure_shared_client_second", "vertex_shared_client_second"):
         project.cassette(row).unlink()

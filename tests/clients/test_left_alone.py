@@ -134,21 +134,6 @@ def test_respx_answers_its_own_routes_and_passes_the_others_on():
         ]
 
 
-@pytest.mark.parametrize("url", ["https://llm.test/echo", "http://llm.test/echo"])
-def test_a_proxy_on_loopback_is_no_way_out(provider, url):
-    import requests
-
-    proxy, session = provider.environ["https_proxy"], requests.Session()
-    session.trust_env, session.proxies = False, {"http": proxy, "https": proxy}
-    listed = f"localhost:{proxy.rpartition(':')[2]}"
-    with pytest.raises(VerificationError, match=listed), replayer.use(), pytest.raises(OSError):
-        session.get(url)
-    with replayer.use(local=[listed]) as replay:
-        replay.expect("GET", "/echo", json=[1])
-        assert session.get(url).json() == [1]
-    assert provider.requests == []
-
-
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_can_run_blocks_of_its_own():
     import multiprocessing

@@ -97,7 +97,7 @@ def test_a_leaked_thread_or_child_is_turned_away(project, provider):
     for mode in ("record", "replay"):
         result = project.run_tests(f"--cassettes={mode}")
         result.assert_outcomes(passed=2)
-        result.stdout.fnmatch_lines(["*left behind by test_it.py::test_leaks*refused*"])
+        result.stdout.fnmatch_lines(["*test_it.py::test_leaks left behind*refused*"])
     assert bodies(project.cassettes / "test_next.json") == [{"n": 1}]
     assert len(provider.requests) == 1
 

@@ -129,7 +129,7 @@ def test_loopback_is_left_alone_unless_it_is_an_llm_or_listed(project, provider)
         pytestmark = pytest.mark.cassette
         client = httpx.Client(base_url="http://127.0.0.1:{provider.port}")
 
-        def test_own_server(): client.get("/health")
+        def test_health(): client.get("/health")
         def test_llm(): client.post("/v1/chat/completions", json={{}})
 
         @pytest.mark.cassette(local=["localhost:{provider.port}"])
@@ -139,11 +139,13 @@ def test_loopback_is_left_alone_unless_it_is_an_llm_or_listed(project, provider)
         def test_base_url(replay): httpx.get(replay.url + "/echo").raise_for_status()
     """)
     result = project.run_tests("--cassettes=record")
-    result.stdout.fnmatch_lines([f"*test_own_server.json: nothing was recorded*local = *127.0.0.1:{provider.port}*"])
+    result.stdout.fnmatch_lines([f"captured on loopback: localhost:{provider.port}"])
     assert sorted(path.stem for path in project.cassettes.iterdir()) == ["test_base_url", "test_listed", "test_llm"]
     provider.reset()
     project.run_tests().assert_outcomes(passed=4)
     assert [request.path for request in provider.requests] == ["/health"]
+    result = project.run_tests("--cassettes=record", "-k", "health")
+    result.stdout.fnmatch_lines([f"left alone on loopback*local = ?'localhost:{provider.port}'?*"])
 
 
 def test_scripts_never_go_live_and_faults_record_in_one_run(project, provider):

@@ -189,7 +189,7 @@ def test_importing_the_plugin_loads_nothing_heavy():
         "uvloop",
         "rich",
     }
-    assert {name for name in loaded if name.startswith("replayer")} == {
+    assert {name for name in loaded if name.startswith("replayer") and ".portable" not in name} == {
         "replayer",
         "replayer.runs",
         "replayer.pytest_plugin",

@@ -80,7 +80,7 @@ def test_ignored_hosts_are_left_alone(project, suite, provider):
         def test_a():
             import httpx
             httpx.post("http://127.0.0.1:{provider.port}/v1/messages", json={{}}).raise_for_status()
-            assert "example.test" in os.environ["no_proxy"]
+            httpx.get("https://example.test/echo").raise_for_status()
     """
     suite("{'ignore_localhost': True, 'ignore_hosts': ['example.test']}", source)
     (project.path / "_vcr" / "test_a.yaml").write_text(
@@ -89,7 +89,7 @@ def test_ignored_hosts_are_left_alone(project, suite, provider):
     result = project.run_tests()
     result.assert_outcomes(passed=1)
     result.stdout.fnmatch_lines(["_vcr/test_a.yaml: 1 interaction(s) stayed unplayed*"])
-    assert len(provider.requests) == 1
+    assert len(provider.requests) == 2
 
 
 def test_old_hooks_are_named_filtered_headers_stay_out_and_drafts_are_tried(project, suite, provider, monkeypatch):

@@ -142,7 +142,7 @@ def test_pipelined_requests_are_answered_in_order_and_byte_by_byte_input_parses(
     [
         (b"POST / HTTP/1.1\r\ncontent-length: 999999999999\r\n\r\n", b"413"),
         (b"GET / HTTP/1.1\r\nx: " + b"a" * (257 << 10), b"413"),
-        (post(b"not gzip", b"content-encoding: gzip\r\n"), b"400"),
+        (post(b"not gzip", b"content-encoding: gzip\r\nconnection: close\r\n"), b"400"),
         (b"\x00\x01nonsense\r\n\r\n", b"400"),
     ],
     ids=["body", "head", "coding", "nonsense"],

@@ -1,16 +1,12 @@
-"""The way out: the company proxy and the trusted certificates that the real environment names."""
+"""The way out: the company proxy that the real environment names."""
 
 import ipaddress
 from base64 import b64encode
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-import certifi
-
-from replayer.authority import OTHER_CA_NAMES
-from replayer.errors import RecordingError
+from replayer.errors import UsageError
 from replayer.match.urls import is_loopback
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -55,7 +51,7 @@ def proxy_for(target: Target, environ: Mapping[str, str]) -> Proxy | None:
     try:
         address, parts = parse_target(url), urlsplit(url)
     except ValueError:
-        raise RecordingError(f"{name.upper()} must name an http or https proxy") from None
+        raise UsageError(f"{name.upper()} must name an http or https proxy") from None
     if parts.username is None:
         return Proxy(address, None)
     login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
@@ -69,13 +65,3 @@ def _exempts(no_proxy_entry: str, target: Target) -> bool:
     except ValueError:
         domain = "." + entry.lstrip("*.")
         return entry == "*" or f".{target.host}".endswith(domain) or f".{target.host}:{target.port}".endswith(domain)
-
-
-def trusted_certificates(environ: Mapping[str, str]) -> bytes:
-    """What any of the user's clients would trust, as PEM."""
-    roots = environ.get("SSL_CERT_FILE", "")
-    names = {roots if Path(roots).is_file() else certifi.where(), *(environ.get(name, "") for name in OTHER_CA_NAMES)}
-    try:
-        return b"\n".join(Path(name).read_bytes() for name in names if Path(name).is_file())
-    except OSError as error:
-        raise RecordingError(f"the CA file {error.filename} can't be read: {error.strerror}") from None

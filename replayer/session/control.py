@@ -1,5 +1,6 @@
 """The control API, through which a test suite in any language opens playbacks and gets their verdicts."""
 
+import os
 import re
 from base64 import b64encode
 from pathlib import Path
@@ -8,19 +9,20 @@ from typing import Any
 
 import msgspec
 
-from replayer.cassette import Cassette, Request, Response, jsontext
+from replayer.cassette import Request, Response, jsontext
 from replayer.cassette.wire import json_response
 from replayer.errors import MissingCassetteError, ReplayerError, UsageError
 from replayer.match.urls import address_of, is_loopback
 from replayer.playback.playback import Playback
 from replayer.playback.script_file import add_scripts
 from replayer.playback.sent import SentRequest
-from replayer.server.listener import Listener
-from replayer.server.routing import always
+from replayer.session.plan import Commands, Plan
+from replayer.session.session import Session
 from replayer.settings import Settings
 from replayer.store.playable import load_playable
 
 _PREFIX = "/__replayer/"
+COMMANDS = Commands("`replayer record`", "`replayer record`")
 _ROUTE = re.compile(r"(?P<method>\w+) /__replayer/playbacks(?:/(?P<id>\w+)(?P<requests>/requests)?)?")
 
 
@@ -40,7 +42,7 @@ class ControlApi:
             raise UsageError(f"{folder} is not a folder")
         self._folder = folder.resolve()
         self._settings = settings
-        self.open: dict[str, tuple[Playback, Listener]] = {}
+        self.open: dict[str, Session] = {}
 
     def __call__(self, request: SentRequest) -> Response | None:
         if _PREFIX not in request.url or not request.path.startswith(_PREFIX):
@@ -64,15 +66,13 @@ class ControlApi:
             case ("POST", None, None):
                 return json_response(201, self._open(msgspec.json.decode(request.body or b"{}", type=_Opening)))
             case ("GET", str(name), str()):
-                playback = self.open[name][0]
+                playback = self.open[name].playback
                 return json_response(200, {"requests": [_describe(playback, sent) for sent in playback.requests]})
             case ("DELETE", str(name), None):
-                playback, listener = self.open.pop(name)
-                verdict = playback.close()
-                listener.close()
-                return json_response(
-                    200, {"ok": not verdict.problems, "problems": [item.text for item in verdict.problems]}
-                )
+                session = self.open.pop(name)
+                session.conclude(passed=True)
+                problems = [problem.text for problem in session.playback.verdict.problems]
+                return json_response(200, {"ok": not problems, "problems": problems})
         usage = "POST playbacks, GET playbacks/ID/requests and DELETE playbacks/ID"
         return json_response(404, {"error": f"the routes below {_PREFIX} are {usage}"})
 
@@ -80,18 +80,19 @@ class ControlApi:
         if refused := opening.settings.keys() - _SETTINGS:
             raise UsageError(f"{refused.pop()!r} can't be set here. These can: {', '.join(sorted(_SETTINGS))}")
         settings = self._settings.override(opening.settings, "settings")
-        cassette = Cassette()
+        cassette = None
         if opening.cassette is not None:
             path = (self._folder / opening.cassette).resolve()
             if not path.is_relative_to(self._folder):
                 raise UsageError(f"{opening.cassette!r} is not below the cassette folder")
             cassette = load_playable(path, settings)
-        playback = Playback(cassette, opening.cassette or "the playback", settings)
+        plan = Plan(name=opening.cassette or "the playback", settings=settings, commands=COMMANDS, cassette=cassette)
+        session = Session(plan, os.environ.copy)
         if opening.script is not None:
-            add_scripts(playback, opening.script, "script")
-        name, listener = token_hex(8), Listener(always(lambda destination: playback))
-        self.open[name] = playback, listener
-        return {"id": name, "url": listener.url}
+            add_scripts(session.playback, opening.script, "script")
+        name = token_hex(8)
+        self.open[name] = session
+        return {"id": name, "url": session.url}
 
 
 def _describe(playback: Playback, sent: SentRequest) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""What becomes of traffic to an address. Every way in asks here: this process, its children and the recorder."""

@@ -1,0 +1,154 @@
+"""Whether an address is captured, blocked or left alone."""
+
+import platform
+from collections.abc import Callable, Collection, Mapping
+from enum import Enum
+from fnmatch import fnmatchcase
+from functools import cache, cached_property
+from typing import Literal
+
+from replayer.match.urls import address_of, is_loopback
+from replayer.protocols.detect import is_llm_path
+from replayer.settings import Settings
+
+# The ports that Replayer's own servers in this process listen on.
+replayer_ports: set[int] = set()
+# Which calls are captured on a loopback port that the tests did not open.
+LoopbackCalls = Literal["llm", "all", "none"]
+WEB_PORTS = (80, 443)
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
+
+
+class Route(Enum):
+    CAPTURE = "to the cassette"
+    DIRECT = "to the server itself"
+    BY_REQUEST = "unknown until a request shows its path"
+
+
+class PortOwner(Enum):
+    TESTS = "this process or one of its descendants"
+    OTHER = "another program"
+    NOBODY = "the port is closed"
+
+
+class HostRules:
+    """The rules of one session. A loopback port that turns out to serve an LLM is captured whole from then on."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        recorded: Collection[tuple[str, int]],
+        *,
+        loopback_calls: LoopbackCalls,
+        owner_of: Callable[[str, int], PortOwner],
+        environ: Callable[[], Mapping[str, str]],
+    ) -> None:
+        self._settings = settings
+        self._loopback_calls = loopback_calls
+        self._owner_of = owner_of
+        self._environ = environ
+        self._others: set[int] = set()
+        self._recorded = recorded
+        self.held_ports = {port for host, port in recorded if is_local(host) and loopback_calls != "none"}
+        # While recording, any call on another program's port is taken, since a later one may show it to be an LLM.
+        self.is_recording = False
+        # Scripts answer for a server that need not be running.
+        self.has_scripts = False
+        # The loopback ports that were connected to, for the summary.
+        self.seen_ports: dict[int, PortOwner] = {}
+
+    def captures(self, host: str, port: int) -> bool:
+        """Whether all traffic to an address belongs in the cassette. Port 0 asks for every port."""
+        if self._settings.passthrough and _is_listed(self._settings.passthrough, host, port):
+            return self._is_proxy(host, port)
+        if not is_local(host):
+            return True
+        if port in replayer_ports or not port:
+            return False
+        return port in self.held_ports or _is_listed(self._settings.local, host, port)
+
+    def is_known_provider(self, host: str, port: int) -> bool:
+        """Whether a connection that is already open must go. One on another port may be a database's."""
+        is_web = port in WEB_PORTS or (host, port) in self._recorded or is_local(host)
+        return (is_web and self.captures(host, port)) or self._is_proxy(host, port)
+
+    def route(self, host: str, port: int, method: str | None = None, path: str = "") -> Route:
+        """For a connection, or with `method` for one request."""
+        if self.captures(host, port):
+            if is_local(host):
+                self.seen_ports.setdefault(port, PortOwner.OTHER)
+            return Route.CAPTURE
+        if port in replayer_ports or _is_listed(self._settings.passthrough, host, port):
+            return Route.DIRECT
+        if method is None and self._is_proxy(host, port):
+            return Route.CAPTURE
+        return Route.DIRECT if self._loopback_calls == "none" else self._route_loopback(host, port, method, path)
+
+    def route_unread(self, port: int) -> Route:
+        """For HTTPS to another program's loopback port, where the path can't be seen."""
+        if self._loopback_calls != "all":
+            return Route.DIRECT
+        self.held_ports.add(port)
+        return Route.CAPTURE
+
+    def _route_loopback(self, host: str, port: int, method: str | None, path: str) -> Route:
+        is_wanted = method is not None and (self._loopback_calls == "all" or is_llm_path(path.partition("?")[0]))
+        if method and not (is_wanted or self.is_recording):
+            return Route.DIRECT
+        owner = PortOwner.OTHER if port in self._others else self._owner_of(host, port)
+        if owner is not PortOwner.NOBODY:
+            self.seen_ports[port] = owner
+        if owner is PortOwner.OTHER:
+            self._others.add(port)
+        # A GET on a closed port is a test waiting for its own server to start.
+        if owner is PortOwner.TESTS or (owner is PortOwner.NOBODY and not self._expects_answer(method, is_wanted)):
+            return Route.DIRECT
+        if is_wanted:
+            self.held_ports.add(port)
+        return Route.CAPTURE if method else Route.BY_REQUEST
+
+    def _expects_answer(self, method: str | None, is_wanted: bool) -> bool:
+        if self.has_scripts and self._loopback_calls == "all":
+            return True
+        return is_wanted and (method not in ("GET", "HEAD") or self.has_scripts)
+
+    def _is_proxy(self, host: str, port: int) -> bool:
+        """A company proxy would carry a client to the provider, wherever it runs and whatever `passthrough` says."""
+        return any(
+            number == port and (name == host or (is_local(name) and is_local(host))) for name, number in self._proxies
+        )
+
+    @cached_property
+    def _proxies(self) -> set[tuple[str, int]]:
+        urls = (url for name, url in self._environ().items() if url and name.lower() in _PROXY_VARIABLES)
+        return {address_of(url.rstrip("/")) for url in urls}
+
+
+def is_local(host: str) -> bool:
+    return is_loopback(host) or host == _own_name()
+
+
+def is_blocked(patterns: tuple[str, ...], host: str, port: int, path: str) -> bool:
+    """Whether the `block` setting names a request. Each pattern is a host, with or without a path."""
+    for pattern in patterns:
+        hosts, slash, paths = pattern.partition("/")
+        if _is_listed((hosts.lower(),), host, port) and fnmatchcase(path.partition("?")[0], slash + paths or "*"):
+            return True
+    return False
+
+
+def _is_listed(patterns: tuple[str, ...], host: str, port: int) -> bool:
+    """Each pattern is a host or `host:port`, with `*` as a wildcard. The names of loopback all mean the same."""
+    if not patterns:
+        return False
+    names = (host, "localhost", "127.0.0.1") if is_local(host) else (host,)
+    if not port:
+        patterns = tuple(pattern.partition(":")[0] for pattern in patterns)
+    return any(
+        fnmatchcase(text, pattern) for name in names for text in (name, f"{name}:{port}") for pattern in patterns
+    )
+
+
+@cache
+def _own_name() -> str:
+    return platform.node().lower()

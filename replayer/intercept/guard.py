@@ -1,0 +1,272 @@
+"""The guard: one for a process. It knows which sessions are running, and finds each caller's."""
+
+import errno
+import os
+import socket
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from replayer.cassette import Cassette
+from replayer.hosts.rules import HostRules
+from replayer.intercept.overlays import Overlays, Variables
+from replayer.intercept.owners import THE_RUN, Owner, current_owner, owner, owner_hooks, owner_of_thread
+from replayer.intercept.pooled import Pooled
+from replayer.intercept.shortcut import shortcut_hooks
+from replayer.portable import child
+from replayer.portable.director import Director, current, director
+from replayer.portable.lookups import name_of
+from replayer.portable.patching import patches
+from replayer.portable.processes import process_environ
+from replayer.portable.variables import GUARD, guard_note, steering_variables, without_steering
+from replayer.server.gate import Gate
+from replayer.server.receivers import Refuser
+from replayer.session.credentials import replay_variables
+from replayer.session.plan import Plan
+from replayer.session.session import Session
+
+_QUIC_PORT = 443
+
+
+class Guard(Director):
+    def __init__(self) -> None:
+        # A guard of another process, if this one is a test's child. It has the last word on what we let through.
+        self._outer = current.director
+        self._overlays = Overlays()
+        self._pooled = Pooled()
+        self._owners = {THE_RUN.token: THE_RUN}
+        # The owners whose test, fixture or block is running now, innermost last.
+        self._running: list[Owner] = []
+        self._run_thread = threading.get_ident()
+        self._runs: list[object] = []
+        # Set from a marked test's start until an unmarked one's: what that test caused may still be under way.
+        self.between_tests: HostRules | None = None
+        self._at_start: Mapping[str, str] | None = None
+        self.gate = Gate(self._admit, self.real_environ, keep_alive=False, is_shared=self._is_shared)
+        self._address = self.gate.address
+        current.director = self
+        _watch_audit_events()
+        patches.add([*child.HOOKS, *owner_hooks(_worker_variables), *shortcut_hooks(_own_guard)])
+
+    # For the plugin and `replayer.use`.
+
+    def start_run(self, run: object) -> None:
+        """From now on, whatever reads the proxy and CA variables gets values that stay good."""
+        self._runs.append(run)
+        self._at_start = dict(os.environ)
+        self._overlays.lay(run, steering_variables(os.environ, self._address, "", overriding=False))
+
+    def end_run(self, run: object) -> None:
+        if run not in self._runs:
+            return
+        self._runs.remove(run)
+        self._overlays.lift(run)
+        # A thread that a marked test left behind would go live as soon as the hooks were gone.
+        if not (self._runs or self._running or any(map(_is_left_by_marked_test, threading.enumerate()))):
+            current.director = self._outer
+            patches.remove(keep=child.HOOKS if isinstance(self._outer, child.GateClient) else ())
+
+    def new_owner(self, name: str, *, is_shared: bool = False) -> Owner:
+        made = Owner(name, is_shared=is_shared)
+        self._owners[made.token] = made
+        return made
+
+    def open(
+        self,
+        opener: Owner,
+        plan: Plan,
+        fixtures: Sequence[Session] = (),
+        *,
+        also: Sequence[Cassette] | None = (),
+    ) -> Session:
+        """Give an owner its session, and start sending traffic there.
+
+        `also` are further cassettes whose credentials it needs, and None says that it needs none at all.
+        """
+        session = opener.session = Session(plan, self.real_environ, fixtures)
+        session.join(self.gate)
+        opener.rules = session.rules
+        opener.cassettes = [] if also is None else [session.cassette or Cassette(), *also]
+        self.resume(opener)
+        return session
+
+    def resume(self, resumed: Owner) -> None:
+        if (session := resumed.session) is None:
+            return
+        self.renew_hooks()
+        environ = self.real_environ() if self._running else os.environ
+        if session.live:
+            credentials = {name: environ.get(name) for name in self._overlays.names}
+        else:
+            credentials = replay_variables(
+                resumed.cassettes,
+                session.settings,
+                environ,
+                keep_real=session.plan.clients_may_go_live,
+                at_start=self._at_start,
+            )
+        self._overlays.lay(resumed, {**credentials, **steering_variables(os.environ, self._address, "")})
+        self._running.append(resumed)
+        self._pooled.sever(session.rules.is_known_provider)
+        self.gate.sever(session.rules)
+
+    def pause(self, paused: Owner) -> bool:
+        """Stop sending others' traffic to the owner's session. Returns whether it was running."""
+        if paused not in self._running:
+            return False
+        self._running.remove(paused)
+        self._overlays.lift(paused)
+        return True
+
+    def end(self, ending: Owner) -> None:
+        try:
+            if ending.session:
+                ending.session.stop()
+        finally:
+            self.pause(ending)
+            ending.has_ended, ending.session, ending.cassettes = True, None, []
+            if not ending.is_shared:
+                self.gate.forget(ending.token)
+
+    def renew_hooks(self) -> None:
+        """Plugins such as pytest-socket put back the functions that they first saw, and gevent brings its own."""
+        patches.apply("socket")
+        patches.apply("ssl")
+
+    def real_environ(self) -> dict[str, str]:
+        return without_steering(self._overlays.beneath(), self.gate.port)
+
+    def receiver(self) -> Session | Refuser | None:
+        """Where the calling code's traffic goes. None is the network."""
+        return self._receiver_of(current_owner(), is_run_thread=threading.get_ident() == self._run_thread)
+
+    # For the hooks.
+
+    def is_guarded(self) -> bool:
+        return self.receiver() is not None
+
+    def hides(self, name: str, port: int) -> bool:
+        is_hidden = self.is_guarded() and self.gate.hides(current_owner().token, name, port)
+        return is_hidden or self._outer.hides(name, port)
+
+    def steer(self, host: str, port: int) -> int | None:
+        gate_port = self.gate.steer(current_owner().token, host, port) if self.receiver() else None
+        return gate_port or self._outer.steer(host, port)
+
+    def connected_directly(self, descriptor: int, host: str, port: int) -> None:
+        self._pooled.note(descriptor, host, port)
+
+    def announce(self, method: str, host: str, port: int, path: str) -> bool:
+        if (receiver := self.receiver()) is None:
+            return False
+        is_news = self.gate.announce(current_owner().token, method, host, port, path)
+        return (
+            self._pooled.sever(lambda name, number: number == port and receiver.rules.captures(name, port)) or is_news
+        )
+
+    def environment_for_child(self, environ: dict[str, str]) -> dict[str, str]:
+        parent = current_owner()
+        # What conftest.py starts may be what the marked tests talk to.
+        is_guarded = self.is_guarded() or (parent is THE_RUN and bool(self._runs))
+        return child.with_steering(environ, self._address, parent.token, is_guarded=is_guarded)
+
+    def certificate_file(self) -> str:
+        return self._address.certificate_file
+
+    def worker_variables(self) -> Variables:
+        """What another process must take on to do a job as the caller would."""
+        environ = self.environment_for_child(dict(process_environ))
+        note = guard_note(environ)
+        return {name: environ.get(name) for name in (*self._overlays.names, *(note["changed"] if note else ()), GUARD)}
+
+    def refuse_unsteered(self, host: str, port: int) -> None:
+        """A connection is being made past the redirect."""
+        receiver = self.receiver()
+        if receiver is None or not receiver.rules.captures(host, port):
+            return
+        if isinstance(receiver, Refuser):
+            raise ConnectionRefusedError(errno.ECONNREFUSED, receiver.refuse(host))
+        problem = (
+            f"A connection to {host}:{port} was stopped, because it could not be captured: it uses UDP, or a socket "
+            "function that something has put in place of Replayer's. To allow it, list the host in `passthrough`."
+        )
+        raise ConnectionRefusedError(errno.ECONNREFUSED, receiver.playback.report(problem))
+
+    def _admit(self, token: str) -> Session | Refuser | None:
+        return self._receiver_of(self._owners.get(token, THE_RUN), is_run_thread=False)
+
+    def _is_shared(self, token: str) -> bool:
+        return self._owners.get(token, THE_RUN).is_shared
+
+    def _receiver_of(self, caller: Owner, *, is_run_thread: bool) -> Session | Refuser | None:
+        """The table of where traffic goes, in docs/clients.md."""
+        session, innermost = caller.session, next(reversed(self._running), None)
+        if session and not caller.is_shared:
+            return session
+        if caller.has_ended and not caller.is_shared and (rules := caller.rules or (innermost and innermost.rules)):
+            return Refuser(rules, lambda host: self._refuse(f"Something that {caller.name} left behind", host))
+        if innermost:
+            return innermost.session
+        if self.between_tests is None or is_run_thread or not caller.serves_marked_tests:
+            return None
+        return session or Refuser(self.between_tests, lambda host: self._refuse("Between two tests, something", host))
+
+    def _refuse(self, who: str, host: str) -> str:
+        message = f"{who} tried to reach {host}, and was refused."
+        advice = "A thread, task or process that several tests use must start in a shared fixture, or at import."
+        for running in self._running[-1:]:
+            if session := running.session:
+                session.refusals.add(f"{message} {advice}")
+        return f"replayer: {message} {advice}"
+
+
+_creating = threading.Lock()
+
+
+def guard() -> Guard:
+    """This process's guard, put up now if it is not."""
+    with _creating:
+        return current.director if isinstance(current.director, Guard) else Guard()
+
+
+def _own_guard() -> Guard | None:
+    found = director()
+    return found if isinstance(found, Guard) else None
+
+
+def _worker_variables() -> Variables | None:
+    found = _own_guard()
+    return found.worker_variables() if found else None
+
+
+def _is_left_by_marked_test(thread: threading.Thread) -> bool:
+    started_by = owner_of_thread(thread)
+    return not started_by.is_shared and started_by.rules is not None
+
+
+def _after_fork() -> None:
+    """The copy of the guard has no gate, so the child asks the original."""
+    global _creating
+    _creating = threading.Lock()
+    if isinstance(found := current.director, Guard):
+        child.adopt(found.worker_variables())
+        owner.set(THE_RUN)
+
+
+@cache
+def _watch_audit_events() -> None:
+    """The last line of defence. Python tells of every connection, whatever has been patched or put back."""
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in ("socket.connect", "socket.sendto") and (found := _own_guard()):
+            client, address = arguments
+            is_internet = client.family in (socket.AF_INET, socket.AF_INET6)
+            # Other UDP, such as statsd's, reaches no provider.
+            if is_internet and (client.type == socket.SOCK_STREAM or address[1] == _QUIC_PORT):
+                found.refuse_unsteered(name_of(address[0], address[1]), address[1])
+
+    sys.addaudithook(audit)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_after_fork)

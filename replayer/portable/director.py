@@ -1,0 +1,49 @@
+"""What the hooks ask, and whom."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+
+
+class Director:
+    """Leaves everything alone. The guard answers in the tests' process, and a `GateClient` in a child."""
+
+    def hides(self, name: str, port: int) -> bool:
+        """Whether the caller's traffic to a host is captured, so that its name needs no lookup. Port 0 is any."""
+        return False
+
+    def is_guarded(self) -> bool:
+        """Whether the caller works for a test that has a cassette."""
+        return False
+
+    def steer(self, host: str, port: int) -> int | None:
+        """The loopback port to connect to instead, if any. Raises ConnectionRefusedError to refuse."""
+        return None
+
+    def connected_directly(self, descriptor: int, host: str, port: int) -> None:
+        """A client may pool this connection, and reuse it in a later test."""
+
+    def announce(self, method: str, host: str, port: int, path: str) -> bool:
+        """A request is about to be sent. Returns whether it must not use a connection that is already open."""
+        return False
+
+    def environment_for_child(self, environ: dict[str, str]) -> dict[str, str]:
+        return environ
+
+    def certificate_file(self) -> str | None:
+        """The authority that clients must trust."""
+        return None
+
+
+class _Current:
+    director = Director()
+
+
+current = _Current()
+# True around Replayer's own connections and child processes.
+exempt: ContextVar[bool] = ContextVar("replayer_exempt", default=False)
+_NOBODY = Director()
+
+
+def director() -> Director:
+    return _NOBODY if exempt.get() else current.director

@@ -1,0 +1,140 @@
+"""Name lookups. A captured host gets a stand-in address, so that no DNS query goes out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from .director import director
+
+# Loopback addresses, so that a client which gets past every hook still reaches nobody.
+_STAND_IN_PREFIX = "127.82."
+_AF_INET = 2
+_numbers = count(1)
+_stand_ins: dict[str, str] = {}
+# The name that each address was looked up by, with the port where the lookup had one.
+_names: dict[tuple[str, int], str] = {}
+
+
+def text(host: object) -> str:
+    return (host.decode() if isinstance(host, bytes) else str(host or "")).lower()
+
+
+def name_of(address: object, port: int) -> str:
+    """The host that a client means when it connects to `address`."""
+    host = text(address)
+    return _names.get((host, port)) or _names.get((host, 0), host)
+
+
+def is_stand_in(address: object) -> bool:
+    return text(address).startswith(_STAND_IN_PREFIX) and (text(address), 0) in _names
+
+
+def _stand_in(host: object, port: object = None) -> str | None:
+    name = text(host)
+    is_address = ":" in name or name.replace(".", "").isdecimal()
+    if not name or is_address or not director().hides(name, _number(port)):
+        return None
+    if name not in _stand_ins:
+        high, low = divmod(next(_numbers), 256)
+        address = f"{_STAND_IN_PREFIX}{high}.{low}"
+        _names[address, 0] = name
+        _stand_ins.setdefault(name, address)
+    return _stand_ins[name]
+
+
+def _number(port: object) -> int:
+    return int(str(port)) if str(port).isdecimal() else 0
+
+
+def _remember(host: object, port: int, addresses: list[str]) -> None:
+    name = text(host)
+    for address in addresses:
+        # Without a port, a loopback address would take the name for every server on this machine.
+        if name and name != address and not is_stand_in(name) and (port or not address.startswith(("127.", "::1"))):
+            _names[address, port] = name
+
+
+def _getaddrinfo(original: Callable[..., Any]) -> Callable[..., Any]:
+    def getaddrinfo(host: Any, port: Any, family: int = 0, type: int = 0, proto: int = 0, flags: int = 0) -> Any:
+        from _socket import AI_NUMERICHOST
+
+        if not flags & AI_NUMERICHOST and (address := _stand_in(host, port)):
+            return original(address, port, _AF_INET, type, proto, AI_NUMERICHOST)
+        found = original(host, port, family, type, proto, flags)
+        _remember(host, found[0][4][1], [entry[4][0] for entry in found])
+        return found
+
+    return getaddrinfo
+
+
+def _gethostbyname(original: Callable[..., Any]) -> Callable[..., Any]:
+    def gethostbyname(host: Any) -> Any:
+        address = _stand_in(host) or original(host)
+        _remember(host, 0, [address])
+        return address
+
+    return gethostbyname
+
+
+def _with_aliases(original: Callable[..., Any]) -> Callable[..., Any]:
+    def look_up(host: Any) -> Any:
+        if address := text(host) if is_stand_in(host) else _stand_in(host):
+            return name_of(address, 0), [], [address]
+        found = original(host)
+        _remember(host, 0, found[2])
+        return found
+
+    return look_up
+
+
+def _getnameinfo(original: Callable[..., Any]) -> Callable[..., Any]:
+    def getnameinfo(address: Any, flags: int) -> Any:
+        from _socket import NI_NUMERICHOST
+
+        if flags & NI_NUMERICHOST or not is_stand_in(address[0]):
+            return original(address, flags)
+        return name_of(address[0], 0), original(address, flags | NI_NUMERICHOST)[1]
+
+    return getnameinfo
+
+
+def _native_resolver(original: Callable[..., Any]) -> Callable[..., Any]:
+    """For resolvers written in C. Given an address in place of a name, they send no query."""
+
+    def resolve(resolver: Any, host: Any, *args: Any, **kwargs: Any) -> Any:
+        return original(resolver, _stand_in(host) or host, *args, **kwargs)
+
+    return resolve
+
+
+def _uvloop_getaddrinfo(original: Callable[..., Any]) -> Callable[..., Any]:
+    async def getaddrinfo(loop: Any, host: Any, port: Any, **options: Any) -> Any:
+        if address := _stand_in(host, port):
+            return await original(loop, address, port, **{**options, "family": _AF_INET})
+        found = await original(loop, host, port, **options)
+        _remember(host, _number(port), [entry[4][0] for entry in found])
+        return found
+
+    return getaddrinfo
+
+
+HOOKS = [
+    # `socket.getaddrinfo` calls this one, whoever has imported or replaced it.
+    ("_socket", "getaddrinfo", _getaddrinfo),
+    *(
+        (module, name, wrap)
+        for module in ("_socket", "socket")
+        for name, wrap in (
+            ("gethostbyname", _gethostbyname),
+            ("gethostbyname_ex", _with_aliases),
+            ("gethostbyaddr", _with_aliases),
+            ("getnameinfo", _getnameinfo),
+        )
+    ),
+    ("gevent.socket", "getaddrinfo", _getaddrinfo),
+    ("uvloop", "Loop.getaddrinfo", _uvloop_getaddrinfo),
+    ("pycares", "Channel.getaddrinfo", _native_resolver),
+    ("pycares", "Channel.gethostbyname", _native_resolver),
+]

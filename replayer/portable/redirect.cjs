@@ -1,0 +1,35 @@
+// Loaded by Node child processes, through NODE_OPTIONS: their clients ignore proxy variables.
+// Like child.py, it asks the gate where each connection goes.
+const net = require("node:net");
+
+const { gate, token } = JSON.parse(process.env.REPLAYER_GUARD || "{}");
+const connect = net.Socket.prototype.connect;
+
+function ask(host, port, then) {
+  const line = connect.call(new net.Socket(), gate[0], "127.0.0.1");
+  const isLoopback = /^(localhost$|127\.|::1$)/.test(host);
+  let answer = "";
+  line.on("data", (data) => (answer += data)).on("error", () => {});
+  line.on("close", () => then(answer.trim() || (isLoopback ? "direct" : "replayer: the test run has ended")));
+  line.write(`STEER ${token || "-"} ${port} ${host}\n`);
+}
+
+function steeredConnect(...args) {
+  const given = Array.isArray(args[0]) ? args[0] : args;
+  const options = typeof given[0] === "object" ? given[0] : { port: given[0], host: given[1] };
+  if (!options || options.path || !(Number(options.port) > 0)) return connect.apply(this, args);
+  const host = typeof options.host === "string" && options.host ? options.host : "localhost";
+  for (const listener of given.filter((item) => typeof item === "function")) this.once("connect", listener);
+  // Writes wait while this is set. Node itself revives a socket that is connected again.
+  if (this.destroyed) this._undestroy();
+  this.connecting = true;
+  ask(host, Number(options.port), (answer) => {
+    if (this.destroyed) return;
+    if (answer === "direct") connect.call(this, { ...options, host });
+    else if (Number(answer)) connect.call(this, { ...options, host: "127.0.0.1", port: Number(answer), family: 4 });
+    else this.destroy(Object.assign(new Error(answer), { code: "ECONNREFUSED", syscall: "connect" }));
+  });
+  return this;
+}
+
+if (gate) net.Socket.prototype.connect = steeredConnect;

@@ -1,0 +1,90 @@
+"""Making TLS clients trust Replayer's authority.
+
+Loading the public roots takes longer than a whole replayed test, and some clients do it for each connection. So a
+context gets them only when it first meets a host that is not captured.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from .director import director
+from .variables import BUNDLE_PREFIX
+
+_POSTPONED, _TRUSTED = "_replayer_roots", "_replayer_authority"
+_CERTIFI = os.path.join("certifi", "cacert.pem")  # noqa: PTH118 - pathlib is slow for a child to import
+
+
+def _is_public_bundle(file: object) -> bool:
+    name = str(file)
+    return (name.endswith(_CERTIFI) or BUNDLE_PREFIX in name) and os.path.isfile(name)  # noqa: PTH113
+
+
+def _load_verify_locations(original: Callable[..., Any]) -> Callable[..., Any]:
+    def load(context: Any, cafile: Any = None, capath: Any = None, cadata: Any = None) -> None:
+        if cadata is None and _is_public_bundle(cafile):
+            vars(context).setdefault(_POSTPONED, {})[cafile, capath] = partial(original, cafile=cafile, capath=capath)
+        else:
+            original(context, cafile, capath, cadata)
+
+    return load
+
+
+def _set_default_verify_paths(original: Callable[..., Any]) -> Callable[..., Any]:
+    def load(context: Any) -> None:
+        import ssl
+
+        if _is_public_bundle(bundle := os.environ.get("SSL_CERT_FILE")):
+            context.load_verify_locations(bundle, ssl.get_default_verify_paths().capath)
+        else:
+            original(context)
+
+    return load
+
+
+def _load_postponed(context: Any) -> None:
+    # Each is forgotten only once it is loaded, since another thread may be about to shake hands.
+    postponed = vars(context).get(_POSTPONED, {})
+    for place, load in tuple(postponed.items()):
+        load(context)
+        postponed.pop(place, None)
+
+
+def _wrapping(hostname_position: int) -> Callable[..., Any]:
+    def hook(original: Callable[..., Any]) -> Callable[..., Any]:
+        def wrap(context: Any, *args: Any, **kwargs: Any) -> Any:
+            host = args[hostname_position] if len(args) > hostname_position else kwargs.get("server_hostname")
+            host = host.decode() if isinstance(host, bytes) else host
+            if vars(context).get(_POSTPONED) and not (host and director().hides(host.lower(), 0)):
+                _load_postponed(context)
+            authority = director().certificate_file() if host else None
+            if authority and vars(context).get(_TRUSTED) != authority and director().is_guarded():
+                context.load_verify_locations(authority)
+                vars(context)[_TRUSTED] = authority
+            return original(context, *args, **kwargs)
+
+        return wrap
+
+    return hook
+
+
+def _inspecting(original: Callable[..., Any]) -> Callable[..., Any]:
+    def inspect(context: Any, *args: Any, **kwargs: Any) -> Any:
+        _load_postponed(context)
+        return original(context, *args, **kwargs)
+
+    return inspect
+
+
+HOOKS = [
+    ("ssl", "SSLContext.load_verify_locations", _load_verify_locations),
+    ("ssl", "SSLContext.set_default_verify_paths", _set_default_verify_paths),
+    ("ssl", "SSLContext.get_ca_certs", _inspecting),
+    ("ssl", "SSLContext.cert_store_stats", _inspecting),
+    ("ssl", "SSLContext.wrap_bio", _wrapping(3)),
+    ("ssl", "SSLContext.wrap_socket", _wrapping(4)),
+    ("gevent.ssl", "SSLContext.wrap_socket", _wrapping(4)),
+]

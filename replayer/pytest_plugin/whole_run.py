@@ -1,0 +1,59 @@
+"""Keeping the guard up from before conftest.py is imported until the run ends."""
+
+import pytest
+
+from replayer.hosts.rules import HostRules
+from replayer.intercept.guard import guard
+from replayer.intercept.owners import Owner
+from replayer.server.ports import owner_of
+from replayer.session.outcome import Outcome
+from replayer.session.plan import Commands, Plan
+from replayer.settings import Settings
+
+_OFFLINE = "--cassettes=offline allows no network, and only marked tests have cassettes."
+
+
+class WholeRun:
+    def __init__(self, config: pytest.Config, mode: str, settings: Settings) -> None:
+        self._guard = guard()
+        self._guard.start_run(self)
+        config.add_cleanup(self.end)
+        self._rules = HostRules(settings, (), loopback_calls="llm", owner_of=owner_of, environ=self._guard.real_environ)
+        # With `offline`, its session takes whatever belongs to no marked test.
+        self._offline: Owner | None = None
+        if mode == "offline":
+            self._offline = self._guard.new_owner("the test run", is_shared=True)
+            plan = Plan(
+                name="the test run",
+                settings=settings,
+                commands=Commands("", ""),
+                absence=_OFFLINE,
+                loopback_calls="none",
+            )
+            self._guard.open(self._offline, plan, also=None)
+
+    def note_test(self, *, is_marked: bool) -> None:
+        guard().between_tests = self._rules if is_marked else None
+
+    def take_problems(self) -> str | None:
+        if not (self._offline and (session := self._offline.session)):
+            return None
+        problems = session.problems()
+        session.playback.verdict.problems.clear()
+        return problems
+
+    def conclude(self) -> Outcome | None:
+        self._guard.between_tests = None
+        if not (self._offline and (session := self._offline.session)):
+            return None
+        self._guard.end(self._offline)
+        return session.conclude(passed=False)
+
+    def end(self) -> None:
+        self.conclude()
+        self._guard.end_run(self)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self) -> None:
+        """Each worker has a guard of its own, and needs the real environment for it."""
+        self.end()

@@ -1,0 +1,231 @@
+"""Deciding where a client's connection goes: to a playback, to the recorder, to its real server, or nowhere."""
+
+import asyncio
+from typing import cast
+
+from replayer.errors import UsageError
+from replayer.hosts.rules import WEB_PORTS, HostRules, Route, is_local
+from replayer.hosts.way_out import Proxy, Target, proxy_for
+from replayer.server.connection import Connection
+from replayer.server.opening import REQUEST_LINE, Opening, read_opening
+from replayer.server.parsing import NO_GRPC
+from replayer.server.receivers import Address, GateState, Receiver, Refuser
+from replayer.server.replies import refusal_bytes
+from replayer.server.tunnel import Tunnel, Way
+
+_ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
+# A client that says nothing may be waiting for its server to speak first, as MySQL's does.
+_SILENCE_BEFORE_DIALLING = 0.02
+_SILENCE_BEFORE_REFUSING = 5.0
+
+
+def not_http(host: str, port: int) -> str:
+    return f"{host}:{port} is not an HTTP server, and was not reached. To allow it, list it in `passthrough`."
+
+
+class Dispatcher(asyncio.Protocol):
+    """Stays between the client and a tunnel, so that each plain request is decided anew."""
+
+    def __init__(self, gate: GateState, token: str, destination: Address | None) -> None:
+        self._gate = gate
+        self._token = token
+        # Where the client believes that it is connected to, unless that is the gate itself.
+        self._destination = destination
+        # The company's or the client's own proxy, through which `_destination` is reached.
+        self._proxy: Proxy | None = None
+        self._unread = b""
+        self._opening: Opening | None = None
+        self._tunnel: Tunnel | None = None
+        self._is_recorded = False
+        self._timer: asyncio.TimerHandle | None = None
+
+    def belongs_to(self, receiver: Receiver) -> bool:
+        return False
+
+    def gets_past(self, rules: HostRules) -> bool:
+        is_sealed = self._opening is not None and self._opening.kind == "tls" and not self._is_recorded
+        return is_sealed and self._destination is not None and rules.captures(*self._destination)
+
+    def abort(self) -> None:
+        self._client.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._client = cast(asyncio.Transport, transport)
+        self._gate.clients.add(self)
+        self._gate.activity += 1
+        self._await_first_bytes()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._leave()
+
+    def eof_received(self) -> bool:
+        self._gate.activity += 1
+        if self._tunnel:
+            self._tunnel.write(self._unread)
+            self._tunnel.finish()
+        return self._tunnel is not None
+
+    def pause_writing(self) -> None:
+        if self._tunnel:
+            self._tunnel.hold(True)
+
+    def resume_writing(self) -> None:
+        if self._tunnel:
+            self._tunnel.hold(False)
+
+    def data_received(self, data: bytes) -> None:
+        self._gate.activity += 1
+        if self._tunnel and not self._unread and not self._opens_anew(self._tunnel, data):
+            self._tunnel.write(data)
+            return
+        self._unread += data
+        if opening := read_opening(self._unread):
+            self._unread = b""
+            if self._timer:
+                self._timer.cancel()
+            try:
+                self._dispatch(opening)
+            except UsageError as error:
+                self._refuse(opening, 502, f"replayer: {error}")
+
+    def _opens_anew(self, tunnel: Tunnel, data: bytes) -> bool:
+        if self._opening is None:
+            return not tunnel.has_answered
+        return self._opening.kind == "http" and tunnel.has_answered and REQUEST_LINE.match(data) is not None
+
+    def _await_first_bytes(self) -> None:
+        if self._destination:
+            self._timer = asyncio.get_running_loop().call_later(_SILENCE_BEFORE_DIALLING, self._meet_silence)
+
+    def _meet_silence(self) -> None:
+        assert self._destination
+        receiver = self._gate.admit(self._token)
+        if receiver is None or receiver.rules.route(*self._destination) is not Route.CAPTURE:
+            self._join(self._way_to(self._destination))
+        elif not isinstance(receiver, Refuser) and self._destination[1] not in WEB_PORTS:
+            self._timer = asyncio.get_running_loop().call_later(_SILENCE_BEFORE_REFUSING, self._give_up, receiver)
+
+    def _give_up(self, receiver: Receiver) -> None:
+        assert self._destination
+        if not self._unread:
+            receiver.playback.report(not_http(*self._destination))
+            self._client.close()
+
+    def _dispatch(self, opening: Opening) -> None:
+        if opening.kind == "question" and self._destination is None:
+            self._client.write(f"{self._gate.answer_question(opening.target)}\n".encode())
+            self._client.close()
+            return
+        self._token = self._token or opening.token
+        receiver, address = self._gate.admit(self._token), opening.address or self._destination
+        if address and address[1] == self._gate.port and is_local(address[0]):
+            address = None
+        route = self._route(receiver, address, opening)
+        if opening.kind == "connect" and not (route is Route.CAPTURE and isinstance(receiver, Refuser)):
+            self._connect(receiver, address, opening, route)
+        elif route is not Route.CAPTURE and address:
+            self._let_through(address, opening)
+        elif receiver is None:
+            self._refuse(opening, 403, "replayer: no test with a cassette is running")
+        elif isinstance(receiver, Refuser):
+            self._refuse(opening, 403, receiver.refuse(address[0] if address else "the gate"))
+        elif receiver.recorder_port and opening.kind in ("http", "tls"):
+            self._opening, self._is_recorded = opening, True
+            way = Way(("127.0.0.1", receiver.recorder_port), onward=address if opening.kind == "tls" else None)
+            self._join(way).write(opening.data)
+        else:
+            self._replay(receiver, address, opening)
+
+    def _route(self, receiver: Receiver | Refuser | None, address: Address | None, opening: Opening) -> Route:
+        if receiver is None or address is None:
+            return Route.DIRECT if address else Route.CAPTURE
+        route = receiver.rules.route(*address, opening.method, opening.target)
+        if route is not Route.BY_REQUEST or opening.kind == "connect":
+            return route
+        # A proxy that we can't read would carry the client anywhere.
+        if opening.kind == "socks":
+            return Route.CAPTURE
+        return receiver.rules.route_unread(address[1]) if opening.kind == "tls" else Route.DIRECT
+
+    def _connect(
+        self, receiver: Receiver | Refuser | None, address: Address | None, opening: Opening, route: Route
+    ) -> None:
+        is_replayed = route is Route.CAPTURE and receiver and not isinstance(receiver, Refuser)
+        if is_replayed and b"grpc" in opening.head.partition(b"\n")[2].lower().partition(b"user-agent:")[2]:
+            cast(Receiver, receiver).playback.report(f"A connection was refused: {NO_GRPC}.")
+            self._refuse(opening, 403, f"replayer: {NO_GRPC}")
+            return
+        self._proxy = self._proxy_to(address, "https", opening) if address and route is Route.DIRECT else None
+        self._destination, self._opening = address, None
+        self._close_tunnel()
+        if address and route is Route.DIRECT:
+            self._join(self._way_to(address), greeting=_ESTABLISHED)
+        else:
+            self._client.write(_ESTABLISHED)
+            self._await_first_bytes()
+        if rest := opening.data[len(opening.head) :]:
+            self.data_received(rest)
+
+    def _let_through(self, address: Address, opening: Opening) -> None:
+        self._opening, self._is_recorded = opening, False
+        if not opening.origin:
+            self._join(self._way_to(address)).write(opening.data)
+            return
+        scheme = "https" if opening.origin.startswith(("https", "wss")) else "http"
+        if proxy := self._proxy_to(address, scheme, opening):
+            way, target, login = _way_to_proxy(proxy), opening.origin + opening.target, proxy.authorization
+        else:
+            way, target, login = Way(address, has_tls=scheme == "https"), opening.target, None
+        self._join(way).write(opening.readdressed(target, login))
+
+    def _proxy_to(self, address: Address, scheme: str, opening: Opening) -> Proxy | None:
+        """For a client that takes us for a proxy: the one that it was redirected from, or else the company's."""
+        if self._destination:
+            return Proxy(Target("http", *self._destination, ""), opening.proxy_login)
+        return proxy_for(Target(scheme, *address, ""), self._gate.environ())
+
+    def _way_to(self, address: Address) -> Way:
+        if self._proxy is None:
+            return Way(address)
+        return _way_to_proxy(self._proxy)._replace(onward=address, login=self._proxy.authorization)
+
+    def _join(self, way: Way, greeting: bytes = b"") -> Tunnel:
+        def fail(reason: str) -> None:
+            # With a reply, a client would take a closed port for a server that is up.
+            if greeting:
+                host = (way.onward or way.address)[0]
+                self._client.write(refusal_bytes(502, f"replayer: {host} can't be reached: {reason}"))
+            self._client.close()
+
+        if self._tunnel is None or self._tunnel.way != way:
+            self._close_tunnel()
+            self._tunnel = Tunnel(self._gate, self._client, way, greeting=greeting, on_failure=fail)
+        return self._tunnel
+
+    def _replay(self, receiver: Receiver, address: Address | None, opening: Opening) -> None:
+        self._leave()
+        # Where the next request may be for another host, or be left alone, it needs a connection of its own.
+        keep_alive = self._gate.keep_alive and not opening.origin
+        connection = Connection(self._gate, receiver, self._client, address, keep_alive=keep_alive)
+        self._client.set_protocol(connection)
+        connection.data_received(opening.data)
+
+    def _refuse(self, opening: Opening, status: int, explanation: str) -> None:
+        if opening.head:
+            self._client.write(refusal_bytes(status, explanation))
+        self._client.close()
+
+    def _close_tunnel(self) -> None:
+        if self._tunnel:
+            self._tunnel.close()
+            self._tunnel = None
+
+    def _leave(self) -> None:
+        self._gate.clients.discard(self)
+        self._close_tunnel()
+        if self._timer:
+            self._timer.cancel()
+
+
+def _way_to_proxy(proxy: Proxy) -> Way:
+    return Way((proxy.address.host, proxy.address.port), has_tls=proxy.address.scheme == "https")

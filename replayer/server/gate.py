@@ -1,0 +1,166 @@
+"""A gate: the loopback port that takes a run's traffic, and decides for each request where it goes."""
+
+import asyncio
+import errno
+import os
+import socket
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+
+from replayer.authority import authority, usual_roots
+from replayer.errors import UsageError
+from replayer.hosts.rules import HostRules, Route, is_local, replayer_ports
+from replayer.portable.variables import GateAddress
+from replayer.server.dispatch import Dispatcher, not_http
+from replayer.server.loop import server_loop
+from replayer.server.receivers import Address, Admit, Client, Control, GateState, Receiver, Refuser
+from replayer.server.waiting import until_quiet
+
+_BACKLOG = 2048
+# FTP, SSH, mail, MySQL and NATS. Their clients wait for the server to speak first.
+_NOT_HTTP = frozenset({21, 22, 25, 110, 143, 587, 3306, 4222})
+# pytest-socket replaces the name.
+_Socket = socket.socket
+
+
+class Gate:
+    """With `keep_alive` off, each connection ends after one reply, so that no client can pool it."""
+
+    def __init__(
+        self,
+        admit: Admit,
+        environ: Callable[[], Mapping[str, str]],
+        *,
+        port: int = 0,
+        keep_alive: bool = True,
+        control: Control | None = None,
+        is_shared: Callable[[str], bool] = lambda token: False,
+    ) -> None:
+        """`is_shared` says whether a caller that goes to the network now may work for a cassette later."""
+        self._state = GateState(admit, self._answer_question, environ, keep_alive=keep_alive, control=control)
+        self._is_shared = is_shared
+        self._loop = server_loop()
+        self._servers: dict[int, Future[asyncio.Server]] = {}
+        # A redirected client can't say who it is and where it was going, so each pair gets a port of its own.
+        self._redirects: dict[tuple[str, Address], int] = {}
+        self._settled_at = 0
+        try:
+            self.port = self._state.port = self._listen(port, "", None)
+        except OSError as error:
+            reason = os.strerror(error.errno or 0)
+            raise UsageError(f"port {port} can't be used: {reason}. Choose another, or leave --port out") from None
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    @property
+    def address(self) -> GateAddress:
+        return GateAddress(self.port, str(authority().certificate_file), usual_roots())
+
+    def hides(self, token: str, name: str, port: int) -> bool:
+        receiver = self._state.admit(token)
+        return receiver is not None and not is_local(name) and receiver.rules.captures(name, port)
+
+    def steer(self, token: str, host: str, port: int, *, is_child: bool = False) -> int | None:
+        """The port that a client is to connect to instead, if any. Raises ConnectionRefusedError to refuse."""
+        if port in replayer_ports and is_local(host):
+            return None
+        if (receiver := self._state.admit(token)) is None:
+            # Only here can a connection that a child has pooled be closed when a marked test starts.
+            route = Route.BY_REQUEST if is_child and self._is_shared(token) and not is_local(host) else Route.DIRECT
+        elif (route := receiver.rules.route(host, port)) is Route.CAPTURE:
+            if isinstance(receiver, Refuser):
+                raise ConnectionRefusedError(errno.ECONNREFUSED, receiver.refuse(f"{host}:{port}"))
+            if port in _NOT_HTTP and not is_local(host):
+                raise ConnectionRefusedError(errno.ECONNREFUSED, receiver.playback.report(not_http(host, port)))
+        if route is Route.DIRECT:
+            return None
+        self._state.activity += 1
+        if (token, (host, port)) not in self._redirects:
+            self._redirects.setdefault((token, (host, port)), self._listen(0, token, (host, port)))
+        return self._redirects[token, (host, port)]
+
+    def announce(self, token: str, method: str, host: str, port: int, path: str) -> bool:
+        """Returns whether the request has shown that its port is to be captured."""
+        receiver = self._state.admit(token)
+        if receiver is None or receiver.rules.captures(host, port):
+            return False
+        receiver.rules.route(host, port, method, path)
+        if is_captured := receiver.rules.captures(host, port):
+            self.sever(receiver.rules)
+        return is_captured
+
+    def settle(self) -> None:
+        """Return once all that clients have sent so far has been read. A last frame is not answered, for one."""
+        if self._state.clients or self._state.activity != self._settled_at:
+            self._loop.run(until_quiet(lambda: self._state.activity))
+            self._settled_at = self._state.activity
+
+    def drop(self, receiver: Receiver) -> None:
+        """Close the connections that `receiver` has answered on."""
+        self._abort(lambda client: client.belongs_to(receiver))
+
+    def sever(self, rules: HostRules) -> None:
+        """Close the tunnels to what `rules` capture. The client sees a closed connection, and opens another."""
+        self._abort(lambda client: client.gets_past(rules))
+
+    def forget(self, token: str) -> None:
+        """Close the ports that were opened for a caller."""
+        if ports := [self._redirects.pop(key) for key in tuple(self._redirects) if key[0] == token]:
+            self._loop.start(self._stop_listening(ports))
+
+    def close(self) -> None:
+        self._loop.run(self._stop_listening(list(self._servers)))
+        self._abort(lambda client: True)
+
+    def _answer_question(self, line: str) -> str:
+        """portable/child.py and redirect.cjs ask these, for a child process."""
+        question, token, port, host, method, path = f"{line}  ".split(" ", 5)
+        token, host = token.strip("-"), host.lower()
+        if question == "GUARDED":
+            return "no" if self._state.admit(token) is None else "yes"
+        if question == "ANNOUNCE":
+            return "yes" if self.announce(token, method, host, int(port), path.strip()) else "no"
+        if question == "HIDES":
+            return "yes" if self.hides(token, host, int(port)) else "no"
+        try:
+            return str(self.steer(token, host, int(port), is_child=True) or "direct")
+        except ConnectionRefusedError as refusal:
+            return str(refusal.strerror)
+
+    def _listen(self, port: int, token: str, destination: Address | None) -> int:
+        listening = _Socket()
+        try:
+            if port and os.name == "posix":
+                listening.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listening.bind(("127.0.0.1", port))
+            listening.listen(_BACKLOG)
+        except OSError:
+            listening.close()
+            raise
+        port = int(listening.getsockname()[1])
+        replayer_ports.add(port)
+        server = self._servers[port] = Future[asyncio.Server]()
+
+        async def serve() -> None:
+            server.set_result(
+                await asyncio.get_running_loop().create_server(
+                    lambda: Dispatcher(self._state, token, destination), sock=listening, backlog=_BACKLOG
+                )
+            )
+
+        self._loop.start(serve())
+        return port
+
+    async def _stop_listening(self, ports: list[int]) -> None:
+        for port in ports:
+            replayer_ports.discard(port)
+            (await asyncio.wrap_future(self._servers.pop(port))).close()
+
+    def _abort(self, is_chosen: Callable[[Client], bool]) -> None:
+        async def abort() -> None:
+            for client in filter(is_chosen, tuple(self._state.clients)):
+                client.abort()
+            # A transport closes its socket on the loop's next turn.
+            await asyncio.sleep(0)
+
+        if any(map(is_chosen, tuple(self._state.clients))):
+            self._loop.run(abort())

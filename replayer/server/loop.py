@@ -1,0 +1,55 @@
+"""The one event loop that serves every port, in a thread of its own."""
+
+import _thread
+import asyncio
+import os
+import sys
+from collections.abc import Callable, Coroutine
+from contextvars import Context
+from functools import cache
+from typing import Any
+
+from replayer.portable.director import exempt
+
+
+class ServerLoop:
+    def __init__(self) -> None:
+        try:
+            from uvloop import new_event_loop
+        except ImportError:
+            from asyncio import new_event_loop  # type: ignore[assignment]
+        # The guard leaves the server's own connections alone, and no test's context may rub off on it.
+        self._context = Context()
+        self._context.run(exempt.set, True)
+        self._loop = self._context.run(new_event_loop)
+        self._thread: int = _native("start_new_thread")(self._context.copy().run, (self._loop.run_forever,))
+
+    def run(self, work: Coroutine[Any, Any, None]) -> None:
+        """Wait for `work` to end, unless it is the loop itself that asks."""
+        ended = _native("allocate_lock")()
+        ended.acquire()
+        self.start(work, ended.release)
+        if _native("get_ident")() != self._thread:
+            ended.acquire()
+
+    def start(self, work: Coroutine[Any, Any, None], when_ended: Callable[[], object] = lambda: None) -> None:
+        def create_task() -> None:
+            asyncio.ensure_future(work).add_done_callback(lambda task: when_ended())
+
+        self._loop.call_soon_threadsafe(create_task, context=self._context.copy())
+
+
+def server_loop() -> ServerLoop:
+    """A forked child has no server thread, so it gets a loop of its own."""
+    return _loop_of(os.getpid())
+
+
+@cache
+def _loop_of(process: int) -> ServerLoop:
+    return ServerLoop()
+
+
+def _native(name: str) -> Any:
+    """gevent turns threads into greenlets, and a loop in one of those would stop all the others."""
+    monkey = sys.modules.get("gevent.monkey")
+    return monkey.get_original("_thread", name) if monkey else getattr(_thread, name)

@@ -1,0 +1,71 @@
+"""Whom a gate hands its traffic to."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
+
+from replayer.cassette import Response
+from replayer.hosts.rules import HostRules
+from replayer.playback.playback import Playback
+from replayer.playback.sent import SentRequest
+
+Address = tuple[str, int]
+# Answers the control API's requests, and returns None for any other.
+Control = Callable[[SentRequest], Response | None]
+
+
+class Receiver(Protocol):
+    """A session, as the server sees it."""
+
+    rules: HostRules
+    playback: Playback
+
+    @property
+    def recorder_port(self) -> int | None:
+        """Where captured connections go, if not to the playback."""
+
+
+class Refuser(NamedTuple):
+    """For a caller that has no session, and may not reach what `rules` capture either."""
+
+    rules: HostRules
+    # Given the host, notes the attempt and returns the explanation.
+    refuse: Callable[[str], str]
+
+
+# Finds the receiver of a caller, by its token. None lets the caller through to the network.
+Admit = Callable[[str], Receiver | Refuser | None]
+
+
+class Client(Protocol):
+    """A connection that is open at a gate."""
+
+    def belongs_to(self, receiver: Receiver) -> bool: ...
+
+    def gets_past(self, rules: HostRules) -> bool:
+        """Whether it could carry requests that `rules` capture to a real server."""
+
+    def abort(self) -> None: ...
+
+
+class GateState:
+    """What the connections of one gate share."""
+
+    def __init__(
+        self,
+        admit: Admit,
+        answer_question: Callable[[str], str],
+        environ: Callable[[], Mapping[str, str]],
+        *,
+        keep_alive: bool,
+        control: Control | None,
+    ) -> None:
+        self.admit = admit
+        self.answer_question = answer_question
+        # The real environment, which names the company proxy.
+        self.environ = environ
+        self.keep_alive = keep_alive
+        self.control = control
+        self.port = 0
+        self.clients: set[Client] = set()
+        # Counts whatever happens, so that a wait can tell when all is quiet.
+        self.activity = 0

@@ -1,0 +1,78 @@
+"""All that a session is built from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from replayer.cassette import Cassette, Interaction, Request, Response
+from replayer.hosts.rules import LoopbackCalls
+from replayer.playback.verdict import Remedies
+from replayer.runs import LIVE_MODES, under_way
+from replayer.settings import Settings
+from replayer.store.location import CassetteFile
+
+
+class Commands(NamedTuple):
+    """How the user asks for each mode, for messages."""
+
+    record: str
+    rerecord: str
+    accept: str | None = None
+    # Another way to have unplayed recordings pass.
+    leniency: str = ""
+
+    def remedies(self) -> Remedies:
+        again = f"record again with {self.rerecord}"
+        return Remedies(
+            f"If the change is meant, take it offline with {self.accept}\nor {again}"
+            if self.accept
+            else f"If the change is meant, {again}",
+            f"If the request is meant, {again}",
+            f"If they are no longer needed, {again}{self.leniency}",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capturing:
+    """What `replayer record` asks of a recording. The functions run on the recorder's thread."""
+
+    # The session has its program to itself, so connections may be pooled.
+    keep_alive: bool = False
+    keep_unanswered: bool = False
+    requests_only: bool = False
+    # Stands in for the provider.
+    answer: Callable[[Request, bool], Response | str] | None = None
+    trim: int | None = None
+    on_exchange: Callable[[Interaction], None] | None = None
+    on_problem: Callable[[str], None] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    # The test, fixture or block, for messages.
+    name: str
+    settings: Settings
+    commands: Commands
+    mode: str = "replay"
+    file: CassetteFile | None = None
+    # Played in place of what `file` holds. With a file it is a draft, and becomes the cassette if the test passes.
+    cassette: Cassette | None = None
+    # What to say of any request, where there is neither.
+    absence: str | None = None
+    # Other tests may have the same file.
+    is_shared: bool = False
+    # A shared fixture's name keeps its placeholders apart from a test's.
+    namespace: str = ""
+    loopback_calls: LoopbackCalls = "llm"
+    # vcrpy appends to its files and never checks that all is played, so they gather leftovers.
+    allows_leftovers: bool = False
+    # False for a server that may run for days.
+    keeps_requests: bool = True
+    # A fixture that unmarked tests use too.
+    serves_unmarked_tests: bool = False
+    capturing: Capturing = Capturing()
+
+    @property
+    def clients_may_go_live(self) -> bool:
+        """Whether a client that is built during its replay may make a live call later, and needs real keys."""
+        return self.serves_unmarked_tests or self.mode in LIVE_MODES or under_way[-1].mode in LIVE_MODES

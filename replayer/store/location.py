@@ -1,0 +1,60 @@
+"""Where a cassette lives."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from replayer.cassette import Cassette
+from replayer.cassette.reader import decode_cassette
+from replayer.errors import CassetteError, MissingCassetteError
+from replayer.settings import Settings
+from replayer.store.disk import read_bytes
+from replayer.store.playable import load_playable
+
+
+class CassetteFile:
+    """A recording in another tool's format is never overwritten. Its successor goes beside it, and is read first."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        # Tests change directory. Strings, because this runs for every test and Path objects are slow to make.
+        folder = os.getcwd()  # noqa: PTH109
+        self.path = os.path.join(folder, path)  # noqa: PTH118
+        if not self.path.endswith(".json") and self.own_path.exists():
+            self.path = str(self.own_path)
+        self.name = self.path.removeprefix(folder + os.sep)
+
+    @property
+    def own_path(self) -> Path:
+        """Where a recording is written."""
+        path = Path(self.path.removesuffix(".gz"))
+        return path.with_suffix(".json") if path.suffix in (".yaml", ".yml", ".har", ".toml") else path
+
+    @property
+    def own_name(self) -> str:
+        return CassetteFile(self.own_path).name
+
+    def read(self, settings: Settings) -> Cassette | None:
+        try:
+            return load_playable(self.path, settings)
+        except MissingCassetteError:
+            return None
+
+    def check_replaceable(self) -> None:
+        """Live calls cost money, so find out first whether their recording can be saved, and may be."""
+        path, name = self.own_path, self.own_name
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with TemporaryFile(dir=path.resolve().parent, buffering=0) as probe:
+                probe.write(b"probe")
+            if path.exists() and not path.is_file():
+                raise CassetteError(f"{name} can't be written: it is not a regular file")
+            if not path.exists() or not path.stat().st_size:
+                return
+        except OSError as error:
+            raise CassetteError(f"{name} can't be written: {error.strerror}") from None
+        try:
+            decode_cassette(read_bytes(path))
+        except CassetteError as error:
+            raise CassetteError(
+                f"{name} can't be read: {error}\nIt was left alone. To record in its place, delete it first."
+            ) from None
