@@ -8,6 +8,7 @@ All JSON here is text with no whitespace between its tokens, so every spelling s
 """
 
 import re
+from functools import lru_cache
 
 import msgspec
 from msgspec import Raw
@@ -25,6 +26,7 @@ _PIECE = re.compile(rb'\{"\$same":(?P<target>%b)\}|%b' % (JSON_STRING, JSON_STRI
 _PIECES = rb'(?:(?:\{"\$same":%b\}|%b),?)*+' % (JSON_STRING, JSON_STRING)
 _REFERENCE = re.compile(rb'\{"\$(?:same":(?P<target>%b)|join":\[(?P<pieces>%b)\])\}' % (JSON_STRING, _PIECES))
 _TARGET = re.compile(r"(?P<label>[^$]+) (?P<path>\$.*?)(?:\[(?P<start>\d{1,9})?(?P<colon>:)(?P<stop>-?\d{1,9})?\])?")
+_WHOLE = slice(0, None)
 
 
 def same(label: str, path: JsonPath) -> bytes:
@@ -50,7 +52,7 @@ class Expander:
 
     def __init__(self) -> None:
         self._bodies: dict[str, bytes] = {}
-        self._values: dict[tuple[str, str], Raw] = {}
+        self._values: dict[tuple[str, JsonPath], Raw] = {}
         self._added_to_body = self._added_to_file = 0
 
     def expand(self, tokens: bytes, label: str | None) -> bytes:
@@ -73,16 +75,14 @@ class Expander:
 
     def _resolve(self, spelled: bytes, follows: bytes) -> bytes:
         """`follows` is the byte before the place to fill: a quote inside a string."""
-        text = msgspec.json.decode(spelled)
         try:
-            if not (target := _TARGET.fullmatch(text)):
-                raise ValueError
-            data = bytes(self._value(target["label"], target["path"]))
-            if target["colon"] or follows == b'"':
-                data = _range_of(data, int(target["start"] or 0), int(target["stop"] or 0) or None, follows)
+            label, path, bounds = _read_target(spelled)
+            data = bytes(self._value(label, path))
+            if bounds or follows == b'"':
+                data = _range_of(data, bounds or _WHOLE, follows)
         except (ValueError, LookupError):
             raise CassetteError(
-                f'the "$same" reference to "{text}" finds nothing in an earlier body with that label, or does not fit '
+                f'the "$same" reference to {spelled.decode()} finds nothing in an earlier body with that label, or does not fit '
                 "where it stands. Undo the edit, or record it again"
             ) from None
         self._added_to_body += len(data)
@@ -91,25 +91,33 @@ class Expander:
         check_size(self._added_to_file, MAX_FILE, "the repeated data")
         return data
 
-    def _value(self, label: str, path: str) -> Raw:
+    def _value(self, label: str, path: JsonPath) -> Raw:
         if (value := self._values.get((label, path))) is None:
             value = Raw(self._bodies[label])
-            for step in parse_path(path):
+            for step in path:
                 value = decode_array(value)[step] if isinstance(step, int) else decode_object(value)[step]
             self._values[label, path] = value
         return value
 
 
-def _range_of(value: bytes, start: int, stop: int | None, follows: bytes) -> bytes:
+@lru_cache(maxsize=1024)
+def _read_target(spelled: bytes) -> tuple[str, JsonPath, slice | None]:
+    if not (target := _TARGET.fullmatch(msgspec.json.decode(spelled))):
+        raise ValueError
+    bounds = slice(int(target["start"] or 0), int(target["stop"] or 0) or None) if target["colon"] else None
+    return target["label"], parse_path(target["path"]), bounds
+
+
+def _range_of(value: bytes, bounds: slice, follows: bytes) -> bytes:
     """Some items of an array or lines of a string, with no brackets or quotes around them."""
     if (follows, value[:1]) not in ((b'"', b'"'), (b"[", b"["), (b",", b"[")):
         raise ValueError
-    if (start, stop) == (0, None):
+    if bounds == _WHOLE:
         data = value[1:-1]
     elif follows == b'"':
-        data = b"".join(lines_of(value[1:-1])[start:stop])
+        data = b"".join(lines_of(value[1:-1])[bounds])
     else:
-        data = b",".join(decode_array(value)[start:stop])
+        data = b",".join(decode_array(value)[bounds])
     if not data:
         raise ValueError
     return data
