@@ -10,7 +10,7 @@ After one tuple of settings, which ("ready",) answers, the parent sends:
 The recorder answers a call with ("done", call, result), and reports (kind, capture, exchange, seconds, *details):
 
     request   method, scheme, host, port, path, header lines, body. The exchange then waits for "decide".
-    head      status, header lines
+    head      status, header lines, the reason phrase or None
     data      a piece of the reply's body, still compressed
     end       nothing: the reply is whole
     broken    whether the client broke off, and mitmproxy's reason

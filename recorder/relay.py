@@ -128,7 +128,8 @@ class Relay:
             self._report(flow, "data", piece)
             return [piece]
 
-        self._report(flow, "head", flow.response.status_code, flow.response.headers.fields)
+        reason = None if flow.response.is_http2 else flow.response.data.reason
+        self._report(flow, "head", flow.response.status_code, flow.response.headers.fields, reason)
         flow.response.stream = relay
         if not (self._keep_alive or flow.request.is_http2 or flow.response.status_code == 101):
             flow.response.headers["connection"] = "close"

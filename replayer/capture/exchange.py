@@ -1,22 +1,26 @@
 """One exchange, put together from the recorder's reports."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
 from itertools import accumulate, pairwise
 
 from msgspec.structs import replace
 
-from replayer.cassette import Close, Ending, Frame, Headers, Interaction, Request, headers_from
+from replayer.cassette import Close, Ending, Frame, Headers, Interaction, Request
 from replayer.cassette.compression import Decoder
 from replayer.cassette.limits import MAX_BODY, MAX_HEADERS, check_size
-from replayer.cassette.wire import make_response
+from replayer.cassette.wire import (
+    HeaderLines,
+    coding_to_undo,
+    decode_headers,
+    make_response,
+    stored_object,
+    with_spelling,
+)
 from replayer.protocols.fold import is_finished
-
-HeaderLines = Iterable[tuple[bytes, bytes]]
 
 
 def read_headers(lines: HeaderLines) -> Headers:
-    headers = headers_from((name.decode("latin-1"), value.decode("latin-1")) for name, value in lines)
+    headers = decode_headers(lines)
     check_size(sum(map(len, [*headers, *headers.values()])), MAX_HEADERS, "a set of headers")
     return headers
 
@@ -30,7 +34,11 @@ class Exchange:
         self.route = route
         self.status: int | None = None
         self._headers: Headers = {}
+        self._reason: bytes | None = None
+        self._lines: HeaderLines = ()
+        self._coding = ""
         self._decode = Decoder("")
+        self._compressed = bytearray()
         self._body = bytearray()
         self._frames: list[Frame] | None = [] if is_websocket else None
         self._started = self._answered = started
@@ -38,13 +46,16 @@ class Exchange:
         self._times: list[float] = []
         self._lengths: list[int] = []
 
-    def add_head(self, at: float, status: int, lines: HeaderLines) -> None:
+    def add_head(self, at: float, status: int, lines: HeaderLines, reason: bytes | None) -> None:
         self.status, self._headers, self._answered = status, read_headers(lines), at
-        self._decode = Decoder(self._headers.get("content-encoding", ""))
+        self._reason, self._lines = reason, lines
+        self._coding = coding_to_undo(self.request, status, self._headers)
+        self._decode = Decoder(self._coding)
 
     def add_piece(self, at: float, piece: bytes) -> None:
         self._body += self._decode(piece)
-        check_size(len(self._body), MAX_BODY, "a reply")
+        self._compressed += piece if self._coding else b""
+        check_size(max(len(self._body), len(self._compressed)), MAX_BODY, "a reply")
         self._times.append(at)
         self._lengths.append(len(self._body))
 
@@ -57,6 +68,11 @@ class Exchange:
         if self.status is None:
             return Interaction(self.request, None, self._frames)
         response = make_response(self.request, self.status, self._headers, bytes(self._body))
+        if not self._coding and (kept_coding := self._headers.get("content-encoding")):
+            response = replace(response, headers=response.headers | {"content-encoding": kept_coding})
+        elif self._decode.finished and end != "cut":
+            response = replace(response, encoded=stored_object(self.request, self._headers, bytes(self._compressed)))
+        response = with_spelling(response, self._reason, self._lines)
         if self.status == 101:
             times = self._times
         else:

@@ -2,8 +2,9 @@
 
 from urllib.parse import urlsplit
 
-from replayer.cassette import Headers, Request, Response, header_lines
+from replayer.cassette import Headers, Request, Response
 from replayer.cassette.compression import Decoder
+from replayer.cassette.wire import encode_headers
 from replayer.errors import CassetteError, RecordingError, UsageError
 from replayer.hosts.way_out import Proxy, Target, parse_target
 from replayer.match.urls import is_loopback
@@ -44,8 +45,7 @@ def forward(target: Target, headers: Headers, proxy: Proxy | None, new_headers: 
 
 
 def answer(response: Response) -> Decision:
-    lines = [(name.encode(), value.encode("latin-1")) for name, value in header_lines(response.headers)]
-    return "answer", response.status, lines, response.body
+    return "answer", response.status, encode_headers(response.headers), response.body
 
 
 def refuse(status: int, message: str) -> Response:

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from replayer.capture import routing
-from replayer.capture.exchange import Exchange, HeaderLines, read_headers
+from replayer.capture.exchange import Exchange, read_headers
 from replayer.cassette import Close, Ending, Frame, Interaction, Request, Response
-from replayer.cassette.wire import decompressed, make_request, opens_websocket
+from replayer.cassette.wire import HeaderLines, decompressed, make_request, opens_websocket
 from replayer.errors import RecordingError, ReplayerError
 from replayer.hosts.rules import is_blocked
 from replayer.hosts.way_out import Target, proxy_for
@@ -189,10 +189,10 @@ class Traffic:
                 exchange.add_frame(at, frame)
                 if self._options.on_frame:
                     self._options.on_frame(exchange.request, frame)
-            case "head", (407, _):
+            case "head", (407, *_):
                 raise RecordingError("the proxy refused its credentials (407)")
-            case "head", (status, lines):
-                exchange.add_head(at, status, lines)
+            case "head", (status, lines, reason):
+                exchange.add_head(at, status, lines, reason)
             case "end", _ if exchange.status == 101:
                 raise RecordingError("the connection switched to a protocol other than WebSocket")
             case "end", _:

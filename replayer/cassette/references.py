@@ -82,8 +82,8 @@ class Expander:
                 data = _range_of(data, bounds or _WHOLE, follows)
         except (ValueError, LookupError):
             raise CassetteError(
-                f'the "$same" reference to {spelled.decode()} finds nothing in an earlier body with that label, or does not fit '
-                "where it stands. Undo the edit, or record it again"
+                f'the "$same" reference to {spelled.decode()} finds nothing in an earlier body with that label, '
+                "or does not fit where it stands. Undo the edit, or record it again"
             ) from None
         self._added_to_body += len(data)
         self._added_to_file += len(data)

@@ -5,8 +5,8 @@ from functools import partial
 from sys import modules
 from typing import Any, Protocol
 
-from replayer.cassette import header_lines, headers_from
-from replayer.cassette.model import head_bytes, head_text
+from replayer.cassette import head_bytes
+from replayer.cassette.wire import decode_headers, encode_headers, reason_of
 from replayer.playback.delivery import Mark, Pause
 from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
@@ -34,7 +34,7 @@ class _Exchange:
         self._library = library
         self._request = request
         self._playback = playback
-        headers = headers_from((head_text(name), head_text(value)) for name, value in request.headers.raw)
+        headers = decode_headers(request.headers.raw)
         url = request.url
         address = f"{url.scheme}://{url.netloc.decode()}{url.raw_path.decode()}"
         self._sent = SentRequest(request.method, address, headers, body)
@@ -52,8 +52,9 @@ class _Exchange:
 
     def response(self, stream: Any) -> Any:
         headers = reply_headers(self._sent.method, self._response, in_steps=self.in_steps)
-        lines = [(name.encode(), head_bytes(value)) for name, value in header_lines(headers)]
-        return self._library.Response(self._response.status, headers=lines, stream=stream)
+        lines = encode_headers(headers, self._response.spellings)
+        status_line = {"http_version": b"HTTP/1.1", "reason_phrase": head_bytes(reason_of(self._response))}
+        return self._library.Response(self._response.status, headers=lines, stream=stream, extensions=status_line)
 
     def body(self) -> Iterator[Any]:
         """Bytes and pauses."""

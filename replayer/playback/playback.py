@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette, Frame, Interaction, Request, Response
-from replayer.cassette.wire import decompressed
+from replayer.cassette.wire import as_sent, decompressed
 from replayer.errors import LimitError, ReplayerError
 from replayer.hosts.rules import is_blocked
 from replayer.match.matcher import Recording
@@ -220,7 +220,7 @@ class Playback:
             recorded, timing = source.interaction.response, source.interaction.timing
             # A request-only capture has no reply of its own.
             response = recorded or self.expectations.stand_in(request).response(request, serial)
-            response = self.recordings.comparer.bindings.fill_response(response)
+            response = as_sent(self.recordings.comparer.bindings.fill_response(response))
         else:
             recorded, response = None, source.response(request, serial)
 

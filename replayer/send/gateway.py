@@ -13,7 +13,7 @@ from websockets.typing import Subprotocol
 from replayer.cassette import Ending, Frame, Request, Response, header_lines, headers_from
 from replayer.cassette.compression import Decoder
 from replayer.cassette.limits import MAX_BODY, check_size
-from replayer.cassette.wire import make_response
+from replayer.cassette.wire import encode_headers, make_response
 from replayer.errors import CassetteError, ReplayerError, UsageError
 
 
@@ -73,7 +73,7 @@ class Gateway:
 
     def exchange(self, request: Request, leave_after: int | None = None) -> Response:
         """With `leave_after`, hang up once that many events have come."""
-        lines = [(name.encode(), value.encode()) for name, value in header_lines(request.headers)]
+        lines = encode_headers(request.headers)
         with (
             self._explained(),
             self._client.stream(request.method, request.url, headers=lines, content=request.body) as reply,

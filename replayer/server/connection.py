@@ -145,7 +145,7 @@ class Connection(asyncio.Protocol):
             self._write(answer.wire, keep_alive)
             return
         status = answer.response.status
-        head = replies.head(status, replies.reply_headers(request.method, answer.response, in_steps=True))
+        head = replies.head(answer.response, replies.reply_headers(request.method, answer.response, in_steps=True))
         self._replying = request
         sending = replies.send_steps(
             self._channel,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import httptools
 
-from replayer.cassette import Headers, header_lines, headers_from
+from replayer.cassette import Headers, head_bytes, head_text, header_lines, headers_from
 from replayer.cassette.limits import MAX_BODY, MAX_HEADERS, check_size
 from replayer.cassette.wire import opens_websocket
 from replayer.errors import CassetteError
@@ -20,7 +20,7 @@ class Parsed(NamedTuple):
 
     def head(self) -> bytes:
         lines = "".join(f"{name}: {value}\r\n" for name, value in header_lines(self.headers))
-        return f"{self.method} {self.target} HTTP/1.1\r\n{lines}\r\n".encode()
+        return head_bytes(f"{self.method} {self.target} HTTP/1.1\r\n{lines}\r\n")
 
 
 class RequestParser:
@@ -70,7 +70,7 @@ class RequestParser:
         self._target += piece
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self._lines.append((name.decode(), value.decode(errors="replace")))
+        self._lines.append((name.decode(), head_text(value)))
 
     def on_headers_complete(self) -> None:
         headers = self._headers = headers_from(self._lines)

@@ -2,15 +2,14 @@
 
 import asyncio
 from collections.abc import Iterable
-from http import HTTPStatus
 
-from replayer.cassette import Headers, Response, header_lines
+from replayer.cassette import Headers, Response, head_bytes
+from replayer.cassette.wire import encode_headers, reason_of
 from replayer.playback.bell import Bell
 from replayer.playback.delivery import Mark, Pause, Step, refusal
 from replayer.server.channel import Channel
 from replayer.server.waiting import wait
 
-_PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _LAST_CHUNK = b"0\r\n\r\n"
 
 
@@ -31,14 +30,14 @@ def reply_headers(method: str, response: Response, *, in_steps: bool) -> Headers
 _LENGTH_HEADERS = ("content-length", "transfer-encoding")
 
 
-def head(status: int, headers: Headers) -> bytes:
-    lines = "".join(f"{name}: {value}\r\n" for name, value in header_lines(headers))
-    return f"HTTP/1.1 {status} {_PHRASES.get(status, '')}\r\n{lines}\r\n".encode(errors="replace")
+def head(response: Response, headers: Headers) -> bytes:
+    lines = b"".join(b"%b: %b\r\n" % line for line in encode_headers(headers, response.spellings))
+    return b"HTTP/1.1 %d %b\r\n%b\r\n" % (response.status, head_bytes(reason_of(response)), lines)
 
 
 def whole_reply(method: str, response: Response) -> bytes:
     """Each event is an HTTP chunk of its own, so clients still get them one by one."""
-    start = head(response.status, reply_headers(method, response, in_steps=False))
+    start = head(response, reply_headers(method, response, in_steps=False))
     if not has_body(method, response.status):
         return start
     return b"".join(

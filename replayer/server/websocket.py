@@ -37,7 +37,7 @@ class WebSocket:
             "connection": "Upgrade",
             "sec-websocket-accept": accept_key(request.headers.get("sec-websocket-key", "")),
         }
-        self._head = head(101, answer.response.headers | upgrade)
+        self._head = head(answer.response, answer.response.headers | upgrade)
         self._due: asyncio.Queue[Iterator[Step]] = asyncio.Queue()
         self._due.put_nowait(answer.steps or iter([Mark.HEAD]))
         self._due.put_nowait(playback.speak(conversation, request, None))

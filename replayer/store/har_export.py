@@ -2,7 +2,6 @@
 
 from base64 import b64encode
 from datetime import UTC, datetime
-from http import HTTPStatus
 from importlib.metadata import version
 from itertools import accumulate, chain, repeat
 from typing import Any
@@ -23,12 +22,12 @@ from replayer.cassette import (
     stored,
 )
 from replayer.cassette.jsontext import as_text
+from replayer.cassette.wire import reason_of
 from replayer.store.har import BINARY_OPCODE, NO_ORIGIN, TEXT_OPCODE, Extras
 from replayer.store.importer import read_time
 
 _Fields = dict[str, Any]
 _NO_REPLY = Response(0)
-_STATUS_TEXTS = {status.value: status.phrase for status in HTTPStatus}
 
 
 def encode_har(*cassettes: Cassette) -> bytes:
@@ -92,7 +91,7 @@ def _request(request: Request) -> _Fields:
 def _response(response: Response) -> _Fields:
     return {
         "status": response.status,
-        "statusText": _head_text(response.reason or _STATUS_TEXTS.get(response.status, "")),
+        "statusText": _head_text(reason_of(response)),
         **_message_head(response.headers, response.body),
         "content": {"size": len(response.body)} | _content(response.headers, response.body, "encoding"),
         "redirectURL": _head_text(response.headers.get("location", "")),

@@ -7,6 +7,7 @@ import brotli
 import httpx
 import pytest
 import zstandard
+from msgspec.structs import replace
 
 from replayer.capture.exchange import Exchange
 from replayer.cassette import Request, Response
@@ -23,7 +24,9 @@ def test_a_base_url_request_goes_below_the_upstreams_path(recorder, servers):
         assert client.post("/v1/x?a=%2F", content=b"hi").json() == {"ok": True}
     item = only(capture)
     assert (item.request.url, item.request.body) == (f"https://localhost:{port}/openai/v1/x?a=%2F", b"hi")
-    assert item.response == Response(200, {"set-cookie": "a\nb"}, [b'{"ok":true}'])
+    assert item.response == Response(
+        200, {"set-cookie": "a\nb"}, [b'{"ok":true}'], reason="X", spellings=("Set-Cookie",)
+    )
     assert servers.seen[0].line == "POST /openai/v1/x?a=%2F HTTP/1.1"
     assert servers.seen[0].headers["host"] == f"localhost:{port}"
 
@@ -75,7 +78,7 @@ def test_each_event_reaches_the_client_before_the_next_is_sent(recorder, servers
 
 def test_an_event_takes_the_time_of_the_piece_that_completes_it():
     exchange = Exchange(Request("GET", "/x"), 10.0, "", is_websocket=False)
-    exchange.add_head(10.1, 200, [(b"content-type", b"text/event-stream")])
+    exchange.add_head(10.1, 200, [(b"content-type", b"text/event-stream")], b"OK")
     for at, piece in [(10.2, ONE[:3]), (10.5, ONE[3:] + TWO), (11.0, DONE)]:
         exchange.add_piece(at, piece)
     assert exchange.finish("complete").timing == [100, 400, 0, 500]
@@ -120,7 +123,7 @@ def test_a_whole_compressed_reply(recorder, servers, coding, compress):
     capture = recorder.open(upstream=f"http://127.0.0.1:{port}")
     with direct(capture) as client:
         assert client.get("/x").content == b"hello"
-    assert only(capture).response == Response(200, {}, [b"hello"])
+    assert replace(only(capture).response, encoded=None) == Response(200, {}, [b"hello"], reason="X")
 
 
 def test_a_compressed_request_is_sent_as_it_is_and_recorded_plain(recorder, servers):
