@@ -18,6 +18,8 @@ class Run:
         self.failures = 0
         # The outcomes of the blocks that the summary has not been told of yet.
         self.outcomes: list[Any] = []
+        # The sessions whose secrets may be in the running test's output.
+        self.sessions: list[Any] = []
 
 
 # Innermost last. The first stands for running outside pytest.

@@ -87,6 +87,8 @@ class Guard(Director):
         """
         session = opener.session = Session(plan, self.real_environ, fixtures)
         session.join(self.gate)
+        if (run := runs.under_way[-1]).root:
+            run.sessions.append(session)
         opener.rules = session.rules
         opener.cassettes = [] if also is None else [session.cassette or Cassette(), *also]
         self.resume(opener)

@@ -94,6 +94,20 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
             return
 
 
+@pytest.hookimpl(wrapper=True, specname="pytest_generate_tests")
+def pytest_generate_tests_without_secrets(metafunc: pytest.Metafunc) -> Any:
+    """pytest has no public way to change an id that the user's own `ids` function made."""
+    result = yield
+    test = metafunc.definition
+    for position, call in enumerate(metafunc._calls):
+        # A vcrpy suite's files are named after pytest's own ids.
+        if (wants_cassette(test) or any(mark.name == "cassette" for mark in call.marks)) and not is_vcr_test(test):
+            from replayer.pytest_plugin.secret_parameters import secret_parameters
+
+            metafunc._calls[position] = secret_parameters(metafunc.config).hidden_in(call)
+    return result
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector: pytest.Collector) -> Any:
     """Names and orphans depend on a module's other tests, also those that this run leaves out."""
@@ -159,6 +173,7 @@ def settings_of(config: pytest.Config) -> Settings:
 
 def runner_of(config: pytest.Config) -> Runner:
     from replayer.pytest_plugin.protocol import Protocol
+    from replayer.pytest_plugin.redaction import Redaction
     from replayer.pytest_plugin.runner import Runner
 
     runner: Runner | None = config.pluginmanager.get_plugin(_RUNNER)
@@ -166,6 +181,7 @@ def runner_of(config: pytest.Config) -> Runner:
         runner = Runner(config, _whole_run_of(config))
         config.pluginmanager.register(runner, _RUNNER)
         config.pluginmanager.register(Protocol(config, runner))
+        config.pluginmanager.register(Redaction(config))
     return runner
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from replayer.pytest_plugin import CHUNK_PARAMETER
+from replayer.pytest_plugin.secret_parameters import secret_parameters
 
 FOLDER = "cassettes"
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.,=+@\[\]-]+")
@@ -25,7 +26,17 @@ class Names:
             self._spellings[item.path, name.lower()].add(name)
 
     def default_path(self, item: pytest.Item) -> Path:
-        name = plain_name(item)
+        """The file under the test's name. If there is none, one that it was recorded under with other secrets."""
+        own = self._path(item, plain_name(item))
+        if "[" not in item.name or own.exists():
+            return own
+        for other_id in secret_parameters(item.config).other_ids(item):
+            name = _plain(item, f"{item.name.partition('[')[0]}[{other_id}]")
+            if name not in self._spellings[item.path, name.lower()] and (path := self._path(item, name)).exists():
+                return path
+        return own
+
+    def _path(self, item: pytest.Item, name: str) -> Path:
         clashes = len(self._spellings[item.path, name.lower()]) > 1 and name != name.lower()
         return module_folder(item.path) / _file_name(name, needs_digest=clashes)
 
@@ -34,14 +45,29 @@ def module_folder(test_file: Path) -> Path:
     return test_file.parent / FOLDER / test_file.stem
 
 
-def fixture_path(home: Path, node: pytest.Collector, fixture: str, parameter: str | None) -> Path:
-    name = ".".join(["fixture", *_classes(node), fixture]) + ("" if parameter is None else f"[{parameter}]")
-    return module_folder(home) / _file_name(name, needs_digest=False)
+def fixture_path(home: Path, node: pytest.Collector, fixture: str, request: pytest.FixtureRequest) -> Path:
+    def path(parameter: str) -> Path:
+        name = ".".join(["fixture", *_classes(node), fixture]) + parameter
+        return module_folder(home) / _file_name(name, needs_digest=False)
+
+    if not hasattr(request, "param"):
+        return path("")
+    value, position = request.param, getattr(request, "param_index", 0)
+    plain = path(f"[{value if isinstance(value, str | int | float | None) else position}]")
+    if not isinstance(value, str | None):
+        return plain
+    # The recorder may have had a key where this run has none.
+    hidden = path(f"[param{position}]")
+    is_secret = secret_parameters(request.config).holds_secret(fixture, value)
+    return hidden if not plain.exists() and (is_secret or hidden.exists()) else plain
 
 
 def plain_name(item: pytest.Item) -> str:
     """`Class.test[parameters]`. The runs of one test under several chunkings share a name."""
-    name = item.name
+    return _plain(item, item.name)
+
+
+def _plain(item: pytest.Item, name: str) -> str:
     if (chunk := chunk_of(item)) is not None:
         own_id = re.escape(f"chunk={chunk}")
         name = re.sub(rf"\[{own_id}\]|(?<=\[){own_id}-|-{own_id}(?=[]-])", "", name, count=1)

@@ -1,6 +1,4 @@
-"""Putting our explanation into pytest's reports, and keeping secrets out of them."""
-
-from collections.abc import Callable
+"""Putting our explanation into pytest's reports."""
 
 import pytest
 
@@ -20,14 +18,3 @@ def fail(report: pytest.TestReport, explanation: str, call: pytest.CallInfo[None
     report.outcome, report.longrepr = "failed", explanation
     if hasattr(report, "wasxfail"):
         del report.wasxfail
-
-
-def scrub(report: pytest.TestReport, scrub_text: Callable[[str], str]) -> None:
-    """Tracebacks show arguments and locals, and captured logs show URLs."""
-    if report.failed and (clean := scrub_text(text := report.longreprtext)) != text:
-        report.longrepr = clean
-    elif isinstance(report.longrepr, tuple):  # Where the test was skipped, and why.
-        report.longrepr = (*report.longrepr[:2], scrub_text(report.longrepr[2]))
-    if hasattr(report, "wasxfail"):
-        report.longrepr, report.wasxfail = scrub_text(report.longreprtext), scrub_text(report.wasxfail)
-    report.sections = [(title, scrub_text(content)) for title, content in report.sections]

@@ -23,7 +23,7 @@ from replayer.pytest_plugin.whole_run import WholeRun
 from replayer.pytest_plugin.writers import Writers
 from replayer.session.outcome import Outcome
 from replayer.session.plan import Plan
-from replayer.session.session import Session, output_scrubber
+from replayer.session.session import Session
 
 _WROTE = ("recorded", "unchanged", "promoted", "accepted")
 
@@ -154,7 +154,6 @@ class Runner:
         if test is None:
             attach(report, self._take_blocks())
             return report
-        sessions = [*self._fixtures.open, *filter(None, [test.session])]
         if call.when == "teardown":
             self._finish(test, report, call)
         elif call.when == "call" or not report.passed:
@@ -163,8 +162,6 @@ class Runner:
                 reports.fail(report, explanation, call)
                 test.is_explained = True
             test.results.add("xfailed" if is_xfail else report.outcome)
-        if sessions and (report.failed or any(session.live for session in sessions)):
-            reports.scrub(report, output_scrubber(sessions))
         return report
 
     def _problems(self, test: Attempt) -> str | None:

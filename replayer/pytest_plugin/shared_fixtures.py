@@ -125,7 +125,7 @@ class SharedFixtures:
             serves_unmarked_tests=len(marked) < len(users),
         )
         try:
-            file = CassetteFile(fixture_path(_home_of(fixture, node), node, fixture.argname, _parameter_of(request)))
+            file = CassetteFile(fixture_path(_home_of(fixture, node), node, fixture.argname, request))
             wanted = replace(plan, settings=with_markers(node, self._settings), file=file, mode=self._mode)
             if self._mode == "record" and self._must_record(wanted, node, dict(zip(marked, outlines, strict=True))):
                 wanted = replace(wanted, mode="rerecord")
@@ -200,10 +200,3 @@ def _home_of(fixture: pytest.FixtureDef[Any], node: pytest.Collector) -> Path:
 
 def _name_under(node: pytest.Collector, item: pytest.Item) -> str:
     return plain_name(item) if node.path == item.path else f"{item.nodeid.partition('::')[0]}::{plain_name(item)}"
-
-
-def _parameter_of(request: pytest.FixtureRequest) -> str | None:
-    if not hasattr(request, "param"):
-        return None
-    is_plain = isinstance(request.param, str | int | float | None)
-    return str(request.param if is_plain else getattr(request, "param_index", 0))

@@ -137,7 +137,10 @@ class Session:
         """What has gone wrong so far."""
         self.sync()
         if self.live and (missing := self.live.problems):
-            return output_scrubber([self])("\n  ".join(["The recording is incomplete:", *missing]))
+            scrubber = self.new_scrubber()
+            for request in self.playback.requests:
+                scrubber.observe(request)
+            return scrubber.scrub_text("\n  ".join(["The recording is incomplete:", *missing]))
         if self.playback.verdict.problems:
             return "\n\n".join([self.playback.verdict.message(), *sorted(self.refusals)])
         return None
@@ -146,7 +149,7 @@ class Session:
         """Keep what has been recorded so far as a draft, in case this process is killed."""
         assert self.live and self.plan.file
         # A scrubber of its own, so that ids are numbered the same however many drafts came before.
-        scrubber = self._new_scrubber()
+        scrubber = self.new_scrubber()
         drafts.save_draft(self.plan.file.own_path, self.live.scrubbed(scrubber), scrubber)
 
     def conclude(self, *, passed: bool) -> Outcome:
@@ -179,9 +182,9 @@ class Session:
                 fixture.sync()
                 fixture.live.scrubbed(fixture.scrubber)
                 inherited.append(fixture.scrubber)
-        return self._new_scrubber(inherited)
+        return self.new_scrubber(inherited)
 
-    def _new_scrubber(self, inherited: Sequence["Scrubber"] = ()) -> "Scrubber":
+    def new_scrubber(self, inherited: Sequence["Scrubber"] = ()) -> "Scrubber":
         from replayer.scrub.scrubber import Scrubber
 
         # Ids that were kept in another tool's file stay, since tests may assert on them.
@@ -243,13 +246,3 @@ class Session:
         if self.cassette and self.cassette.interactions and self.plan.mode != "drift":
             return ["the test sent nothing, so the cassette was left as it is. Delete it if it is no longer needed."]
         return []
-
-
-def output_scrubber(sessions: Sequence[Session]) -> Callable[[str], str]:
-    """For a test's own output, which may quote the credentials that it or its fixtures sent."""
-    scrubber = sessions[-1]._new_scrubber()
-    for session in sessions:
-        session.sync()
-        for request in session.playback.requests:
-            scrubber.observe(request)
-    return scrubber.scrub_text
