@@ -3,7 +3,6 @@
 from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import pytest
@@ -38,16 +37,15 @@ class Runner:
         self._writers = Writers(config)
         self._fixtures = SharedFixtures(self._run.mode, self._settings, self.plan)
         self._test: Attempt | None = None
+        self._names: Names | None = None
         self.last: Attempt
         self.tries_drafts = False
         summary_of(config)
 
-    @cached_property
-    def names(self) -> Names:
-        return Names(collected_items(self._config))
-
     def plan(self, item: pytest.Item) -> Plan:
-        return plan_for(item, self._settings, self.names)
+        # Not a property: pytest 8 reads a plugin's attributes before it has collected anything.
+        self._names = self._names or Names(collected_items(self._config))
+        return plan_for(item, self._settings, self._names)
 
     def has_draft(self, item: pytest.Item) -> bool:
         with suppress(ReplayerError):  # The test itself will say what is wrong.
