@@ -11,6 +11,8 @@ from replayer.cassette.references import decode_array, decode_object, lines_of
 
 # From this many bytes on, a reference is easier to read than a copy.
 _LONG = 100
+# Shorter values are often equal by chance.
+_DISTINCTIVE = 24
 # Each level parses its value again, so this bounds the time that a deep body takes.
 _DEEPEST = 10
 # A reply echoes settings at its top, or inside one wrapper such as "response".
@@ -177,8 +179,9 @@ def _is_worth_sharing(value: bytes) -> bool:
 
 
 def _key(value: bytes, place: _Place) -> object:
-    """Short values are often equal by chance, so those must also have the same name."""
-    return value if len(value) >= _LONG else (value, [step for step in ("", *place.path) if isinstance(step, str)][-1])
+    """A value that is not distinctive must also have the same name."""
+    name = next((step for step in reversed(place.path) if isinstance(step, str)), "")
+    return value if len(value) >= _DISTINCTIVE else (value, name)
 
 
 def _below(place: _Place, step: str | int) -> _Place:

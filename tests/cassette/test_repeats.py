@@ -98,6 +98,11 @@ def test_a_later_request_shows_its_settings_and_what_is_new():
     }
 
 
+def test_a_prompt_is_stored_once_under_any_providers_name_for_it():
+    prompt = "You are a helpful assistant."
+    assert written([exchange({"system": prompt}), exchange({"instructions": prompt})]).count(prompt) == 1
+
+
 def test_an_answer_stays_where_it_was_given():
     assert written([exchange({"q": n}, {"answer": PROMPT}) for n in range(3)]).count(PROMPT) == 3
 

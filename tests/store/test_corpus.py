@@ -64,6 +64,7 @@ def test_each_file_is_read_whole_or_refused_with_its_reason(path, tmp_path):
     for message, body in zip(messages, source_bodies(path), strict=True):
         assert (message.body if isinstance(body, bytes) else message.json) == body
     written = encode_cassette(cassette)
+    assert decode_cassette(written).interactions == cassette.interactions
     assert encode_cassette(decode_cassette(written)) == written
     (tmp_path / "a.har").write_bytes(encode_har(cassette))
     exported = load(tmp_path / "a.har").interactions
