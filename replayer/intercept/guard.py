@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
+from replayer import runs
 from replayer.cassette import Cassette
 from replayer.hosts.rules import HostRules
 from replayer.intercept.overlays import Overlays, Variables
