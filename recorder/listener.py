@@ -46,7 +46,7 @@ class Listener:
         try:
             listening = socket.create_server(("127.0.0.1", port), backlog=4096)
         except OSError as error:
-            return "it is already in use" if error.errno == errno.EADDRINUSE else str(error.strerror)
+            return "Address already in use" if error.errno == errno.EADDRINUSE else str(error.strerror)
         listening.setblocking(False)
         self._accepting = asyncio.create_task(self._accept(listening))
         return int(listening.getsockname()[1])

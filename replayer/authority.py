@@ -8,6 +8,7 @@ import ipaddress
 import os
 import shutil
 import ssl
+import sys
 import tempfile
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -108,4 +109,15 @@ def authority() -> Authority:
 
 def usual_roots() -> tuple[str, ...]:
     """The files of public roots that clients read when no variable names one."""
-    return certifi.where(), ssl.get_default_verify_paths().openssl_cafile
+    system_roots = _windows_roots() if sys.platform == "win32" else ssl.get_default_verify_paths().openssl_cafile
+    return certifi.where(), system_roots
+
+
+@cache
+def _windows_roots() -> str:
+    """Windows' certificate store as a file. A company's own authority is found only there."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_default_certs()
+    file = authority().folder / "windows-store.pem"
+    file.write_text("".join(map(ssl.DER_cert_to_PEM_cert, context.get_ca_certs(binary_form=True))), "ascii")
+    return str(file)

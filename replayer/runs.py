@@ -1,8 +1,11 @@
 """The modes, and what `replayer.use` needs to know of the pytest run around it."""
 
+import signal
 from pathlib import Path
 from typing import Any
 
+# SIGBREAK is Windows' Ctrl-Break.
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
 MODES = ("replay", "offline", "record", "rerecord", "accept", "drift", "off")
 # In these a call may reach a provider, and in these a cassette may be written.
 LIVE_MODES = ("record", "rerecord", "drift", "off")

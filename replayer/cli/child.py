@@ -14,9 +14,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 from replayer.errors import UsageError
+from replayer.runs import STOP_SIGNALS
 
-# SIGBREAK is Windows' Ctrl-Break.
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
 # On Windows, Python runs no signal handler while it waits for a process.
 _POLL_SECONDS = 0.05
 _PR_SET_PDEATHSIG = 1

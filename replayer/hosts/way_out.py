@@ -1,6 +1,7 @@
-"""The way out: the company proxy that the real environment names."""
+"""The way out: the company proxy that the real environment names, or else Windows' settings."""
 
 import ipaddress
+import sys
 from base64 import b64encode
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -39,12 +40,23 @@ def parse_target(url: str) -> Target:
     return Target(scheme, parts.hostname, parts.port or DEFAULT_PORTS[scheme], parts.path.rstrip("/"))
 
 
+def _system_proxy(target: Target, environ: Mapping[str, str]) -> str:
+    """The URL in Windows' settings. Python's clients follow those where no proxy variable is set."""
+    if sys.platform == "win32" and not any(name.lower().endswith("_proxy") for name in environ):
+        from urllib import request
+
+        url: str = request.getproxies_registry().get(target.scheme, "")  # type: ignore[attr-defined]
+        if url.startswith("http") and not request.proxy_bypass_registry(target.host):  # type: ignore[attr-defined]
+            return url
+    return ""
+
+
 def proxy_for(target: Target, environ: Mapping[str, str]) -> Proxy | None:
     def variable(name: str) -> str:
         return environ.get(name) or environ.get(name.upper(), "")
 
     name = f"{target.scheme}_proxy" if variable(f"{target.scheme}_proxy") else "all_proxy"
-    url = variable(name)
+    url = variable(name) or _system_proxy(target, environ)
     if not url or is_loopback(target.host) or any(_exempts(entry, target) for entry in variable("no_proxy").split(",")):
         return None
     url = url if "://" in url else f"http://{url}"

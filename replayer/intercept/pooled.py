@@ -2,13 +2,16 @@
 
 import _socket
 import gc
+import select
 import socket
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from replayer.portable.lookups import name_of
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
+_SECONDS_FOR_SERVER_TO_CLOSE = 2
 
 
 class Pooled:
@@ -45,6 +48,9 @@ def _shut(descriptor: int, port: int) -> None:
         try:
             if borrowed.family in _INTERNET and borrowed.getpeername()[1] == port:
                 borrowed.shutdown(socket.SHUT_RDWR)
+                if sys.platform == "win32":
+                    # There a pool can tell that the connection is closed only once the server has closed its side.
+                    select.select([descriptor], [], [], _SECONDS_FOR_SERVER_TO_CLOSE)
         finally:
             borrowed.detach()
 

@@ -86,7 +86,8 @@ def without_steering(environ: Mapping[str, str], port: int | None = None) -> dic
 
 def root_files(environ: Mapping[str, str], usual_roots: tuple[str, ...]) -> tuple[str, ...]:
     """The files of certificates that any of the user's clients would trust."""
-    named = [environ.get(name, "") for name in (*CA_NAMES, *OVERRIDING_CA_NAMES)]
+    # Absolute, since tests change the working directory.
+    named = [os.path.abspath(environ.get(name, "")) for name in (*CA_NAMES, *OVERRIDING_CA_NAMES)]  # noqa: PTH100
     files = named if os.path.isfile(named[0]) else [*named, *usual_roots]  # noqa: PTH113
     return tuple(dict.fromkeys(filter(os.path.isfile, files)))
 

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -53,5 +54,7 @@ def with_markers(node: pytest.Item | pytest.Collector, settings: Settings) -> Se
 def commands_for(node: pytest.Item | pytest.Collector) -> Commands:
     here = node.config.invocation_params.dir
     path = os.path.relpath(node.path, here) if node.path.anchor == here.anchor else str(node.path)
-    target = shlex.quote(path + "".join(node.nodeid.partition("::")[1:]))
+    target = path.replace(os.sep, "/") + "".join(node.nodeid.partition("::")[1:])
+    # cmd.exe knows no single quotes.
+    target = subprocess.list2cmdline([target]) if os.name == "nt" else shlex.quote(target)
     return Commands(*(f"`pytest {target} --cassettes={mode}`" for mode in ("record", "rerecord", "accept")))

@@ -4,11 +4,14 @@ import asyncio
 import socket
 import ssl
 import struct
+import sys
 from contextlib import suppress
 
 from replayer.authority import authority
 
 _SLICE = 1 << 16
+
+_NO_LINGER = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
 
 
 class Channel:
@@ -71,8 +74,12 @@ class Channel:
     async def reset(self) -> None:
         while self.transport.get_write_buffer_size():
             await asyncio.sleep(0.001)
-        self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        connection = self.transport.get_extra_info("socket")
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _NO_LINGER)
         self.transport.abort()
+        if sys.platform == "win32":
+            # On its next turn, Windows' loop would shut the connection down in good order.
+            connection._sock.close()
 
     def _flush(self) -> None:
         if self._outgoing.pending and not self.transport.is_closing():

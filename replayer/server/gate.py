@@ -47,7 +47,7 @@ class Gate:
         try:
             self.port = self._state.port = self._listen(port, "", None)
         except OSError as error:
-            reason = os.strerror(error.errno or 0)
+            reason = "Address already in use" if error.errno == errno.EADDRINUSE else error.strerror
             raise UsageError(f"port {port} can't be used: {reason}. Choose another, or leave --port out") from None
         self.url = f"http://127.0.0.1:{self.port}"
 

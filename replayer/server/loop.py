@@ -14,14 +14,10 @@ from replayer.portable.director import exempt
 
 class ServerLoop:
     def __init__(self) -> None:
-        try:
-            from uvloop import new_event_loop
-        except ImportError:
-            from asyncio import new_event_loop  # type: ignore[assignment]
         # The guard leaves the server's own connections alone, and no test's context may rub off on it.
         self._context = Context()
         self._context.run(exempt.set, True)
-        self._loop = self._context.run(new_event_loop)
+        self._loop = self._context.run(_new_event_loop)
         self._thread: int = _native("start_new_thread")(self._context.copy().run, (self._loop.run_forever,))
 
     def run(self, work: Coroutine[Any, Any, None]) -> None:
@@ -47,6 +43,17 @@ def server_loop() -> ServerLoop:
 @cache
 def _loop_of(process: int) -> ServerLoop:
     return ServerLoop()
+
+
+def _new_event_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        from replayer.server.windows_loop import new_event_loop
+    else:
+        try:
+            from uvloop import new_event_loop
+        except ImportError:
+            from asyncio import new_event_loop  # type: ignore[assignment]
+    return new_event_loop()
 
 
 def _native(name: str) -> Any:

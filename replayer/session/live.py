@@ -19,6 +19,7 @@ from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
 from replayer.portable.director import exempt
 from replayer.protocols.auth import is_token_exchange
+from replayer.runs import STOP_SIGNALS
 from replayer.scrub.scrubber import Scrubber
 from replayer.scrub.trim import trim
 from replayer.session.credentials import with_route
@@ -67,15 +68,15 @@ class Live:
         )
         # None once the recording has ended.
         self.port: int | None = self._capture.port
-        self._catches_sigterm = _interrupt_on_sigterm()
+        self._caught_signals = _interrupt_on_fatal_signals()
 
     def sync(self) -> None:
         if self.port:
             self._capture.sync()
 
     def close(self) -> None:
-        if self.port and self._catches_sigterm:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        while self._caught_signals:
+            signal.signal(self._caught_signals.pop(), signal.SIG_DFL)
         self.port = None
         self._capture.close()
 
@@ -149,9 +150,11 @@ def _open_capture(real_environ: Mapping[str, str], **options: Any) -> Capture:
     return _recorders[-1].open(**options)
 
 
-def _interrupt_on_sigterm() -> bool:
-    """By default SIGTERM ends Python at once, and the paid-for traffic with it. As an interrupt it leaves a draft."""
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        return False
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    return True
+def _interrupt_on_fatal_signals() -> list[int]:
+    """SIGTERM and Ctrl-Break end Python at once, and the paid-for traffic with it. As interrupts they leave a draft."""
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    fatal = [number for number in STOP_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
+    return fatal

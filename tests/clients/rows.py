@@ -9,6 +9,8 @@ import subprocess
 import sys
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
 
 import aiohttp
 import httpx
@@ -152,7 +154,16 @@ def test_boto3():
     boto3.Session().client("s3").put_object(Bucket="batches", Key="input.jsonl", Body=b'{"n": 1}')
 
 
-def test_litellm():
+@pytest.fixture
+def tokenizer_table(tmp_path, monkeypatch):
+    """litellm's Windows wheel has it with other line ends, so it fails its checksum and would be downloaded."""
+    bundled = Path(find_spec("litellm").origin).parent / "litellm_core_utils" / "tokenizers"
+    for file in filter(Path.is_file, bundled.iterdir()):
+        (tmp_path / file.name).write_bytes(file.read_bytes().replace(b"\r\n", b"\n"))
+    monkeypatch.setenv("CUSTOM_TIKTOKEN_CACHE_DIR", str(tmp_path))
+
+
+def test_litellm(tokenizer_table):
     import litellm
 
     assert litellm.completion("anthropic/claude-x", MESSAGES).choices[0].message.content == ANSWER
@@ -177,6 +188,11 @@ def test_threads():
 def test_trio():
     import trio
 
+    try:
+        trio.run(trio.sleep, 0)
+    except OSError:
+        pytest.skip("trio can't start under Wine")
+
     async def call():
         async with httpx.AsyncClient(trust_env=False) as client:
             return (await client.get(URL)).json()["text"]
@@ -185,7 +201,7 @@ def test_trio():
 
 
 def test_uvloop():
-    import uvloop
+    uvloop = pytest.importorskip("uvloop", reason="Windows has no uvloop")
 
     async def by_stream():
         reader, writer = await asyncio.open_connection("llm.test", 443, ssl=True)
@@ -210,7 +226,7 @@ async def main():
 asyncio.run(main())
 """
     assert json.loads(output_of(sys.executable, "-c", program))["text"] == ANSWER
-    with multiprocessing.get_context("fork").Pool(1) as pool:
+    with multiprocessing.get_context("spawn" if os.name == "nt" else "fork").Pool(1) as pool:
         assert pool.apply(fetch_text) == ANSWER
 
 
@@ -221,4 +237,6 @@ def test_node():
 
 
 def test_curl():
-    assert json.loads(output_of("curl", "-sS", "--json", '{"a": 1}', URL))["text"] == ANSWER
+    # Windows' curl ignores the CA variables.
+    trust = ["--cacert", os.environ["SSL_CERT_FILE"], "--ssl-revoke-best-effort"] if os.name == "nt" else []
+    assert json.loads(output_of("curl", *trust, "-sS", "--json", '{"a": 1}', URL))["text"] == ANSWER

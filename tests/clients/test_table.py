@@ -13,7 +13,7 @@ import pytest
 from tests.support import ROOT
 
 SOURCE = ROOT / "tests" / "clients" / "rows.py"
-ROWS = re.findall(r"^def test_(\w+)", SOURCE.read_text(), re.MULTILINE)
+ROWS = re.findall(r"^def test_(\w+)", SOURCE.read_text("utf-8"), re.MULTILINE)
 KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 ACCOUNTS = {"GOOGLE_CLOUD_PROJECT": "recorder-project-4711", "WHOSE_ACCOUNT": "123456789876"}
 REGIONS = {"GOOGLE_CLOUD_LOCATION": "europe-west4", "AWS_DEFAULT_REGION": "eu-central-1"}
@@ -33,7 +33,8 @@ def run(folder, mode, environ):
         "--junitxml=out.xml",
     ]
     clean = {name: value for name, value in os.environ.items() if not re.match("AWS_(?!EC2)|GOOGLE_|.*_API_KEY", name)}
-    environ = clean | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "HOME": str(folder / mode)} | environ
+    home = dict.fromkeys(("HOME", "USERPROFILE", "APPDATA"), str(folder / mode))
+    environ = clean | home | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"} | environ
     subprocess.run(command, cwd=folder, env=environ, timeout=300, check=False)
     cases = ElementTree.parse(folder / "out.xml").iter("testcase")
     return {
@@ -68,13 +69,13 @@ def test_the_row_records_and_replays_with_no_connection(runs, row):
     assert names
     for name in names:
         if recorded[name] == "skipped":
-            pytest.skip("its program is not installed")
+            pytest.skip("it can't run on this machine")
         assert recorded[name] == "passed", recorded[name]
         assert replayed[name] == "passed", replayed[name]
-        text = (cassettes / f"{name}.json").read_text()
+        text = (cassettes / f"{name}.json").read_text("utf-8")
         assert [value for value in (*secrets.values(), *ACCOUNTS.values(), "ya29.") if value in text] == []
     assert connections == 0
 
 
 def test_the_docs_list_these_rows():
-    assert re.findall(r"\| `test_(\w+)` \|$", (ROOT / "docs" / "clients.md").read_text(), re.MULTILINE) == ROWS
+    assert re.findall(r"\| `test_(\w+)` \|$", (ROOT / "docs" / "clients.md").read_text("utf-8"), re.MULTILINE) == ROWS
