@@ -27,3 +27,6 @@ class Run:
 
 # Innermost last. The first stands for running outside pytest.
 under_way = [Run("replay")]
+
+# The temporary folders of the pytest run in this process, by name, as far as they have been made.
+temporary_folders: dict[str, str] = {}

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
+from replayer import runs
 from replayer.errors import UsageError
 
 Variable = str | re.Pattern[str]
@@ -40,6 +41,8 @@ class Settings:
 
     # Not keys: the folder of pyproject.toml, and what a vcrpy suite's `match_on` leaves out.
     root: Path | None = None
+    # This run's temporary folders by name. More are made as a test goes on, so no copy of this stays true.
+    folders: Mapping[str, str] = field(default_factory=lambda: runs.temporary_folders)
     unmatched: frozenset[Literal["method", "host", "path", "query", "header", "body"]] = frozenset()
 
     def override(self, values: Mapping[str, Any], source: str) -> "Settings":

@@ -71,7 +71,9 @@ def _send(number: int, item: Interaction, gateway: Gateway, filler: Filler, repo
 def _note(unfilled: str) -> str:
     if not PLACEHOLDER.fullmatch(unfilled):
         return f"note: {unfilled} was sent as recorded, because no reply had a value in its place"
-    return f"note: {unfilled} was sent as it is" + ("" if unfilled == SECRET else f". Use --set {unfilled}=VALUE")
+    return f"note: {unfilled} was sent as it is" + (
+        "" if unfilled.startswith(SECRET) else f". Use --set {unfilled}=VALUE"
+    )
 
 
 def _reporter(scrubber: Scrubber, headers: Headers) -> Callable[[str], None]:
@@ -101,6 +103,6 @@ def _read_headers(options: list[str]) -> Headers:
 
 def _read_values(options: list[str]) -> dict[str, str]:
     values = {name: value for name, _, value in (option.partition("=") for option in options)}
-    if SECRET in values or not all(PLACEHOLDER.fullmatch(name) and value for name, value in values.items()):
-        raise UsageError("--set takes an account or a variable, such as replayer-account-project-1x=my-project")
+    if not all(PLACEHOLDER.fullmatch(name) and value and SECRET not in name for name, value in values.items()):
+        raise UsageError("--set takes an account or a variable, such as replayer-account-project-name-1x=my-project")
     return values

@@ -46,7 +46,7 @@ class Origin(NamedTuple):
 
 def ids_in(text: str) -> list[str]:
     """The random parts of the scrubbed ids in `text`. Media and documents hold none, and are slow to search."""
-    return ID.findall(text) if len(text) <= _LONGEST_WITH_IDS else []
+    return [found[0] for found in ID.finditer(text)] if len(text) <= _LONGEST_WITH_IDS else []
 
 
 def normal(value: Any) -> Any:

@@ -12,8 +12,9 @@ from replayer.diff.turns import CALL_ARGUMENTS, CALL_NAME, ID, TOOL_DECLARATIONS
 from replayer.diff.vocabulary import traits_of
 from replayer.match.values import ABSENT, Difference, align, differences, same_scalar
 from replayer.protocols.loose import obj
+from replayer.scrub.placeholders import without_details
 
-_CLIENT_ID = re.compile(r"replayer-client-\d+x")
+_CLIENT_ID = re.compile(r"replayer-client-(?:\w+-)?\d+x")
 _RESULT_FIELDS = ("content", "output", "response", "result", "is_error", "isError", "status")
 _MODEL_ROLES = ("assistant", "model")
 _BLANKS: tuple[Any, ...] = (ABSENT, None, "", [], {})
@@ -97,7 +98,8 @@ class RequestComparison:
         if isinstance(old, str) and isinstance(new, str):
             if _CLIENT_ID.search(old) and _CLIENT_ID.sub("\0", old) == _CLIENT_ID.sub("\0", new):
                 return all(map(self._bind, _CLIENT_ID.findall(old), _CLIENT_ID.findall(new)))
-            return old == new and not (self._renumbered and any(core in self._old.echoes.ids for core in ids_in(old)))
+            is_equal = old == new or without_details(old) == without_details(new)
+            return is_equal and not (self._renumbered and any(core in self._old.echoes.ids for core in ids_in(old)))
         if not isinstance(old, dict | list):
             return same_scalar(old, new)
         return (

@@ -9,6 +9,7 @@ from replayer.cassette.jsonpath import JsonPath, format_path
 from replayer.diff import vocabulary
 from replayer.diff.change import Change
 from replayer.diff.turns import ID, Turn
+from replayer.match.values import last_key
 
 _TYPE_NAMES = {dict: "object", list: "array", str: "string", int: "number", float: "number", bool: "boolean"}
 
@@ -127,7 +128,7 @@ class ShapeComparison:
             for op, tag in [*(("removed", tag) for tag in removed), *(("added", tag) for tag in added)]:
                 self._found.setdefault((op, tag), Change("provider", op, f"{what} {tag or '(none)'}"))
         for before, after in pairs:
-            owner = after if place.path and after else _last_key(place.path)
+            owner = after if place.path and after else last_key(place.path)
             inside = _Place(place.path, (*place.inside, after) if after else place.inside, owner)
             self._compare_fields(old.variants[before], new.variants[after], inside)
 
@@ -153,7 +154,7 @@ class ShapeComparison:
 
     def _note(self, op: str, place: _Place, old: str, new: str) -> None:
         path = format_path(place.path, any_index=True)
-        key = (op, place.owner, _last_key(place.path), old, new)
+        key = (op, place.owner, last_key(place.path), old, new)
         if key not in self._found or len(path) < len(self._found[key].path):
             note = f"in {', '.join(place.inside)}" if place.inside else ""
             self._found[key] = Change("provider", op, path, old, new, note)
@@ -169,7 +170,7 @@ class ShapeComparison:
         )
 
     def _may_change_type(self, old: _Node, new: _Node, place: _Place) -> bool:
-        key = _last_key(place.path)
+        key = last_key(place.path)
         if "null" in (old.type_names, new.type_names):
             return self._may_lack(self._old if old.type_names == "null" else self._new, key)
         # Mistral's content is a list when it holds reasoning.
@@ -202,7 +203,3 @@ def _spans(turn: Turn) -> dict[str, tuple[int, int]]:
         if not vocabulary.is_optional(f"[{name}]")
         and not (turn.protocol and turn.protocol.vocabulary.is_unordered(name))
     }
-
-
-def _last_key(path: JsonPath) -> str:
-    return next((step for step in reversed(path) if isinstance(step, str)), "")

@@ -5,17 +5,20 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
 from replayer.cassette import Interaction, jsontext
+from replayer.cassette.jsonpath import JsonPath
 from replayer.diff import vocabulary
+from replayer.match.values import last_key, leaves
 from replayer.match.view import View, frame_view, request_view
 from replayer.protocols.detect import protocol_of
 from replayer.protocols.fold import Folded, fold_turns
-from replayer.protocols.loose import obj
+from replayer.protocols.loose import obj, string
 from replayer.protocols.record import Protocol
 from replayer.protocols.reply import Reply
-from replayer.scrub.ids import PROVIDER_PLACEHOLDER
+from replayer.scrub.numbering import PROVIDER_PLACEHOLDER
 
 ID = re.compile(PROVIDER_PLACEHOLDER.pattern.decode())
 CALL_ID, CALL_NAME, CALL_ARGUMENTS = "tool call id", "tool name", "tool arguments"
@@ -70,24 +73,17 @@ class Turn:
     @cached_property
     def leaves(self) -> list[tuple[str, Any]]:
         """Each scalar in the folded reply, with a path such as `.output[function_call].id`."""
-        leaves: list[tuple[str, Any]] = []
-        skipped = vocabulary.PADDING | (vocabulary.TOOL_ARGUMENTS if self.reply.tool_calls else frozenset())
+        names = vocabulary.PADDING | (vocabulary.TOOL_ARGUMENTS if self.reply.tool_calls else frozenset())
 
-        def walk(value: Any, path: str) -> None:
-            if isinstance(value, dict):
-                if path.endswith("[*]") and isinstance(value.get("type"), str):
-                    path = f"{path[:-3]}[{value['type']}]"
-                for key, child in value.items():
-                    if key not in skipped and (path or key not in self.repeated_settings):
-                        walk(child, f"{path}.{key}")
-            elif isinstance(value, list):
-                for child in value:
-                    walk(child, f"{path}[*]")
-            elif value not in (None, "", jsontext.NOT_JSON):
-                leaves.append((path, value))
+        def is_skipped(path: JsonPath) -> bool:
+            return path[-1] in names or (len(path) == 1 and path[0] in self.repeated_settings)
 
-        walk(self.folded.document, "")
-        return leaves
+        found = leaves(self.folded.document, is_skipped)
+        return [
+            (slot_of(path, holders), value)
+            for path, value, holders in found
+            if value not in (None, "", jsontext.NOT_JSON)
+        ]
 
     @cached_property
     def said(self) -> dict[tuple[str, int], Any]:
@@ -134,13 +130,15 @@ def turns_of(interactions: list[Interaction], match_headers: tuple[str, ...] = (
     return turns
 
 
-def strings_in(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield key, value
-    elif isinstance(value, dict):
-        for name, child in value.items():
-            if name not in TOOL_DECLARATIONS:
-                yield from strings_in(child, name)
-    elif isinstance(value, list):
-        for child in value:
-            yield from strings_in(child, key)
+def slot_of(path: JsonPath, holders: tuple[Any, ...]) -> str:
+    """A path in which an item is known by its type, and not by its position."""
+    items = zip_longest(path, holders[1:])
+    return "".join(
+        f".{step}" if isinstance(step, str) else f"[{string(obj(item).get('type')) or '*'}]" for step, item in items
+    )
+
+
+def strings_in(value: Any) -> Iterator[tuple[str, str]]:
+    """Each string with its key, but for those that declare tools."""
+    found = leaves(value, lambda path: path[-1] in TOOL_DECLARATIONS)
+    return ((last_key(path), text) for path, text, _ in found if isinstance(text, str))

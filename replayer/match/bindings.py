@@ -1,90 +1,71 @@
 """What the placeholders in recorded requests stand for in this run."""
 
-import json
 import re
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Any
 
-from replayer.cassette import Frame, Headers, Request, Response, streams
+from replayer.cassette import Frame, Response
+from replayer.match.filling import Filler
+from replayer.match.holes import Hole, hole_for
 from replayer.match.values import same_scalar
 from replayer.scrub import placeholders
-from replayer.scrub.placeholders import PLACEHOLDER, TRIMMED
-from replayer.settings import Settings, Variable
+from replayer.scrub.folders import SEPARATOR, Folders
+from replayer.scrub.literals import splice
+from replayer.scrub.numbering import Numbering
+from replayer.scrub.placeholders import MARK, NUMBER, PLACEHOLDER, TRIMMED
+from replayer.scrub.tokens import to_bytes, to_text
+from replayer.settings import Settings
 
-MARK = "replayer-"
-_MARK_BYTES = MARK.encode()
-_PLACEHOLDER_BYTES = re.compile(PLACEHOLDER.pattern.encode())
-_ONE_WORD = re.compile(r"\S+|[\w+/=\r\n-]+|-----BEGIN .+", re.DOTALL)
-_ONE_NAME = re.compile(r"[^\s/]+")
-# A path that was under the recorder's home or project may be fixed text in the test.
-_ANYONES_FOLDERS = ("home", "root")
+_REST_OF_A_PATH = re.compile(r"""[/\\][^\s"'<>|]{0,400}""")
 
-
-# A kind of placeholder and a value. Two variables may well have one value, but two ids may not.
-_Claim = tuple[str, str | None]
-
-
-def _claim(placeholder: str, value: str | None) -> _Claim:
-    return placeholder.rpartition("-")[0], value
+# A group of placeholders and a value. Two variables may well have one value, but two ids may not.
+_Claim = tuple[str | None, str]
 
 
 class Bindings:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self.values: dict[str, str] = {}
         self.owners: dict[_Claim, str] = {}
+        # For the placeholders that are not bound: the value that replies echo.
+        self.echoes: dict[str, str] = {}
+        self._holes: dict[str, Hole] = {}
 
-    @cached_property
-    def rules(self) -> Mapping[str, Variable]:
-        from replayer.scrub.variables import variable_rules
-
-        return variable_rules(self._settings)
+    def hole(self, placeholder: str) -> Hole:
+        if placeholder not in self._holes:
+            self._holes[placeholder] = hole_for(placeholder, self.settings)
+        return self._holes[placeholder]
 
     def keep(self, trial: "Trial") -> None:
         for placeholder, value in trial.values.items():
-            self.owners.pop(_claim(placeholder, self.values.get(placeholder)), None)
+            self.owners.pop((self.hole(placeholder).group, self.values.get(placeholder, "")), None)
             self.values[placeholder] = value
         self.owners |= trial.owners
-
-    def fill_request(self, request: Request) -> Request:
-        url = PLACEHOLDER.sub(self._header_value, request.url)
-        return Request(request.method, url, self._fill_headers(request.headers), self._fill(request.body, in_json=True))
+        for placeholder, value in trial.echoes.items():
+            if self.echoes.get(placeholder) in (None, self.hole(placeholder).usual):
+                self.echoes[placeholder] = value
 
     def fill_response(self, response: Response) -> Response:
         """The reply with this run's values in place of the placeholders that it echoes."""
-        if _MARK_BYTES not in response.body and MARK not in "".join(response.headers.values()):
-            return response
-        headers = self._fill_headers(response.headers)
-        if response.framing == "aws":
-            events = ((chunk, streams.read_event("aws", chunk).data or b"") for chunk in response.chunks)
-            chunks = [streams.with_data("aws", chunk, self._fill(data, in_json=True)) for chunk, data in events]
-        else:
-            in_json = response.framing is not None or response.body[:1] in (b"{", b"[")
-            chunks = [self._fill(chunk, in_json=in_json) for chunk in response.chunks]
-        return Response(response.status, headers, chunks, response.framing, response.end)
+        return self._filler.response(response)
 
     def fill_frame(self, frame: Frame) -> Frame:
-        if _MARK_BYTES not in frame.data:
-            return frame
-        return Frame(frame.sender, self._fill(frame.data, in_json=frame.data[:1] in (b"{", b"[")), frame.binary)
+        return self._filler.frame(frame)
 
-    def _fill(self, data: bytes, *, in_json: bool) -> bytes:
-        def value_of(found: re.Match[bytes]) -> bytes:
-            value = self._value(found[0].decode(), (found["variable"] or b"").decode())
-            return (json.dumps(value)[1:-1] if in_json else value).encode(errors="replace")
+    @cached_property
+    def _filler(self) -> Filler:
+        return Filler(self._value_of)
 
-        return _PLACEHOLDER_BYTES.sub(value_of, data)
-
-    def _fill_headers(self, headers: Headers) -> Headers:
-        return {name: PLACEHOLDER.sub(self._header_value, value) for name, value in headers.items()}
-
-    def _header_value(self, found: re.Match[str]) -> str:
-        return "".join(filter(str.isprintable, self._value(found[0], found["variable"])))
-
-    def _value(self, placeholder: str, variable: str) -> str:
-        rule = self.rules.get(variable)
-        return self.values.get(placeholder, rule if isinstance(rule, str) else placeholder)
+    def _value_of(self, placeholder: str) -> str | None:
+        if known := self.values.get(placeholder) or self.echoes.get(placeholder):
+            return known
+        hole = self.hole(placeholder)
+        if hole.usual and hole.group:
+            # The client now knows it by this value, so it must not send that in another's place.
+            self.owners.setdefault((hole.group, hole.usual), placeholder)
+        return hole.usual
 
 
 class Trial:
@@ -96,20 +77,20 @@ class Trial:
         self._earlier_values, self._earlier_owners = ({}, {}) if afresh else (bindings.values, bindings.owners)
         self.values: dict[str, str] = {}
         self.owners: dict[_Claim, str] = {}
+        self.echoes: dict[str, str] = {}
         # Each sent string that fitted a recorded one with placeholders, and that recorded string.
         self.fitted: dict[str, str] = {}
+        # Why each placeholder that refused a value did so.
+        self.refusals: dict[str, str] = {}
 
     def same(self, recorded: Any, sent: Any) -> bool:
         if not (isinstance(recorded, str) and MARK in recorded):
             return same_scalar(recorded, sent)
         if not isinstance(sent, str):
-            # A secret or an account that was a number is stored as a string all the same.
-            whole = PLACEHOLDER.fullmatch(recorded)
-            return type(sent) is int and whole is not None and bool(whole["secret"] or whole["account"])
+            return type(sent) in (int, float) and self._fits_a_number(recorded, sent)
         if trimmed := TRIMMED.search(recorded):
-            fits = recorded == sent or any(
-                placeholders.trim_digest(text) == trimmed["digest"] for text in (sent, self._unbound(sent))
-            )
+            digests = map(placeholders.trim_digest, (sent, self._as_scrubbed(sent)))
+            fits = recorded == sent or trimmed["digest"] in digests
         else:
             fits = self._fits(recorded, sent)
         if fits:
@@ -117,62 +98,105 @@ class Trial:
         return fits
 
     def expected(self, recorded: str) -> str:
-        """A recorded string with the values that are already bound, for showing beside a sent one."""
-        known = self.values | self._earlier_values
-        return PLACEHOLDER.sub(lambda found: found[0] if found["account"] else known.get(found[0], found[0]), recorded)
+        """A recorded string with this run's values as far as they are known, for showing beside a sent one."""
+        known = self._bindings.echoes | self.echoes | self.values | self._earlier_values
+
+        def shown(found: re.Match[str]) -> str:
+            hole = self._bindings.hole(found[0])
+            is_given = hole.is_folder or (hole.group, hole.usual) in (self._earlier_owners | self.owners)
+            return known.get(found[0]) or (hole.usual if is_given else None) or found[0]
+
+        return PLACEHOLDER.sub(shown, recorded)
+
+    def _fits_a_number(self, recorded: str, sent: float) -> bool:
+        if recorded.startswith(NUMBER):
+            return PLACEHOLDER.fullmatch(recorded, len(NUMBER)) is not None and self._fits(recorded[1:], str(sent))
+        # A secret that was a number has no such mark, and neither has an account in format 2.
+        whole = PLACEHOLDER.fullmatch(recorded)
+        return whole is not None and bool(whole["secret"] or (whole["account"] and not whole["account_shape"]))
 
     def _fits(self, recorded: str, sent: str) -> bool:
-        holes = list(PLACEHOLDER.finditer(recorded))
-        if not holes:
+        places = list(PLACEHOLDER.finditer(recorded))
+        if not places:
             return recorded == sent
-        position = holes[0].start()
+        position = places[0].start()
         if sent[:position] != recorded[:position]:
             return False
-        for hole, following in zip(holes, [*holes[1:], None], strict=True):
-            literal = recorded[hole.end() : following.start() if following else None]
-            end = self._known_end(hole, sent, position)
-            if end is None:
-                end = sent.find(literal, position + 1) if following else len(sent) - len(literal)
-            if end <= position or not sent.startswith(literal, end) or not self._bind(hole, sent[position:end]):
+        for place, following in zip(places, [*places[1:], None], strict=True):
+            literal = recorded[place.end() : following.start() if following else None]
+            after = self._fill(place, literal, sent, position, is_last=following is None)
+            if after is None:
                 return False
-            position = end + len(literal)
-        return position == len(sent)
-
-    def _known_end(self, hole: re.Match[str], sent: str, position: int) -> int | None:
-        """Where the value ends, if its binding or its rule says. Otherwise the text after it decides."""
-        if hole["secret"] or hole["account"]:
-            return None
-        rule = self._bound(hole[0]) or self._bindings.rules.get(hole["variable"])
-        for text in (hole[0], rule):
-            if isinstance(text, str) and sent.startswith(text, position):
-                return position + len(text)
-        if isinstance(rule, re.Pattern) and (found := rule.match(sent, position)):
-            return found.end()
-        return None if rule is None or hole["variable"] in _ANYONES_FOLDERS else position
-
-    def _bind(self, hole: re.Match[str], value: str) -> bool:
-        placeholder, is_whole = hole[0], hole[0] == hole.string
-        if hole["secret"]:
-            return is_whole or bool(_ONE_WORD.fullmatch(value))
-        if hole["account"]:
-            self.values.setdefault(placeholder, value)
-            return is_whole or bool(_ONE_NAME.fullmatch(value))
-        if not (is_whole or hole["variable"] in self._bindings.rules or _ONE_WORD.fullmatch(value)):
-            return False
-        claim = _claim(placeholder, value)
-        owner = self.owners.get(claim) or self._earlier_owners.get(claim)
-        if self._bound(placeholder) not in (None, value) or owner not in (None, placeholder):
-            return False
-        self.values[placeholder], self.owners[claim] = value, placeholder
+            position = after
         return True
 
-    def _bound(self, placeholder: str) -> str | None:
-        return self._earlier_values.get(placeholder) or self.values.get(placeholder)
+    def _fill(self, place: re.Match[str], literal: str, sent: str, start: int, *, is_last: bool) -> int | None:
+        """Take a value for a placeholder and then the text after it. Returns where that ends in `sent`."""
+        hole = self._bindings.hole(place[0])
+        for end in self._ends(hole, literal, sent, start, is_last=is_last):
+            after = _after(literal, sent, end, is_path=hole.is_folder)
+            if end <= start or after is None or (is_last and after != len(sent)):
+                continue
+            value = sent[start:end]
+            if refusal := self._refusal(hole, value, is_whole=place[0] == place.string):
+                self.refusals.setdefault(hole.placeholder, refusal)
+                continue
+            self.refusals.pop(hole.placeholder, None)
+            self._take(hole, value)
+            return after
+        return None
 
-    def _unbound(self, sent: str) -> str:
-        """A trimmed string's digest was taken after scrubbing, when its variables were placeholders."""
-        for name, rule in sorted(self._bindings.rules.items(), key=lambda item: -len(str(item[1]))):
+    def _ends(self, hole: Hole, literal: str, sent: str, start: int, *, is_last: bool) -> Iterator[int]:
+        known = (self._bound(hole), hole.placeholder, hole.usual)
+        by_the_text_after = len(sent) - len(literal) if is_last else sent.find(literal, start + 1)
+        return chain(
+            (start + len(value) for value in known if value and sent.startswith(value, start)),
+            hole.ends(sent, start),
+            [by_the_text_after],
+        )
+
+    def _refusal(self, hole: Hole, value: str, *, is_whole: bool) -> str | None:
+        bound = self._bound(hole)
+        if value != bound and not hole.allows(value, is_whole=is_whole):
+            return f"stands for {hole.meaning or 'what its rule allows'}"
+        if hole.binds(value) and bound not in (None, value):
+            return "has stood for another value earlier in this run"
+        owner = self.owners.get((hole.group, value)) or self._earlier_owners.get((hole.group, value))
+        if owner not in (None, hole.placeholder):
+            return f"was recorded as another value than {owner}, and the two were now sent as one"
+        return None
+
+    def _take(self, hole: Hole, value: str) -> None:
+        if hole.binds(value):
+            self.values[hole.placeholder] = value
+        if hole.binds(value) or (hole.group and value == hole.usual):
+            self.owners[hole.group, value] = hole.placeholder
+        elif (echo := hole.echo_of(value)) and self.echoes.get(hole.placeholder) in (None, hole.usual):
+            self.echoes[hole.placeholder] = echo
+
+    def _bound(self, hole: Hole) -> str | None:
+        return self._earlier_values.get(hole.placeholder) or self.values.get(hole.placeholder)
+
+    def _as_scrubbed(self, sent: str) -> str:
+        """A trimmed string's digest was taken after scrubbing, when its folders and variables were placeholders."""
+        settings, data = self._bindings.settings, to_bytes(sent)
+        sent = to_text(splice(data, Folders(settings, Numbering()).in_request(data)))
+        for name, rule in sorted(settings.variables.items(), key=lambda item: -len(str(item[1]))):
             pattern = re.compile(re.escape(rule)) if isinstance(rule, str) else rule
             for number, value in enumerate(dict.fromkeys(found[0] for found in pattern.finditer(sent)), 1):
                 sent = sent.replace(value, placeholders.variable(name, number))
         return sent
+
+
+def _after(literal: str, sent: str, position: int, *, is_path: bool) -> int | None:
+    """Where `literal` ends, if `sent` has it at `position`."""
+    if sent.startswith(literal, position):
+        return position + len(literal)
+    path = _REST_OF_A_PATH.match(literal) if is_path else None
+    found = _on_any_system(path[0]).match(sent, position) if path else None
+    return _after(literal[path.end() :], sent, found.end(), is_path=False) if path and found else None
+
+
+@lru_cache(maxsize=256)
+def _on_any_system(path: str) -> re.Pattern[str]:
+    return re.compile(SEPARATOR.join(map(re.escape, re.split(SEPARATOR, path))))

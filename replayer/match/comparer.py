@@ -1,18 +1,22 @@
 """Comparing one recorded request or frame with one that was sent, under the user's settings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from replayer.cassette import Frame, Request
+from replayer.cassette import Frame, Headers, Request
 from replayer.cassette.jsonpath import JsonPath, path_matcher
 from replayer.errors import UsageError
 from replayer.match.bindings import Bindings, Trial
-from replayer.match.headers import HeaderGaps, meaningful_headers
+from replayer.match.headers import ANY_CREDENTIAL, HeaderGaps, meaningful_headers
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference, differences
 from replayer.match.view import View, frame_view, request_view
+from replayer.providers import DUMMY_KEY
+from replayer.scrub.placeholders import PLACEHOLDER, SECRET
 from replayer.settings import Settings
+
+_FROM_A_VARIABLE = f"{SECRET}-of-"
 
 
 class Comparison(NamedTuple):
@@ -29,7 +33,13 @@ class Comparer:
         self.bindings = Bindings(settings)
 
     def view(self, request: Request) -> View:
-        return request_view(request, self._match_headers)
+        """Beside the parts that are compared, it has the credentials, of which the headers show only the scheme."""
+        view = request_view(request, self._match_headers)
+        return view | {
+            "credentials": {
+                name: request.headers[name] for name, value in view["header"].items() if value.endswith(ANY_CREDENTIAL)
+            }
+        }
 
     def is_verbatim(self, recorded: Request, sent: Request) -> bool:
         """Whether they match with nothing to parse. False says nothing: `compare` decides then."""
@@ -41,14 +51,28 @@ class Comparer:
         expected, got = self._gaps.comparable(
             meaningful_headers(recorded, names), meaningful_headers(sent, names), names
         )
-        return expected == got
+        return expected == got and not any(self._other_variables(recorded.headers, sent.headers))
 
     def compare(self, recorded: View, sent: View, *, afresh: bool = False) -> Comparison:
         expected, got = self._gaps.comparable(recorded["header"], sent["header"], self._match_headers)
         comparable = sent | {"header": got}
         if recorded["host"] is ABSENT or sent["host"] is ABSENT:
             comparable["host"] = recorded["host"]
-        return self._compare(recorded | {"header": expected}, comparable, afresh)
+        comparison = self._compare(
+            recorded | {"header": expected, "credentials": sent["credentials"]}, comparable, afresh
+        )
+        comparison.differences.extend(self._other_variables(recorded["credentials"], sent["credentials"]))
+        return comparison
+
+    def _other_variables(self, recorded: Headers, sent: Headers) -> Iterator[Difference]:
+        """The credentials that came from one variable when recording, and come from another now."""
+        for name, value in recorded.items():
+            secret = PLACEHOLDER.search(value) if _FROM_A_VARIABLE in value else None
+            dummy = DUMMY_KEY.search(sent.get(name, "")) if secret else None
+            if secret and dummy and not self.ignored(("header", name)) and not self.ignored(("header",)):
+                hole = self.bindings.hole(secret[0])
+                if not hole.allows(dummy[0], is_whole=True):
+                    yield Difference(("header", name), hole.meaning, f"the secret in {dummy['variable']}")
 
     def compare_frames(self, recorded: Frame, sent: Frame, *, afresh: bool) -> Comparison:
         views = ({}, {}) if recorded == sent else (frame_view(recorded), frame_view(sent))

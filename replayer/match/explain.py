@@ -31,12 +31,20 @@ def explain(
     width = max(map(len, labels)) + 1
     lines = []
     for difference in found[:_MOST_DIFFERENCES]:
-        shown = excerpts(scrub(spell(difference.old)), scrub(spell(difference.new)))
+        shown = excerpts(*_scrubbed_apart(spell(difference.old), spell(difference.new), scrub))
         lines.append(printable(scrub(describe_place(difference.path))))
         lines += [f"  {label + ':':{width}} {printable(text)}" for label, text in zip(labels, shown, strict=True)]
     if len(found) > _MOST_DIFFERENCES:
         lines.append(f"... and {len(found) - _MOST_DIFFERENCES} more")
     return lines
+
+
+def _scrubbed_apart(old: str, new: str, scrub: Callable[[str], str]) -> tuple[str, str]:
+    """Scrubbed as one text, two secrets get two placeholders."""
+    shown_old, _, shown_new = scrub(f"{old} \0 {new}").partition(" \0 ")
+    if shown_old == shown_new and old != new:
+        return shown_old, f"(differs in a part that is hidden) {shown_new}"
+    return shown_old, shown_new
 
 
 def cause_of(difference: Difference) -> str:

@@ -3,17 +3,16 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from heapq import nlargest
-from typing import Any
 
 from msgspec.structs import replace
 
 from replayer.cassette import Interaction, Request
 from replayer.cassette.jsonpath import JsonPath
-from replayer.match.bindings import MARK
 from replayer.match.comparer import Comparer, Comparison
 from replayer.match.urls import split_origin
-from replayer.match.values import ABSENT, Difference, canonical
+from replayer.match.values import ABSENT, Difference, canonical, last_key, leaves
 from replayer.match.view import View
+from replayer.scrub.placeholders import MARK
 
 _WORD = re.compile(rb"\w+")
 # Only this many of the likeliest recordings are compared in full to explain a mismatch.
@@ -134,7 +133,7 @@ class Matcher:
         for recording in self.recordings:
             request = recording.interaction.request
             if MARK in request.url or MARK.encode() in request.body:
-                self._loose_names.update(_names_with_placeholders(_indexed(self._view(recording)), "body"))
+                self._loose_names.update(_names_with_placeholders(_indexed(self._view(recording))))
         for recording in self.recordings:
             bucket = self._by_key.setdefault(self._key(self._view(recording)), _Bucket([]))
             bucket.recordings.append(recording)
@@ -142,19 +141,18 @@ class Matcher:
 
     def _key(self, view: View) -> bytes:
         """Equal for any two requests that can match. Unequal requests may share a key: it only narrows the search."""
-        indexed = _indexed(view)
-        if self._loose_names or self._comparer.ignores:
-            indexed = self._without_loose_parts(indexed, (), "body")
-        return (canonical(indexed) or b"").replace(b".0", b"").replace(b"-0", b"0")
+        if not (self._loose_names or self._comparer.ignores):
+            return _without_spelling(canonical(_indexed(view)) or b"")
+        firm = leaves(_indexed(view), self._is_loose)
+        return _without_spelling(canonical({repr(path): value for path, value, _ in firm}) or b"")
 
-    def _without_loose_parts(self, value: Any, path: JsonPath, name: str) -> Any:
-        if isinstance(value, dict):
-            kept = (key for key in value if not self._comparer.ignored((*path, key)))
-            return {key: self._without_loose_parts(value[key], (*path, key), key) for key in kept}
-        if isinstance(value, list):
-            items = (item for item in enumerate(value) if not self._comparer.ignored((*path, item[0])))
-            return [self._without_loose_parts(item, (*path, index), name) for index, item in items]
-        return None if name in self._loose_names else value
+    def _is_loose(self, path: JsonPath) -> bool:
+        return path[-1] in self._loose_names or (self._comparer.ignores and self._comparer.ignored(path))
+
+
+def _without_spelling(json: bytes) -> bytes:
+    """1.0 is 1, and -0 is 0."""
+    return json.replace(b".0", b"").replace(b"-0", b"0")
 
 
 def _spelling(request: Request) -> tuple[str, str, bytes]:
@@ -169,15 +167,12 @@ def _is_socket(recording: Recording) -> bool:
     return recording.interaction.frames is not None
 
 
-def _names_with_placeholders(value: Any, name: str) -> Iterator[str]:
-    if isinstance(value, dict):
-        for key, child in value.items():
-            yield from _names_with_placeholders(child, key)
-    elif isinstance(value, list):
-        for child in value:
-            yield from _names_with_placeholders(child, name)
-    elif isinstance(value, str) and MARK in value:
-        yield name
+def _names_with_placeholders(view: View) -> Iterator[str]:
+    """The names of the fields that hold one, and of the objects that have one in a key."""
+    for path, value, _ in leaves(view):
+        yield from (last_key(path[:depth]) for depth, step in enumerate(path) if MARK in str(step))
+        if isinstance(value, str) and MARK in value:
+            yield last_key(path)
 
 
 def _words(request: Request) -> set[bytes]:

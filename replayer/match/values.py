@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from replayer.cassette.jsonpath import JsonPath
+from replayer.scrub.placeholders import MARK
 
 
 class _Absent:
@@ -58,6 +59,26 @@ def is_identical(old: Any, new: Any) -> bool:
     return bool(old == new) and canonical(old) == (canonical(new) or False)
 
 
+def leaves(
+    value: Any, skipped: Callable[[JsonPath], bool] = lambda path: False
+) -> Iterator[tuple[JsonPath, Any, tuple[Any, ...]]]:
+    """Each scalar in a value, with its path and with the objects and arrays that hold it, the outermost first."""
+
+    def walk(value: Any, path: JsonPath, holders: tuple[Any, ...]) -> Iterator[tuple[JsonPath, Any, tuple[Any, ...]]]:
+        if not isinstance(value, dict | list):
+            yield path, value, holders
+            return
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            if not skipped(inner := (*path, step)):
+                yield from walk(child, inner, (*holders, value))
+
+    return walk(value, (), ())
+
+
+def last_key(path: JsonPath) -> str:
+    return next((step for step in reversed(path) if isinstance(step, str)), "")
+
+
 def differences(
     old: Any,
     new: Any,
@@ -70,6 +91,7 @@ def differences(
     if isinstance(old, dict | list) and is_identical(old, new):
         return
     if isinstance(old, dict) and isinstance(new, dict):
+        new = _with_keys_of(old, new, same)
         children: Any = ((key, old.get(key, ABSENT), new.get(key, ABSENT)) for key in old | new)
     elif isinstance(old, list) and isinstance(new, list):
         children = _paired_items(old, new)
@@ -80,6 +102,17 @@ def differences(
     if not ignored(path):
         for step, old_child, new_child in children:
             yield from differences(old_child, new_child, ignored=ignored, same=same, path=(*path, step))
+
+
+def _with_keys_of(old: dict[str, Any], new: dict[str, Any], same: Callable[[Any, Any], bool]) -> dict[str, Any]:
+    """A key may hold a placeholder too, as in a table of files by their paths."""
+    if same is same_scalar or old.keys() == new.keys():
+        return new
+    renamed = dict(new)
+    for key in (key for key in old if MARK in key and key not in new):
+        if (sent := next((other for other in renamed if other not in old and same(key, other)), None)) is not None:
+            renamed[key] = renamed.pop(sent)
+    return renamed
 
 
 def align(

@@ -11,12 +11,15 @@ from msgspec.structs import replace
 from replayer.cassette import Cassette, Frame, Interaction, Request, jsontext
 from replayer.cassette.wire import make_request
 from replayer.match.comparer import Comparer, Comparison
+from replayer.match.filling import Filler
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference
 from replayer.match.view import describe_place
 from replayer.scrub.ids import provider_values
 
 _VERSION_OR_MODEL = re.compile(r"/v\d\w*(?=/)|(?<=/models/)[^/:]+(?=:)|(?:(?<=/model/)|(?<=/deployments/))[^/]+(?=/)")
+# A shorter value may as well be a word of a prompt's own.
+_SHORTEST_IN_A_BODY = 12
 
 
 class Accepted:
@@ -46,16 +49,16 @@ class Accepted:
     def take_request(self, number: int, sent: Request, comparison: Comparison) -> None:
         interaction = self._current(number)
         recorded, parts = interaction.request, {found.path[0] for found in comparison.differences}
-        url = recorded.url
+        url, restorer = recorded.url, self._restorer(comparison, shortest=1)
         if parts & {"host", "path", "query"}:
             origin, target = split_origin(sent.url)
-            url = (origin if "host" in parts else split_origin(url)[0]) + target
+            url = restorer.url((origin if "host" in parts else split_origin(url)[0]) + target)
         # Headers that matching ignores, such as the SDK's version, would only be noise in the diff.
         names = {str(found.path[1]) for found in comparison.differences if found.path[0] == "header"}
         if "body" in parts and "boundary=" in sent.headers.get("content-type", ""):
             names.add("content-type")
         headers = {name: value for name, value in recorded.headers.items() if name not in names}
-        headers |= {name: value for name, value in sent.headers.items() if name in names}
+        headers |= restorer.headers({name: value for name, value in sent.headers.items() if name in names})
         body = self._with_placeholders(sent.body, comparison) if "body" in parts else recorded.body
         self.changed[number] = replace(
             interaction, request=make_request(sent.method, url, headers, body), unverified=True
@@ -76,12 +79,17 @@ class Accepted:
 
     def _with_placeholders(self, body: bytes, comparison: Comparison) -> bytes:
         """Put back the placeholders that this run's values stand for, so that replies still echo them."""
-        bindings = self._comparer.bindings
-        ids = {value: name for name, value in bindings.values.items() if name.startswith("replayer-client")}
-        for sent, recorded in (ids | comparison.trial.fitted).items():
+        for sent, recorded in comparison.trial.fitted.items():
             for spelling in {jsontext.dump(sent), json.dumps(sent).encode()}:
                 body = body.replace(spelling, jsontext.dump(recorded))
-        return body
+        return self._restorer(comparison, shortest=_SHORTEST_IN_A_BODY).body(body)
+
+    def _restorer(self, comparison: Comparison, *, shortest: int) -> Filler:
+        """Else scrubbing would give each of these values a second placeholder, which could never match."""
+        owners = self._comparer.bindings.owners | comparison.trial.owners
+        stood_for = {value: placeholder for (_, value), placeholder in owners.items() if len(value) >= shortest}
+        values = "|".join(map(re.escape, sorted(stood_for, key=len, reverse=True))) or "(?!)"
+        return Filler(stood_for.get, rf"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-F]{{2}})|(?<=\\n))(?:{values})(?![A-Za-z0-9])")
 
     @cached_property
     def _provider_value(self) -> re.Pattern[str]:

@@ -9,7 +9,7 @@ from replayer.match.comparer import Comparison
 from replayer.match.matcher import Recording
 from replayer.playback.delivery import Pacer, Step, error_frame
 from replayer.playback.recordings import Recordings
-from replayer.playback.verdict import Verdict, as_expected
+from replayer.playback.verdict import Verdict
 
 if TYPE_CHECKING:
     from replayer.playback.scripts import Line
@@ -147,7 +147,7 @@ class RecordedConversation(Conversation):
                 return None
             remedy = f"This can't be accepted: {objection}. {recordings.remedies.new}"
         headline = f"{self._frame_name(frame)} differs from interaction {self._recording.number} of {recordings.name}:"
-        return self._verdict.add_differences(headline, as_expected(comparison), "recorded", remedy)
+        return self._verdict.add_mismatch(headline, comparison, remedy)
 
     def _compare(self, recorded: Frame, sent: Frame) -> Comparison:
         return self._recordings.comparer.compare_frames(

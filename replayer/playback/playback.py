@@ -162,6 +162,7 @@ class Playback:
         if is_token_exchange(request):
             reply = (recording and recording.interaction.response) or token_reply(request)
             if reply.status < 400:
+                reply = self.recordings.comparer.bindings.fill_response(reply)
                 return Answer(short_lived(request, reply) if self._may_go_live else reply)
         if recording:
             return recording

@@ -8,7 +8,7 @@ from replayer.match.comparer import Comparer, Comparison
 from replayer.match.headers import HeaderGaps
 from replayer.match.matcher import Matcher, Recording
 from replayer.match.urls import address_of, is_repeatable, split_origin
-from replayer.playback.verdict import Remedies, Verdict, as_expected
+from replayer.playback.verdict import Remedies, Verdict
 from replayer.protocols.auth import is_token_exchange
 from replayer.settings import Settings
 
@@ -70,10 +70,7 @@ class Recordings:
                 return recording
             remedies = remedies._replace(changed=f"This can't be accepted: {objection}. {remedies.new}")
 
-        nearest = self._matcher.nearest(verdict.scrubber.scrub_request(request), candidates)
-        if nearest and not nearest[1].differences and not nearest[0].played:
-            # Scrubbing the request hid the very value that differs.
-            nearest = self._matcher.nearest(request, [nearest[0]])
+        nearest = self._matcher.nearest(request, candidates)
         if nearest is None or _is_unrelated(nearest[1]):
             return self._explain_new(sent, request, nearest[0] if nearest else None)
         recording, comparison = nearest
@@ -86,10 +83,10 @@ class Recordings:
             )
         if recording.played and not self.may_repeat(recording):
             headline = f"{sent} is an extra request. The nearest is {place}, which has already been played:"
-            return verdict.add_differences(headline, as_expected(comparison), "recorded", remedies.new)
+            return verdict.add_mismatch(headline, comparison, remedies.new)
         self._blamed.add(recording)
         headline = f"{sent} differs from its nearest recording, {place}:"
-        return verdict.add_differences(headline, as_expected(comparison), "recorded", remedies.changed)
+        return verdict.add_mismatch(headline, comparison, remedies.changed)
 
     def _explain_new(self, sent: str, request: Request, nearest: Recording | None) -> str:
         lines = [f"{sent} is an extra request: {self.name} has nothing like it."]

@@ -9,7 +9,6 @@ from replayer.cassette.printable import printable
 from replayer.match.comparer import Comparison
 from replayer.match.explain import cause_of, explain, suggest_rule
 from replayer.match.values import Difference
-from replayer.scrub.placeholders import PLACEHOLDER
 from replayer.settings import Settings
 
 if TYPE_CHECKING:
@@ -63,6 +62,16 @@ class Verdict:
             self.on_problem(problem.text)
         return problem.text
 
+    def add_mismatch(self, headline: str, comparison: Comparison, remedy: str) -> str:
+        """Bound values are shown in place of their placeholders, so that an excerpt shows the real change."""
+        trial = comparison.trial
+        found = [
+            item._replace(old=trial.expected(item.old)) if isinstance(item.old, str) else item
+            for item in comparison.differences
+        ]
+        reasons = [f"The recording's {placeholder} {reason}." for placeholder, reason in trial.refusals.items()]
+        return self.add_differences(headline, found, "recorded", "\n".join([*reasons[:_MOST_SHOWN], remedy]))
+
     def add_differences(self, headline: str, found: Sequence[Difference], label: str, remedy: str) -> str:
         lines = [headline, "", indent("\n".join(explain(found, (label, "sent"), self.scrubber.scrub_text)), "  "), ""]
         if label == "recorded" and (rule := suggest_rule(found)):
@@ -79,13 +88,3 @@ class Verdict:
         if len(self.problems) > _MOST_SHOWN:
             texts.append(f"... and {self.count - _MOST_SHOWN} more problems")
         return "\n\n".join(texts)
-
-
-def as_expected(comparison: Comparison) -> list[Difference]:
-    """The differences, with bound values in place of placeholders, so that an excerpt shows the real change."""
-    return [
-        found._replace(old=comparison.trial.expected(found.old))
-        if isinstance(found.old, str) and PLACEHOLDER.search(found.old)
-        else found
-        for found in comparison.differences
-    ]

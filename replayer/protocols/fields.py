@@ -72,7 +72,7 @@ COMMON = Fields(
         *("metadata", "attributes", "labels", "filters", "variables", "input", "args", "arguments", "json"),
         *("parameters", "properties", "schema", "input_schema", "output_schema", "structured_content", "logprobs"),
     ),
-    lists=("examples", "documents", "logprobs"),
+    lists=("examples", "input_examples", "documents", "logprobs"),
     roles={"tool_calls.id": Role.CALL_ID},
     id_forms=((Role.CALL_ID, rb"(call_|)([A-Za-z0-9]{8,9})"),),
 )

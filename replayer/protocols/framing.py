@@ -1,6 +1,7 @@
 """The ways in which protocols put events on the wire."""
 
-from base64 import b64encode
+import re
+from base64 import b64decode, b64encode
 
 from replayer.cassette import Framing, Request, aws, jsontext, streams
 from replayer.protocols.loose import Json, obj
@@ -8,6 +9,10 @@ from replayer.protocols.reply import Error
 
 # The type of the event that ends a stream with no JSON.
 DONE = "[DONE]"
+
+_BASE64_JSON = rb"eyJ[A-Za-z0-9+/](?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?"
+_WRAPPED_EVENT = re.compile(rb'"bytes":\s*"(?P<event>%b)"' % _BASE64_JSON)
+_NO_EVENT = re.compile(rb'"bytes":\s*"(?=")')
 
 
 def as_asked(request: Request) -> Framing | None:
@@ -36,3 +41,14 @@ def bedrock_chunk(framing: Framing, event: Json) -> bytes:
 
 def bedrock_exception(error: Error) -> Json:
     return {"type": error.code or "internalServerException", "message": error.message}
+
+
+def unwrap(payload: bytes) -> tuple[bytes, bytes]:
+    """A Bedrock frame's payload without the model's own event, and that event, if it wraps one."""
+    if wrapped := _WRAPPED_EVENT.search(payload):
+        return payload[: wrapped.start("event")] + payload[wrapped.end("event") :], b64decode(wrapped["event"])
+    return payload, b""
+
+
+def wrap(payload: bytes, event: bytes) -> bytes:
+    return _NO_EVENT.sub(lambda lead: lead[0] + b64encode(event), payload, count=1) if event else payload

@@ -77,11 +77,15 @@ class Protocol:
     paths: str
     # Other APIs have such paths too. On an unknown host, the request must also hold this.
     evidence: bytes = rb""
+    # How the `user-agent` of its SDKs starts. Whatever one of them calls is a provider.
+    sdks: tuple[str, ...] = ()
     # Decides where protocols share a path.
     claims: Callable[[Request], bool] = lambda request: True
     # False for what a provider serves beside its models, such as files.
     is_model_call: bool = True
     fields: Fields = COMMON
+    # Whether a whole body is the application's data, whatever `fields` say.
+    is_data: Callable[[bytes], bool] = lambda body: False
     folder: Folder | None = None
     builder: Builder | None = None
     # For a call that is no conversation: a valid reply, or None if the path is not its own.

@@ -66,6 +66,7 @@ class Runner:
     def _begin(self, item: pytest.Item) -> Attempt:
         if self._test:  # A plugin is trying the test again, and has made no report of its teardown.
             self._conclude(self._test, passed=False)
+        runs.temporary_folders.pop("tmp_path", None)
         self._test = self.last = Attempt(item, guard().new_owner(item.nodeid))
         owner.set(self._test.owner)
         return self._test
@@ -118,17 +119,14 @@ class Runner:
             return (yield)
         if fixturedef.scope != "function":
             with self._fixtures.setting_up(fixturedef, request, test):
-                return (yield)
+                return _noting_folder(request, (yield))
         try:
             self._start_if_due(test)
         except BaseException:
             # pytest wants the fixture set up, and its result stored, before it hears of a failure.
             yield
             raise
-        value = yield
-        if fixturedef.argname == "tmp_path" and test and test.session:
-            test.session.name_variable("tmp_path", str(value))
-        return value
+        return _noting_folder(request, (yield))
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self) -> Generator[None, None, None]:
@@ -216,3 +214,16 @@ class Runner:
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
         if not self._config.pluginmanager.has_plugin("dsession"):
             summary.take_orphans(find_orphans(self._config, lambda item: own_path(self.plan(item))))
+
+
+def _noting_folder(request: pytest.FixtureRequest, value: Any) -> Any:
+    """Takes a fixture's value, and gives it back."""
+    folders = runs.temporary_folders
+    if request.fixturename == "tmp_path":
+        folders["tmp_path"] = str(value)
+    elif request.fixturename in ("tmp_path_factory", "tmpdir_factory") and hasattr(value, "getbasetemp"):
+        # A test may run pytest itself, in this process.
+        earlier = folders.copy()
+        request.config.add_cleanup(lambda: folders.update(earlier))
+        folders["basetemp"] = str(value.getbasetemp())
+    return value

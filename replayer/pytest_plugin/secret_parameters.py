@@ -13,7 +13,7 @@ import pytest
 
 from replayer.providers import is_secret
 from replayer.pytest_plugin import CHUNK_PARAMETER, settings_of
-from replayer.scrub.shapes import has_random_part
+from replayer.scrub.looks import has_random_part
 
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber

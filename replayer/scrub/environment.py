@@ -1,58 +1,77 @@
-"""The credentials and account identifiers in environment variables."""
+"""The credentials and account identifiers in environment variables, and in the project's .env files."""
 
+import os
 import re
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
+from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 
-from replayer.scrub.roles import Role
-from replayer.scrub.shapes import has_random_part, is_distinctive
-from replayer.scrub.texts import to_bytes
+from replayer.providers import DUMMY_KEY, holds_credential, is_account, is_address, is_secret
+from replayer.providers.env_files import read_env_files
+from replayer.scrub.looks import has_random_part, is_distinctive
+from replayer.scrub.tokens import to_bytes, to_text
 
-_CREDENTIAL = re.compile(r"(?:^|_)(?:(?:API)?KEYS?|TOKEN|SECRET|PASS(?:WORD|WD|PHRASE)?|PAT|AUTH|CREDENTIALS?)(?:_|$)")
-# These say where or how a credential is kept, or hold another kind of key.
-_ABOUT_A_CREDENTIAL = re.compile(
-    r"(?:FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|HOST|NAME|TYPE|MODEL?|METHOD|HEADER|LIMIT|APPLICATION_CREDENTIALS)$"
-    r"|(?:CONFIG|CACHE|SORT|PARTITION|PUBLIC)_KEY"
-)
-_ACCOUNT = re.compile(
-    r"_(?:(?:ORG|ORGANI[SZ]ATION|PROJECT|ACCOUNT|TENANT|WORKSPACE|SUBSCRIPTION|GATEWAY|RESOURCE)(?:_ID|_NAME)?"
-    r"|REGION(?:_NAME)?|LOCATION|CLIENT_ID)$"
-)
-_ADDRESS = re.compile(r"_(?:URL|ENDPOINT|HOST|BASE)$")
 _HOST = re.compile(rb"(?:\w+://)?([\w-]+)\.")
-_URL_PASSWORD = re.compile(rb"://[^/:@\s]*:([^/@\s]+)@")
-
-
-@lru_cache(maxsize=1024)
-def _role(name: str) -> Role:
-    if _CREDENTIAL.search(name.upper()) and not _ABOUT_A_CREDENTIAL.search(name.upper()):
-        return Role.SECRET
-    return Role.ACCOUNT if _ACCOUNT.search(name.upper()) else Role.OTHER
+_URL_PASSWORD = re.compile(rb"://[^/:@\s]*:(?![${])([^/@\s]+)@")
 
 
 class Environment:
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        self._values = {name: to_bytes(value.strip()) for name, value in environ.items() if value}
-        self.secrets = {value for value in self._secrets() if is_distinctive(value)}
+    def __init__(self, environ: Mapping[str, str], root: Path | None) -> None:
+        files = (file for folder in _folders_with_env_files(root) for file in read_env_files(Path(folder)))
+        variables = [pair for source in (environ, *files) for pair in source.items()]
+        # A file may give a variable another value than the environment does.
+        self._variables = list(dict.fromkeys((name, to_bytes(value.strip())) for name, value in variables if value))
+        self._credentials = [(name, value) for name, value in self._variables if _is_credential(name, value)]
+        # Word-like ones too.
+        self.credentials = {value for _, value in self._credentials}
+        self.secrets = set(filter(is_distinctive, self._secrets()))
+        self.accounts = {value: name for name, value in self._variables if is_account(name)}
 
     def _secrets(self) -> Iterator[bytes]:
-        for name, value in self._values.items():
-            if _role(name) is Role.SECRET:
+        for value in self.credentials:
+            # One that only refers to another variable holds nothing itself.
+            if not value.startswith(b"${"):
                 yield value
                 yield from filter(has_random_part, re.split(rb"[\s,]+", value))
-            elif b"@" in value:
-                yield from _URL_PASSWORD.findall(value)
+        for _, value in self._variables:
+            yield from _URL_PASSWORD.findall(value) if b"@" in value else ()
+
+    def holders_of(self, readings: Iterable[bytes]) -> set[str]:
+        """The variables whose value is one of `readings`, or whose dummy is."""
+        values = set(readings)
+        dummies = (DUMMY_KEY.fullmatch(to_text(value)) for value in values)
+        return {*self.names_holding(values, set()), *(dummy["variable"] for dummy in dummies if dummy)}
 
     def names_holding(self, secrets: Set[bytes], accounts: Set[bytes]) -> Iterator[str]:
         """Replay overwrites these variables, so a word-like value counts only under a fitting name."""
-        if not secrets and not accounts:
-            return
-        for name, value in self._values.items():
+        for name, value in self._variables:
             if value in secrets:
-                held = _role(name) is Role.SECRET or is_distinctive(value)
+                held = is_secret(name) or is_distinctive(value)
             elif value in accounts:
-                held = _role(name) is Role.ACCOUNT or has_random_part(value)
+                held = is_account(name) or has_random_part(value)
             else:
-                held = bool(accounts and _ADDRESS.search(name) and (host := _HOST.match(value)) and host[1] in accounts)
+                held = bool(accounts and is_address(name) and (host := _HOST.match(value)) and host[1] in accounts)
             if held:
                 yield name
+
+
+def _is_credential(name: str, value: bytes) -> bool:
+    return is_secret(name) or holds_credential(name, to_text(value))
+
+
+def _folders_with_env_files(root: Path | None) -> list[Path]:
+    """The project's and the working folder, those one level below, and those above as far as the repository goes."""
+    if root is None:
+        return []
+    upwards = [root, *root.parents]
+    top = next((index for index, folder in enumerate(upwards) if os.path.lexists(f"{folder}/.git")), 0)
+    folders = [*upwards[: top + 1], *_one_level_below(root)]
+    with suppress(OSError):
+        folders.append(Path.cwd())
+    return list(dict.fromkeys(folders))
+
+
+@lru_cache(maxsize=8)
+def _one_level_below(root: Path) -> list[Path]:
+    return sorted(file.parent for file in Path(root).glob("*/.env"))

@@ -13,8 +13,9 @@ Span = tuple[int, int, bytes]
 # Up to this many values, one search for each is faster than an index.
 _FEW = 48
 _WORD_FORMATS: dict[int, Literal["Q", "I"]] = {8: "Q", 4: "I"}
-# An ASCII character as JSON or a URL may write it, at any depth of nesting.
-_ESCAPES = (re.compile(rb"\\\\{0,7}(?:/|u00([2-7][0-9a-fA-F]))"), re.compile(rb"%(?:25){0,3}([0-9a-fA-F]{2})"))
+# A character as JSON or a URL may write it, at any depth of nesting. Surrogates and control characters stay escaped.
+_JSON_ESCAPE = re.compile(rb"\\\\{0,7}(?:/|u(?!00[01]|[dD][89a-fA-F])([0-9a-fA-F]{4}))")
+_URL_ESCAPE = re.compile(rb"%(?:25){0,3}([0-9a-fA-F]{2})")
 
 
 class Literals:
@@ -43,9 +44,9 @@ class Literals:
         if self.table and (escapes := _escapes(text)):
             # Where each escape lies in the plain text, and how much longer the original is up to there.
             places, extra = [], [0]
-            for start, end, _ in escapes:
+            for start, end, plain in escapes:
                 places.append(start - extra[-1])
-                extra.append(extra[-1] + end - start - 1)
+                extra.append(extra[-1] + end - start - len(plain))
             for start, end, value in self._find(splice(text, escapes)):
                 before, through = bisect_left(places, start), bisect_left(places, end)
                 if before < through:
@@ -81,8 +82,9 @@ class Literals:
 
 
 def _escapes(text: bytes) -> list[Span]:
-    found = (escape for pattern in _ESCAPES for escape in pattern.finditer(text))
-    return sorted((*escape.span(), bytes([int(escape[1] or b"2f", 16)])) for escape in found)
+    in_json = ((*found.span(), chr(int(found[1] or b"2f", 16)).encode()) for found in _JSON_ESCAPE.finditer(text))
+    in_urls = ((*found.span(), bytes([int(found[1], 16)])) for found in _URL_ESCAPE.finditer(text))
+    return sorted((*in_json, *in_urls))
 
 
 def unescaped(text: bytes) -> bytes:

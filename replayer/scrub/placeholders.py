@@ -1,30 +1,102 @@
-"""The placeholders that stand for something in a recorded request. Scrubbing writes them and matching reads them.
+"""The placeholders that stand for something in a recording. Scrubbing writes them, and replay matches and fills them.
 
 They need no escaping in a host name, URL, header or JSON string, and a closing "x" keeps a following digit apart.
-Placeholders for provider ids are not here: a client must echo those exactly, so matching treats them as plain text.
+Each says all that replay needs to know, so one that an earlier version wrote keeps its own rule. Placeholders for
+provider ids are not here: a client must echo those exactly, so matching treats them as plain text.
 """
 
 import re
+from collections.abc import Iterable
 
+from replayer.providers import DUMMY
+from replayer.scrub import shapes
+
+__all__ = ["DUMMY", "MARK", "NUMBER", "PLACEHOLDER", "PLACEHOLDER_BYTES", "SECRET", "TRIMMED"]
+
+# Every placeholder starts so.
+MARK = "replayer-"
 # Matches any value.
 SECRET = "replayer-secret"
-# Every dummy credential holds this, so that one can be kept from a live provider.
-DUMMY = "replayer-dummy"
+# Stands before a placeholder that fills a JSON string, where the traffic had a number.
+NUMBER = "#"
+
+_COUNT = r"-\d+x"
+_SECRET = rf"(?P<secret>secret)(?:{_COUNT}|-of-(?P<holders>\w+(?:-or-\w+)*)-x)?"
+_ACCOUNT = rf"account-(?P<account>[a-z]+)(?:-(?P<account_shape>{shapes.SPELLING}))?{_COUNT}"
+_CLIENT_ID = rf"(?P<client>client)(?:-(?P<client_shape>{shapes.SPELLING}))?{_COUNT}"
+_VARIABLE = rf"var-(?P<variable>\w+){_COUNT}"
+_FOLDER = rf"folder-(?P<folder>\w+(?:-or-\w+)*?)(?:-at-(?P<usual_path>\w+(?:-\w+)*?))?{_COUNT}"
+_TEMPORARY_FOLDER = rf"temp-(?P<temporary>\w+(?:-\w+)*?){_COUNT}"
+
+PLACEHOLDER = re.compile(
+    f"{MARK}(?:{_SECRET}|{_ACCOUNT}|{_CLIENT_ID}|{_VARIABLE}|{_FOLDER}|{_TEMPORARY_FOLDER})", re.ASCII
+)
+PLACEHOLDER_BYTES = re.compile(PLACEHOLDER.pattern.encode())
+TRIMMED = re.compile(r"…\[replayer-trimmed (?P<length>\d+) sha256:(?P<digest>[0-9a-f]{16})\]\Z")
 
 
-def account(kind: str, number: int) -> str:
-    """Matches anyone's identifier. `kind` is one lower-case word, such as "project" or "region"."""
-    return f"replayer-account-{kind}-{number}x"
+def secret(number: int) -> str:
+    """In a reply or a message, where two secrets must not look like one."""
+    return SECRET if number == 1 else f"{SECRET}-{number}x"
 
 
-def client_id(number: int) -> str:
+def secret_of(variables: Iterable[str]) -> str:
+    """In a request. It matches any value but the dummy of a variable that did not hold it."""
+    names = "-or-".join(sorted(name for name in variables if re.fullmatch(r"\w+", name, re.ASCII)))
+    return f"{SECRET}-of-{names}-x" if names else SECRET
+
+
+def account(kind: str, shape: str, number: int) -> str:
+    """Bound to one identifier of the shape, anyone's. `kind` is one lower-case word, such as "project"."""
+    return f"{MARK}account-{kind}-{shape}-{number}x"
+
+
+def client_id(number: int, shape: str | None = None) -> str:
     """Bound one to one to the value that the client first sends in its place."""
-    return f"replayer-client-{number}x"
+    return f"{MARK}client-{shape}-{number}x" if shape else f"{MARK}client-{number}x"
 
 
 def variable(name: str, number: int) -> str:
     """Bound like a client id, to a value that the variable's rule allows."""
-    return f"replayer-var-{name}-{number}x"
+    return f"{MARK}var-{name}-{number}x"
+
+
+def folder(names: Iterable[str], usual_path: str | None) -> str:
+    """This run's own folder of one of these names. `usual_path` is what it was, if prompts may well say that too."""
+    at = f"-at{usual_path.replace('/', '-')}" if usual_path else ""
+    return f"{MARK}folder-{'-or-'.join(names)}{at}-1x"
+
+
+def temporary_folder(name: str, number: int) -> str:
+    """Bound to a folder that pytest made of this name and a counter."""
+    return f"{MARK}temp-{name}-{number}x"
+
+
+def stand_in(placeholder: str) -> str | None:
+    """What code gets to read for an account that this run has not named: a made-up one of the same shape."""
+    found = PLACEHOLDER.fullmatch(placeholder)
+    if not found or not found["account_shape"]:
+        return None
+    number = placeholder.rpartition("-")[2].removesuffix("x")
+    return shapes.example(found["account_shape"], found["account"], number)
+
+
+def with_stand_ins(text: str) -> str:
+    return PLACEHOLDER.sub(lambda found: stand_in(found[0]) or found[0], text)
+
+
+def without_details(text: str) -> str:
+    """The text with placeholders that don't depend on who recorded it, nor with which version."""
+
+    def plain(found: re.Match[str]) -> str:
+        count = found[0].rpartition("-")[2]
+        if found["folder"]:
+            return variable(found["folder"].partition("-")[0], 1)
+        if found["account"]:
+            return f"{MARK}account-{found['account']}-{count}"
+        return SECRET if found["secret"] else found[0]
+
+    return PLACEHOLDER.sub(plain, text) if MARK in text else text
 
 
 def trimmed(length: int, digest: str) -> str:
@@ -35,11 +107,4 @@ def trimmed(length: int, digest: str) -> str:
 def trim_digest(text: str) -> str:
     from hashlib import sha256
 
-    return sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
-
-
-PLACEHOLDER = re.compile(
-    r"replayer-(?:(?P<secret>secret)|account-(?P<account>[a-z]+)-\d+x|(?P<client>client)-\d+x|var-(?P<variable>\w+)-\d+x)",
-    re.ASCII,
-)
-TRIMMED = re.compile(r"…\[replayer-trimmed (?P<length>\d+) sha256:(?P<digest>[0-9a-f]{16})\]\Z")
+    return sha256(without_details(text).encode(errors="surrogatepass")).hexdigest()[:16]

@@ -7,18 +7,21 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Interaction, Request
-from replayer.scrub import volatile
+from replayer.scrub import cookies, volatile
 from replayer.scrub.accounts import Accounts
+from replayer.scrub.envelope import exchanges_of
 from replayer.scrub.environment import Environment
 from replayer.scrub.hook import apply_hook
 from replayer.scrub.ids import Ids
-from replayer.scrub.literals import Literals
 from replayer.scrub.numbering import Numbering
-from replayer.scrub.opening import Opened
+from replayer.scrub.opening import NO_EXCHANGE, Opened
+from replayer.scrub.roles import ALL_ENVELOPE
 from replayer.scrub.secrets import Secrets
-from replayer.scrub.texts import Syntax, Text, to_bytes, to_text
+from replayer.scrub.texts import Source, Text
+from replayer.scrub.times import Times, moment_of
+from replayer.scrub.tokens import Syntax, to_bytes, to_text
 from replayer.scrub.traffic import Traffic
-from replayer.scrub.variables import mark_declared_ids, mark_variables
+from replayer.scrub.variables import mark_declared_ids, mark_folders, mark_variables
 from replayer.settings import Settings
 
 _SIGNATURE = re.compile(rb"Signature=(\w+)")
@@ -41,85 +44,94 @@ class Scrubber:
         namespace: str = "",
     ) -> None:
         self._settings = settings
-        self._environment = Environment(os.environ if environ is None else environ)
+        self._environment = Environment(os.environ if environ is None else environ, settings.root)
         self._inherited = tuple(inherit)
         self._namespace = namespace
         self._secrets = set(self._environment.secrets)
         self._accounts = Numbering()
         self._ids: Ids | None = None
+        self._times = Times([])
 
     def scrub(self, cassette: Cassette) -> Cassette:
-        settings, keep = self._settings, self._settings.ids == "keep"
+        """Each step sees what the earlier ones left, so a value that two rules claim goes to the first."""
+        settings, keep, now = self._settings, self._settings.ids == "keep", moment_of(cassette)
         seen: set[bytes] = set()
         if settings.scrub_hook:
             # The hook may remove the one place that shows a value to be a secret.
-            seen = self._learn_secrets(Traffic(Opened(cassette).texts)).seen
-        items = [
-            volatile.without_volatile_headers(apply_hook(settings, item), settings) for item in cassette.interactions
-        ]
+            seen = self._learn_secrets(Traffic(Opened(cassette).texts), now).seen
+        exchanges = exchanges_of([apply_hook(settings, item) for item in cassette.interactions])
+        items = [volatile.without_volatile_headers(exchange, settings) for exchange in exchanges]
         opened = Opened(replace(cassette, interactions=items))
         traffic = Traffic(opened.texts)
 
-        secrets = self._learn_secrets(traffic)
+        secrets = self._learn_secrets(traffic, now)
+        cookies.keep_from_expiring(traffic.replies, now)
+        mark_folders(traffic, settings)
         self._accounts = self._account_numbering(traffic, self._inherited)
-        accounts = Accounts(traffic, self._accounts)
-        inherited_ids = [other._ids for other in self._inherited if other._ids]
-        self._ids = Ids(traffic, self._namespace, inherited_ids, keep=keep)
-        volatile.make_constant(traffic.texts, keep=keep)
-        _replace(traffic, secrets, self._ids.table | accounts.table)
+        accounts = Accounts(self._accounts, self._environment.accounts)
+        accounts.replace(traffic)
+        self._times = Times([other._times for other in self._inherited])
+        self._times.replace(traffic, now, keep=keep)
+        if not keep:
+            volatile.without_padding(traffic.with_providers)
+        self._ids = Ids(traffic, self._namespace, [other._ids for other in self._inherited if other._ids])
         if settings.client_ids:
-            mark_declared_ids(traffic.texts, settings.client_ids, self._ids.client)
-        mark_variables(traffic, settings)
+            mark_declared_ids(traffic, settings.client_ids, self._ids.declared)
+        self._ids.replace(keep=keep)
+        if settings.variables:
+            mark_variables(traffic, settings)
 
         scrubbed = opened.close()
         names = self._environment.names_holding(seen | secrets.seen, accounts.seen)
         return replace(
             scrubbed,
-            interactions=[
-                _without_user_info(volatile.without_cookies(item, settings)) for item in scrubbed.interactions
-            ],
+            interactions=list(map(_without_user_info, scrubbed.interactions)),
             credential_env=sorted({*cassette.credential_env, *names}),
             foreign=False,
         )
 
     def leaks(self, cassette: Cassette) -> list[str]:
         """The places, never the values, where a secret still stands."""
-        traffic = Traffic(Opened(cassette).texts)
-        secrets = self._find_secrets(traffic)
-        changed = _replace(traffic, secrets, {})
-        return list(dict.fromkeys([*map(self.scrub_text, secrets.places), *(text.place for text in changed)]))
+        secrets = self._find_secrets(Traffic(Opened(cassette).texts))
+        changed = secrets.remove(moment_of(cassette))
+        places = dict.fromkeys([*secrets.places, *(text.source.place for text in changed)])
+        return list(dict.fromkeys(map(self.scrub_text, places)))
 
     def observe(self, request: Request) -> None:
         """Learn the secrets and account identifiers in a live request."""
         traffic = Traffic(_open_request(request).texts)
         # A signature serves for one request. Keeping each would slow every message of a long capture.
-        found = Secrets(traffic, (), self._settings).values
-        self._secrets |= found.difference(_SIGNATURE.findall(traffic.content))
-        Accounts(traffic, self._accounts)
+        signatures = _SIGNATURE.findall(traffic.content())
+        secrets = Secrets(traffic, (), self._environment, self._settings)
+        self._secrets |= secrets.values.difference(signatures)
+        # A word-like one is then known where a message quotes it in a credential's place.
+        self._environment.credentials |= secrets.seen - secrets.values
+        Accounts(self._accounts, self._environment.accounts).replace(traffic)
 
     def scrub_text(self, text: str) -> str:
-        """A message or log line without secrets and account identifiers."""
-        message = Text(to_bytes(text), Syntax.QUERY, "a message", sent=True)
-        self._hide([message])
-        return to_text(message.data)
+        """A message or log line without secrets and account identifiers. Two that differ still do so in it."""
+        message = Text(to_bytes(text), Syntax.QUERY, Source(NO_EXCHANGE, "a message", sent=True), ALL_ENVELOPE)
+        return to_text(self._hide_secrets(Traffic([message])).in_message(message.data))
 
     def scrub_request(self, request: Request) -> Request:
         """A request to show in a message: without secrets and account identifiers, and otherwise as it is."""
         opened = _open_request(request)
-        self._hide(opened.texts)
+        traffic = Traffic(opened.texts)
+        self._hide_secrets(traffic).replace(traffic)
         return _without_user_info(opened.close().interactions[0]).request
 
-    def _hide(self, texts: list[Text]) -> None:
-        traffic = Traffic(texts)
-        secrets = self._find_secrets(traffic)
-        _replace(traffic, secrets, Accounts(traffic, self._account_numbering(traffic, (*self._inherited, self))).table)
+    def _hide_secrets(self, traffic: Traffic) -> Accounts:
+        """Returns the accounts as this scrubber has numbered them. What they learn is not remembered."""
+        self._find_secrets(traffic, is_message=True).remove(0)
+        return Accounts(self._account_numbering(traffic, (self, *self._inherited)), self._environment.accounts)
 
-    def _find_secrets(self, traffic: Traffic) -> Secrets:
+    def _find_secrets(self, traffic: Traffic, *, is_message: bool = False) -> Secrets:
         known = self._secrets.union(*(other._secrets for other in self._inherited))
-        return Secrets(traffic, known, self._settings)
+        return Secrets(traffic, known, self._environment, self._settings, is_message=is_message)
 
-    def _learn_secrets(self, traffic: Traffic) -> Secrets:
+    def _learn_secrets(self, traffic: Traffic, now: float) -> Secrets:
         secrets = self._find_secrets(traffic)
+        secrets.remove(now)
         self._secrets |= secrets.values
         return secrets
 
@@ -141,16 +153,3 @@ def _without_user_info(item: Interaction) -> Interaction:
         return item
     origin, mark, rest = item.request.url.partition("?")
     return replace(item, request=replace(item.request, url=_USER_INFO.sub("", origin, count=1) + mark + rest))
-
-
-def _replace(traffic: Traffic, secrets: Secrets, others: dict[bytes, bytes]) -> list[Text]:
-    """Apply the edits to fields, then replace values everywhere. Returns the texts where a value was found."""
-    for text in traffic.texts:
-        text.apply_edits()
-    table = others | secrets.table
-    if len(table) == 1:
-        return []
-    if not secrets.reply_table:
-        return traffic.replace(Literals(table), traffic.texts)
-    sent, received = ([text for text in traffic.texts if text.sent is side] for side in (True, False))
-    return traffic.replace(Literals(table), sent) + traffic.replace(Literals(table | secrets.reply_table), received)

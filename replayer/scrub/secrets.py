@@ -2,270 +2,270 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from urllib.parse import unquote_to_bytes
 
-from replayer.scrub import wrappers
+from replayer.protocols.auth import returns_bare_token
+from replayer.protocols.fields import Role
+from replayer.scrub import cookies, jwt, placeholders, secret_search, wrappers
+from replayer.scrub.environment import Environment
 from replayer.scrub.literals import Literals, unescaped
-from replayer.scrub.roles import Role, role_of, snake_case
-from replayer.scrub.shapes import SECRET, has_random_part, is_distinctive, is_dummy, is_placeholder, keys_in
-from replayer.scrub.texts import SEPARATOR, Field, Syntax, Text, json_spellings, json_unquote, to_bytes, to_text
-from replayer.scrub.traffic import Traffic
+from replayer.scrub.looks import SECRET, has_random_part, is_distinctive, is_dummy, is_placeholder
+from replayer.scrub.numbering import Numbering
+from replayer.scrub.roles import letters, snake_case
+from replayer.scrub.secret_places import holds_secret, readings, without_scheme
+from replayer.scrub.texts import Field, Text
+from replayer.scrub.tokens import Syntax, json_spellings, to_bytes, to_text
+from replayer.scrub.traffic import SEPARATOR, Traffic, joined
 from replayer.settings import Settings
 
-_SCHEME = re.compile(rb"(?:Bearer|Basic|Token|Key|Api-?Key|Digest|Negotiate|AWS4-[\w-]+) +(?=\S)", re.IGNORECASE)
-_ANY_SCHEME = re.compile(rb"[A-Za-z][A-Za-z0-9-]{0,24} +(?=\S)")
-_SIGNED_PARTS = re.compile(rb"(?:Credential|Signature)=(\w+)")
-_COOKIE_VALUE = re.compile(rb'=\s*"?([^;"\s]{12,})')
-# Browsers can't set headers on a WebSocket, so keys travel as subprotocols.
-_KEY_AS_SUBPROTOCOL = re.compile(rb"(?<=key\.)[^\s,]+|(?<=token\.)[^\s,]+|(?<=bearer\.)[^\s,]+")
-_USER_INFO = re.compile(rb"://([^\s/:@\"\\\0]{0,256}+)(?::([^\s/@\"\\\0]{1,512}+))?@")
-_URL = re.compile(rb"://[^\s\"'<>\\\0]++")
-_PARAMETER = re.compile(rb"[?&;]([\w-]{1,64}+)=([^&#)]++)")
-_SECRET_PARAMETERS = frozenset(
-    {"key", "sig", "signature", "token", "upload_id", "code", "auth", "secret", "jwt", "pwd"}
-)
-# Where the secret is a step in a path: Gemini's ephemeral tokens, and webhooks that an agent's tools call.
-_AFTER_A_PATH = {
-    b"auth_tokens/": rb"",
-    b"api.telegram.org/bot": rb"\d+:",
-    b"hooks.slack.com/services/": rb"\w+/\w+/",
-    b"/api/webhooks/": rb"\d+/",
-    b"/api/mcp/s/": rb"",
-}
-# `api_key: VALUE` in any text, such as a tool's output. Searched in lower case, one ending of a name at a time.
-_ASSIGNED = rb"""\\{0,7}["']?\s{0,3}[:=]\s{0,3}\\{0,7}["']?(?:bearer |basic )?([\w+/~.-]{16,}+={0,2})"""
-_ASSIGNMENTS = [re.compile(ending + _ASSIGNED) for ending in (b"key", b"token", b"secret", b"password", b"orization")]
-_BEARER = re.compile(rb"bearer ([\w+/~.-]{20,}+={0,2})")
-_NAME_BEFORE = re.compile(rb"(?:\\[nrt])?([\w-]+)\W*\Z")
-_WRAPPER_DEPTH = 4
+# Browsers can't set headers on a WebSocket, so keys travel as subprotocols: "openai-insecure-api-key.…", "token, …".
+_KEY_AS_SUBPROTOCOL = re.compile(rb"(?i)(?P<name>(?:key|token|bearer)(?:\.|[,\n]\s*))(?P<key>[^\s,]+)")
+# "sk-proj-********abcd", as an error shows a key.
+_MASKED = re.compile(rb"(?<![\w-])(?P<start>[\w-]{0,40}+)(?:\*{3,}+|\.{3}|\xe2\x80\xa6)(?P<end>[\w-]{2,12}+)")
+_TEMPLATE = re.compile(rb"[${}<>*%]")
 _SHORTEST_WORD = 6
 
 
 class Secrets:
-    """The secrets in some traffic. Those that stand in a secret's place are edited out on the way."""
+    """The secrets in some traffic. Those that stand in a secret's place are replaced at once, the rest by `remove`.
 
-    def __init__(self, traffic: Traffic, known: Iterable[bytes], settings: Settings) -> None:
+    In a message, every secret is numbered, and none is made to look like what it was.
+    """
+
+    def __init__(
+        self,
+        traffic: Traffic,
+        known: Iterable[bytes],
+        environment: Environment,
+        settings: Settings,
+        *,
+        is_message: bool = False,
+    ) -> None:
+        self._traffic = traffic
+        self._environment = environment
         self._settings = settings
-        self._own_fields = frozenset(_letters(name) for name in settings.secret_fields)
+        self._is_message = is_message
+        self._own_fields = frozenset(map(letters, settings.secret_fields))
+        self._numbering = Numbering(traffic.placeholders)
         # Those that can be removed wherever they stand.
         self.values = set(known)
         # Those that this traffic holds, word-like ones too.
         self.seen: set[bytes] = set()
         # The fields that held what may be a real credential.
         self.places: list[str] = []
-        # What to replace in requests, and what differs from that in replies.
-        self.table: dict[bytes, bytes] = {SECRET: SECRET}
-        self.reply_table: dict[bytes, bytes] = {}
         for text in traffic.texts:
             self._take_from_places(text)
-        if words := {word for word in self.seen - self.values if len(word) >= _SHORTEST_WORD and not is_dummy(word)}:
-            _edit_quotes(traffic.texts, words)
-        self._search(traffic.content, [text.parts[0] for text in traffic.texts])
+        self._layers = wrappers.unwrap(traffic.content(), _bodies(traffic), SEPARATOR)
+        for layer in self._layers:
+            self._take_from_content(layer.content)
+
+    def remove(self, now: float) -> list[Text]:
+        """Returns the texts in which a secret stood out of place. `now` decides whether a token had expired."""
+        self._edit_quotes()
+        changed = self._blank_spelled_out()
+        for texts, sent in ((self._traffic.requests, True), (self._traffic.replies, False)):
+            if texts:
+                changed += self._traffic.replace_values(self._table(texts, now, sent=sent), texts)
+        return changed
+
+    def _placeholder(self, values: Sequence[bytes], *, sent: bool) -> bytes:
+        """`values` are the readings of one secret."""
+        if sent and not self._is_message:
+            return placeholders.secret_of(self._environment.holders_of(values)).encode()
+        return self._numbering.placeholder(values[0], placeholders.secret)
 
     def _take_from_places(self, text: Text) -> None:
+        is_json = text.syntax is Syntax.JSON
         for field in text.fields:
-            if field.role in (Role.SECRET, Role.MAYBE_SECRET) or self._own_fields or text.syntax is not Syntax.JSON:
+            if not is_json or field.label.role in (Role.SECRET, Role.MAYBE_SECRET) or self._own_fields:
                 self._take_field(text, field)
-        if text.in_token_exchange and not text.sent and text.syntax is Syntax.PLAIN and b" " not in text.parts[0]:
-            self._learn(text.parts[0].strip())
 
     def _take_field(self, text: Text, field: Field) -> None:
-        if text.syntax is Syntax.HEADERS and field.name in ("cookie", "set_cookie"):
-            for line in field.value.split(b"\n"):
-                pairs = line if field.name == "cookie" else line.partition(b";")[0]
-                self.values.update(value for value in _COOKIE_VALUE.findall(pairs) if has_random_part(value))
-                self._note(text, field, pairs.partition(b"=")[2])
-            text.edit(field, SECRET)
+        is_header = text.syntax is Syntax.HEADERS
+        if is_header and field.name in cookies.NAMES:
+            field.value = cookies.with_values(field.value, partial(self._take_cookie, text, field), sent=text.sent)
         elif field.name == "sec_websocket_protocol":
-            for key in _KEY_AS_SUBPROTOCOL.findall(field.value):
-                self._learn(key)
-            text.edit(field, _KEY_AS_SUBPROTOCOL.sub(SECRET, field.value))
-        elif text.syntax is Syntax.HEADERS and field.value.startswith(b"{") and not self._holds_secret(text, field):
+            field.value = _KEY_AS_SUBPROTOCOL.sub(
+                lambda found: found["name"] + self._take(text, field, [found["key"]]), field.value
+            )
+        elif self._is_a_secrets_place(text, field):
+            scheme = field.value.removesuffix(without_scheme(field))
+            field.value = scheme + self._take(text, field, list(readings(text, field)))
+        elif is_header and field.value.startswith(b"{"):
             # A gateway's configuration, with the provider's key in it.
-            inner = Text(field.value, Syntax.JSON, text.place, sent=text.sent)
+            inner = Text(field.value, Syntax.JSON, text.source, text.rules)
             self._take_from_places(inner)
-            inner.apply_edits()
-            if inner.data != field.value:
-                text.edit(field, inner.data)
-        elif field.value and self._holds_secret(text, field):
-            scheme = (_ANY_SCHEME if field.name.endswith("authorization") else _SCHEME).match(field.value)
-            kept = scheme[0] if scheme else b""
-            credential = field.value.removeprefix(kept)
-            for value in _readings(credential, text.syntax, kept):
-                self._learn(value)
-            self._note(text, field, credential)
-            text.edit(field, kept + SECRET)
+            field.value = inner.data
 
-    def _holds_secret(self, text: Text, field: Field) -> bool:
-        if _letters(field.name) in self._own_fields:
-            return field.is_string or not field.value.startswith((b"{", b"["))
-        if not field.is_string or field.value in (b"true", b"false"):
-            return False
-        # A name with a hyphen is a header's, also where a body lists the headers for an MCP server.
-        is_sent_header = text.sent and (text.syntax is Syntax.HEADERS or b"-" in field.lead)
-        if field.role is Role.SECRET or (is_sent_header and b"-signature" in field.lead):
-            return True
-        if text.syntax is Syntax.QUERY and field.name in _SECRET_PARAMETERS:
-            return field.name not in ("code", "upload_id") or text.in_token_exchange or has_random_part(field.value)
-        if field.role is not Role.MAYBE_SECRET or re.search(r"idempotency|cache|public|routing|partition", field.name):
-            return False
-        if field.name == "code":
-            return text.in_token_exchange and text.sent
-        if text.in_token_exchange or is_sent_header:
-            return True
-        # In a body, `key` names things and `token` is a piece of an answer.
-        is_named_so = text.syntax is Syntax.HEADERS or not field.name.endswith("key")
-        return is_named_so and b" " not in field.value and len(field.value) >= 20 and has_random_part(field.value, 12)
+    def _is_a_secrets_place(self, text: Text, field: Field) -> bool:
+        if self._own_fields and letters(field.name) in self._own_fields:
+            return field.value != b"" and (field.is_string or field.value != b"0")
+        if text.syntax is Syntax.PLAIN:
+            exchange = text.exchange
+            is_a_token = (
+                exchange.is_token_exchange and not exchange.failed and returns_bare_token(exchange.item.request)
+            )
+            return is_a_token and text.source.place.endswith("reply body") and b" " not in field.value
+        return holds_secret(text, field, self._environment.credentials)
 
-    def _note(self, text: Text, field: Field, credential: bytes) -> None:
-        if not is_dummy(credential):
-            name = to_text(field.lead).strip(' \t\r\n":?&=<>')
-            self.places.append(f"{text.place} {name}")
+    def _take(self, text: Text, field: Field, values: list[bytes]) -> bytes:
+        """Learn a secret by its readings, and return what stands for it in its place."""
+        found = placeholders.PLACEHOLDER_BYTES.search(values[0])
+        if found and found["secret"] and (found[0] == values[0] or jwt.JWT.fullmatch(values[0])):
+            return values[0]
+        for value in values:
+            self._learn(value.strip())
+        if not is_dummy(values[0]):
+            self.places.append(f"{text.source.place} {to_text(field.label.key)}".rstrip())
+        if not text.sent and jwt.JWT.fullmatch(values[0].strip()):
+            # `remove` replaces it, once every secret that its claims may hold is known.
+            return values[0]
+        return self._placeholder(values, sent=text.sent)
+
+    def _take_cookie(self, text: Text, field: Field, value: bytes) -> bytes:
+        known = self.values.copy()
+        new = self._take(text, field, [unquote_to_bytes(value), value])
+        if not has_random_part(value):
+            # Such as a user's name, which the application's data holds too.
+            self.values = known
+        return new
 
     def _learn(self, value: bytes) -> None:
         self.seen.add(value)
         if is_distinctive(value):
             self.values.add(value)
 
-    def _search(self, content: bytes, bodies: list[bytes]) -> None:
-        """Fill the tables. Base64 or compressed data that holds a secret is replaced whole."""
-        layers: list[list[wrappers.Wrapper]] = []
-        runs: set[bytes] = set()
-        contents = []
-        for _ in range(_WRAPPER_DEPTH):
-            plain = unescaped(content)
-            contents.append(content)
-            new_runs = wrappers.base64_runs(plain) - runs
-            self._take_from_content(content, plain, new_runs)
-            runs |= new_runs
-            packed = (body for body in bodies if body.startswith(wrappers.COMPRESSED))
-            opened = [
-                *filter(None, map(wrappers.open_base64, new_runs)),
-                *filter(None, map(wrappers.open_compressed, packed)),
-            ]
-            if not opened:
-                break
-            layers.append(opened)
-            bodies = [wrapper.inner for wrapper in opened]
-            content = SEPARATOR.join(bodies)
-        if self.values:
-            self._tabulate(SEPARATOR.join(contents), runs)
-        for layer in reversed(layers) if len(self.table) > 1 else ():
-            self._tabulate_wrappers(layer)
-
-    def _take_from_content(self, content: bytes, plain: bytes, runs: set[bytes]) -> None:
-        for value in (*keys_in(plain, runs), *_in_urls(plain), *_in_paths(plain), *_assigned(plain)):
+    def _take_from_content(self, content: bytes) -> None:
+        plain = unescaped(content)
+        for value in (*secret_search.secrets_in(plain), *secret_search.in_user_info(content)):
             self._learn(value)
-        for user, password in _USER_INFO.findall(content) if b"@" in content else ():
-            self._learn(unquote_to_bytes(password) or (user if has_random_part(user, 12) else b""))
-            if not is_dummy(password):
-                self.table[b"%b:%b@" % (user, password)] = b"%b:%b@" % (user, SECRET)
         for name in self._settings.secret_fields:
-            self._take_own_field(name, content)
+            for found in _own_field(name).finditer(content):
+                self._learn(found["string"] or found["number"])
         for pattern in self._settings.secret_patterns:
-            for found in pattern.finditer(to_text(re.sub(rb"(?<!\\)\\n", b"\n", plain))):
-                match = to_bytes(found["secret" if "secret" in pattern.groupindex else 0] or "")
-                value = match.partition(SEPARATOR[:2])[0]
+            for match in pattern.finditer(to_text(re.sub(rb"(?<!\\)\\n", b"\n", plain))):
+                value = to_bytes(match["secret" if "secret" in pattern.groupindex else 0] or "")
+                value = value.partition(SEPARATOR[:2])[0]
                 if value.strip() and not is_placeholder(value):
                     self.values.add(value)
 
-    def _take_own_field(self, name: str, content: bytes) -> None:
-        """A field in `secret_fields` counts inside tool data and nested JSON too."""
-        key = rb"[_-]?".join(re.escape(word.encode()) for word in snake_case(name).split("_"))
-        member = rb'(?i)("%b(\\{0,7})"\s*:\s*)(?:\2"((?:[^\n"\\]|(?!\2")\\.){1,65536}?)\2"|(-?\d[\d.]*))' % key
-        for found in re.finditer(member, content):
-            lead, escapes, string, number = found.groups()
-            if not is_placeholder(string or number) and number != b"0":
-                self._learn(string or number)
-                self.table[found[0]] = b'%b%b"%b%b"' % (lead, escapes, SECRET, escapes)
-                if number:
-                    self.reply_table[found[0]] = lead + b"0"
-
-    def _tabulate(self, content: bytes, runs: set[bytes]) -> None:
-        spelled = {spelling: value for value in self.values for spelling in _spellings(value)}
-        for _, _, spelling in Literals(spelled).occurrences(content):
-            self.seen.add(spelled[spelling])
-            self.table[spelling] = SECRET
+    def _table(self, texts: list[Text], now: float, *, sent: bool) -> dict[bytes, bytes]:
+        """What to replace in requests or in replies. Base64 or compressed data that holds a secret goes whole."""
+        content = SEPARATOR.join([self._traffic.content(texts), *(layer.content for layer in self._layers[1:])])
+        table = self._in_their_settings(texts, content, sent=sent)
+        spelled = {spelling: value for value in sorted(self.values) for spelling in _spellings(value)}
+        for _, _, spelling in sorted(Literals(spelled).occurrences(content)):
+            if spelling not in table:
+                self.seen.add(spelled[spelling])
+                new = self._placeholder([spelled[spelling]], sent=sent)
+                table[spelling] = _as_utf_16(new) if b"\0" in spelling else new
         # This finds a value at any alignment, and inside data that is not text.
         encoded = Literals({form: value for value in self.values for form in _base64_forms(value)})
         if forms := {form for _, _, form in encoded.occurrences(content)}:
             self.seen.update(encoded.table[form] for form in forms)
-            self.table |= dict.fromkeys(forms, SECRET)
-            for run in filter(encoded.occurrences, runs):
-                self.table[run], self.reply_table[run] = SECRET, b64encode(SECRET)
+            table |= dict.fromkeys(forms, SECRET)
+            runs = (run for layer in self._layers for run in layer.runs if encoded.occurrences(run))
+            table |= dict.fromkeys(runs, SECRET if sent else b64encode(SECRET))
+        if not table:
+            return table
+        # A pattern of the user's may match a part of a placeholder.
+        table |= {found[0]: found[0] for found in placeholders.PLACEHOLDER_BYTES.finditer(content)} | {SECRET: SECRET}
+        if not sent and not self._is_message:
+            table |= self._tokens(table, now)
+        for layer in reversed(self._layers):
+            literals = Literals(table.copy())
+            for wrapper in layer.wrappers:
+                if (clean := literals.replace(wrapper.inner)) != wrapper.inner:
+                    # The client will wrap its own credential, so in a request only a wildcard can match.
+                    table[wrapper.outer] = SECRET if sent else wrapper.wrap(clean)
+        return table
 
-    def _tabulate_wrappers(self, layer: list[wrappers.Wrapper]) -> None:
-        literals = Literals(self.table | self.reply_table)
-        for wrapper in layer:
-            if (clean := literals.replace(wrapper.inner)) != wrapper.inner:
-                # The client will wrap its own credential, so in a request only a wildcard can match.
-                self.table[wrapper.outer], self.reply_table[wrapper.outer] = SECRET, wrapper.wrap(clean)
+    def _in_their_settings(self, texts: list[Text], content: bytes, *, sent: bool) -> dict[bytes, bytes]:
+        """Secrets that may be too short to replace alone, each with the text around it that shows what it is."""
+        table = {}
+        for name in self._settings.secret_fields:
+            for found in _own_field(name).finditer(content):
+                value, quote = found["string"] or found["number"], found["escapes"] + b'"'
+                if not is_placeholder(value) and found["number"] != b"0":
+                    is_zero = found["number"] and not sent
+                    new = b"0" if is_zero else quote + self._placeholder([value], sent=sent) + quote
+                    table[found[0]] = found["lead"] + new
+        addresses = (field.value for text in texts for field in text.envelope if b"@" in field.value)
+        urls = (text.data for text in texts if text.syntax is Syntax.QUERY and text.rules)
+        for found in secret_search.USER_INFO.finditer(SEPARATOR.join([*addresses, *urls])):
+            password = unquote_to_bytes(found["password"] or b"")
+            if not is_dummy(password) and not _TEMPLATE.search(password[:1]):
+                self._learn(password)
+                table[found[0]] = b"://%b:%b@" % (found["user"], self._placeholder([password], sent=sent))
+        return table
+
+    def _tokens(self, table: dict[bytes, bytes], now: float) -> dict[bytes, bytes]:
+        tokens = [value for value in table if jwt.JWT.fullmatch(value)]
+        issued = self._traffic.content(self._traffic.with_providers) if tokens else b""
+        clean = Literals(table).replace
+        return {
+            token: jwt.placeholder_for(token, table[token], clean, now, anonymous=token in issued) for token in tokens
+        }
+
+    def _edit_quotes(self) -> None:
+        """A secret that prompts could hold by chance is still removed from errors, headers and parameters."""
+        words = {word for word in self.seen - self.values if len(word) >= _SHORTEST_WORD and not is_dummy(word)}
+        alternatives = b"|".join(map(re.escape, sorted(words, reverse=True))) or b"(?!)"
+        quote = re.compile(rb"(?<![\w-])(?:%b)(?![\w-])" % alternatives)
+        for text in self._traffic.texts:
+            for field in text.error_fields:
+                field.value = _MASKED.sub(self._unless_masking_a_key, quote.sub(SECRET, field.value))
+            for field in text.envelope if words and text.syntax in (Syntax.HEADERS, Syntax.QUERY) else ():
+                if field.role is Role.OTHER and field.value in words:
+                    field.value = self._placeholder([field.value], sent=text.sent)
+
+    def _unless_masking_a_key(self, found: re.Match[bytes]) -> bytes:
+        is_a_key = any(key.startswith(found["start"]) and key.endswith(found["end"]) for key in self.values)
+        return SECRET if is_a_key else found[0]
+
+    def _blank_spelled_out(self) -> list[Text]:
+        """Log probabilities give an answer again, token by token and byte by byte, with near misses."""
+        lists: dict[str, list[tuple[Text, Field]]] = {}
+        for text in self._traffic.replies:
+            for field in text.fields:
+                if field.name in ("token", "tokens", "bytes") and b"logprobs" in b"%a" % (field.label.path,):
+                    lists.setdefault(text.source.place, []).append((text, field))
+        changed = []
+        for entries in lists.values():
+            chosen = [field for _, field in entries if field.is_string and b"top" not in b"%a" % (field.label.path,)]
+            said = unescaped(joined(chosen))
+            if any(secret_search.secrets_in(said)) or any(value in said for value in self.values):
+                for text, field in entries:
+                    field.value = b""
+                    changed.append(text)
+        return changed
 
 
-def _edit_quotes(texts: list[Text], words: set[bytes]) -> None:
-    """A secret that prompts could hold by chance is still removed from errors, headers and parameters."""
-    quote = re.compile(rb"(?<![\w-])(?:%b)(?![\w-])" % b"|".join(map(re.escape, sorted(words, reverse=True))))
-    for text in texts:
-        for field in text.error_fields:
-            text.amend(field, partial(quote.sub, SECRET))
-        for field in text.fields if text.syntax in (Syntax.HEADERS, Syntax.QUERY) else ():
-            if field.role is Role.OTHER and field.value in words:
-                text.edit(field, SECRET)
+def _bodies(traffic: Traffic) -> list[bytes]:
+    return [text.fields[0].value for text in traffic.texts if text.syntax is Syntax.PLAIN]
 
 
-def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", name)
-
-
-def _readings(credential: bytes, syntax: Syntax, scheme: bytes) -> Iterator[bytes]:
-    """A credential as it was before its place encoded it, and the secrets that it is made of."""
-    yield from credential.split(b"\n") if syntax is Syntax.HEADERS else (credential,)
-    if syntax is Syntax.JSON:
-        yield to_bytes(json_unquote(credential))
-    elif syntax is Syntax.QUERY:
-        yield unquote_to_bytes(credential)
-        yield unquote_to_bytes(credential.replace(b"+", b" "))
-    if scheme.startswith(b"AWS4"):
-        yield from _SIGNED_PARTS.findall(credential)
-    elif scheme.lower().startswith(b"basic") and (basic := wrappers.open_base64(credential)):
-        user, _, password = basic.inner.partition(b":")
-        yield password or user
-
-
-def _in_urls(text: bytes) -> Iterator[bytes]:
-    """Signatures and keys in the URLs that a body or header quotes."""
-    for url in _URL.findall(text):
-        for name, value in _PARAMETER.findall(url):
-            role, snake_name = role_of(name)
-            if (role is Role.SECRET or snake_name in _SECRET_PARAMETERS) and has_random_part(value, 10):
-                yield value.rstrip(b".,")
-
-
-def _in_paths(text: bytes) -> Iterator[bytes]:
-    for start, between in _AFTER_A_PATH.items():
-        yield from filter(has_random_part, re.findall(rb"%b%b([\w=-]{20,})" % (re.escape(start), between), text))
-
-
-def _assigned(text: bytes) -> Iterator[bytes]:
-    lowered = text.lower()
-    for pattern in (*_ASSIGNMENTS, _BEARER):
-        for found in pattern.finditer(lowered):
-            value = text[found.start(1) : found.end(1)].rstrip(b".")
-            if not has_random_part(value, 12):
-                continue
-            end = found.start() + len(pattern.pattern) - len(_ASSIGNED)
-            name = _NAME_BEFORE.search(text[max(0, end - 48) : end])
-            if pattern is _BEARER or (name and role_of(name[1])[0] is Role.SECRET):
-                yield value
+@lru_cache(maxsize=64)
+def _own_field(name: str) -> re.Pattern[bytes]:
+    """A member of a JSON object, also one that is nested in a string."""
+    key = rb"[_-]?".join(re.escape(word.encode()) for word in snake_case(name).split("_"))
+    lead = rb'(?P<lead>"%b(?P<escapes>\\{0,7})"\s*:\s*)' % key
+    string = rb'(?P=escapes)"(?P<string>(?:[^\n"\\]|(?!(?P=escapes)")\\.){1,65536}?)(?P=escapes)"'
+    return re.compile(rb"(?i)%b(?:%b|(?P<number>-?\d[\d.]*))" % (lead, string))
 
 
 @lru_cache(maxsize=256)
 def _spellings(value: bytes) -> set[bytes]:
     """`Literals` sees through the other escapes of JSON and URLs."""
-    spellings = json_spellings(value) | {value.replace(b" ", b"+"), value.replace(b"&", b"&amp;")}
+    spellings = json_spellings(value) | {value.replace(b" ", b"+"), value.replace(b"&", b"&amp;"), _as_utf_16(value)}
     return spellings | {value.hex().encode()} if len(value) >= 16 else spellings
+
+
+def _as_utf_16(value: bytes) -> bytes:
+    """Without the last zero, ASCII is the same in both byte orders."""
+    return value.decode(errors="replace").encode("utf-16-le").removesuffix(b"\0")
 
 
 @lru_cache(maxsize=256)

@@ -1,84 +1,108 @@
-"""What a value is, judged by how it looks: a word, a random string, a dummy, or some provider's key."""
+"""The shapes that a bound placeholder can name. To add one, add it to `_SHAPES`.
+
+A shape is spelled as the value's prefix, if it has one, a name, and a length if that counts: `org-a24` is "org-" and
+24 letters or digits.
+"""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+from zlib import crc32
 
-from replayer.scrub import placeholders
+UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+AWS_REGION = r"[a-z]{2}(?:-gov|-iso[a-z]?)?-[a-z]{4,9}-\d{1,12}"
+GOOGLE_REGION = r"[a-z]{2,12}-[a-z]{4,9}\d{1,12}"
 
-PLACEHOLDER = re.compile(placeholders.PLACEHOLDER.pattern.encode())
-SECRET = placeholders.SECRET.encode()
-UUID = re.compile(rb"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 
-_TOKENS = re.compile(rb"[A-Za-z0-9]+")
-# "weather", "HTTP", "getWeather2" or a date.
-_WORD = re.compile(
-    rb"(?:[a-z]{1,15}|[A-Z]{1,15}|[a-z]*+(?:[A-Z][a-z]{2,}+|By|Id|Of|To|In)++[A-Z]{0,3})\d{0,4}|20\d\d[01]\d[0-3]\d|\d{1,5}"
-)
-_MASK = re.compile(rb"redacted|scrubbed|filtered|masked|removed|dummy", re.IGNORECASE)
-_DUMMY_WORD = re.compile(
-    rb"hidden|fake|mock|placeholder|test(?:ing)?|example|your|my|here"
-    rb"|not?|none|null|empty|needed|required|set|unused|api|key|apikey|token|pass(?:word)?|access|id|sk|x+|0"
-    rb"|openai|anthropic|google|gemini|aws|azure|ollama|lm|studio|bearer|value|user|string|changeme|postgres"
-    rb"|invalid|wrong|bad|incorrect|expired|default|local|any(?:thing)?|some(?:thing)?|whatever|(?:test|abc)?1234?",
-    re.IGNORECASE,
-)
+class _Made(NamedTuple):
+    """What an example is made from."""
 
-_TAIL = rb"[\w-]{20,}+"
-_ALPHANUMERIC_TAIL = rb"[A-Za-z0-9]{22,}+"
-_BASE64_TAIL = rb"[\w+/]{20,}+=*"
-# A key's prefix, and what follows it. Looking for the prefix first is far cheaper than one large regular expression.
-_KEY_SHAPES = {
-    **dict.fromkeys(b"sk- csk- sk_ gsk_ rk_live_ GOCSPX- nvapi- tvly- tgp_v1_ lsv2_ github_pat_ glpat-".split(), _TAIL),
-    **dict.fromkeys(b"ek_ hf_ r8_ fw_ xai- pplx- npm_ ghp_ gho_ ghu_ ghs_ ghr_".split(), _ALPHANUMERIC_TAIL),
-    **dict.fromkeys(b"ABSKQmVk bedrock-api-key- whsec_".split(), _BASE64_TAIL),
-    **dict.fromkeys(b"AKIA ASIA".split(), rb"[A-Z0-9]{16}(?![A-Za-z0-9+])"),
-    b"AIza": rb"[\w-]{30,40}+(?![\w+/-])",
-    b"ya29.": rb"[\w.-]{20,}(?<!\.)",
-    b"1//0": rb"[\w-]{60,}+(?![+/=])",
-    b"dapi": rb"[0-9a-f]{32}",
-    b"xox": rb"[abeprs]-" + _TAIL,
-    b"eyJ": rb"[\w-]{9,}+\.eyJ[\w-]{8,}+\.[\w-]*+",
-    b"-----BEGIN ": rb"[A-Z ]{0,20}PRIVATE KEY-----[\w+/=\s\\]{20,}(?<!\\)(?:-----END [A-Z ]{0,31}-----)?",
+    kind: str
+    number: str
+    length: int
+
+    def digits(self, length: int) -> str:
+        # Digits are in every alphabet. They follow from the placeholder, so that every process makes the same.
+        seed = f"{crc32(f'{self.kind} {self.number}'.encode()):010}"[::-1]
+        return f"10{seed}".ljust(length, "0")[:length]
+
+
+class _Shape(NamedTuple):
+    # For a whole value, or for each character where the length counts.
+    pattern: str
+    example: Callable[[_Made], str]
+    has_length: bool = False
+    # A region keeps its continent for the code that reads it, yet any other region matches.
+    prefix_counts: bool = True
+
+
+def _digits(made: _Made) -> str:
+    return made.digits(made.length)
+
+
+_SHAPES = {
+    "uuid": _Shape(UUID, lambda made: f"{made.digits(8)}-0000-4000-8000-{made.digits(12)}"),
+    "aws": _Shape(AWS_REGION, lambda made: f"replayer-{made.number}", prefix_counts=False),
+    "gcp": _Shape(GOOGLE_REGION, lambda made: f"replayer{made.number}", prefix_counts=False),
+    "d": _Shape(r"\d", _digits, has_length=True),
+    "h": _Shape(r"[0-9a-f]", _digits, has_length=True),
+    "a": _Shape(r"[\w-]", _digits, has_length=True),
+    "name": _Shape(r"[^\s/]+", lambda made: f"replayer-{made.kind}-{made.number}"),
 }
+_PREFIX = r"(?:[a-z]{2,15}[_-]){0,2}?"
+_NAMES = "|".join(name + r"\d{1,3}" * shape.has_length for name, shape in _SHAPES.items())
+SPELLING = rf"{_PREFIX}(?:{_NAMES})"
+
+_PARTS = re.compile(r"(?P<prefix>.*[_-])?(?P<name>[a-z]+)(?P<length>\d*)")
+_SEVERAL_WORDS = re.compile(r"[a-z]+(?:[_-][a-z]+)+")
+# The identifiers that providers issue, such as OpenAI's "org-…" and Anthropic's "wrkspc_…".
+_ISSUED = re.compile(r"(?P<prefix>[a-z]{2,15}[_-])(?P<rest>(?=[a-z]*[A-Z\d])[A-Za-z0-9]{20,64})")
 
 
-def has_random_part(value: bytes, length: int = 8) -> bool:
-    return any(len(token) >= length and not _WORD.fullmatch(token) for token in _TOKENS.findall(value))
+def of_random(value: str) -> str:
+    """The shape of a value that is drawn anew in each run. The next may use more of its alphabet than this one did."""
+    if re.fullmatch(UUID, value):
+        return "uuid"
+    if len(value) >= 16 and value.isdigit():
+        return f"d{len(value)}"
+    return f"{'h' if re.fullmatch('[0-9a-f]+', value) else 'a'}{len(value)}"
 
 
-def is_placeholder(value: bytes) -> bool:
-    return b"replayer-" in value and (placeholders.DUMMY.encode() in value or PLACEHOLDER.search(value) is not None)
+def of_account(value: str) -> str:
+    if re.fullmatch(AWS_REGION, value):
+        return f"{value.rsplit('-', 2)[0]}-aws"
+    if re.fullmatch(GOOGLE_REGION, value) and re.search("north|south|east|west|central", value):
+        return f"{value.partition('-')[0]}-gcp"
+    if re.fullmatch(r"[0-9]{6,64}", value):
+        return f"d{len(value)}"
+    if re.fullmatch(rf"{UUID}|[0-9a-f]{{32,64}}", value):
+        return of_random(value)
+    issued = _ISSUED.fullmatch(value)
+    return f"{issued['prefix']}a{len(issued['rest'])}" if issued else "name"
 
 
-def is_dummy(value: bytes) -> bool:
-    """Whether a credential is plainly not a real one: "test-key", "<REDACTED>", "***"."""
-    if is_placeholder(value) or (_MASK.search(value[:100]) and not has_random_part(value)):
-        return True
-    return all(map(_DUMMY_WORD.fullmatch, _TOKENS.findall(value)))
+@lru_cache(maxsize=256)
+def pattern_of(spelling: str) -> re.Pattern[str]:
+    prefix, shape, length = _parts(spelling)
+    pattern = f"{shape.pattern}{{{length}}}" if shape.has_length else shape.pattern
+    return re.compile(f"{prefix if shape.prefix_counts else ''}{pattern}", re.ASCII)
 
 
-def is_distinctive(secret: bytes) -> bool:
-    """Whether a secret can be removed wherever it stands, with no risk of taking a prompt's own words for it."""
-    if is_dummy(secret):
-        return False
-    if secret.isalpha():
-        return len(secret) >= (12 if secret.islower() or secret.istitle() or secret.isupper() else 8)
-    if re.fullmatch(rb"[A-Za-z _-]*", secret):
-        return len(secret) >= 10
-    return len(secret) >= (7 if secret.isalnum() and not secret.isdigit() else 8)
+def fits(spelling: str, value: str) -> bool:
+    _, shape, _ = _parts(spelling)
+    is_a_phrase = shape.has_length and _SEVERAL_WORDS.fullmatch(value)
+    return not is_a_phrase and pattern_of(spelling).fullmatch(value) is not None
 
 
-def keys_in(text: bytes, runs: Iterable[bytes]) -> Iterator[bytes]:
-    """Values that have the shape of some provider's key or token. `runs` are the text's long words."""
-    # Nearly every key starts one of the runs, and they are far shorter than the text.
-    starts = b"\n".join([run[:256] for run in runs])
-    for prefix, rest in _KEY_SHAPES.items():
-        if prefix in (text if prefix.endswith((b".", b" ")) else starts):
-            yield from (key for key in words_starting(prefix, rest, text) if has_random_part(key) and not is_dummy(key))
+@lru_cache(maxsize=256)
+def example(spelling: str, kind: str, number: str) -> str:
+    """A made-up value of the shape. Another kind or number gives another."""
+    prefix, shape, length = _parts(spelling)
+    return prefix + shape.example(_Made(kind, number, length))
 
 
-def words_starting(prefix: bytes, rest: bytes, text: bytes) -> list[bytes]:
-    """Matches of `prefix` and the pattern `rest` that start a word. An escape such as \\n also ends a word."""
-    # The prefix comes first, so that `re` can skip ahead to it.
-    literal = re.escape(prefix)
-    return re.findall(rb"%b(?:(?<![\w-]%b)|(?<=\\[nrt]%b))%b" % (literal, literal, literal, rest), text)
+def _parts(spelling: str) -> tuple[str, _Shape, int]:
+    parts = _PARTS.fullmatch(spelling)
+    assert parts
+    return parts["prefix"] or "", _SHAPES[parts["name"]], int(parts["length"] or 0)

@@ -5,111 +5,122 @@ runs over the distinct pieces only.
 """
 
 from bisect import bisect_right
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from itertools import accumulate, chain, compress, count, filterfalse
+from itertools import accumulate, chain
+from os import urandom
 
-from replayer.scrub.literals import Literals, Span
-from replayer.scrub.roles import Role
-from replayer.scrub.shapes import PLACEHOLDER
-from replayer.scrub.texts import SEPARATOR, Field, Text
+from replayer.protocols.fields import Role
+from replayer.scrub.literals import Literals, Span, splice
+from replayer.scrub.placeholders import PLACEHOLDER_BYTES
+from replayer.scrub.texts import Field, Text
+from replayer.scrub.tokens import Syntax
 
-# The values of one field through a stream, such as every `delta`. Each is an index into a text's parts.
-_Lane = list[tuple[list[bytes], int]]
+# Joins pieces, so that one scan covers them all. No traffic holds it, and no value spans it.
+SEPARATOR = b"\n\0%b\n" % bytes(14 + byte % 14 for byte in urandom(12))
+
+# The values of one field through a stream, such as every `delta`.
+Lane = list[Field]
 # A repeated value as long as this is a snapshot or a constant, not a delta.
 _LONGEST_REPEATED_DELTA = 12
+_NEVER_DELTAS = frozenset({"type", "object", "role", "service_tier"})
 
 
 class Traffic:
     def __init__(self, texts: list[Text]) -> None:
         self.texts = texts
-        seen: set[bytes] = set()
-        # For each text, the pieces that no earlier text holds.
-        self._news = []
-        for text in texts:
-            new = list(filterfalse(seen.__contains__, dict.fromkeys(text.pieces)))
-            seen.update(new)
-            self._news.append(SEPARATOR.join([*new, b""]))
+        self.requests = [text for text in texts if text.sent]
+        self.replies = [text for text in texts if not text.sent]
+        self.with_providers = [text for text in texts if text.exchange.is_provider]
 
-    @cached_property
-    def content(self) -> bytes:
-        """Everything that was said, as it was before any change, with each stream's deltas also put together."""
-        return b"".join(self._news) + SEPARATOR.join(map(_joined, self._lanes))
+    def content(self, texts: list[Text] | None = None) -> bytes:
+        """Everything that is said, with each stream's deltas also put together."""
+        texts = self.texts if texts is None else texts
+        pieces = chain.from_iterable(map(_searched, texts))
+        return SEPARATOR.join(dict.fromkeys(chain(pieces, map(joined, self._lanes_in(texts)))))
 
     @cached_property
     def placeholders(self) -> set[bytes]:
-        """Those that an earlier scrub left."""
-        return {found[0] for found in PLACEHOLDER.finditer(self.content)}
+        """Those that stood in the traffic when this was first asked, so that no new one gets the same number."""
+        return {found[0] for found in PLACEHOLDER_BYTES.finditer(self.content())}
 
     def first_holders(self, values: Iterable[bytes]) -> dict[bytes, Text]:
         """The first text that holds each value, in the order of appearance."""
-        ends = list(accumulate(map(len, self._news)))
+        owners: dict[bytes, Text] = {}
+        for text in self.texts:
+            for piece in _searched(text):
+                owners.setdefault(piece, text)
+        texts, ends = list(owners.values()), list(accumulate(len(piece) + len(SEPARATOR) for piece in owners))
         holders: dict[bytes, Text] = {}
-        for start, _, value in sorted(Literals(dict.fromkeys(values, b"")).occurrences(self.content)):
-            if start < ends[-1] and value not in holders:
-                holders[value] = self.texts[bisect_right(ends, start)]
+        for start, _, value in sorted(Literals(dict.fromkeys(values, b"")).occurrences(SEPARATOR.join(owners))):
+            holders.setdefault(value, texts[bisect_right(ends, start)])
         return holders
 
-    def replace(self, literals: Literals, texts: list[Text]) -> list[Text]:
-        """Replace values in `texts`, also where they are split across deltas. Returns the texts that changed."""
-        before = [text.parts.copy() for text in texts]
-        chosen = {id(text.parts) for text in texts}
-        for lane in self._lanes:
-            if id(lane[-1][0]) in chosen:
-                _replace_across(lane, literals.spans(_joined(lane)))
-        pieces = list(dict.fromkeys(chain.from_iterable(text.parts for text in texts)))
-        # Pieces hold separators themselves, so a marked one goes between them.
-        joint = b"\0" + SEPARATOR + b"\0"
-        replaced = literals.replace(joint.join(pieces)).split(joint) if pieces else []
-        if changes := {old: new for old, new in zip(pieces, replaced, strict=True) if old != new}:
-            for text in texts:
-                text.parts[:] = map(changes.get, text.parts, text.parts)
-        return [text for text, parts in zip(texts, before, strict=True) if text.parts != parts]
+    def replace_values(self, table: Mapping[bytes, bytes], texts: list[Text]) -> list[Text]:
+        return self.replace(Literals(table).spans, texts) if table else []
+
+    def replace(self, find: Callable[[bytes], list[Span]], texts: list[Text]) -> list[Text]:
+        """Replace what `find` finds in `texts`, also where it is split across deltas. Returns those that changed."""
+        before = [text.pieces.copy() for text in texts]
+        for lane in self._lanes_in(texts):
+            _replace_across(lane, find(joined(lane)))
+        pieces = list(dict.fromkeys(chain.from_iterable(map(_searched, texts))))
+        content = SEPARATOR.join(pieces)
+        replaced = splice(content, find(content)).split(SEPARATOR) if pieces else []
+        changes = {old: new for old, new in zip(pieces, replaced, strict=True) if old != new}
+        for text in texts if changes else ():
+            if text.syntax is not Syntax.QUERY:
+                text.pieces[:] = map(changes.get, text.pieces, text.pieces)
+            elif text.data in changes:
+                text.read(changes[text.data])
+        return [text for text, pieces in zip(texts, before, strict=True) if text.pieces != pieces]
+
+    def _lanes_in(self, texts: list[Text]) -> list[Lane]:
+        chosen = set(texts)
+        return [lane for text, lane in self._lanes if text in chosen]
 
     @cached_property
-    def _lanes(self) -> list[_Lane]:
-        lanes: defaultdict[object, _Lane] = defaultdict(list)
+    def _lanes(self) -> list[tuple[Text, Lane]]:
+        """Each with the text in which it starts."""
+        lanes: defaultdict[object, Lane] = defaultdict(list)
+        starts: dict[object, Text] = {}
         for text in self.texts:
-            if text.stream is not None:
-                _extend_lanes(lanes, text)
-        return [lane for lane in lanes.values() if len(lane) > 1]
+            # Parallel calls and choices interleave. Their indexes tell them apart.
+            indexes = tuple(field.value for field in text.fields if field.name.endswith("index")) if text.stream else ()
+            for field in filter(_may_be_delta, text.fields) if text.stream else ():
+                for key in {(text.stream, field.label.path, indexes), (text.stream, field.label.path, ())}:
+                    lane, value = lanes[key], field.value
+                    if len(value) < _LONGEST_REPEATED_DELTA or not lane or value != lane[-1].value:
+                        starts.setdefault(key, text)
+                        lane.append(field)
+        return [(starts[key], lane) for key, lane in lanes.items() if len(lane) > 1]
 
 
-def _extend_lanes(lanes: defaultdict[object, _Lane], text: Text) -> None:
-    distinct = Counter(field.lead for field in text.fields)
-    indexes = {lead for lead, values in distinct.items() if values > 1 and b'index"' in lead.lower()}
-    deltas = {field.lead for field in text.fields if _may_be_delta(field)}
-    parts, index = text.parts, b""
-    for position in compress(count(2, 3), map((indexes | deltas).__contains__, parts[1::3])):
-        lead, value = parts[position - 1], parts[position]
-        if lead in indexes:
-            index = value
-            continue
-        # Parallel calls and choices interleave, and an event may give its index before or after its delta.
-        for key in (None, index) if indexes else (None,):
-            lane = lanes[text.stream, lead, key]
-            if len(value) < _LONGEST_REPEATED_DELTA or not lane or value != lane[-1][0][lane[-1][1]]:
-                lane.append((parts, position))
+def _searched(text: Text) -> list[bytes]:
+    """In a URL or form, a value may itself hold the "&" and "=" that divide fields."""
+    return [text.data] if text.syntax is Syntax.QUERY else text.pieces
 
 
 def _may_be_delta(field: Field) -> bool:
-    is_open_ended = field.role in (Role.CONTENT, Role.OTHER, Role.MAYBE_SECRET)
-    return is_open_ended and field.is_string and field.name not in ("type", "object", "role", "service_tier")
+    label = field.label
+    is_open_ended = label.is_content or label.role in (Role.OTHER, Role.MAYBE_SECRET)
+    return is_open_ended and field.is_string and label.name not in _NEVER_DELTAS
 
 
-def _joined(lane: _Lane) -> bytes:
-    return b"".join([parts[position] for parts, position in lane])
+def joined(lane: Lane) -> bytes:
+    return b"".join([field.value for field in lane])
 
 
-def _replace_across(lane: _Lane, spans: list[Span]) -> None:
+def _replace_across(lane: Lane, spans: list[Span]) -> None:
     """The replacement goes whole into the delta where the value starts, and the rest of the value is cut out."""
     if not spans:
         return
-    starts = [0, *accumulate(len(parts[position]) for parts, position in lane)]
+    starts = [0, *accumulate(len(field.value) for field in lane)]
     for start, end, new in reversed(spans):
         first, last = bisect_right(starts, start) - 1, bisect_right(starts, end - 1) - 1
         for number in range(first, last + 1) if first < last else ():
-            parts, position = lane[number]
-            value, offset = parts[position], starts[number]
-            parts[position] = (value[: start - offset] + new if number == first else b"") + value[end - offset :]
+            field, offset = lane[number], starts[number]
+            field.value = (field.value[: start - offset] + new if number == first else b"") + field.value[
+                end - offset :
+            ]

@@ -1,76 +1,64 @@
-"""The user's own rules for what changes between runs: variables, and the paths in `client_ids`."""
+"""What changes between runs and is no id: this run's folders, the user's variables, and the paths in `client_ids`."""
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from itertools import accumulate
-from pathlib import Path
 
 from replayer.cassette.jsonpath import path_matcher
+from replayer.protocols.fields import Role
 from replayer.scrub import placeholders
-from replayer.scrub.ids import PROVIDER_PLACEHOLDER
+from replayer.scrub.folders import Folders
 from replayer.scrub.literals import Literals, Span, disjoint, splice
-from replayer.scrub.numbering import Numbering
-from replayer.scrub.roles import Role, role_of
-from replayer.scrub.shapes import PLACEHOLDER, has_random_part
-from replayer.scrub.texts import Syntax, Text, json_spellings, json_strings, json_unquote, to_bytes, to_text
+from replayer.scrub.looks import has_random_part
+from replayer.scrub.numbering import PROVIDER_PLACEHOLDER, Numbering
+from replayer.scrub.texts import Text
+from replayer.scrub.tokens import Syntax, json_spellings, json_tokens, json_unquote, to_bytes, to_text
 from replayer.scrub.traffic import Traffic
 from replayer.settings import Settings, Variable
 
-_JSON_CHARACTER = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.|.", re.DOTALL)
-_ANY_PLACEHOLDER = re.compile(PLACEHOLDER.pattern + b"|" + PROVIDER_PLACEHOLDER.pattern)
+_SURROGATE_PAIR = r"\\u[dD][89abAB]..\\u[dD][c-fC-F].."
+_JSON_CHARACTER = re.compile(rf"{_SURROGATE_PAIR}|\\u....|\\.|.", re.DOTALL)
+_ANY_PLACEHOLDER = re.compile(placeholders.PLACEHOLDER_BYTES.pattern + b"|" + PROVIDER_PLACEHOLDER.pattern)
 # A shorter value in a reply is as likely to be the model's own word as an echo.
 _SHORTEST_ECHO = 5
 
 
-def variable_rules(settings: Settings) -> dict[str, Variable]:
-    """The user's variables, and the built-in `root` and `home`."""
-    folders = {"root": settings.root}
-    with suppress(RuntimeError):
-        folders["home"] = Path.home()
-    built_in = {name: str(folder) for name, folder in folders.items() if folder and folder.name}
-    return built_in | dict(settings.variables)
+def mark_folders(traffic: Traffic, settings: Settings) -> None:
+    """Replace this run's folders in requests, and in the replies that echo them."""
+    folders = Folders(settings, Numbering(traffic.placeholders))
+    # A URL that starts with "/" starts with a path on its server.
+    requests = [text for text in traffic.requests if not (text.syntax is Syntax.QUERY and text.data[:1] == b"/")]
+    traffic.replace(folders.in_request, requests)
+    traffic.replace(folders.in_reply, traffic.replies)
 
 
-def mark_declared_ids(texts: list[Text], paths: tuple[str, ...], numbering: Numbering) -> None:
-    is_declared = path_matcher(paths)
-    for text in texts:
-        if text.sent and text.syntax is Syntax.JSON:
-            data = text.data
-            spans = [
-                (start, end, numbering.placeholder(data[start:end], placeholders.client_id))
-                for path, start, end in json_strings(data)
-                if is_declared(path) and start < end and not _ANY_PLACEHOLDER.search(data, start, end)
-            ]
-            if spans:
-                text.rewrite(splice(data, spans))
-    _mark_echoes([text for text in texts if not text.sent], numbering.placeholders)
-    _mark_echoes(texts, {value: new for value, new in numbering.placeholders.items() if has_random_part(value)})
+def mark_declared_ids(traffic: Traffic, paths: tuple[str, ...], numbering: Numbering) -> None:
+    is_declared, declared = path_matcher(paths), {}
+    for text in traffic.requests:
+        if text.syntax is Syntax.JSON:
+            # The tokens are those of the text's fields, and have their indexes too.
+            for field, (path, *_) in zip(text.fields, json_tokens(text.data, count_items=True), strict=True):
+                steps = tuple(json_unquote(step) if isinstance(step, bytes) else step for step in path)
+                value = field.value
+                if value and is_declared(steps) and not _ANY_PLACEHOLDER.search(value):
+                    field.value = declared[value] = numbering.placeholder(value, placeholders.client_id)
+    _mark_echoes(traffic, traffic.replies, declared)
+    _mark_echoes(traffic, traffic.requests, {value: new for value, new in declared.items() if has_random_part(value)})
 
 
 def mark_variables(traffic: Traffic, settings: Settings) -> None:
     """Replace each variable's values in requests, and in the replies that echo them."""
-    rules = {
-        name: _pattern(rule)
-        for name, rule in variable_rules(settings).items()
-        if not isinstance(rule, str) or _is_quoted(rule, traffic.content)
-    }
-    if not rules:
-        return
+    rules = {name: _pattern(rule) for name, rule in settings.variables.items()}
     numbering = Numbering(traffic.placeholders)
-    replies = []
-    for text in traffic.texts:
-        if text.sent:
-            data = text.data
-            if spans := [span for string in _strings(text, data) for span in _spans(data, *string, rules, numbering)]:
-                text.rewrite(splice(data, spans))
-        elif numbering.placeholders:
-            replies.append(text)
-    _mark_echoes(replies, numbering.placeholders)
+    for text in traffic.requests:
+        for index, in_json in _strings(text):
+            piece = text.pieces[index]
+            text.pieces[index] = splice(piece, _spans(piece, in_json, rules, numbering))
+    _mark_echoes(traffic, traffic.replies, numbering.placeholders)
 
 
-def _mark_echoes(texts: list[Text], marked: dict[bytes, bytes]) -> None:
+def _mark_echoes(traffic: Traffic, texts: list[Text], marked: dict[bytes, bytes]) -> None:
     echoes = {
         spelling: new
         for value, new in marked.items()
@@ -78,7 +66,7 @@ def _mark_echoes(texts: list[Text], marked: dict[bytes, bytes]) -> None:
         for spelling in json_spellings(value, depth=1)
     }
     if echoes:
-        Traffic(texts).replace(_WholeWords(echoes), texts)
+        traffic.replace(_WholeWords(echoes).spans, texts)
 
 
 class _WholeWords(Literals):
@@ -91,14 +79,8 @@ def _stands_alone(text: bytes, start: int, end: int) -> bool:
     return not glued_before and not (text[end - 1 : end].isalnum() and text[end : end + 1].isalnum())
 
 
-def _is_quoted(literal: str, content: bytes) -> bool:
-    return any(
-        spelling in content for spelling in json_spellings(to_bytes(literal)) | {to_bytes(literal.replace("/", r"\/"))}
-    )
-
-
 def _pattern(rule: Variable) -> re.Pattern[str]:
-    """A literal must not be part of a longer word: a home of /root is neither in /rooted nor in example.com/root."""
+    """A literal must not be part of a longer word."""
     if not isinstance(rule, str):
         return rule
     literal = re.escape(rule)
@@ -107,25 +89,15 @@ def _pattern(rule: Variable) -> re.Pattern[str]:
     )
 
 
-def _strings(text: Text, data: bytes) -> Iterator[tuple[int, int, bool]]:
-    """Where variables may lie, and whether that is inside JSON. The dates in models and API versions are none."""
-    if text.syntax is Syntax.JSON:
-        for path, start, end in json_strings(data):
-            if not path or role_of(to_bytes(str(path[-1])))[0] is not Role.MODEL:
-                yield start, end, True
-        return
-    parts = re.split(text.syntax.value, data)
-    ends = list(accumulate(map(len, parts), initial=0))
-    for index in range(len(parts)):
-        is_value = index % 3 == 2 and role_of(parts[index - 1])[0] is not Role.MODEL
-        if is_value or (index % 3 == 0 and text.syntax is not Syntax.HEADERS):
-            yield ends[index], ends[index + 1], False
+def _strings(text: Text) -> Iterator[tuple[int, bool]]:
+    """The pieces where variables may lie, and whether inside JSON. The dates in models and API versions are none."""
+    is_json = text.syntax is Syntax.JSON
+    spared = {field.index for field in text.fields if field.role is Role.MODEL or not field.is_string}
+    indexes = (field.index for field in text.fields) if is_json else range(len(text.pieces))
+    return ((index, is_json) for index in indexes if index not in spared)
 
 
-def _spans(
-    data: bytes, start: int, end: int, in_json: bool, rules: dict[str, re.Pattern[str]], numbering: Numbering
-) -> Iterator[Span]:
-    written = data[start:end]
+def _spans(written: bytes, in_json: bool, rules: dict[str, re.Pattern[str]], numbering: Numbering) -> Iterator[Span]:
     string = json_unquote(written) if in_json else to_text(written)
     matches = [
         (*found.span(), name.encode()) for name, rule in rules.items() for found in rule.finditer(string) if found[0]
@@ -133,10 +105,9 @@ def _spans(
     if not matches:
         return
     characters = _JSON_CHARACTER.findall(to_text(written)) if string != to_text(written) else string
-    offsets = list(accumulate((len(to_bytes(character)) for character in characters), initial=start))
-    taken = {offset for found in _ANY_PLACEHOLDER.finditer(data, start, end) for offset in range(*found.span())}
+    offsets = list(accumulate((len(to_bytes(character)) for character in characters), initial=0))
+    taken = {offset for found in _ANY_PLACEHOLDER.finditer(written) for offset in range(*found.span())}
     free = (match for match in matches if taken.isdisjoint(range(offsets[match[0]], offsets[match[1]])))
     for first, last, name in disjoint(free):
         make = partial(placeholders.variable, name.decode())
-        new = numbering.placeholder(to_bytes(string[first:last]), make, name.decode())
-        yield offsets[first], offsets[last], new
+        yield offsets[first], offsets[last], numbering.placeholder(to_bytes(string[first:last]), make, name.decode())

@@ -1,4 +1,4 @@
-"""What differs each time the same call is made: timestamps, padding, multipart boundaries and many headers."""
+"""What differs each time the same call is made and means nothing: padding, multipart boundaries and many headers."""
 
 import re
 from functools import lru_cache
@@ -6,63 +6,73 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from replayer.cassette import Headers, Interaction, Request, multipart
-from replayer.protocols.auth import FAR_FUTURE, FAR_FUTURE_ISO
-from replayer.scrub.literals import Literals
-from replayer.scrub.roles import Role
-from replayer.scrub.texts import Field, Syntax, Text
+from replayer.protocols.fields import Role
+from replayer.scrub.envelope import Exchange
+from replayer.scrub.texts import Text
 from replayer.settings import Settings
 
 _BOUNDARY = "replayer-boundary"
-_PAST = (b"1735689600", b"2025-01-01T00:00:00Z")
-_FUTURE = (b"%d" % FAR_FUTURE, FAR_FUTURE_ISO.encode())
-# Seconds, milliseconds, microseconds or nanoseconds.
-_EPOCH = re.compile(rb"[1-4]\d{9}((?:\d{3}){0,3})(\.\d+)?|[1-4]\.\d{1,17}[eE]\+?0?9")
-_ISO_TIME = re.compile(rb"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[+-]\d\d:?\d\d)?")
-_STEADIED = frozenset({Role.TIME, Role.EXPIRY, Role.PADDING, Role.STOPWATCH})
 _AWS_PADDING = b"abcdefgh"
 
 _TRACING = r"trace(?:parent|state|response)|baggage|b3|x-b3-.*|.*-trace(?:-?id|-context)|sentry-trace|x-datadog-.*"
-_COOKIES = ("cookie", "set-cookie", "set-cookie2")
-_VOLATILE_IN_REQUESTS = re.compile(
-    rf"""{_TRACING}|(?:.*-)?date|amz-sdk-.*|x-amz-content-sha256|.*idempotency-.*|.*(?:request|correlation|invocation)-?id
-    |x-stainless-retry-count""",
-    re.VERBOSE,
+_RETRIES = r"amz-sdk-.*|.*idempotency-.*|x-stainless-retry-count"
+_REQUEST_IDS = r".*(?:request|correlation|invocation)-?id"
+_SIGNING = r"(?:.*-)?date|x-amz-content-sha256"
+_DATES = r"date|age|expires|source-age"
+_ROUTE_TAKEN = (
+    r"via|alt-svc|cf-(?!aig).*|x-amz-cf-.*|x-amz-id-2|x-azure-ref|x-cache.*|x-served-by|x-timer|x-hostname"
+    r"|azureml-model-session|x-goog-upload-header-x-google-.*"
 )
-_VOLATILE_IN_REPLIES = re.compile(
-    rf"""{_TRACING}|date|age|expires|last-modified|via|nel|report-to|reporting-endpoints|alt-svc|cf-(?!aig).*|x-amz-cf-.*
-    |x-amz-id-2|x-azure-ref|x-cache.*|x-served-by|x-timer|x-hostname|azureml-model-session|ratelimit|content-security-.*
-    |source-age|x-goog-upload-header-x-google-.*|.*limit.*-reset.*
-    |(?!retry-).*-(?:ms|time|timing|timestamp|latency|duration|per-token)""",
-    re.VERBOSE,
-)
+_FOR_BROWSERS = r"nel|report-to|reporting-endpoints|content-security-.*"
+_LATENCY = r"(?!retry-).*-(?:ms|time|timing|timestamp|latency|duration|per-token)"
+_LIMIT_RESETS = r"ratelimit|.*limit.*-reset.*"
+_VOLATILE_IN_REQUESTS = re.compile("|".join((_TRACING, _RETRIES, _REQUEST_IDS, _SIGNING)))
+_VOLATILE_IN_REPLIES = re.compile("|".join((_TRACING, _DATES, _ROUTE_TAKEN, _FOR_BROWSERS, _LATENCY, _LIMIT_RESETS)))
+# The cookies of the network in front of a provider.
+_EDGE_COOKIE = re.compile(r"\s*(?:__cf_bm|_cfuvid|__cflb|cf_clearance|AWSALB\w*|ARRAffinity\w*)=")
 
 
-def without_volatile_headers(item: Interaction, settings: Settings) -> Interaction:
-    kept = settings.match_headers
+def without_volatile_headers(exchange: Exchange, settings: Settings) -> Interaction:
+    """Only a provider's reply is made steady. Any other comes back as it was."""
+    item = exchange.item
     headers = {
         name: value
         for name, value in item.request.headers.items()
-        if name in kept or not _is_volatile(name, _VOLATILE_IN_REQUESTS)
+        if name in settings.match_headers or not _is_volatile(name, _VOLATILE_IN_REQUESTS)
     }
-    request, response = _with_constant_boundary(replace(item.request, headers=headers)), item.response
-    if response and settings.ids != "keep":
-        response = replace(response, headers=_steady_reply_headers(response.headers, response.status))
-    return replace(item, request=request, response=response)
+    response = item.response
+    if exchange.is_provider:
+        headers = _without_edge_cookies(headers, "cookie", ";")
+        response = response and replace(response, headers=_without_edge_cookies(response.headers, "set-cookie", "\n"))
+        if response and settings.ids != "keep":
+            response = replace(response, headers=_steady_reply_headers(response.headers, response.status))
+    return replace(item, request=_with_constant_boundary(replace(item.request, headers=headers)), response=response)
 
 
-def without_cookies(item: Interaction, settings: Settings) -> Interaction:
-    def others(headers: Headers) -> Headers:
-        return {
-            name: value for name, value in headers.items() if name not in _COOKIES or name in settings.match_headers
-        }
-
-    response = item.response and replace(item.response, headers=others(item.response.headers))
-    return replace(item, request=replace(item.request, headers=others(item.request.headers)), response=response)
+def without_padding(texts: list[Text]) -> None:
+    for text in texts:
+        for field in () if text.sent else text.envelope:
+            role = field.label.role
+            if role is Role.STOPWATCH and not field.is_string:
+                field.value = b"1.0"
+            elif (
+                role is Role.PADDING
+                and field.is_string
+                and (field.name != "p" or _AWS_PADDING.startswith(field.value[:8]))
+            ):
+                field.value = b""
 
 
 @lru_cache(maxsize=2048)
 def _is_volatile(name: str, pattern: re.Pattern[str]) -> bool:
     return pattern.fullmatch(name) is not None
+
+
+def _without_edge_cookies(headers: Headers, name: str, separator: str) -> Headers:
+    if name not in headers:
+        return headers
+    kept = separator.join(cookie for cookie in headers[name].split(separator) if not _EDGE_COOKIE.match(cookie))
+    return headers | {name: kept.strip()} if kept else {key: value for key, value in headers.items() if key != name}
 
 
 def _steady_reply_headers(headers: Headers, status: int) -> Headers:
@@ -72,7 +82,7 @@ def _steady_reply_headers(headers: Headers, status: int) -> Headers:
             steady[name] = value
         elif "limit" in name and "remaining" in name:
             steady[name] = value if value == "0" else headers.get(name.replace("remaining", "limit"), "1000")
-        elif not _is_volatile(name, _VOLATILE_IN_REPLIES):
+        elif "-meta-" in name or not _is_volatile(name, _VOLATILE_IN_REPLIES):
             steady[name] = value
     return steady
 
@@ -85,50 +95,3 @@ def _with_constant_boundary(request: Request) -> Request:
     head, _, tail = request.headers["content-type"].rpartition(boundary)
     headers = request.headers | {"content-type": head + _BOUNDARY + tail}
     return replace(request, headers=headers, body=delimiter.sub(f"--{_BOUNDARY}".encode(), request.body))
-
-
-def make_constant(texts: list[Text], *, keep: bool) -> None:
-    """Edit the replies' timestamps and padding, and the fields by which a request sends them back."""
-    constants: dict[tuple[str, bytes], bytes] = {}
-    edits: list[tuple[Text, Field, bytes]] = []
-    said = set()
-    for text in texts:
-        if keep and not text.in_token_exchange:
-            continue
-        for field in text.fields:
-            if not text.sent:
-                if (field.role in _STEADIED or text.syntax is Syntax.HEADERS) and (
-                    new := _constant(text, field)
-                ) is not None:
-                    constants[field.name, field.value] = new
-                    edits.append((text, field, new))
-            elif (new := constants.get((field.name, field.value))) is not None:
-                edits.append((text, field, new))
-            elif text.syntax is not Syntax.HEADERS and field.role is not Role.BLOB:
-                said.add(field.value)
-    # A time that the client states or quotes, as in a tool's result, must stay, or its requests would not match.
-    times = Literals({_to_the_second(field): b"" for _, field, _ in edits if field.role in (Role.TIME, Role.EXPIRY)})
-    quoted = {time for _, _, time in times.occurrences(b"\n".join(said))} if edits else ()
-    for text, field, new in edits:
-        if not quoted or text.in_token_exchange or _to_the_second(field) not in quoted:
-            text.edit(field, new)
-
-
-def _to_the_second(field: Field) -> bytes:
-    return field.value[:19] if b":" in field.value else field.value.partition(b".")[0].rjust(10)
-
-
-def _constant(text: Text, field: Field) -> bytes | None:
-    role, value = field.role, field.value
-    if role is Role.PADDING:
-        return b"" if field.is_string and (field.name != "p" or _AWS_PADDING.startswith(value[:8])) else None
-    if role is Role.STOPWATCH:
-        return None if field.is_string else b"1.0"
-    if role not in (Role.TIME, Role.EXPIRY) and (text.syntax is not Syntax.HEADERS or role is not Role.OTHER):
-        return None
-    seconds, iso = _FUTURE if role is Role.EXPIRY else _PAST
-    if time := _ISO_TIME.fullmatch(value):
-        return iso[:-1].replace(b"T", time[1]) + (b"" if not time[2] else b"Z" if time[2] == b"Z" else b"+00:00")
-    if role is not Role.OTHER and (epoch := _EPOCH.fullmatch(value)):
-        return seconds + b"0" * len(epoch[1] or b"") + (b".0" if b"." in value else b"")
-    return None

@@ -1,21 +1,22 @@
 """Turning a recorded request into one for the gateway: placeholders are filled, and ids become the gateway's own."""
 
-import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
-from urllib.parse import quote, urlsplit
+from collections.abc import Mapping
+from secrets import randbelow
+from urllib.parse import urlsplit
 from uuid import uuid4
 
-from msgspec.structs import replace
-
-from replayer.cassette import Cassette, Frame, Headers, Interaction, Request, jsontext
+from replayer.cassette import Cassette, Frame, Headers, Interaction, Request
+from replayer.match import filling
+from replayer.match.values import leaves
 from replayer.protocols.fold import fold, fold_turns
+from replayer.protocols.loose import obj, string
+from replayer.scrub import shapes
 from replayer.scrub.ids import provider_values
 from replayer.scrub.placeholders import PLACEHOLDER
 
-_Place = tuple[str, ...]
+_Place = tuple[tuple[str, str], ...]
 # These describe the recording client's connection, or sign bytes that have changed.
 _NOT_SENT = ("accept-encoding", "cookie", "x-amz-content-sha256")
 _URL_SEPARATOR = re.compile(r"[/?&=]")
@@ -33,21 +34,24 @@ class Filler:
         self._values = dict(given)
         # Ids and placeholders that were sent as recorded, for want of a value.
         self.unfilled: dict[str, None] = {}
+        ids = (rf"{re.escape(recorded)}(?![A-Za-z0-9])" for recorded in sorted(self._ids, key=len, reverse=True))
+        self._filler = filling.Filler(self._value_of, "|".join([PLACEHOLDER.pattern, *ids]))
 
     def request(self, recorded: Request) -> Request:
         """Its URL is a path and a query."""
         parts = urlsplit(recorded.url)
         query = "&".join(pair for pair in parts.query.split("&") if self._is_sendable(pair))
-        url = self._fill(f"{parts.path}?{query}" if query else parts.path, quote)
+        url = f"{parts.path}?{query}" if query else parts.path
         headers = {
-            name: self._fill(value, str)
+            name: value
             for name, value in recorded.headers.items()
             if name not in _NOT_SENT and self._is_sendable(value)
         }
-        return Request(recorded.method, url, headers | self._headers, self._fill_body(recorded.body))
+        filled = self._filler.request(Request(recorded.method, url, headers, recorded.body))
+        return Request(filled.method, filled.url, filled.headers | self._headers, filled.body)
 
     def frame(self, recorded: Frame) -> Frame:
-        return replace(recorded, data=self._fill_body(recorded.data))
+        return self._filler.frame(recorded)
 
     def learn(self, recorded: Interaction, live: Interaction) -> None:
         """Pair each recorded id with the value that the gateway's reply has in the same place."""
@@ -67,27 +71,14 @@ class Filler:
             for found in PLACEHOLDER.finditer(text)
         )
 
-    def _fill_body(self, body: bytes) -> bytes:
-        is_json = jsontext.parse(body) is not jsontext.NOT_JSON
-        filled = self._fill(body.decode(errors="surrogateescape"), _json_escaped if is_json else str)
-        return filled.encode(errors="surrogateescape")
-
-    def _fill(self, text: str, escape: Callable[[str], str]) -> str:
-        def value(found: re.Match[str]) -> str:
-            if found["client"]:
-                self._values.setdefault(found[0], str(uuid4()))
-            if found[0] not in self._values:
-                self.unfilled[found[0]] = None
-                return found[0]
-            return escape(self._values[found[0]])
-
-        ids = sorted((recorded for recorded in self._ids if recorded in text), key=len, reverse=True)
-        patterns = [rf"{re.escape(recorded)}(?![A-Za-z0-9])" for recorded in ids]
-        return re.sub("|".join([PLACEHOLDER.pattern, *patterns]), value, text, flags=re.ASCII)
-
-
-def _json_escaped(text: str) -> str:
-    return json.dumps(text)[1:-1]
+    def _value_of(self, recorded: str) -> str | None:
+        found = PLACEHOLDER.fullmatch(recorded)
+        if found and found["client"] and recorded not in self._values:
+            shape = found["client_shape"]
+            self._values[recorded] = shapes.example(shape, "id", str(randbelow(10**9))) if shape else str(uuid4())
+        if recorded not in self._values:
+            self.unfilled[recorded] = None
+        return self._values.get(recorded)
 
 
 def _strings_by_place(item: Interaction) -> defaultdict[_Place, dict[str, None]]:
@@ -99,18 +90,10 @@ def _strings_by_place(item: Interaction) -> defaultdict[_Place, dict[str, None]]
         "documents": [turn.document for turn in turns],
         "events": [turn.events for turn in turns],
     }
-    for place, text in _strings(reply, ()):
-        found[place][text] = None
+    for path, text, holders in leaves(reply):
+        if isinstance(text, str) and text:
+            steps = zip(holders, path, strict=True)
+            found[tuple((string(obj(holder).get("type")), key) for holder, key in steps if isinstance(key, str))][
+                text
+            ] = None
     return found
-
-
-def _strings(value: Any, place: _Place) -> Iterator[tuple[_Place, str]]:
-    if isinstance(value, str) and value:
-        yield place, value
-    elif isinstance(value, list):
-        for item in value:
-            yield from _strings(item, place)
-    elif isinstance(value, dict):
-        kind = value["type"] if isinstance(value.get("type"), str) else ""
-        for key, item in value.items():
-            yield from _strings(item, (*place, kind, key))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from replayer.cassette import Cassette
 from replayer.providers import OWNERS, PROVIDERS, Provider, holds_credential, is_route, provider_of
+from replayer.scrub.placeholders import with_stand_ins
 from replayer.session.routes import hosts_in, is_named_after, with_route
 from replayer.session.stand_ins import dummy_for, path_with_azure_cli
 from replayer.session.usual_variables import usual_variables
@@ -44,7 +45,10 @@ def replay_variables(
     if keep_real:
         return _missing(recorded, environ)
 
-    changes = _hidden(cassettes, settings, environ) | recorded
+    # A placeholder that reaches a live call is refused, so only a replay gets look-alikes.
+    changes = _hidden(cassettes, settings, environ) | {
+        name: value and with_stand_ins(value) for name, value in recorded.items()
+    }
     if recorded.get("AZURE_CONFIG_DIR"):
         changes["PATH"] = path_with_azure_cli(environ)
     if settings.passthrough:

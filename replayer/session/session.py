@@ -100,12 +100,6 @@ class Session:
             self.live = None
         self.rules.is_recording, self.rules.has_scripts = False, True
 
-    def name_variable(self, name: str, value: str) -> None:
-        """For a variable whose value is known only once the session has started."""
-        self.settings = replace(self.settings, variables={name: value, **self.settings.variables})
-        bindings = self.playback.recordings.comparer.bindings
-        bindings.rules = {name: value, **bindings.rules}
-
     def sync(self) -> None:
         """Return once the playback knows all that has been sent."""
         if self.has_stopped:

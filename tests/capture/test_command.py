@@ -153,8 +153,8 @@ def test_requests_only_still_forwards(record, path, upstream, servers):
 
 def test_a_secret_is_scrubbed_before_it_is_cut(record, path, upstream):
     send = FETCH.replace('"GET", "/v1/x"', f'"POST", "/v1/x", {json.dumps({"a": f"{KEY} {KEY[::-1] * 9}"})!r}')
-    assert record(*upstream, "--trim", "20", python=send)[0] == 0
-    assert load(path).interactions[0].request.json["a"].startswith("replayer-secret ")
+    assert record(*upstream, "--trim", "40", python=send)[0] == 0
+    assert load(path).interactions[0].request.json["a"].startswith("replayer-secret-of-")
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_plain_http_needs_no_tunnel(capture, seen):
 
 @pytest.mark.parametrize(
     ("path", "key"),
-    [("/x", placeholders.DUMMY), ("/x", placeholders.SECRET), (f"/{placeholders.account('org', 1)}", "k")],
+    [("/x", placeholders.DUMMY), ("/x", placeholders.SECRET), (f"/{placeholders.account('org', 'd9', 1)}", "k")],
 )
 def test_dummies_and_placeholders_never_leave(capture, seen, path, key):
     with proxied(capture) as client:

@@ -224,8 +224,6 @@ pytestmark = pytest.mark.xdist_group("clouds")
 @pytest.mark.parametrize("row", ROWS)
 def test_the_row_records_with_no_secret_or_account(project, row):
     assert project.recorded[f"test_{row}"] == "passed", project.recorded[f"test_{row}"]
-    if row in ("azure_app_service", "anthropic_on_google_cloud", "vertex_on_compute_engine", "bedrock_on_ecs"):
-        pytest.xfail("the scrubber does not yet know where these services put secrets and accounts")
     text = project.cassette(row).read_text("utf-8")
     assert [value for value in (SECRET, "ZQ8XW3", "acme-", TENANT, CLIENT, WORKSPACE) if value in text] == []
 

@@ -10,6 +10,7 @@ import pytest
 
 def ask(body, path="/echo"):
     headers = {"content-type": "application/json", "authorization": "Bearer " + os.environ.get("ACME_TOKEN", "")}
+    headers["user-agent"] = "OpenAI/Python"
     request = urllib.request.Request("https://llm.test" + path, json.dumps(body).encode(), headers)
     return json.load(urllib.request.build_opener().open(request, timeout=20))
 

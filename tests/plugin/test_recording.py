@@ -178,14 +178,18 @@ def test_blocked_hosts_neither_fail_a_test_nor_reach_anyone(project, provider):
     assert [request.path for request in provider.requests] == ["/echo"]
 
 
-def test_tmp_path_is_a_variable(project):
+def test_temporary_folders_are_this_runs_own(project, monkeypatch):
     project.write_tests("""
         @pytest.mark.cassette
-        def test_a(tmp_path):
-            assert str(tmp_path) in ask({"prompt": f"Read {tmp_path}/notes.txt now"})["echo"]
+        def test_a(tmp_path, tmp_path_factory):
+            for _ in range(len(os.environ.get("MORE", ""))):
+                tmp_path_factory.mktemp("data")
+            prompt = f"Read {tmp_path}/notes.txt and {tmp_path_factory.mktemp('data')} now"
+            assert prompt in ask({"prompt": prompt})["echo"]
     """)
     project.run_tests("--cassettes=record").assert_outcomes(passed=1)
-    assert "replayer-var-tmp_path" in (project.cassettes / "test_a.json").read_text()
+    assert "replayer-folder-tmp_path" in (project.cassettes / "test_a.json").read_text()
+    monkeypatch.setenv("MORE", "xx")
     project.run_tests().assert_outcomes(passed=1)
 
 

@@ -16,7 +16,7 @@ from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
 from replayer.protocols.auth import is_token_exchange
 from replayer.protocols.fold import fold
-from replayer.scrub.placeholders import PLACEHOLDER
+from replayer.scrub.placeholders import PLACEHOLDER, with_stand_ins
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
 from replayer.store.files import find_recordings
@@ -57,7 +57,8 @@ def echo_all(replay, interactions):
             else:
                 reply = client.request(request.method, target, headers=headers, content=request.body)
                 assert reply.status_code == item.response.status, reply.text
-                assert reply.content == item.response.body or is_token_exchange(request)
+                body = with_stand_ins(item.response.body.decode("latin-1")).encode("latin-1")
+                assert reply.content == body or is_token_exchange(request)
 
 
 @each([path for path in FILES if path.parent.name == "opencode"])

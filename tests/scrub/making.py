@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import string
 
 from replayer.cassette import Cassette, Interaction, headers_from
@@ -12,6 +13,7 @@ from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
 
 URL = "https://api.example.com/v1/chat/completions"
+SHOP = "https://api.shop.test"
 SECRET = "replayer-secret"
 ALPHANUMERIC = string.ascii_letters + string.digits
 HEX = "0123456789abcdef"
@@ -66,6 +68,16 @@ def scrub_one(interaction, **options):
 
 def written(cassette):
     return encode_cassette(cassette).decode()
+
+
+def unnumbered(text):
+    """The text with each secret's placeholder in its plain form."""
+    return re.sub(r"replayer-secret(?:-\d+x|-of-[\w-]+?-x)", SECRET, text)
+
+
+def digits(number, length):
+    """The placeholder of one of the first provider ids."""
+    return f"{number}{number:0{length - 1}}"
 
 
 def events(interaction):

@@ -57,7 +57,7 @@ def test_a_recorded_exchange_holds_no_token_and_never_expires(ids):
     sent = f"grant_type=refresh_token&client_id=mine&assertion={noise(40)}"
     reply = {"access_token": KEY, "token_type": "Bearer", "expires_in": 3599, "expires_on": "1760000000"}
     item = scrub_one(exchange(sent, reply, url="https://oauth2.googleapis.com/token", headers=FORM), ids=ids)
-    assert item.request.text == f"grant_type=refresh_token&client_id=replayer-account-client-1x&assertion={SECRET}"
+    assert item.request.text == f"grant_type=refresh_token&client_id=replayer-account-client-name-1x&assertion={SECRET}"
     assert item.response.json == reply | {"access_token": SECRET, "expires_on": "4102444800"}
 
 

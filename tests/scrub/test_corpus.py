@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 
 import pytest
+from msgspec.structs import replace
 
 from replayer.cassette import streams
 from replayer.errors import CassetteError
@@ -15,6 +16,8 @@ from tests.support import CORPUS
 pytestmark = pytest.mark.skipif(not CORPUS.is_dir(), reason="the corpus of real recordings is not beside the checkout")
 
 ACCOUNT_HEADERS = ("openai-organization", "openai-project", "anthropic-organization-id", "x-databricks-org-id")
+# The hosts in the corpus that are neither a model's nor a cloud's API, and have fields named like ids.
+OTHER_APIS = re.compile(r"//[\w.-]*(?:langchain|tavily|deepwiki|agno|onetag)\.com")
 ID_KEYS = {
     "id",
     "call_id",
@@ -80,7 +83,9 @@ def test_no_cookie_or_account_survives(pairs):
     for name, _, new in pairs:
         for item in new.interactions:
             headers = item.request.headers | (item.response.headers if item.response else {})
-            assert not {"cookie", "set-cookie"} & headers.keys(), name
+            cookies = [*headers.get("cookie", "").split(";"), *re.findall(r"(?m)^[^;]+", headers.get("set-cookie", ""))]
+            values = [pair.partition("=")[2].strip('"') for pair in cookies]
+            assert all(len(value) <= 5 or value.startswith("replayer-secret") for value in values), name
             assert all(headers[key].startswith("replayer-account-") for key in ACCOUNT_HEADERS if key in headers), name
             assert not re.search(
                 r"projects/(?!replayer)|accounts/[0-9a-f]{32}|[a-z]-\d\.amazonaws|\d{12}:", item.request.url
@@ -90,6 +95,7 @@ def test_no_cookie_or_account_survives(pairs):
 def test_no_provider_id_survives(pairs):
     for name, old, new in pairs:
         asked, text = "", written(new)
+        old = replace(old, interactions=[item for item in old.interactions if not OTHER_APIS.search(item.request.url)])
         urls = " ".join(item.request.url for item in old.interactions)
         for sent, key, value in fields(old):
             if sent:
@@ -103,4 +109,4 @@ def test_words_and_types_stay(pairs):
         for (_, key, before), (_, new_key, after) in zip(fields(old), fields(new), strict=True):
             assert (key, type(before)) == (new_key, type(after)), name
             if key in WORDS_KEYS and before != after:
-                assert re.search(r"10000000|replayer-account", after), (name, key)
+                assert re.search(r"\d00000|replayer-account", after), (name, key)

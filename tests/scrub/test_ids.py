@@ -15,7 +15,9 @@ from tests.scrub.making import (
     HEX,
     KEY,
     SECRET,
+    SHOP,
     URL,
+    digits,
     events,
     exchange,
     noise,
@@ -26,6 +28,8 @@ from tests.scrub.making import (
 )
 
 CALL, OTHER_CALL = "call_" + noise(24), "call_" + noise(24, 1)
+GEMINI = "https://gateway.test/models/m:generateContent"
+MESSAGES = "https://api.anthropic.com/v1/messages"
 UUID = str(uuid.UUID(noise(32, alphabet=HEX)))
 BLOB = base64.b64encode(noise(40).encode() + b"\xff\xfe\xfb\xef\xbe\xff").decode()
 
@@ -53,7 +57,7 @@ def test_an_id_keeps_its_prefix_and_its_references(real, form):
     ).interactions
     new = first.response.json["id"]
     assert re.fullmatch(form, new)
-    assert new != real
+    assert (len(new), new == real) == (len(real), False)
     assert second.request.json == {"previous": new, "content": f"see\n{new}."}
     assert (second.request.url, second.request.headers) == (f"{URL}/{new}?after={new}", {"x-item": new})
 
@@ -77,17 +81,17 @@ def test_names_and_counters_stay(stable):
 
 
 def conversation(seed):
-    """Ids whose length, separators and likeness to a word are up to chance."""
+    """Ids whose separators and likeness to a word are up to chance."""
     url_safe = ALPHANUMERIC + "-_"
     call = noise(8, seed, "abcdefghijklmnopqrstuvwxyz0123456789")
     reply = {
-        "responseId": noise(22 + seed % 2, seed, url_safe),
+        "responseId": noise(22, seed, url_safe),
         "parts": [{"functionCall": {"name": "f", "args": {}, "id": call}}],
         "toolUseId": "tooluse_" + noise(22, -seed - 1, url_safe),
         "tool_calls": [{"id": noise(9, seed)}, {"id": "call_" + call[::-1]}, {"id": f"getTime_{call}{call[:4]}"}],
         "system_fingerprint": "fp_" + noise(10, seed, HEX),
         "created": 1760000000 + seed,
-        "createTime": f"2026-01-01T00:00:{seed % 60:02}.{seed}Z",
+        "createTime": f"2026-01-01T00:00:{seed % 60:02}.{seed:03}Z",
         "obfuscation": noise(seed % 9, seed),
         "timings": {"prompt_ms": seed / 7},
     }
@@ -98,9 +102,13 @@ def conversation(seed):
         "x-goog-upload-header-x-google-backends": str(seed),
         "x-ratelimit-remaining-tokens": str(seed + 1),
     }
-    return scrubber().scrub(
-        Cassette([exchange(reply=reply, reply_headers=headers), exchange({"functionResponse": {"id": call}})])
-    )
+    gemini = {key: reply.pop(key) for key in ("responseId", "parts")}
+    items = [
+        exchange(reply=reply, reply_headers=headers),
+        exchange(reply=gemini, url=GEMINI),
+        exchange({"functionResponse": {"id": call}}, url=GEMINI),
+    ]
+    return scrubber().scrub(Cassette(items))
 
 
 def test_the_same_conversation_gives_the_same_cassette():
@@ -122,7 +130,7 @@ def test_tool_arguments_keep_their_own_ids_and_times():
 
 def test_spelling_and_order_survive():
     body = '{ "z" : 1.50, "id" : "%s", "a": "\\u00e9\\/", "n": 1E3 }'
-    assert scrub_one(exchange(reply=body % CALL)).response.text == body % "call_100000000000000001"
+    assert scrub_one(exchange(reply=body % CALL)).response.text == body % f"call_{digits(1, 24)}"
 
 
 def test_resource_names_and_locations():
@@ -147,30 +155,88 @@ def test_ids_inside_resource_names(name):
     assert core not in scrub_one(exchange(reply={"name": name % core, "jobArn": name % core})).response.text
 
 
-@pytest.mark.parametrize("link", ["https://stream.acme.net/v1/streams/%s", "https://cdn.example/%s.png?sig=1"])
+@pytest.mark.parametrize("link", ["https://stream.replicate.net/v1/streams/%s", "https://cdn.example/%s.png?sig=1"])
 def test_an_id_that_only_a_link_gives(link):
-    core, url = noise(40), "https://api.acme.com/v1/predictions"
+    core, url = noise(40), "https://api.replicate.com/v1/predictions"
     first, second = scrub(
         exchange(reply={"stream": link % core}, url=url), exchange({"from": link % core})
     ).interactions
-    assert first.response.json["stream"] == second.request.json["from"] == link % "100000000000000001"
+    assert first.response.json["stream"] == second.request.json["from"] == link % digits(1, 40)
 
 
 def test_links_that_hold_no_id():
     cited = exchange(reply={"url": f"https://docs.example.com/{UUID}"})
-    links = [f"https://other.org/{UUID}", f"https://acme.com/versions/{noise(64, alphabet=HEX)}", f"/9j/{noise(40)}"]
-    found = exchange(reply=[{"link": link} for link in links], url="https://api.acme.com/search")
+    links = [
+        f"https://other.org/{UUID}",
+        f"https://replicate.com/versions/{noise(64, alphabet=HEX)}",
+        f"/9j/{noise(40)}",
+    ]
+    found = exchange(reply=[{"link": link} for link in links], url="https://api.replicate.com/search")
     assert scrub(cited, found).interactions == [cited, found]
 
 
-def test_an_mcp_endpoint_and_event_ids():
-    session, url = noise(32, alphabet=HEX), "https://a.example/messages?session_id="
-    body = f"event: endpoint\ndata: /messages?session_id={session}\n\nid: {UUID}_0\ndata: {{}}\n\n"
-    stream = exchange(reply=body, url="https://a.example/sse", reply_headers={"content-type": "text/event-stream"})
-    first, second = scrub(stream, exchange(url=url + session)).interactions
-    assert session not in first.response.text
-    assert UUID not in first.response.text
-    assert second.request.url.removeprefix("https://a.example") in first.response.text
+def test_event_ids_are_a_providers_only_at_a_provider():
+    def stream(url):
+        return exchange(
+            reply=f"id: {UUID}_0\ndata: {{}}\n\n", url=url, reply_headers={"content-type": "text/event-stream"}
+        )
+
+    assert UUID not in scrub_one(stream("https://api.replicate.com/v1/streams")).response.text
+    assert scrub_one(stream(f"{SHOP}/sse")) == stream(f"{SHOP}/sse")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda seed: "call_" + noise(24, seed),
+        lambda seed: noise(9, seed),
+        lambda seed: str(uuid.UUID(noise(32, seed, HEX))),
+    ],
+)
+def test_ids_still_differ_when_they_are_cut_to_eight_characters(make):
+    item = scrub_one(exchange(reply={"tool_calls": [{"id": make(seed)} for seed in range(300)]}))
+    ids = [call["id"] for call in item.response.json["tool_calls"]]
+    assert len({new[:8] for new in ids}) == len({new[-8:] for new in ids}) == 300
+
+
+def test_more_short_ids_than_their_digits_can_count():
+    item = scrub_one(exchange(reply={"tool_calls": [{"id": noise(8, seed)} for seed in range(1100)]}))
+    assert len({call["id"] for call in item.response.json["tool_calls"]}) == 1100
+
+
+def test_the_placeholders_of_format_2_stay():
+    item = exchange({"call_id": "replayer-client-1x"}, {"id": "msg_100000000000000012", "created": 1735689600})
+    assert scrub_one(item) == item
+
+
+@pytest.mark.parametrize(
+    ("url", "sent", "is_provider"),
+    [
+        ("https://gateway.test/v1/messages", {"model": "m"}, True),
+        ("https://sms.test/v1/messages", {"to": "ann"}, False),
+        ("https://survey.test/responses", {"answers": [1]}, False),
+        ("https://api.openai.com/v1/files", {}, True),
+        ("https://api.example.com/v1/files", {}, True),
+        ("https://api.example.com/orders", {}, False),
+        ("https://other.test/v1/files", {}, False),
+        ("https://api.openai.com/v1/files/mine/content", {}, False),
+        ("https://dynamodb.amazonaws.com/", {}, False),
+        ("https://storage.googleapis.com/b/data.json", {}, False),
+    ],
+)
+def test_whose_ids_are_a_providers(url, sent, is_provider):
+    reply = scrub(exchange(), exchange(sent, {"id": UUID}, url=url)).interactions[1].response
+    assert (reply.json != {"id": UUID}) == is_provider
+
+
+def test_whatever_a_providers_sdk_calls_is_a_provider():
+    item = exchange(reply={"id": UUID}, url="https://gateway.test/files", headers={"user-agent": "OpenAI/Python 3"})
+    assert UUID not in scrub_one(item).response.text
+
+
+def test_an_id_that_a_tool_gave_first_stays():
+    items = [exchange(reply={"id": UUID}, url=SHOP), exchange({"session_id": UUID}, {"id": UUID})]
+    assert scrub(*items).interactions == items
 
 
 @pytest.mark.parametrize(
@@ -181,7 +247,7 @@ def test_ids_in_an_errors_words(wrap, status):
     def failure(request, trace):
         return exchange({"file": CALL}, wrap(f"{CALL} failed. Quote {request} or {trace}."), status=status)
 
-    expected = failure("req_100000000000000001", "10000000-0000-4000-8000-000000000002")
+    expected = failure(f"req_{digits(1, 24)}", "20000000-0000-4000-8000-000000000002")
     assert scrub_one(failure("req_" + noise(24, 3), UUID)) == expected
 
 
@@ -190,12 +256,14 @@ def test_an_id_is_known_by_its_form_under_any_name():
         return {"owned_by": f"user-{one}", "result_files": [f"file-{two}"], "filename": f"batch_{three}_output.jsonl"}
 
     scrubbed = scrub_one(exchange(reply=reply(*(noise(24, seed) for seed in range(3)))))
-    assert scrubbed.response.json == reply(*(10**17 + number for number in (1, 2, 3)))
+    assert scrubbed.response.json == reply(*(digits(number, 24) for number in (1, 2, 3)))
 
 
 def test_what_a_client_hard_codes_is_no_id():
     items = [
-        exchange(reply={"data": [{"id": "text2vec-base"}, {"id": "flux1schnell"}]}, url="https://a.example/v1/models"),
+        exchange(
+            reply={"data": [{"id": "text2vec-base"}, {"id": "flux1schnell"}]}, url="https://api.openai.com/v1/models"
+        ),
         exchange(reply={"custom_id": UUID, "name": "memories/user_preferences", "tool": "get_theWeatherForCityByName"}),
     ]
     assert scrub(*items).interactions == items
@@ -222,7 +290,8 @@ def test_a_blob_survives_being_decoded_and_encoded_again(holder):
 
     image = {"type": "image", "data": base64.b64encode(b"\x89PNG" + noise(60).encode()).decode()}
     reply = json.dumps([holder(BLOB), image]).replace("=", "\\u003d")
-    first, second = scrub(exchange(reply=reply), exchange(holder(returned(BLOB)))).interactions
+    url = MESSAGES if "redacted" in reply else URL
+    first, second = scrub(exchange(reply=reply, url=url), exchange(holder(returned(BLOB)), url=url)).interactions
     new = second.request.json.get("data") or next(iter(second.request.json.values()))
     assert returned(BLOB) != BLOB != new == returned(new)
     assert first.response.json == [holder(new), image]
@@ -241,9 +310,9 @@ def test_websocket_frames_take_turns():
             ("client", {"call_id": theirs}),
         ]
         frames = [Frame(sender, json.dumps(data).encode()) for sender, data in said]
-        return Interaction(Request("GET", "wss://a.example/"), Response(101), frames)
+        return Interaction(Request("GET", "wss://a.example/realtime?model=m"), Response(101), frames)
 
-    assert scrub_one(socket(UUID, CALL)) == socket("replayer-client-1x", "call_100000000000000001")
+    assert scrub_one(socket(UUID, CALL)) == socket("replayer-client-uuid-1x", f"call_{digits(1, 24)}")
 
 
 @pytest.mark.parametrize("ids", ["scrub", "keep"])
@@ -253,11 +322,11 @@ def test_client_ids(ids):
             "calls": [{"id": call}],
             "tool_call_id": call,
             "file_id": "file-" + noise(22),
-            "run_id": "run_" + noise(24),
+            "run_id": "run_" + noise(24, 5),
         }
         return exchange(sent, {"metadata": {"session_id": session}}, headers={"session-id": session})
 
-    assert scrub_one(history(CALL, UUID), ids=ids) == history("replayer-client-2x", "replayer-client-1x")
+    assert scrub_one(history(CALL, UUID), ids=ids) == history("call_replayer-client-a24-2x", "replayer-client-uuid-1x")
 
 
 def test_an_id_derived_from_a_providers_is_no_client_id():
@@ -285,7 +354,7 @@ def test_numbering_continues_in_a_scrubbed_cassette():
     old = scrub(exchange({"call_id": CALL}, {"id": "msg_" + noise(24, 2)})).interactions
     new = scrub(*old, exchange({"call_id": OTHER_CALL}, {"id": "msg_" + noise(24, 3)})).interactions
     assert new[0] == old[0]
-    assert new[1] == exchange({"call_id": "replayer-client-2x"}, {"id": "msg_100000000000000002"})
+    assert new[1] == exchange({"call_id": "call_replayer-client-a24-2x"}, {"id": f"msg_{digits(2, 24)}"})
 
 
 def test_each_cassette_is_numbered_afresh():
@@ -310,7 +379,7 @@ def test_a_test_inherits_from_a_fixture(length):
     assert item.request.json == {
         "file": placeholder,
         **setup.request.json,
-        "call_id": "replayer-client-1x",
+        "call_id": "call_replayer-client-a24-1x",
         "text": SECRET,
     }
     assert item.response.json["id"] != placeholder

@@ -2,10 +2,13 @@ import json
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Frame, Interaction, Request, Response
+from replayer.match.bindings import Bindings
 from replayer.scrub.literals import Literals
 from replayer.scrub.opening import Opened
+from replayer.settings import Settings
 from tests.scrub.making import (
     HEX,
     KEY,
@@ -74,8 +77,9 @@ def test_scrubbing_is_stable_and_replies_keep_their_types(turns):
     items = [item for sent, reply, deltas in turns for item in (exchange(sent, reply), streamed(sent, deltas))]
     scrubbed = scrub(*items).interactions
     for (_, reply, deltas), whole, stream in zip(turns, scrubbed[::2], scrubbed[1::2], strict=True):
-        assert types_of(whole.response.json) == types_of(reply)
-        assert types_of(events(stream)) == types_of(deltas)
+        fill = Bindings(Settings()).fill_response
+        assert types_of(fill(whole.response).json) == types_of(reply)
+        assert types_of(events(replace(stream, response=fill(stream.response)))) == types_of(deltas)
 
 
 @seeded

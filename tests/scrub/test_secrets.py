@@ -1,20 +1,27 @@
 import base64
+import bz2
 import gzip
 import io
 import json
+import lzma
 import zipfile
+import zlib
 from urllib.parse import quote, quote_plus
 
+import brotli
 import pytest
 import zstandard
 
 from replayer.cassette import Cassette, Close, Frame, Interaction, Request, Response, aws, multipart
 from replayer.errors import LimitError
+from replayer.scrub.scrubber import Scrubber
+from replayer.settings import Settings
 from tests.scrub.making import (
     HEX,
     KEY,
     SECRET,
     SHAPED_KEY,
+    SHOP,
     URL,
     events,
     exchange,
@@ -23,6 +30,7 @@ from tests.scrub.making import (
     scrub_one,
     scrubber,
     streamed,
+    unnumbered,
     written,
 )
 
@@ -55,6 +63,9 @@ def parts_of(item):
         ("cf-aig-authorization", f"Bearer {KEY}", f"Bearer {SECRET}"),
         ("helicone-auth", f"Bearer {KEY}", f"Bearer {SECRET}"),
         ("x-unheard-of-token", KEY, SECRET),
+        ("x-identity-header", KEY, SECRET),
+        ("x-ms-authorization-auxiliary", f"Bearer {KEY}", f"Bearer {SECRET}"),
+        ("sec-websocket-protocol", f"token, {KEY}", f"token, {SECRET}"),
         ("x-hub-signature-256", KEY, SECRET),
         ("x-gateway-config", '{"retry": 3, "api_key": "short"}', f'{{"retry": 3, "api_key": "{SECRET}"}}'),
         (
@@ -78,18 +89,7 @@ def test_the_parts_of_a_credential_are_secrets_too():
         exchange(headers={"authorization": signed}), exchange(reply=echo, headers={"authorization": basic})
     ).interactions
     assert first.request.headers["authorization"] == f"AWS4-HMAC-SHA256 {SECRET}"
-    assert second.response.json == {"message": f"{SECRET} {SECRET} {SECRET}"}
-
-
-def test_cookies_go_and_their_values_with_them():
-    value = noise(30)
-    item = exchange(
-        reply={"echo": value}, headers={"cookie": "a=b"}, reply_headers={"set-cookie": f"a=b\nsid={value}; Path=/"}
-    )
-    scrubbed = scrub_one(item, ids="keep")
-    assert (scrubbed.request.headers, scrubbed.response.headers) == ({}, {})
-    assert scrubbed.response.json == {"echo": SECRET}
-    assert scrub_one(item, match_headers=["cookie"]).request.headers == {"cookie": SECRET}
+    assert second.response.json == {"message": f"{SECRET} {SECRET}-2x {SECRET}-3x"}
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_signed_and_upload_urls_in_replies():
     signed = f"https://a.blob.example.com/b.png?se=2025&sig={quote(KEY, safe='')}&sp=r"
     target = f"https://example.com/upload?upload_id={noise(60)}&upload_protocol=resumable"
     item = scrub_one(exchange(reply={"url": signed}, reply_headers={"x-goog-upload-url": target}), ids="keep")
-    assert item.response.json == {"url": f"https://a.blob.example.com/b.png?se=2025&sig={SECRET}&sp=r"}
+    assert item.response.json == {"url": f"https://a.blob.example.com/b.png?se=2025&sig={SECRET}-2x&sp=r"}
     assert item.response.headers["x-goog-upload-url"].endswith(f"?upload_id={SECRET}&upload_protocol=resumable")
 
 
@@ -149,7 +149,7 @@ def test_a_dummy_key_does_not_mangle_prompts(key):
     item = exchange({"content": f"Is this {key}?"}, headers={"authorization": f"Bearer {key}"})
     cassette = scrub(item, environ={"OPENAI_API_KEY": key, "LOGNAME": key})
     assert cassette.interactions[0].request == Request(
-        "POST", URL, {"authorization": f"Bearer {SECRET}"}, item.request.body
+        "POST", URL, {"authorization": f"Bearer {SECRET}-of-OPENAI_API_KEY-x"}, item.request.body
     )
     assert cassette.credential_env == ["OPENAI_API_KEY"]
 
@@ -186,6 +186,9 @@ def test_a_key_that_is_wrong_on_purpose_does_not_mangle_the_error(key):
         "AIza" + noise(35),
         "AKIA" + noise(16, alphabet="ABCDEFG234567"),
         "ya29" + "." + noise(90),
+        "AQ" + "." + noise(50),
+        noise(52) + "JQQJ" + "99" + noise(26),
+        "pc" + "sk_" + noise(60),
         "gsk" + "_" + noise(52),
         "hf" + "_" + noise(34),
         "ghp" + "_" + noise(36),
@@ -242,8 +245,8 @@ def test_a_secret_with_quotes_spaces_and_accents():
     item = scrub_one(
         exchange({"content": nested}, url=f"{URL}?q={quote_plus(secret)}"), environ={"DB_PASSWORD": secret}
     )
-    assert json.loads(json.loads(item.request.json["content"])["a"]) == {"b": SECRET}
-    assert item.request.query == {"q": SECRET}
+    assert json.loads(json.loads(item.request.json["content"])["a"]) == {"b": f"{SECRET}-of-DB_PASSWORD-x"}
+    assert item.request.query == {"q": f"{SECRET}-of-DB_PASSWORD-x"}
 
 
 @pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes])
@@ -297,7 +300,7 @@ def test_split_across_deltas(key, size):
     deltas = [{"delta": {"content": text[start : start + size]}} for start in range(0, len(text), size)]
     scrubbed = events(scrub_one(streamed({}, deltas, headers=BEARER)))
     assert len(scrubbed) == len(deltas)
-    assert "".join(event["delta"]["content"] for event in scrubbed) == f"It is {SECRET}. Bye"
+    assert unnumbered("".join(event["delta"]["content"] for event in scrubbed)) == f"It is {SECRET}. Bye"
 
 
 def test_split_across_interleaved_calls():
@@ -349,7 +352,9 @@ def test_the_environment_gives_values_and_the_cassette_keeps_names():
     }
     item = exchange({"content": f"{KEY} {noise(12)} /run/agent.1234 false"}, headers={"x-api-key": noise(30)})
     cassette = scrub(item, environ=environ)
-    assert cassette.interactions[0].request.json == {"content": f"{SECRET} {SECRET} /run/agent.1234 false"}
+    assert cassette.interactions[0].request.json == {
+        "content": f"{SECRET}-of-ACME_API_KEY-x {SECRET} /run/agent.1234 false"
+    }
     assert cassette.credential_env == ["ACME_API_KEY", "ODDLY_NAMED"]
 
 
@@ -391,13 +396,13 @@ def test_another_tools_mask_is_no_leak(value):
 
 def test_messages():
     watching = scrubber()
-    watching.observe(Request("GET", URL, {**BEARER, "openai-project": "proj_" + noise(24)}))
+    watching.observe(Request("GET", f"{URL}?key=abc", {**BEARER, "openai-project": "proj_" + noise(24)}))
     message = (
         f"GET https://ann:hunter2@acme.openai.azure.com/a?key=abc failed: {quote(KEY)}, {SHAPED_KEY}, proj_{noise(24)}"
     )
     assert watching.scrub_text(message) == (
-        f"GET https://ann:{SECRET}@replayer-account-host-1x.openai.azure.com/a?key={SECRET} "
-        f"failed: {SECRET}, {SECRET}, replayer-account-project-1x"
+        f"GET https://ann:{SECRET}-2x@replayer-account-host-name-1x.openai.azure.com/a?key={SECRET} "
+        f"failed: {SECRET}-3x, {SECRET}-4x, replayer-account-project-proj_a24-1x"
     )
     assert watching.scrub_text("nothing \udcff here é") == "nothing \udcff here é"
 
@@ -419,7 +424,7 @@ def test_many_secrets_at_once():
 def test_a_secret_that_reads_like_a_form_or_a_phrase(secret):
     environ = {"DB_PASSWORD": secret}
     assert scrubber(environ).scrub_text(secret) == SECRET
-    assert scrub_one(exchange(secret), environ=environ).request.text == SECRET
+    assert scrub_one(exchange(secret), environ=environ).request.text == f"{SECRET}-of-DB_PASSWORD-x"
 
 
 def test_compressed_frames_and_fields():
@@ -428,3 +433,102 @@ def test_compressed_frames_and_fields():
     frames = [Frame("server", b'{"a":1}'), Frame("server", packed, binary=True)]
     item = scrub_one(Interaction(Request("GET", "wss://example.com/", BEARER), Response(101), frames))
     assert gzip.decompress(item.frames[1].data) == f"{SECRET} ".encode() * 5
+
+
+@pytest.mark.parametrize("name", [".env", ".env.local", "tests/.env"])
+def test_a_key_that_only_an_env_file_holds(tmp_path, name):
+    key, sample = noise(32, alphabet=HEX), "your-weather-key-123"
+    (tmp_path / "tests").mkdir()
+    (tmp_path / name).write_text(f"\ufeff# Keys\r\nexport WEATHER_API_KEY='{key}' # mine\r\n", "utf-8")
+    (tmp_path / ".env.example").write_text(f"WEATHER_API_KEY={sample}")
+    cassette = Scrubber(Settings(root=tmp_path), {}).scrub(Cassette([exchange(sample, url=f"{SHOP}/?appid={key}")]))
+    request = cassette.interactions[0].request
+    assert (request.query, request.text) == ({"appid": f"{SECRET}-of-WEATHER_API_KEY-x"}, sample)
+    assert cassette.credential_env == ["WEATHER_API_KEY"]
+
+
+def test_an_env_that_is_no_file(tmp_path):
+    (tmp_path / ".env").mkdir()
+    assert Scrubber(Settings(root=tmp_path), {}).scrub_text("fine") == "fine"
+
+
+@pytest.mark.parametrize("name", ["api_key", "password", "token", "accessToken", "client_secret"])
+def test_in_content_a_credentials_field_needs_a_key_like_value(name):
+    plain = exchange({name: "correct horse"}, {name: "generateOAuth2AccessToken"}, url=SHOP)
+    assert scrub_one(plain) == plain
+    assert scrub_one(exchange(reply={name: KEY}, url=SHOP)).response.json == {name: SECRET}
+
+
+def test_a_variables_word_is_a_secret_in_a_credentials_field():
+    item = scrub_one(
+        exchange({"password": "letmein", "note": "letmein"}, url=SHOP), environ={"SHOP_PASSWORD": "letmein"}
+    )
+    assert item.request.json == {"password": f"{SECRET}-of-SHOP_PASSWORD-x", "note": "letmein"}
+
+
+@pytest.mark.parametrize("mask", ["{start}********{end}", "{start}...{end}", "****{end}"])
+def test_the_ends_of_a_masked_key(mask):
+    shown = mask.format(start=SHAPED_KEY[:12], end=SHAPED_KEY[-4:])
+    item = exchange(reply={"message": f"Wait...what? Bad key: {shown}."}, headers={"api-key": SHAPED_KEY}, status=401)
+    assert scrub_one(item).response.json == {"message": f"Wait...what? Bad key: {SECRET}."}
+
+
+def test_a_secret_with_every_letter_escaped():
+    secret = "pässwörd-" + noise(8)
+    body = '{"text":"%s"}' % "".join(f"\\u{ord(letter):04X}" for letter in secret)  # noqa: UP031
+    assert scrub_one(exchange(reply=body), environ={"DB_PASSWORD": secret}).response.json == {"text": SECRET}
+
+
+def test_log_probabilities_that_spell_a_secret():
+    def reply(text):
+        pieces = [text[start : start + 3] for start in range(0, len(text), 3)]
+        entries = [{"token": piece, "bytes": list(piece.encode())} for piece in pieces]
+        return exchange(reply={"logprobs": {"content": [entry | {"top_logprobs": [entry]} for entry in entries]}})
+
+    blank = {"token": "", "bytes": []}
+    entries = scrub_one(reply(f"Use {SHAPED_KEY}")).response.json["logprobs"]["content"]
+    assert entries == [blank | {"top_logprobs": [blank]}] * 20
+    assert scrub_one(reply("Use the door")) == reply("Use the door")
+
+
+def layers(data):
+    for _ in range(6):
+        data = base64.b64encode(gzip.compress(data))
+    return data
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [
+        brotli.compress,
+        bz2.compress,
+        lzma.compress,
+        layers,
+        lambda data: data.decode().encode("utf-16"),
+        lambda data: b"%PDF-1.7\n1 0 obj\nstream\n" + zlib.compress(b"BT (%b) Tj ET" % data) + b"\nendstream",
+    ],
+    ids=["brotli", "bzip2", "xz", "twelve layers", "utf-16", "pdf"],
+)
+def test_other_wrappings(pack):
+    harmless = pack(b"nothing here " * 9)
+    item = upload(
+        ('name="a"; filename="a"', pack(f"key {SHAPED_KEY} ".encode() * 9)), ('name="b"; filename="b"', harmless)
+    )
+    assert parts_of(scrub_one(item)) == [SECRET.encode(), harmless]
+
+
+@pytest.mark.parametrize("coding", ["utf-16-le", "utf-16-be"])
+def test_a_known_secret_in_utf_16_with_no_mark(coding):
+    item = scrub_one(exchange(reply=f"a {KEY} b".encode(coding), headers=BEARER))
+    assert item.response.body.decode(coding) == f"a {SECRET} b"
+
+
+def test_trailers_reason_phrases_and_routes():
+    response = Response(401, reason=f"Bad {KEY}", trailers={"grpc-message": f"no {KEY}"})
+    cassette = Cassette([Interaction(Request("GET", URL, BEARER), response)], route_env={"A_URL": f"https://a/{KEY}"})
+    assert scrubber().leaks(cassette)[1:] == [
+        "the metadata variable A_URL",
+        "interaction 1, reply reason phrase",
+        "interaction 1, reply trailer",
+    ]
+    assert KEY not in written(scrubber().scrub(cassette))

@@ -1,6 +1,5 @@
 import json
 import sys
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -8,10 +7,8 @@ from msgspec.structs import replace
 from replayer.cassette import Cassette
 from replayer.errors import UsageError
 from replayer.scrub.hook import apply_hook
-from replayer.scrub.scrubber import Scrubber
-from replayer.scrub.variables import variable_rules
 from replayer.settings import Settings
-from tests.scrub.making import KEY, SECRET, URL, events, exchange, noise, scrub, scrub_one, scrubber, streamed
+from tests.scrub.making import KEY, SECRET, URL, digits, events, exchange, noise, scrub, scrub_one, scrubber, streamed
 
 DATE = {"today": {"pattern": r"\b\d{4}-\d\d-\d\d\b"}}
 
@@ -32,7 +29,7 @@ def test_a_pattern_spares_keys_numbers_and_placeholders():
         exchange({"a1": 5, "content": f"7 of msg_{noise(24)}"}, url="https://a.example/"),
     )
     scrubbed = scrub(*items, variables={"n": {"pattern": r"(?<!v)\d+"}}).interactions[1]
-    assert scrubbed.request.json == {"a1": 5, "content": "replayer-var-n-1x of msg_100000000000000001"}
+    assert scrubbed.request.json == {"a1": 5, "content": f"replayer-var-n-1x of msg_{digits(1, 24)}"}
 
 
 @pytest.mark.parametrize("folder", ["/tmp/pytest-7/test_a0", "/tmp/my folder"])
@@ -47,18 +44,6 @@ def test_a_folder_that_the_model_streams_back(folder):
     expected = json.dumps({"path": "replayer-var-tmp_path-1x/a.txt"})
     assert first.request.json == {"content": "Read replayer-var-tmp_path-1x/a.txt"}
     assert "".join(event["arguments"] for event in events(first)) == second.request.json["arguments"] == expected
-
-
-def test_root_and_home_are_built_in(monkeypatch):
-    monkeypatch.setenv("HOME", "/users/ann")
-    settings = Settings(root=Path("/users/ann/app"))
-    assert variable_rules(settings) == {"root": "/users/ann/app", "home": "/users/ann"}
-    cassette = Cassette([exchange({"content": "/users/ann/app/a /users/ann/b /users/anna example.com/users/ann"})])
-    assert Scrubber(settings, {}).scrub(cassette).interactions[0].request.json == {
-        "content": "replayer-var-root-1x/a replayer-var-home-1x/b /users/anna example.com/users/ann"
-    }
-    monkeypatch.setenv("HOME", "/")
-    assert variable_rules(Settings()) == {}
 
 
 def drop_headers(interaction):

@@ -181,6 +181,7 @@ BUILDER = Builder(whole, stream, error_body, error_body)
 PROTOCOL = Protocol(
     "chat",
     r"/chat/completions",
+    sdks=("OpenAI/", "AsyncOpenAI/", "AzureOpenAI/", "AsyncAzureOpenAI/"),
     fields=COMMON
     + Fields(
         words=("url", "summary"),

@@ -143,6 +143,7 @@ def chunk(framing: Framing, event: Json) -> bytes:
 PROTOCOL = Protocol(
     "gemini",
     r"(?::|%3A)(?:streamG|g)enerateContent | BidiGenerateContent\w*",
+    sdks=("google-genai-sdk/",),
     fields=COMMON
     + Fields(
         words=("executable_code.code", "web.uri", "web_search_queries", "rendered_content"),

@@ -161,11 +161,11 @@ PROTOCOL = Protocol(
     r"""(?:^|/v\d\w*|/anthropic)/messages | /anthropic/models/[^/]+(?<!count-tokens):\w*[rR]awPredict
         | /model/.+/invoke(?:-with-response-stream)?""",
     evidence=rb'"(?:model|anthropic_version)"\s*:',
+    sdks=("Anthropic", "AsyncAnthropic"),
     claims=claims,
     fields=COMMON
     + Fields(
         words=("partial_json", "cited_text", "url", "source.data", "context"),
-        lists=("input_examples",),
         # Coding agents pack their account and session into it.
         envelope=("metadata.user_id",),
         roles={"content.id": Role.CALL_ID, "content_block.id": Role.CALL_ID, "p": Role.PADDING},

@@ -1,0 +1,82 @@
+"""Putting values in the place of placeholders, each escaped as its surroundings need."""
+
+import json
+import re
+from collections.abc import Callable
+from urllib.parse import quote
+
+from msgspec.structs import replace
+
+from replayer.cassette import Frame, Headers, Request, Response, aws
+from replayer.protocols import framing
+from replayer.scrub.placeholders import MARK, NUMBER, PLACEHOLDER
+
+_MARK = MARK.encode()
+# The mark inside the base64 of a Bedrock event, at each alignment.
+_WRAPPED_MARKS = (b"cmVwbGF5ZXIt", b"JlcGxheWVyL", b"yZXBsYXllci")
+_NUMERAL = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
+
+
+class Filler:
+    """`value_of` gives the value for a match of `pattern`, or None to leave it."""
+
+    def __init__(self, value_of: Callable[[str], str | None], pattern: str | None = None) -> None:
+        self._value_of = value_of
+        # Placeholders can be ruled out by their mark, and most replies hold none.
+        self._mark = b"" if pattern else _MARK
+        self._pattern = re.compile(
+            rf'(?P<number>"{NUMBER})?(?P<key>{pattern or PLACEHOLDER.pattern})(?(number)")', re.ASCII
+        )
+
+    def request(self, request: Request) -> Request:
+        return Request(request.method, self.url(request.url), self.headers(request.headers), self.body(request.body))
+
+    def response(self, response: Response) -> Response:
+        """The same object if there is nothing to fill."""
+        headers, chunks = self.headers(response.headers), response.chunks
+        if response.framing == "aws":
+            chunks = list(map(self._aws_frame, chunks))
+        elif self._mark in response.body:
+            chunks = [self.body(chunk, in_json=response.framing is not None) for chunk in chunks]
+        is_same = headers == response.headers and chunks == response.chunks
+        return response if is_same else replace(response, headers=headers, chunks=chunks)
+
+    def frame(self, frame: Frame) -> Frame:
+        return replace(frame, data=self.body(frame.data)) if self._mark in frame.data else frame
+
+    def url(self, url: str) -> str:
+        return self._fill(url, quote)
+
+    def headers(self, headers: Headers) -> Headers:
+        if self._mark and MARK not in "".join(headers.values()):
+            return headers
+        return {name: self._fill(value, _printable) for name, value in headers.items()}
+
+    def body(self, data: bytes, *, in_json: bool = False) -> bytes:
+        if self._mark not in data:
+            return data
+        escape = _json_escaped if in_json or data.lstrip()[:1] in (b"{", b"[") else str
+        return self._fill(data.decode(errors="surrogateescape"), escape).encode(errors="surrogateescape")
+
+    def _aws_frame(self, chunk: bytes) -> bytes:
+        frame = aws.decode(chunk) if any(mark in chunk for mark in (self._mark, *_WRAPPED_MARKS)) else None
+        return aws.encode(frame[0], framing.wrap(*map(self.body, framing.unwrap(frame[1])))) if frame else chunk
+
+    def _fill(self, text: str, escape: Callable[[str], str]) -> str:
+        def filled(found: re.Match[str]) -> str:
+            value = self._value_of(found["key"])
+            if value is None:
+                return found[0]
+            if found["number"]:
+                return value if _NUMERAL.fullmatch(value) else f'"{NUMBER}{escape(value)}"'
+            return escape(value)
+
+        return self._pattern.sub(filled, text)
+
+
+def _printable(value: str) -> str:
+    return "".join(filter(str.isprintable, value))
+
+
+def _json_escaped(value: str) -> str:
+    return json.dumps(value)[1:-1]

@@ -1,0 +1,195 @@
+"""What may stand in a placeholder's place. There is one class for each kind of placeholder."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from replayer.providers import DUMMY, DUMMY_KEY
+from replayer.scrub import placeholders, shapes
+from replayer.scrub.folders import BASETEMP, folders_of, numbered_folder, spellings_of
+from replayer.settings import Settings
+
+_ONE_WORD = re.compile(r"\S+|[\w+/=\r\n-]+|-----BEGIN .+", re.DOTALL)
+_ONE_NAME = re.compile(r"[^\s/]+")
+
+
+class Hole:
+    """The place of one placeholder."""
+
+    # The placeholders of one group are bound one to one with their values. None if this one is not bound.
+    group: str | None = None
+    # Whether a path goes on after it, in which "/" and "\" are the same.
+    is_folder = False
+    # What a reply gets in its place while no request has given it a value.
+    usual: str | None = None
+    # What it stands for, for a failure's message.
+    meaning = ""
+
+    def __init__(self, found: re.Match[str], settings: Settings) -> None:
+        self.placeholder = found[0]
+        self._found = found
+        self._settings = settings
+
+    def ends(self, sent: str, start: int) -> Iterator[int]:
+        """Where a value that begins at `start` may end, as far as that is known without the text after it."""
+        return iter(())
+
+    def allows(self, value: str, *, is_whole: bool) -> bool:
+        """`is_whole` says that the placeholder is all of a recorded string, so no text beside it could be swallowed."""
+        return is_whole or _ONE_WORD.fullmatch(value) is not None
+
+    def binds(self, value: str) -> bool:
+        return self.group is not None
+
+    def echo_of(self, value: str) -> str | None:
+        """What replies are to say, once a request has sent a value that is not bound."""
+        return None
+
+
+class _Secret(Hole):
+    def __init__(self, found: re.Match[str], settings: Settings) -> None:
+        super().__init__(found, settings)
+        self._holders = found["holders"].split("-or-") if found["holders"] else []
+        self.meaning = f"the secret in {' or '.join(self._holders)}" if self._holders else "a secret, which is one word"
+
+    def allows(self, value: str, *, is_whole: bool) -> bool:
+        dummy = DUMMY_KEY.search(value)
+        is_anothers = bool(self._holders) and dummy is not None and dummy["variable"] not in self._holders
+        return not is_anothers and super().allows(value, is_whole=is_whole)
+
+
+class _AnyonesAccount(Hole):
+    """As format 2 wrote it. It did not restore the recorder's variables, so one dummy may stand for two accounts."""
+
+    def allows(self, value: str, *, is_whole: bool) -> bool:
+        return is_whole or _ONE_NAME.fullmatch(value) is not None
+
+    def echo_of(self, value: str) -> str | None:
+        return value
+
+
+class _Shaped(Hole):
+    def __init__(self, found: re.Match[str], settings: Settings) -> None:
+        super().__init__(found, settings)
+        self._shape = found["account_shape"] or found["client_shape"]
+        self.group = found["account"] or "client"
+        self.meaning = f"one value of the shape {self._shape}"
+
+    def ends(self, sent: str, start: int) -> Iterator[int]:
+        if found := shapes.pattern_of(self._shape).match(sent, start):
+            yield found.end()
+
+    def allows(self, value: str, *, is_whole: bool) -> bool:
+        return value == self.placeholder or shapes.fits(self._shape, value)
+
+
+class _Account(_Shaped):
+    """A replay's variables hold its stand-in, while the test's code may name the account itself. Both are it."""
+
+    def __init__(self, found: re.Match[str], settings: Settings) -> None:
+        super().__init__(found, settings)
+        self.usual = placeholders.stand_in(found[0])
+
+    def allows(self, value: str, *, is_whole: bool) -> bool:
+        is_any_name = is_whole and self._shape == "name"
+        return is_any_name or super().allows(value, is_whole=is_whole) or (DUMMY in value and " " not in value)
+
+    def binds(self, value: str) -> bool:
+        return value not in (self.placeholder, self.usual) and DUMMY not in value
+
+
+class _AnyClientId(Hole):
+    group = "client"
+
+
+class _Variable(Hole):
+    def __init__(self, found: re.Match[str], settings: Settings) -> None:
+        super().__init__(found, settings)
+        name = found["variable"]
+        self.group = f"variable {name}"
+        # Format 2 wrote folders as variables, and let `root` and `home` be anyone's.
+        self._rule = settings.variables.get(name) or folders_of(settings).get(name)
+        self._is_anyones = name in ("root", "home") and name not in settings.variables
+        self.is_folder = self._rule is not None and name not in settings.variables
+        self.usual = self._rule if isinstance(self._rule, str) else None
+        self._matched: str | None = None
+
+    def ends(self, sent: str, start: int) -> Iterator[int]:
+        if isinstance(self._rule, str) and sent.startswith(self._rule, start):
+            yield start + len(self._rule)
+        elif isinstance(self._rule, re.Pattern) and (found := self._rule.match(sent, start)):
+            # The pattern may look at the text around its match, so this is the only place where it can be judged.
+            self._matched = found[0]
+            yield found.end()
+
+    def allows(self, value: str, *, is_whole: bool) -> bool:
+        if self._rule is None:
+            return super().allows(value, is_whole=is_whole)
+        return self._is_anyones or value in (self.placeholder, self._rule, self._matched)
+
+
+class _Folder(Hole):
+    is_folder = True
+
+    def __init__(self, found: re.Match[str], settings: Settings) -> None:
+        super().__init__(found, settings)
+        self._names = found["folder"].split("-or-")
+        self._usual_path = "/" + found["usual_path"].replace("-", "/") if found["usual_path"] else None
+        self.usual = self._usual_path or next(iter(self._paths), None)
+        self.meaning = f"this run's own {' or '.join(self._names)} folder"
+
+    @property
+    def _paths(self) -> list[str]:
+        """Read each time, since a test's `tmp_path` may be made after its first request."""
+        own = folders_of(self._settings)
+        return [path for path in (*map(own.get, self._names), self._usual_path) if path]
+
+    def ends(self, sent: str, start: int) -> Iterator[int]:
+        spellings = (spelling for path in self._paths for spelling in spellings_of(path))
+        return (start + len(spelling) for spelling in spellings if sent.startswith(spelling, start))
+
+    def allows(self, value: str, *, is_whole: bool) -> bool:
+        return value == self.placeholder or self.echo_of(value) is not None
+
+    def echo_of(self, value: str) -> str | None:
+        return next((path for path in self._paths if value in spellings_of(path)), None)
+
+
+class _TemporaryFolder(Hole):
+    is_folder = True
+
+    def __init__(self, found: re.Match[str], settings: Settings) -> None:
+        super().__init__(found, settings)
+        self.group = "temporary folder"
+        self.meaning = f"one of this run's temporary folders named {found['temporary']}"
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        basetemp = self._settings.folders.get(BASETEMP)
+        return numbered_folder(basetemp, self._found["temporary"]) if basetemp else re.compile("(?!)")
+
+    def ends(self, sent: str, start: int) -> Iterator[int]:
+        if found := self._pattern.match(sent, start):
+            yield found.end()
+
+    def allows(self, value: str, *, is_whole: bool) -> bool:
+        return value == self.placeholder or self._pattern.fullmatch(value) is not None
+
+
+# The first of these groups that a placeholder has decides its kind.
+_KINDS: dict[str, type[Hole]] = {
+    "secret": _Secret,
+    "account_shape": _Account,
+    "account": _AnyonesAccount,
+    "client_shape": _Shaped,
+    "client": _AnyClientId,
+    "variable": _Variable,
+    "folder": _Folder,
+    "temporary": _TemporaryFolder,
+}
+
+
+def hole_for(placeholder: str, settings: Settings) -> Hole:
+    found = placeholders.PLACEHOLDER.fullmatch(placeholder)
+    assert found
+    return next(kind for group, kind in _KINDS.items() if found[group])(found, settings)

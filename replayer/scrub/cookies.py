@@ -1,0 +1,42 @@
+"""Cookies keep their names and attributes, so that a client's jar works in replay. Their values are secrets."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from email.utils import format_datetime
+
+from replayer.protocols.auth import FAR_FUTURE
+from replayer.scrub.texts import Text
+from replayer.scrub.times import http_date
+from replayer.scrub.tokens import Syntax
+
+NAMES = frozenset({"cookie", "set_cookie", "set_cookie2"})
+
+_VALUE = rb'(?P<name>[^=;\n]*=\s*"?)?(?P<value>[^;"\n]*)'
+_IN_A_REQUEST = re.compile(_VALUE)
+_IN_A_REPLY = re.compile(rb"(?m)^" + _VALUE)
+_EXPIRES = re.compile(rb"(?i)(?P<name>;\s*expires=)(?P<date>[^;\n]+)")
+# A setting such as "en-US" or "dark" opens nothing.
+_NO_SECRET = re.compile(rb"\s*(?:.{0,5}|deleted)")
+_NEVER = format_datetime(datetime.fromtimestamp(FAR_FUTURE, UTC), usegmt=True).encode()
+
+
+def with_values(header: bytes, change: Callable[[bytes], bytes], *, sent: bool) -> bytes:
+    def changed(cookie: re.Match[bytes]) -> bytes:
+        if _NO_SECRET.fullmatch(cookie["value"]):
+            return cookie[0]
+        return (cookie["name"] or b"") + change(cookie["value"])
+
+    return (_IN_A_REQUEST if sent else _IN_A_REPLY).sub(changed, header)
+
+
+def keep_from_expiring(replies: list[Text], now: float) -> None:
+    """A cookie that was good when it was set is good in every replay. One that was deleted stays so."""
+
+    def changed(expiry: re.Match[bytes]) -> bytes:
+        return expiry["name"] + _NEVER if (http_date(expiry["date"].decode("latin-1")) or 0) > now else expiry[0]
+
+    for text in replies:
+        for field in text.fields if text.syntax is Syntax.HEADERS else ():
+            if field.name in NAMES:
+                field.value = _EXPIRES.sub(changed, field.value)

@@ -1,0 +1,89 @@
+"""The folders that differ from one machine or run to the next: the project's, the user's and pytest's."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from pathlib import Path
+from urllib.parse import quote
+
+from replayer.scrub import placeholders
+from replayer.scrub.literals import Span, disjoint
+from replayer.scrub.numbering import Numbering
+from replayer.scrub.tokens import json_spellings, to_bytes, to_text
+from replayer.settings import Settings
+
+# The parent of the folders that pytest's `tmp_path_factory` makes, each of a name and a counter.
+BASETEMP = "basetemp"
+SEPARATOR = r"(?:\\{0,7}/|\\{1,8}|%2[Ff]|%5[Cc])"
+
+# A container's folder is no one's own, and prompts about Docker or a web server name the same path.
+_USUAL_PATH = re.compile(r"/[a-z0-9]+|/(?:usr/src|opt|srv|var)/(?:app|www|task)|/home/(?:user|ubuntu|app|node|runner)")
+# Not the end of another path or of a URL. An escape such as \n does end a word, and "file://" starts a path.
+_STARTS_A_PATH = re.compile(rb"(?:\A|[^\w./~*}-]|\\[nrt]|//|%[0-9A-Fa-f]{2})\Z")
+_ENDS_A_NAME = rb"(?![\w-]|\.\w)"
+_NAME = rb"(?P<name>[A-Za-z_]++(?:(?:-|\d++)[A-Za-z_]++)*+)"
+_NUMBERED = re.compile(SEPARATOR.encode() + _NAME + rb"(?P<counter>\d+)" + _ENDS_A_NAME)
+
+
+def folders_of(settings: Settings) -> dict[str, str]:
+    """This run's own, by name. A variable of the user's with the same name comes first."""
+    paths = {"root": settings.root}
+    with suppress(RuntimeError):
+        paths["home"] = Path.home()
+    folders = {name: str(path) for name, path in paths.items() if path and path.name} | dict(settings.folders)
+    return {name: folder for name, folder in folders.items() if name not in settings.variables}
+
+
+@lru_cache(maxsize=64)
+def spellings_of(folder: str) -> list[str]:
+    """As it is, with "/" on Windows, and inside JSON or a URL. The longest comes first."""
+    forms = {folder, folder.replace("\\", "/")}
+    if folder[1:2] == ":":
+        forms |= {form[0].swapcase() + form[1:] for form in forms}
+    spellings = {to_text(spelling) for form in forms for spelling in json_spellings(to_bytes(form))}
+    spellings |= {spelling.replace("/", escaped) for spelling in spellings for escaped in (r"\/", r"\\/", r"\\\/")}
+    spellings |= {quote(to_bytes(form), safe=safe) for form in forms for safe in ("", "/", "/:")}
+    return sorted(spellings, key=lambda spelling: (-len(spelling), spelling))
+
+
+def numbered_folder(basetemp: str, name: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:{'|'.join(map(re.escape, spellings_of(basetemp)))}){SEPARATOR}{re.escape(name)}\d+")
+
+
+class Folders:
+    """Finds this run's folders in a text, and gives them placeholders."""
+
+    def __init__(self, settings: Settings, numbering: Numbering) -> None:
+        self._numbering = numbering
+        self._names: dict[str, list[str]] = {}
+        for name, folder in folders_of(settings).items():
+            self._names.setdefault(folder, []).append(name)
+        self._marked: set[bytes] = set()
+
+    def in_request(self, text: bytes) -> list[Span]:
+        spans = disjoint(self._find(text))
+        self._marked.update(placeholder for _, _, placeholder in spans)
+        return spans
+
+    def in_reply(self, text: bytes) -> list[Span]:
+        """Only a folder that a request named can be an echo."""
+        return disjoint(span for span in self._find(text) if span[2] in self._marked) if self._marked else []
+
+    def _find(self, text: bytes) -> Iterator[Span]:
+        """One folder may lie inside another."""
+        for folder, names in self._names.items():
+            placeholder = placeholders.folder(names, folder if _USUAL_PATH.fullmatch(folder) else None).encode()
+            for spelling in (spelling for spelling in map(to_bytes, spellings_of(folder)) if spelling in text):
+                for found in re.finditer(re.escape(spelling) + _ENDS_A_NAME, text):
+                    if _STARTS_A_PATH.search(text[max(0, found.start() - 3) : found.start()]):
+                        yield *found.span(), placeholder
+                        if BASETEMP in names and (below := _NUMBERED.match(text, found.end())):
+                            yield from self._temporary(folder, found.start(), below)
+
+    def _temporary(self, basetemp: str, start: int, below: re.Match[bytes]) -> Iterator[Span]:
+        name, numbered = below["name"].decode(), below["name"] + below["counter"]
+        # The placeholder of the test's own `tmp_path` does not depend on the test's name.
+        if not any(folder[len(basetemp) + 1 :] == numbered.decode() for folder in self._names):
+            make = partial(placeholders.temporary_folder, name)
+            yield start, below.end(), self._numbering.placeholder(numbered, make, name)

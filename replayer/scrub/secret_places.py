@@ -1,0 +1,81 @@
+"""Which fields hold a secret. In the envelope a credential's place is enough. In content the value must be key-like."""
+
+import re
+from collections.abc import Iterator, Set
+from urllib.parse import unquote_to_bytes
+
+from replayer.protocols.fields import Role
+from replayer.scrub import wrappers
+from replayer.scrub.literals import unescaped
+from replayer.scrub.looks import is_dummy, is_key_like
+from replayer.scrub.texts import Field, Text
+from replayer.scrub.tokens import Syntax, json_unquote, to_bytes
+
+SECRET_PARAMETERS = frozenset({"key", "sig", "signature", "token", "upload_id", "code", "auth", "secret", "jwt", "pwd"})
+
+_SCHEME = re.compile(rb"(?:Bearer|Basic|Token|Key|Api-?Key|Digest|Negotiate|AWS4-[\w-]+) +(?=\S)", re.IGNORECASE)
+_ANY_SCHEME = re.compile(rb"[A-Za-z][A-Za-z0-9-]{0,24} +(?=\S)")
+_SIGNED_PARTS = re.compile(rb"(?:Credential|Signature)=(\w+)")
+_ANOTHER_KIND_OF_KEY = re.compile(r"idempotency|cache|public|routing|partition")
+# In an application's data these names are a credential's. Any other `…_token` or `…_key` names a thing.
+_CREDENTIAL_IN_CONTENT = re.compile(
+    r"(?:(?:csrf|xsrf|bot|user|app|oauth|jwt)_)?token|(?:\w+_)?(?:secret|credentials?|jwt)|auth"
+)
+# A password is shorter than a key.
+_SHORTEST_PASSWORD = 12
+_SHORTEST_TOKEN = 20
+
+
+def holds_secret(text: Text, field: Field, credentials: Set[bytes]) -> bool:
+    """`credentials` are the values of the variables that hold one."""
+    role, name = field.role, field.name
+    is_named = role in (Role.SECRET, Role.MAYBE_SECRET)
+    is_parameter = text.syntax is Syntax.QUERY and name in SECRET_PARAMETERS
+    # A name with a hyphen is a header's, also where a body lists the headers for an MCP server.
+    is_sent_header = text.sent and (text.syntax is Syntax.HEADERS or b"-" in field.label.key)
+    is_signature = is_sent_header and b"-signature" in field.label.key
+    if not (is_named or is_parameter or is_signature) or not field.is_string or field.value in (b"", b"true", b"false"):
+        return False
+    value = unescaped(without_scheme(field))
+    if value in credentials and name != "code" and (text.sent or not is_dummy(value)):
+        return True
+    if field.label.is_content:
+        if role is Role.SECRET:
+            return is_key_like(value, _SHORTEST_PASSWORD)
+        return bool(_CREDENTIAL_IN_CONTENT.fullmatch(name)) and is_key_like(value, _SHORTEST_TOKEN)
+    exchange = text.exchange
+    if role is Role.SECRET or is_signature:
+        return True
+    if is_parameter:
+        # Elsewhere `key` is as likely to name a record.
+        is_by_place = exchange.is_token_exchange or (exchange.is_provider and name not in ("code", "upload_id"))
+        return is_by_place or is_key_like(value, _SHORTEST_PASSWORD)
+    if _ANOTHER_KIND_OF_KEY.search(name):
+        return False
+    if name == "code":
+        return exchange.is_token_exchange and text.sent
+    if exchange.is_token_exchange or is_sent_header:
+        return True
+    return (text.syntax is Syntax.HEADERS or not name.endswith("key")) and is_key_like(value, _SHORTEST_TOKEN)
+
+
+def without_scheme(field: Field) -> bytes:
+    """The credential in "Bearer …"."""
+    scheme = (_ANY_SCHEME if "authorization" in field.name else _SCHEME).match(field.value)
+    return field.value[scheme.end() :] if scheme else field.value
+
+
+def readings(text: Text, field: Field) -> Iterator[bytes]:
+    """A field's credential as it was before its place encoded it, and the secrets that it is made of."""
+    credential = without_scheme(field)
+    if text.syntax is Syntax.JSON:
+        yield to_bytes(json_unquote(credential))
+    elif text.syntax is Syntax.QUERY:
+        yield unquote_to_bytes(credential)
+        yield unquote_to_bytes(credential.replace(b"+", b" "))
+    yield from credential.split(b"\n") if text.syntax is Syntax.HEADERS else (credential,)
+    if field.value.startswith(b"AWS4"):
+        yield from _SIGNED_PARTS.findall(credential)
+    elif field.value.lower().startswith(b"basic ") and (basic := wrappers.open_base64(credential)):
+        user, _, password = basic.inner.partition(b":")
+        yield password or user

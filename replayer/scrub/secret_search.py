@@ -1,0 +1,103 @@
+"""Secrets in any text: by a known key's shape, or key-like after a credential's name."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from urllib.parse import unquote_to_bytes
+
+from replayer.protocols.fields import Role
+from replayer.providers import KEY_SHAPES, KeyShape
+from replayer.scrub.looks import has_random_part, is_dummy, is_key_like
+from replayer.scrub.roles import role_of
+from replayer.scrub.secret_places import SECRET_PARAMETERS
+
+_USER, _PASSWORD = rb"(?P<user>[^\s/?#:@\"\\\0]{0,256}+)", rb"(?P<password>[^\s/?#@\"\\\0]{1,512}+)"
+USER_INFO = re.compile(rb"://%b(?::%b)?@" % (_USER, _PASSWORD))
+_URL = re.compile(rb"://[^\s\"'<>\\\0]++")
+_PARAMETER = re.compile(rb"[?&;]([\w-]{1,64}+)=([^&#)]++)")
+# Where the secret is a step in a path, with what comes between: Gemini's ephemeral tokens, and tools' webhooks.
+_AFTER_A_PATH = {
+    b"auth_tokens/": rb"",
+    b"api.telegram.org/bot": rb"\d+:",
+    b"hooks.slack.com/services/": rb"\w+/\w+/",
+    b"/api/webhooks/": rb"\d+/",
+    b"/api/mcp/s/": rb"",
+}
+
+_QUOTE = rb"""\\{0,7}["']?"""
+# What is called or indexed is code.
+_VALUE = rb"(?P<value>[\w+/~.-]{16,}+={0,2})(?![(\[])"
+_ASSIGNED = rb"%b\s{0,3}[:=]\s{0,3}%b(?:bearer |basic )?%b" % (_QUOTE, _QUOTE, _VALUE)
+# `api_key: VALUE`. Searched in lower case, and one ending of a name at a time, so that `re` can skip ahead to it.
+_ASSIGNMENTS = {
+    ending: re.compile(ending + _ASSIGNED) for ending in (b"key", b"token", b"secret", b"password", b"orization")
+}
+_BEARER = re.compile(rb"bearer " + _VALUE)
+_NAME_BEFORE = re.compile(rb"(?:\\[nrt])?([\w-]+)\Z")
+_LONGEST_NAME = 48
+# No key has more than this on either side of its marker.
+_REACH = 128
+
+
+def secrets_in(text: bytes) -> Iterator[bytes]:
+    """`text` has no escapes left but those of JSON's quotes and control characters."""
+    yield from _by_shape(text)
+    yield from _in_urls(text)
+    yield from _assigned(text)
+
+
+def words_starting(prefix: bytes, rest: bytes, text: bytes) -> list[bytes]:
+    """Matches of `prefix` and the pattern `rest` that start a word. An escape such as \\n also ends a word."""
+    return _word_pattern(prefix, rest).findall(text) if prefix in text else []
+
+
+@cache
+def _word_pattern(prefix: bytes, rest: bytes) -> re.Pattern[bytes]:
+    # The prefix comes first, so that `re` can skip ahead to it.
+    literal = re.escape(prefix)
+    return re.compile(rb"%b(?:(?<![\w-]%b)|(?<=\\[nrt]%b))%b" % (literal, literal, literal, rest))
+
+
+def _by_shape(text: bytes) -> Iterator[bytes]:
+    for shape in KEY_SHAPES:
+        keys = (
+            _around(shape, text) if shape.before else words_starting(shape.marker.encode(), shape.after.encode(), text)
+        )
+        # AWS marks the keys in its manuals so.
+        yield from (key for key in keys if has_random_part(key) and not is_dummy(key) and b"EXAMPLE" not in key)
+
+
+def _around(shape: KeyShape, text: bytes) -> Iterator[bytes]:
+    for marker in re.finditer(re.escape(shape.marker.encode()), text):
+        yield from re.findall(shape.pattern.encode(), text[max(0, marker.start() - _REACH) : marker.end() + _REACH])
+
+
+def _in_urls(text: bytes) -> Iterator[bytes]:
+    for url in _URL.findall(text):
+        for name, value in _PARAMETER.findall(url):
+            role, snake_name = role_of(name)
+            if (role is Role.SECRET or snake_name in SECRET_PARAMETERS) and is_key_like(value, 12):
+                yield value.rstrip(b".,")
+    for start, between in _AFTER_A_PATH.items():
+        yield from filter(has_random_part, re.findall(rb"%b%b([\w=-]{20,})" % (re.escape(start), between), text))
+
+
+def in_user_info(text: bytes) -> Iterator[bytes]:
+    """`text` still has its escapes, without which a password's end is not known."""
+    for found in USER_INFO.finditer(text) if b"@" in text else ():
+        # A name alone is a secret only where it is a token.
+        secret, shortest = (found["password"], 12) if found["password"] else (found["user"], 20)
+        if is_key_like(unquote_to_bytes(secret), shortest):
+            yield unquote_to_bytes(secret)
+
+
+def _assigned(text: bytes) -> Iterator[bytes]:
+    lowered = text.lower()
+    found = list(_BEARER.finditer(lowered))
+    for ending, pattern in _ASSIGNMENTS.items():
+        for assignment in pattern.finditer(lowered):
+            end = assignment.start() + len(ending)
+            name = _NAME_BEFORE.search(text[max(0, end - _LONGEST_NAME) : end])
+            if name and role_of(name[1])[0] is Role.SECRET:
+                found.append(assignment)
+    yield from filter(is_key_like, (text[slice(*match.span("value"))].rstrip(b".") for match in found))
