@@ -287,3 +287,20 @@ def test_changes_during_a_save_share_the_next_one():
         proceed.set()
         assert saves.acquire(timeout=10)
     assert not saves.acquire(blocking=False)
+
+
+def test_another_tools_file_is_never_replaced(upstream, record, path, capfd):
+    old = path.with_suffix(".yaml")
+    old.write_text("version: 1\ninteractions: []\n")
+    assert main(["record", str(old), *upstream, "--", sys.executable, "-c", FETCH]) == 0
+    assert (old.read_text(), len(load(path).interactions)) == ("version: 1\ninteractions: []\n", 1)
+
+
+def test_a_draft_from_which_traffic_is_missing_is_marked(upstream, record, path):
+    assert (
+        record(
+            *upstream, python=f"{FETCH}\nimport httpx; httpx.get('https://llm.test', params={{'k': 'replayer-secret'}})"
+        )[0]
+        == 1
+    )
+    assert load(path.parent / ".drafts" / path.name).notes == {"incomplete": True}

@@ -76,3 +76,11 @@ def test_two_live_recordings_differ_only_in_timing_and_usage(copy, monkeypatch):
         assert not re.search(rf"{key}|[A-Za-z0-9]{{32}}", "".join(texts))
         recordings.append([without_timing_and_usage(json.loads(text)) for text in texts])
     assert recordings[0] == recordings[1]
+
+
+def test_breaking_the_apps_handler_fails_its_tests(copy):
+    app = copy.path / "examples" / "app.py"
+    app.write_text(app.read_text().replace("{question.country}?", "{question}?"))
+    result = copy.run_tests("examples/test_app.py")
+    result.assert_outcomes(failed=2, passed=1)
+    result.stdout.fnmatch_lines(["  $.messages[[]0].content"])

@@ -1,0 +1,76 @@
+"""The guard beside others that patch sockets, or run tests again."""
+
+import socket
+
+import pytest
+
+import replayer
+
+
+def test_gevent(project, provider):
+    pytest.importorskip("gevent")
+    project.makeconftest("from gevent import monkey; monkey.patch_all()")
+    project.write_tests("""
+        import gevent, requests, subprocess, sys
+
+        @pytest.mark.cassette
+        def test_a():
+            jobs = [gevent.spawn(requests.post, "https://llm.test/echo", str(n)) for n in range(3)]
+            assert [job.get().json()["echo"] for job in jobs] == ["0", "1", "2"]
+            subprocess.run([sys.executable, "-c", "import client; client.ask(1)"], check=True)
+    """)
+    project.run_tests("--cassettes=record").assert_outcomes(passed=1)
+    provider.reset()
+    project.run_tests().assert_outcomes(passed=1)
+    assert provider.connections == 0
+
+
+def test_pytest_socket(project, provider):
+    project.write_tests("""
+        @pytest.fixture
+        def cleaning_up():
+            yield
+            ask({"teardown": True})
+
+        def test_unit(): pass
+
+        @pytest.mark.cassette
+        def test_a(socket_enabled, cleaning_up): ask({})
+
+        @pytest.mark.allow_hosts(["127.0.0.1"])
+        @pytest.mark.cassette
+        def test_b(): ask({})
+    """)
+    options = ("-p", "pytest_socket", "--disable-socket")
+    project.run_tests(*options, "--cassettes=record").assert_outcomes(passed=3)
+    provider.reset()
+    project.run_tests(*options).assert_outcomes(passed=3)
+    assert provider.connections == 0
+
+
+def test_each_try_of_a_rerun_gets_the_whole_cassette(project):
+    project.write_tests("""
+        tries = []
+
+        @pytest.mark.flaky(reruns=2)
+        def test_flaky(replay):
+            replay.expect("POST", "/echo", json=[1])
+            tries.append(ask({}))
+            assert len(tries) == 2
+
+        @pytest.mark.flaky(reruns=1)
+        @pytest.mark.cassette
+        def test_swallowed(): swallow({})
+    """)
+    outcomes = project.run_tests("-p", "pytest_rerunfailures").parseoutcomes()
+    assert outcomes == {"passed": 1, "failed": 1, "rerun": 2}
+
+
+def test_a_connection_past_the_redirect_is_stopped_and_fails_the_block(provider):
+    with (
+        pytest.raises(replayer.VerificationError, match="could not be captured"),
+        replayer.use(local=[f"localhost:{provider.port}"]),
+        socket.socket() as client,
+        pytest.raises(ConnectionRefusedError),
+    ):
+        super(socket.socket, client).connect(("127.0.0.1", provider.port))

@@ -1,0 +1,128 @@
+"""Unmarked tests behave as they do without Replayer."""
+
+import shutil
+import sys
+
+import pytest
+
+
+def test_they_reach_the_network_through_the_company_proxy_and_fail_as_usual(project, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", project.key)
+    project.write_tests(f"""
+        import functools, socket, ssl, subprocess, sys, threading, http.server
+        import httpx, requests, trustme
+        real_proxy = {provider.environ["https_proxy"]!r}
+
+        @functools.cache
+        def shared():
+            return httpx.Client(headers={{"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}})
+
+        def test_marked(replay):
+            replay.expect("GET", "/echo", json=[1])
+            assert shared().get("https://llm.test/echo").json() == [1]
+
+        def test_a_client_from_a_marked_test(): shared().get("https://llm.test/shared").raise_for_status()
+        def test_python_sees_the_real_proxy(): assert urllib.request.getproxies()["https"] == real_proxy
+
+        def test_its_own_proxy_settings(monkeypatch):
+            monkeypatch.delenv("https_proxy")
+            monkeypatch.setenv("HTTPS_PROXY", "http://other.test:1")
+            assert urllib.request.getproxies()["https"] == "http://other.test:1"
+
+        def test_a_closed_port():
+            with socket.socket() as bound, pytest.raises(httpx.ConnectError):
+                bound.bind(("127.0.0.1", 0))
+                httpx.post(f"http://127.0.0.1:{{bound.getsockname()[1]}}/v1/chat/completions")
+
+        def test_its_own_roots(tmp_path):
+            authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            authority.issue_cert("127.0.0.1").configure_cert(context)
+            with http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler) as server:
+                server.socket = context.wrap_socket(server.socket, server_side=True)
+                threading.Thread(target=server.handle_request).start()
+                session = requests.Session()
+                with authority.cert_pem.tempfile() as session.verify:
+                    assert session.get(f"https://127.0.0.1:{{server.server_port}}").status_code == 501
+
+        def test_a_childs_environment_is_what_it_was_given():
+            program = "import os; print([name for name in os.environ if 'PROXY' in name.upper()])"
+            given = {{name: os.environ[name] for name in ["SYSTEMROOT"] if name in os.environ}}
+            assert subprocess.check_output([sys.executable, "-c", program], env=given).strip() == b"[]"
+
+        def test_a_python_child():
+            subprocess.run([sys.executable, "-c", "import client; client.ask(1, '/child')"], check=True)
+    """)
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    project.run_tests().assert_outcomes(passed=8)
+    assert [request.path for request in provider.requests] == ["/shared", "/child"]
+    assert provider.requests[0].headers["authorization"] == f"Bearer {project.key}"
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_a_native_client_gets_through_the_gate(project, provider):
+    project.makepyprojecttoml("[tool.replayer]")
+    project.write_tests(f"""
+        import subprocess
+
+        @pytest.mark.parametrize("url", ["https://llm.test", "http://llm.test", "http://127.0.0.1:{provider.port}"])
+        def test_curl(url):
+            both = subprocess.check_output(["curl", "-sf", url + "/v1/models", url + "/echo"])
+            assert both.count(b"Sunny") == 2
+
+        def test_closed(): assert subprocess.run(["curl", "-s", "http://127.0.0.1:1/"]).returncode
+    """)
+    project.run_tests().assert_outcomes(passed=4)
+    assert (provider.connections, len(provider.requests)) == (2, 6)
+
+
+def test_a_childs_pooled_connection_does_not_carry_a_marked_test_to_the_provider(project, provider):
+    project.write_tests("""
+        import subprocess, sys
+        APP = "import httpx, sys\\nclient = httpx.Client()\\nfor line in sys.stdin: "
+        APP += "print(client.get('https://llm.test/' + line.strip()).status_code, flush=True)"
+
+        @pytest.fixture(scope="session")
+        def app():
+            with subprocess.Popen([sys.executable, "-c", APP], stdin=-1, stdout=-1, text=True) as child:
+                yield lambda path: (print(path, file=child.stdin, flush=True), int(child.stdout.readline()))[1]
+
+        def test_before(app): assert app("before") == 200
+
+        def test_marked(app, replay):
+            replay.expect("GET", "/marked", status=202)
+            assert app("marked") == 202
+
+        def test_after(app): assert app("after") == 200
+    """)
+    project.run_tests().assert_outcomes(passed=3)
+    assert [request.path for request in provider.requests] == ["/before", "/after"]
+
+
+def test_a_run_that_does_not_use_replayer_is_untouched(project, provider):
+    project.write_tests(f"""
+        import sys
+
+        def test_a():
+            assert os.environ["https_proxy"] == {provider.environ["https_proxy"]!r}
+            assert "replay" + "er.intercept" not in sys.modules
+    """)
+    project.run_tests().assert_outcomes(passed=1)
+
+
+def test_the_guard_is_up_for_conftest_and_down_after_the_run(project, provider):
+    project.makeconftest("import os; AT_IMPORT = os.environ['https_proxy']")
+    project.write_tests("""
+        from conftest import AT_IMPORT
+
+        @pytest.mark.cassette
+        def test_a(): assert AT_IMPORT == os.environ["https_proxy"] != os.environ["REAL_PROXY"]
+    """)
+    program = """
+import os, pytest, threading
+os.environ["REAL_PROXY"] = os.environ["https_proxy"]
+before, start = dict(os.environ), threading.Thread.start
+assert pytest.main(["-p", "replayer.pytest_plugin"]) == 0
+assert (dict(os.environ), threading.Thread.start) == (before, start)
+"""
+    assert project.run(sys.executable, "-c", program).ret == 0
