@@ -20,6 +20,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
+from replayer.portable.patching import unpatched
+
 LIFETIME = timedelta(days=7)
 _PEM = serialization.Encoding.PEM
 
@@ -72,7 +74,7 @@ class Authority:
         password = os.urandom(32).hex().encode()
         chain = self.folder / f"{certificate.serial_number:x}.pem"
         chain.write_bytes(private_pem(key, password) + certificate.public_bytes(_PEM))
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context: ssl.SSLContext = unpatched("ssl", "SSLContext")(ssl.PROTOCOL_TLS_SERVER)
         # On loopback, TLS 1.3's late session tickets arrive just as the client writes. A client that reads in another
         # thread, as websockets' sync one does, then now and again loses that write and hangs.
         context.num_tickets = 0

@@ -41,11 +41,12 @@ class Guard(Director):
         # The owners whose test, fixture or block is running now, innermost last.
         self._running: list[Owner] = []
         self._run_thread = threading.get_ident()
-        self._runs: list[object] = []
+        # The project's own rules, for each pytest run that is under way.
+        self._runs: list[HostRules] = []
         # Set from a marked test's start until an unmarked one's: what that test caused may still be under way.
         self.between_tests: HostRules | None = None
         self._at_start: Mapping[str, str] | None = None
-        self.gate = Gate(self._admit, self.real_environ, keep_alive=False, is_shared=self._is_shared)
+        self.gate = Gate(self._admit, self.real_environ, keep_alive=False, later_rules=self._later_rules)
         self._address = self.gate.address
         current.director = self
         _watch_audit_events()
@@ -53,13 +54,13 @@ class Guard(Director):
 
     # For the plugin and `replayer.use`.
 
-    def start_run(self, run: object) -> None:
+    def start_run(self, run: HostRules) -> None:
         """From now on, whatever reads the proxy and CA variables gets values that stay good."""
         self._runs.append(run)
         self._at_start = dict(os.environ)
         self._overlays.lay(run, steering_variables(os.environ, self._address, "", overriding=False))
 
-    def end_run(self, run: object) -> None:
+    def end_run(self, run: HostRules) -> None:
         if run not in self._runs:
             return
         self._runs.remove(run)
@@ -200,8 +201,8 @@ class Guard(Director):
     def _admit(self, token: str) -> Session | Refuser | None:
         return self._receiver_of(self._owners.get(token, THE_RUN), is_run_thread=False)
 
-    def _is_shared(self, token: str) -> bool:
-        return self._owners.get(token, THE_RUN).is_shared
+    def _later_rules(self, token: str) -> HostRules | None:
+        return next(reversed(self._runs), None) if self._owners.get(token, THE_RUN).is_shared else None
 
     def _receiver_of(self, caller: Owner, *, is_run_thread: bool) -> Session | Refuser | None:
         """The table of where traffic goes, in docs/clients.md."""

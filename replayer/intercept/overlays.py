@@ -28,8 +28,7 @@ class Overlays:
     def lay(self, key: object, variables: Variables) -> None:
         with self._lock:
             self.names.update(variables)
-            # A test may have put a mock in `os.environ`'s place. Native code and children still read the real one.
-            for environ in (process_environ,) if os.environ is process_environ else (process_environ, os.environ):
+            for environ in _environments():
                 replaced = {name: old for name, new in variables.items() if (old := environ.get(name)) != new}
                 _apply(environ, {name: variables[name] for name in replaced})
                 self._layers.append(_Layer(key, environ, variables, replaced))
@@ -46,12 +45,20 @@ class Overlays:
 
     def beneath(self) -> dict[str, str]:
         """The environment as it would be without any of them."""
+        merged: dict[str, str] = {}
         with self._lock:
-            environ = dict(os.environ)
-            for layer in reversed(self._layers):
-                if layer.environ is os.environ:
-                    _apply(environ, _undoing(layer, environ))
-        return environ
+            for environ in _environments():
+                copy = dict(environ)
+                for layer in reversed(self._layers):
+                    if layer.environ is environ:
+                        _apply(copy, _undoing(layer, copy))
+                merged |= copy
+        return merged
+
+
+def _environments() -> tuple[MutableMapping[str, str], ...]:
+    """A test may have put a mock in `os.environ`'s place. Native code and children still read the real one."""
+    return (process_environ,) if os.environ is process_environ else (process_environ, os.environ)
 
 
 def _undoing(layer: _Layer, environ: Mapping[str, str]) -> Variables:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import wraps
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from typing import Any
 
@@ -74,6 +75,12 @@ class _Loader:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         self._when_loaded()
+
+
+def unpatched(module: str, name: str) -> Any:
+    """gevent turns threads into greenlets, where an event loop would stop all the others, and changes TLS to suit."""
+    monkey = sys.modules.get("gevent.monkey")
+    return monkey.get_original(module, name) if monkey else getattr(import_module(module), name)
 
 
 patches = Patches()

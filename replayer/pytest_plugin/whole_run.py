@@ -16,9 +16,9 @@ _OFFLINE = "--cassettes=offline allows no network, and only marked tests have ca
 class WholeRun:
     def __init__(self, config: pytest.Config, mode: str, settings: Settings) -> None:
         self._guard = guard()
-        self._guard.start_run(self)
-        config.add_cleanup(self.end)
         self._rules = HostRules(settings, (), loopback_calls="llm", owner_of=owner_of, environ=self._guard.real_environ)
+        self._guard.start_run(self._rules)
+        config.add_cleanup(self.end)
         # With `offline`, its session takes whatever belongs to no marked test.
         self._offline: Owner | None = None
         if mode == "offline":
@@ -51,7 +51,7 @@ class WholeRun:
 
     def end(self) -> None:
         self.conclude()
-        self._guard.end_run(self)
+        self._guard.end_run(self._rules)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self) -> None:

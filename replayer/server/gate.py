@@ -34,11 +34,11 @@ class Gate:
         port: int = 0,
         keep_alive: bool = True,
         control: Control | None = None,
-        is_shared: Callable[[str], bool] = lambda token: False,
+        later_rules: Callable[[str], HostRules | None] = lambda token: None,
     ) -> None:
-        """`is_shared` says whether a caller that goes to the network now may work for a cassette later."""
+        """`later_rules` are those that a caller may come under, although it goes to the network now."""
         self._state = GateState(admit, self._answer_question, environ, keep_alive=keep_alive, control=control)
-        self._is_shared = is_shared
+        self._later_rules = later_rules
         self._loop = server_loop()
         self._servers: dict[int, Future[asyncio.Server]] = {}
         # A redirected client can't say who it is and where it was going, so each pair gets a port of its own.
@@ -65,7 +65,8 @@ class Gate:
             return None
         if (receiver := self._state.admit(token)) is None:
             # Only here can a connection that a child has pooled be closed when a marked test starts.
-            route = Route.BY_REQUEST if is_child and self._is_shared(token) and not is_local(host) else Route.DIRECT
+            later = self._later_rules(token) if is_child else None
+            route = later.route(host, port) if later else Route.DIRECT
         elif (route := receiver.rules.route(host, port)) is Route.CAPTURE:
             if isinstance(receiver, Refuser):
                 raise ConnectionRefusedError(errno.ECONNREFUSED, receiver.refuse(f"{host}:{port}"))

@@ -1,6 +1,5 @@
 """The one event loop that serves every port, in a thread of its own."""
 
-import _thread
 import asyncio
 import os
 import sys
@@ -10,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from replayer.portable.director import exempt
+from replayer.portable.patching import unpatched
 
 
 class ServerLoop:
@@ -18,14 +18,16 @@ class ServerLoop:
         self._context = Context()
         self._context.run(exempt.set, True)
         self._loop = self._context.run(_new_event_loop)
-        self._thread: int = _native("start_new_thread")(self._context.copy().run, (self._loop.run_forever,))
+        self._thread: int = unpatched("_thread", "start_new_thread")(
+            self._context.copy().run, (self._loop.run_forever,)
+        )
 
     def run(self, work: Coroutine[Any, Any, None]) -> None:
         """Wait for `work` to end, unless it is the loop itself that asks."""
-        ended = _native("allocate_lock")()
+        ended = unpatched("_thread", "allocate_lock")()
         ended.acquire()
         self.start(work, ended.release)
-        if _native("get_ident")() != self._thread:
+        if unpatched("_thread", "get_ident")() != self._thread:
             ended.acquire()
 
     def start(self, work: Coroutine[Any, Any, None], when_ended: Callable[[], object] = lambda: None) -> None:
@@ -54,9 +56,3 @@ def _new_event_loop() -> asyncio.AbstractEventLoop:
         except ImportError:
             from asyncio import new_event_loop  # type: ignore[assignment]
     return new_event_loop()
-
-
-def _native(name: str) -> Any:
-    """gevent turns threads into greenlets, and a loop in one of those would stop all the others."""
-    monkey = sys.modules.get("gevent.monkey")
-    return monkey.get_original("_thread", name) if monkey else getattr(_thread, name)

@@ -70,7 +70,7 @@ class RequestParser:
         self._target += piece
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self._lines.append((name.decode(), head_text(value)))
+        self._lines.append((name.decode(), head_text(value.strip(b" \t"))))
 
     def on_headers_complete(self) -> None:
         headers = self._headers = headers_from(self._lines)

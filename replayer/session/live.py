@@ -101,9 +101,9 @@ class Live:
         return cassette if capturing.trim is None else trim(cassette, capturing.trim)
 
     def _current_environ(self) -> Mapping[str, str]:
-        environ = self._read_environ()
-        self.environ |= environ
-        return environ
+        """A test that clears or mocks the environment doesn't change the way to the provider."""
+        self.environ |= self._read_environ()
+        return self.environ | self._environ_at_start
 
     def _on_request(self, request: Request) -> None:
         # Whether a token exchange happens depends on who runs the test, so replay doesn't list them either.

@@ -23,9 +23,9 @@ pytestmark = [pytest.mark.cassette, pytest.mark.filterwarnings("ignore:.*fork")]
 CHANGE = "!" * ("BROKEN" in os.environ)
 METHODS = multiprocessing.get_all_start_methods()
 LOCAL_MODEL = os.environ["LOCAL_MODEL"]
-PYTHON_APP = "import client, sys\nfor line in sys.stdin: print(client.ask(line)['text'], flush=True)"
+PYTHON_APP = "import client, sys\nfor line in sys.stdin: print(client.swallow(line), flush=True)"
 NODE_APP = """require("readline").createInterface(process.stdin).on("line", async (body) =>
-  console.log((await (await fetch("https://llm.test/echo", {method: "POST", body})).json()).text))"""
+  console.log((await (await fetch("https://llm.test/echo", {method: "POST", body})).json()).text ?? ""))"""
 
 
 def say(word):
@@ -76,12 +76,14 @@ def asked_for_late():
 def python_app():
     with start(sys.executable, "-c", PYTHON_APP) as child:
         yield child
+        child.terminate()
 
 
 @pytest.fixture(scope="session")
 def node_app():
     with start(shutil.which("node") or pytest.skip("needs Node"), "-e", NODE_APP) as child:
         yield child
+        child.terminate()
 
 
 class Gateway(BaseHTTPRequestHandler):

@@ -121,8 +121,10 @@ def test_the_guard_is_up_for_conftest_and_down_after_the_run(project, provider):
     program = """
 import os, pytest, threading
 os.environ["REAL_PROXY"] = os.environ["https_proxy"]
+del os.environ["PYTEST_CURRENT_TEST"]
 before, start = dict(os.environ), threading.Thread.start
 assert pytest.main(["-p", "replayer.pytest_plugin"]) == 0
-assert (dict(os.environ), threading.Thread.start) == (before, start)
+assert dict(os.environ) == before, os.environ.items() ^ before.items()
+assert threading.Thread.start is start
 """
     assert project.run(sys.executable, "-c", program).ret == 0

@@ -37,7 +37,7 @@ def suite(_provider, tmp_path_factory):
     def run(*options, **more):
         _provider.reset()
         command = [sys.executable, "-m", "pytest", "-p", "replayer.pytest_plugin", "--junitxml=out.xml", *options]
-        done = subprocess.run(command, cwd=folder, env=environ | more, timeout=300, capture_output=True, check=False)
+        done = subprocess.run(command, cwd=folder, env=environ | more, timeout=150, capture_output=True, check=False)
         cases = ElementTree.parse(folder / "out.xml").iter("testcase")
         return SimpleNamespace(
             results={
