@@ -11,7 +11,7 @@ from typing import Any
 
 from replayer import runs
 from replayer.cassette import Cassette
-from replayer.hosts.rules import HostRules
+from replayer.hosts.rules import HostRules, Route
 from replayer.intercept.overlays import Overlays, Variables
 from replayer.intercept.owners import THE_RUN, Owner, current_owner, owner, owner_hooks, owner_of_thread
 from replayer.intercept.pooled import Pooled
@@ -46,7 +46,7 @@ class Guard(Director):
         # Set from a marked test's start until an unmarked one's: what that test caused may still be under way.
         self.between_tests: HostRules | None = None
         self._at_start: Mapping[str, str] | None = None
-        self.gate = Gate(self._admit, self.real_environ, keep_alive=False, later_rules=self._later_rules)
+        self.gate = Gate(self._admit, self.real_environ, keep_alive=False, may_serve_later=self._may_serve_later)
         self._address = self.gate.address
         current.director = self
         _watch_audit_events()
@@ -201,8 +201,13 @@ class Guard(Director):
     def _admit(self, token: str) -> Session | Refuser | None:
         return self._receiver_of(self._owners.get(token, THE_RUN), is_run_thread=False)
 
-    def _later_rules(self, token: str) -> HostRules | None:
-        return next(reversed(self._runs), None) if self._owners.get(token, THE_RUN).is_shared else None
+    def _may_serve_later(self, token: str, host: str, port: int) -> bool:
+        """A detour changes how a failed connection shows, so an unmarked test's child takes it only to the web."""
+        if not self._runs:
+            return False
+        if self._owners.get(token, THE_RUN).is_shared:
+            return self._runs[-1].route(host, port) is not Route.DIRECT
+        return self._runs[-1].is_known_provider(host, port)
 
     def _receiver_of(self, caller: Owner, *, is_run_thread: bool) -> Session | Refuser | None:
         """The table of where traffic goes, in docs/clients.md."""
@@ -211,8 +216,8 @@ class Guard(Director):
             return session
         if caller.has_ended and not caller.is_shared and (rules := caller.rules or (innermost and innermost.rules)):
             return Refuser(rules, lambda host: self._refuse(f"Something that {caller.name} left behind", host))
-        if innermost:
-            return innermost.session
+        if innermost and (running := innermost.session):
+            return running
         if self.between_tests is None or is_run_thread or not caller.serves_marked_tests:
             return None
         return session or Refuser(self.between_tests, lambda host: self._refuse("Between two tests, something", host))

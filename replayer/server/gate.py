@@ -34,11 +34,11 @@ class Gate:
         port: int = 0,
         keep_alive: bool = True,
         control: Control | None = None,
-        later_rules: Callable[[str], HostRules | None] = lambda token: None,
+        may_serve_later: Callable[[str, str, int], bool] = lambda token, host, port: False,
     ) -> None:
-        """`later_rules` are those that a caller may come under, although it goes to the network now."""
+        """`may_serve_later` says whether a marked test might reuse a child's connection to a real server."""
         self._state = GateState(admit, self._answer_question, environ, keep_alive=keep_alive, control=control)
-        self._later_rules = later_rules
+        self._may_serve_later = may_serve_later
         self._loop = server_loop()
         self._servers: dict[int, Future[asyncio.Server]] = {}
         # A redirected client can't say who it is and where it was going, so each pair gets a port of its own.
@@ -65,8 +65,7 @@ class Gate:
             return None
         if (receiver := self._state.admit(token)) is None:
             # Only here can a connection that a child has pooled be closed when a marked test starts.
-            later = self._later_rules(token) if is_child else None
-            route = later.route(host, port) if later else Route.DIRECT
+            route = Route.BY_REQUEST if is_child and self._may_serve_later(token, host, port) else Route.DIRECT
         elif (route := receiver.rules.route(host, port)) is Route.CAPTURE:
             if isinstance(receiver, Refuser):
                 raise ConnectionRefusedError(errno.ECONNREFUSED, receiver.refuse(f"{host}:{port}"))

@@ -99,6 +99,23 @@ def test_a_childs_pooled_connection_does_not_carry_a_marked_test_to_the_provider
     assert [request.path for request in provider.requests] == ["/before", "/after"]
 
 
+def test_nor_does_a_pool_workers(project, provider):
+    project.write_tests("""
+        import functools, httpx
+        from concurrent.futures import ProcessPoolExecutor
+        pool, client = ProcessPoolExecutor(1), functools.cache(httpx.Client)
+
+        def get(path): return client().get("https://llm.test/" + path).status_code
+        def test_before(): assert pool.submit(get, "before").result() == 200
+
+        def test_marked(replay):
+            replay.expect("GET", "/marked", status=202)
+            assert pool.submit(get, "marked").result() == 202
+    """)
+    project.run_tests().assert_outcomes(passed=2)
+    assert [request.path for request in provider.requests] == ["/before"]
+
+
 def test_a_run_that_does_not_use_replayer_is_untouched(project, provider):
     project.write_tests(f"""
         import sys
