@@ -9,12 +9,15 @@ from msgspec.structs import replace
 
 from replayer.cassette import Frame, Headers, Request, Response, aws
 from replayer.protocols import framing
-from replayer.scrub.placeholders import MARK, NUMBER, PLACEHOLDER
+from replayer.scrub.placeholders import MARK, NUMBER, PLACEHOLDER, WINDOWS_PATH
 
 _MARK = MARK.encode()
 # The mark inside the base64 of a Bedrock event, at each alignment.
 _WRAPPED_MARKS = (b"cmVwbGF5ZXIt", b"JlcGxheWVyL", b"yZXBsYXllci")
 _NUMERAL = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
+_ON_WINDOWS = re.compile(r"[A-Za-z]:|\\\\")
+# One separator, however it is escaped. A server's name has two before it.
+_BACKSLASHES = re.compile(r"^\\|\\+")
 
 
 class Filler:
@@ -24,8 +27,10 @@ class Filler:
         self._value_of = value_of
         # Placeholders can be ruled out by their mark, and most replies hold none.
         self._mark = b"" if pattern else _MARK
+        key = pattern or PLACEHOLDER.pattern
         self._pattern = re.compile(
-            rf'(?P<number>"{NUMBER})?(?P<key>{pattern or PLACEHOLDER.pattern})(?(number)")', re.ASCII
+            rf'(?P<number>"{NUMBER})?(?P<key>{key})(?(number)"|(?:{WINDOWS_PATH})?)',
+            re.ASCII,
         )
 
     def request(self, request: Request) -> Request:
@@ -69,9 +74,22 @@ class Filler:
                 return found[0]
             if found["number"]:
                 return value if _NUMERAL.fullmatch(value) else f'"{NUMBER}{escape(value)}"'
-            return escape(value)
+            if MARK not in value and (found["separator"] or _is_windows_folder(found["key"], value)):
+                return _path(value, found["separator"], found["rest"] or "", escape)
+            return escape(value) + text[found.end("key") : found.end()]
 
         return self._pattern.sub(filled, text)
+
+
+def _is_windows_folder(key: str, value: str) -> bool:
+    return key.startswith((f"{MARK}folder-", f"{MARK}temp-")) and _ON_WINDOWS.match(value) is not None
+
+
+def _path(folder: str, separator: str | None, rest: str, escape: Callable[[str], str]) -> str:
+    """With backslashes only from Windows to Windows. Every system takes "/", and no depth of JSON escapes it."""
+    if not _ON_WINDOWS.match(folder):
+        return escape(folder) + rest.replace(separator or "/", "/")
+    return escape(_BACKSLASHES.sub("/", folder)).replace("/", separator or "/") + rest
 
 
 def _printable(value: str) -> str:

@@ -24,6 +24,8 @@ _STARTS_A_PATH = re.compile(rb"(?:\A|[^\w./~*}-]|\\[nrt]|//|%[0-9A-Fa-f]{2})\Z")
 _ENDS_A_NAME = rb"(?![\w-]|\.\w)"
 _NAME = rb"(?P<name>[A-Za-z_]++(?:(?:-|\d++)[A-Za-z_]++)*+)"
 _NUMBERED = re.compile(SEPARATOR.encode() + _NAME + rb"(?P<counter>\d+)" + _ENDS_A_NAME)
+# The first separator of a folder on a drive, or on a server.
+_FIRST_BACKSLASHES = re.compile(rb"[A-Za-z]:(\\++)(?!/)|(\\+)\2(?![\\/])")
 
 
 def folders_of(settings: Settings) -> dict[str, str]:
@@ -51,6 +53,11 @@ def numbered_folder(basetemp: str, name: str) -> re.Pattern[str]:
     return re.compile(rf"(?:{'|'.join(map(re.escape, spellings_of(basetemp)))}){SEPARATOR}{re.escape(name)}\d+")
 
 
+def _separator_note(spelled_folder: bytes) -> bytes:
+    found = _FIRST_BACKSLASHES.match(spelled_folder)
+    return placeholders.separator_note(to_text(found[1] or found[2])).encode() if found else b""
+
+
 class Folders:
     """Finds this run's folders in a text, and gives them placeholders."""
 
@@ -68,7 +75,8 @@ class Folders:
 
     def in_reply(self, text: bytes) -> list[Span]:
         """Only a folder that a request named can be an echo."""
-        return disjoint(span for span in self._find(text) if span[2] in self._marked) if self._marked else []
+        spans = disjoint(span for span in self._find(text) if span[2] in self._marked) if self._marked else []
+        return [(start, end, placeholder + _separator_note(text[start:end])) for start, end, placeholder in spans]
 
     def _find(self, text: bytes) -> Iterator[Span]:
         """One folder may lie inside another."""

@@ -32,6 +32,8 @@ PLACEHOLDER = re.compile(
     f"{MARK}(?:{_SECRET}|{_ACCOUNT}|{_CLIENT_ID}|{_VARIABLE}|{_FOLDER}|{_TEMPORARY_FOLDER})", re.ASCII
 )
 PLACEHOLDER_BYTES = re.compile(PLACEHOLDER.pattern.encode())
+# A `separator_note`, and the rest of its path.
+WINDOWS_PATH = rf"""-\[(?P<separator>\\+)\](?P<rest>(?:(?P=separator)(?:(?!{MARK})[^\\\s"'<>|])*)*)"""
 TRIMMED = re.compile(r"…\[replayer-trimmed (?P<length>\d+) sha256:(?P<digest>[0-9a-f]{16})\]\Z")
 
 
@@ -70,6 +72,11 @@ def folder(names: Iterable[str], usual_path: str | None) -> str:
 def temporary_folder(name: str, number: int) -> str:
     """Bound to a folder that pytest made of this name and a counter."""
     return f"{MARK}temp-{name}-{number}x"
+
+
+def separator_note(backslashes: str) -> str:
+    """Follows a Windows folder's placeholder in a reply. Each JSON string around a path doubles its backslashes."""
+    return f"-[{backslashes}]"
 
 
 def stand_in(placeholder: str) -> str | None:

@@ -227,6 +227,33 @@ def test_paths_replay_on_another_system(windows_records):
     assert PureWindowsPath(reply.json["content"]) == PureWindowsPath(sent.response.json["content"])
 
 
+WINDOWS, SERVER, LINUX = "Z:\\users\\zoë", "\\\\server\\share\\new", "/ci/job"
+
+
+@pytest.mark.parametrize(
+    ("recorder", "player", "path"),
+    [
+        (WINDOWS, WINDOWS, "Z:\\users\\zoë\\new\\a.txt"),
+        (WINDOWS, SERVER, "\\\\server\\share\\new\\new\\a.txt"),
+        (SERVER, WINDOWS, "Z:\\users\\zoë\\new\\a.txt"),
+        (WINDOWS, LINUX, "/ci/job/new/a.txt"),
+        (LINUX, WINDOWS, "Z:/users/zoë/new/a.txt"),
+    ],
+)
+def test_a_replys_paths_are_valid_on_this_system_at_any_depth_of_json(recorder, player, path):
+    def answer(root, file):
+        text = f'cd {root}\nnew "{file}" {file},{file}\n\\d'
+        return json.dumps({"text": text, "arguments": json.dumps({"command": text})})
+
+    def call(root):
+        return say(f"I am in {root}", answer(root, ("/" if root == LINUX else "\\").join([root, "new", "a.txt"])))
+
+    reply = Replay(record(call(recorder), settings=at(recorder)), at(player)).send(call(player))
+    expected = json.loads(answer(path[: -len("/new/a.txt")], path))
+    got = json.loads(reply.json["content"])
+    assert (got["text"], json.loads(got["arguments"])) == (expected["text"], json.loads(expected["arguments"]))
+
+
 def test_temporary_folders():
     def run(base, own, first, second):
         settings = at("/ci/job", basetemp=base, tmp_path=f"{base}/{own}")
