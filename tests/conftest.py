@@ -44,5 +44,7 @@ def project(pytester, monkeypatch, provider):
     # The other installed plugins take a second to import.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("COLUMNS", "200")
+    # pytester reads the output as UTF-8, which is not what a pipe gets on Windows.
+    monkeypatch.setenv("PYTHONIOENCODING", "utf-8")
     pytester.run_tests = lambda *args: pytester.runpytest_subprocess("-p", "replayer.pytest_plugin", *args, timeout=150)
     return pytester
