@@ -90,8 +90,10 @@ class Relay:
         for name, value in new_headers.items():
             if name == "host":
                 request.host_header = value
-            else:
+            elif value:
                 request.headers[name] = value
+            else:
+                del request.headers[name]
         # Without WebSocket compression, a message's size is known before it is in memory.
         for name in ("proxy-authorization", "proxy-connection", "sec-websocket-extensions"):
             request.headers.pop(name, None)

@@ -1,6 +1,8 @@
 """The modes, and what `replayer.use` needs to know of the pytest run around it."""
 
 import signal
+from collections import Counter
+from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,14 @@ MODES = ("replay", "offline", "record", "rerecord", "accept", "drift", "off")
 # In these a call may reach a provider, and in these a cassette may be written.
 LIVE_MODES = ("record", "rerecord", "drift", "off")
 WRITING_MODES = ("record", "rerecord", "accept")
+
+
+class Reuse(IntEnum):
+    """How much of a cassette `record` may replay."""
+
+    NOTHING = 0
+    MODEL_CALLS = 1
+    EVERYTHING = 2
 
 
 class Run:
@@ -23,6 +33,11 @@ class Run:
         self.outcomes: list[Any] = []
         # The sessions whose secrets may be in the running test's output.
         self.sessions: list[Any] = []
+        # By path, the cassettes whose next attempt must reuse less, and how often that has been found.
+        self.reuse: dict[str, Reuse] = {}
+        self.setbacks = 0
+        # What all attempts have cost. See session/spending.py.
+        self.spent = Counter[tuple[str, str]]()
 
 
 # Innermost last. The first stands for running outside pytest.

@@ -1,5 +1,6 @@
 """Where each request goes: to its provider, to a canned answer, or back with a refusal."""
 
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from replayer.cassette import Headers, Request, Response
@@ -9,6 +10,7 @@ from replayer.errors import CassetteError, RecordingError, UsageError
 from replayer.hosts.way_out import Proxy, Target, parse_target
 from replayer.match.urls import is_loopback
 from replayer.playback.delivery import refusal
+from replayer.providers import with_real_keys
 from replayer.scrub.placeholders import DUMMY, PLACEHOLDER
 
 Decision = tuple[object, ...]
@@ -25,6 +27,16 @@ def parse_upstream(url: str) -> Target:
         raise UsageError(
             "the upstream must be an http or https URL with no query or user name, such as https://api.openai.com"
         ) from None
+
+
+def live_headers(sent: Headers, environ: Mapping[str, str]) -> Headers:
+    """A client that has replayed still holds its dummy key, and the scrubbed cookies that it was given."""
+    headers = {name: with_real_keys(value, environ) for name, value in sent.items()}
+    if PLACEHOLDER.search(headers.get("cookie", "")):
+        cookies = headers.pop("cookie").replace("\n", ";").split(";")
+        if real := [cookie.strip() for cookie in cookies if not PLACEHOLDER.search(cookie)]:
+            headers["cookie"] = "; ".join(real)
+    return headers
 
 
 def check_no_placeholder(request: Request, target: Target) -> None:

@@ -42,6 +42,8 @@ class Options:
     # Stands in for the provider. Given a request and whether it opens a WebSocket, it returns the reply, or the URL
     # of a server that will give one.
     answer: Callable[[Request, bool], Response | str] | None = None
+    # Raises if a request must not be sent.
+    check: Callable[[Request], None] | None = None
     on_request: Callable[[Request], None] | None = None
     on_frame: Callable[[Request, Frame], None] | None = None
     on_exchange: Callable[[Interaction], None] | None = None
@@ -136,8 +138,7 @@ class Traffic:
         self, number: int, at: float, method: str, target: Target, is_base_url: bool, lines: HeaderLines, body: bytes
     ) -> routing.Decision:
         sent, environ = read_headers(lines), self._environ()
-        # A client that was built during a replay still holds its dummy.
-        headers = {name: with_real_keys(value, environ) for name, value in sent.items()}
+        headers = routing.live_headers(sent, environ)
         target = target._replace(path=with_real_keys(target.path, environ))
         is_websocket = opens_websocket(headers)
         scheme = target.scheme.replace("http", "ws") if is_websocket else target.scheme
@@ -146,8 +147,9 @@ class Traffic:
         self._adopt_kept()
         if not (is_base_url or self._is_kept(target)):
             self._unkept[number] = target, request
-        elif self._options.on_request:
-            self._options.on_request(request)
+        else:
+            for callback in filter(None, (self._options.check, self._options.on_request)):
+                callback(request)
 
         if self._options.answer and number not in self._unkept:
             reply = self._options.answer(request, is_websocket)
@@ -163,7 +165,7 @@ class Traffic:
             raise RecordingError("the recorder's own proxy variables point at it. Unset them in the shell that runs it")
         route = f"{target.authority} (through the proxy {proxy.address.authority})" if proxy else target.authority
         self._open[number] = Exchange(request, at, route, is_websocket)
-        changed = {name: value for name, value in headers.items() if value != sent[name]}
+        changed = {name: headers.get(name, "") for name, value in sent.items() if value != headers.get(name)}
         return routing.forward(target, headers, proxy, changed | ({"host": target.authority} if is_base_url else {}))
 
     def _is_kept(self, target: Target | None) -> bool:

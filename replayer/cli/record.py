@@ -20,6 +20,7 @@ from replayer.session.control import COMMANDS
 from replayer.session.outcome import server_lines
 from replayer.session.plan import Capturing, Plan
 from replayer.session.session import Session
+from replayer.session.spending import spending_lines
 from replayer.settings import load_settings
 from replayer.store.location import CassetteFile
 
@@ -99,7 +100,7 @@ class _Recording:
         outcome = session.conclude(passed=not (interrupted or result.code))
         assert session.live
         is_incomplete, count = bool(session.live.problems or session.playback.verdict.problems), session.live.count
-        for line in server_lines(outcome.servers):
+        for line in [*server_lines(outcome.servers), *spending_lines(outcome.spent)]:
             say(line)
         if session.playback.verdict.problems:
             say(f"error: {session.playback.verdict.message()}")

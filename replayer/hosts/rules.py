@@ -48,14 +48,20 @@ class HostRules:
         self._owner_of = owner_of
         self._environ = environ
         self._others: set[int] = set()
-        self._recorded = recorded
-        self.held_ports = {port for host, port in recorded if is_local(host) and loopback_calls != "none"}
+        self._recorded: set[tuple[str, int]] = set()
+        self.held_ports: set[int] = set()
+        self.hold(recorded)
         # While recording, any call on another program's port is taken, since a later one may show it to be an LLM.
         self.is_recording = False
         # Scripts answer for a server that need not be running.
         self.has_scripts = False
         # The loopback ports that were connected to, for the summary.
         self.seen_ports: dict[int, PortOwner] = {}
+
+    def hold(self, recorded: Collection[tuple[str, int]]) -> None:
+        """Take the addresses in a cassette."""
+        self._recorded.update(recorded)
+        self.held_ports |= {port for host, port in recorded if is_local(host) and self._loopback_calls != "none"}
 
     def captures(self, host: str, port: int) -> bool:
         """Whether all traffic to an address belongs in the cassette. Port 0 asks for every port."""

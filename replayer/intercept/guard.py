@@ -111,6 +111,8 @@ class Guard(Director):
                 keep_real=session.plan.clients_may_go_live,
                 at_start=self._at_start,
             )
+            if session.mending:
+                session.mending.note_variables(credentials)
         self._overlays.lay(resumed, {**credentials, **steering_variables(os.environ, self._address, "")})
         self._running.append(resumed)
         self._pooled.sever(session.rules.is_known_provider)

@@ -39,6 +39,7 @@ class _Exchange:
         address = f"{url.scheme}://{url.netloc.decode()}{url.raw_path.decode()}"
         self._sent = SentRequest(request.method, address, headers, body)
         answer = playback.answer(self._sent)
+        self.detour = answer.detour
         self._response = answer.response
         self.in_steps = answer.steps is not None
         self._has_body = has_body(request.method, answer.response.status)
@@ -168,6 +169,10 @@ def _sync_shortcut(name: str, guard: Callable[[], _Guard | None], handle: Callab
         if (playback := _playback_for(guard(), library, transport, request, "handle_request")) is None:
             return handle(transport, request)
         exchange = _Exchange(library, playback, request, request.read())
+        if detour := exchange.detour:
+            # Here, so that the recorder's start does not count against the client's timeout.
+            playback.bell.wait(detour.is_ready, None)
+            return handle(transport, request)
         try:
             for pause in exchange.before_head():
                 exchange.wait(pause)
@@ -205,6 +210,10 @@ def _async_shortcut(name: str, guard: Callable[[], _Guard | None], handle: Calla
         if (playback := _playback_for(guard(), library, transport, request, "handle_async_request")) is None:
             return await handle(transport, request)
         exchange = _Exchange(library, playback, request, await request.aread())
+        if detour := exchange.detour:
+            with detour.awaited():
+                await wait(playback.bell, detour.is_ready, None)
+            return await handle(transport, request)
         try:
             for pause in exchange.before_head():
                 await exchange.wait_async(pause)

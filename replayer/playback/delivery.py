@@ -1,6 +1,7 @@
 """A reply as a series of steps, which the server and the httpx shortcut both carry out."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from enum import Enum
 from itertools import repeat
 from random import Random
@@ -30,12 +31,24 @@ class Pause(NamedTuple):
 Step = bytes | Frame | Close | Pause | Mark
 
 
+class Detour(NamedTuple):
+    """The way to the recorder, which may still be starting. The playback's bell rings when it is ready."""
+
+    is_ready: Callable[[], bool]
+    # None if it could not start.
+    port: Callable[[], int | None]
+    # To be entered for the length of the wait.
+    awaited: Callable[[], AbstractContextManager[None]]
+
+
 class Answer(Struct):
     response: Response
     # None for the usual reply: the head and each chunk, at once.
     steps: Iterator[Step] | None = None
     # The server keeps the bytes of a usual reply here, in case it is asked again.
     wire: bytes | None = None
+    # The request is to go live. `response` is then for the case that it can't.
+    detour: Detour | None = None
 
 
 class Pacer:

@@ -50,7 +50,10 @@ class Playback:
         self.bell = Bell()
         self.faults = Faults(self.bell)
         self.verdict = Verdict(settings, environ)
-        self.recordings = Recordings(cassette, name, settings, self.verdict, remedies or Remedies(), accept=accept)
+        self._remedies, self._accept = remedies or Remedies(), accept
+        self.load(cassette, name)
+        # Has the first say on each request while recording. None from it leaves the request to the playback.
+        self.detour: Callable[[SentRequest], Answer | None] | None = None
         self.expectations = Expectations(self.verdict)
         self._absence = absence
         self._fixtures = fixtures
@@ -63,6 +66,26 @@ class Playback:
         self._lock = threading.RLock()
         self._conversations: list[Conversation] = []
         self._usual_answers: dict[Recording, Answer] = {}
+
+    def load(self, cassette: Cassette, name: str) -> None:
+        """Play this cassette. Nothing of an earlier one may have been played."""
+        self.recordings = Recordings(cassette, name, self.settings, self.verdict, self._remedies, accept=self._accept)
+
+    def recording_for(self, request: SentRequest) -> Recording | None:
+        """The recording that would answer now."""
+        with self._lock:
+            compared, socket = self._as_compared(request), request.is_websocket
+            recording = self.recordings.find(compared, socket=socket)
+            if recording is None and (anonymous := without_saved_token(compared)):
+                return self.recordings.find(anonymous, socket=socket)
+            return recording
+
+    def fixture_for(self, request: SentRequest) -> "Playback | None":
+        return next((fixture for fixture in self._fixtures if fixture.recording_for(request)), None)
+
+    @property
+    def has_unheard_frames(self) -> bool:
+        return "*" not in self.settings.repeat and any(conversation.unheard for conversation in self._conversations)
 
     def answer(self, request: SentRequest) -> Answer:
         """The reply to an HTTP request. It never raises: what goes wrong is in the reply, and in the verdict."""
@@ -155,10 +178,9 @@ class Playback:
         expectations, socket = self.expectations, request.is_websocket
         if expectations.scripts and (script := expectations.find(request)):
             return script
-        compared = self._as_compared(request)
-        recording = self.recordings.find(compared, socket=socket)
-        if recording is None and (anonymous := without_saved_token(compared)):
-            recording = self.recordings.find(anonymous, socket=socket)
+        if self.detour and (answer := self.detour(request)):
+            return answer
+        recording = self.recording_for(request)
         if is_token_exchange(request):
             reply = (recording and recording.interaction.response) or token_reply(request)
             if reply.status < 400:
@@ -166,9 +188,8 @@ class Playback:
                 return Answer(short_lived(request, reply) if self._may_go_live else reply)
         if recording:
             return recording
-        for fixture in self._fixtures:
-            if fixture._has_recording_for(request):
-                return fixture
+        if holder := self.fixture_for(request):
+            return holder
         if expectations.default_reply is not None and is_llm_path(request.path):
             return expectations.stand_in(request)
         if expectations.aimed_at(request) or (expectations.are_set and not self.recordings.all):
@@ -179,14 +200,10 @@ class Playback:
             return self.verdict.add(
                 f"{self.verdict.name(request)} was not sent: {self._absence}", ["there is no cassette"]
             )
-        return self.recordings.accept_or_explain(compared, socket=socket)
+        return self.recordings.accept_or_explain(self._as_compared(request), socket=socket)
 
     def _as_compared(self, request: Request) -> Request:
         return self.recordings.hooked(Interaction(request, None)).request if self.settings.scrub_hook else request
-
-    def _has_recording_for(self, request: SentRequest) -> bool:
-        with self._lock:
-            return self.recordings.find(self._as_compared(request), socket=request.is_websocket) is not None
 
     def _explain_near_miss(self, request: SentRequest) -> None:
         """A test that has no cassette may be changing a request that its fixture's cassette is waiting for."""

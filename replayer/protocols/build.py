@@ -90,5 +90,10 @@ def _events(builder: Builder, reply: Reply, call: Call) -> list[Json]:
 
 def _call(request: Request, sent: bytes, streamed: bool, serial: int) -> Call:
     body = obj(jsontext.parse(sent))
+    return Call(body, model_of(request, body) or "model", streamed, serial)
+
+
+def model_of(request: Request, body: Json) -> str:
+    """Empty if the request names none."""
     in_path = _MODEL_IN_PATH.search(request.path)
-    return Call(body, string(body.get("model")) or (unquote(in_path[1]) if in_path else "model"), streamed, serial)
+    return string(body.get("model")) or (unquote(in_path[1]) if in_path else request.query.get("model", ""))

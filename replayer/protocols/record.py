@@ -70,6 +70,19 @@ class Vocabulary(NamedTuple):
     is_unordered: Callable[[str], bool] = lambda name: False
 
 
+def _tool_call_ids(reply: Reply) -> list[str]:
+    return [call.id for call in reply.tool_calls]
+
+
+class Reuse(NamedTuple):
+    """When a recorded call may stand in for a live one, although later calls go to the provider."""
+
+    # Given the request's body: whether the provider keeps something, or acts on the world.
+    leaves_state: Callable[[Json], bool] = lambda body: False
+    # What the provider takes back without having made it. Any other id or blob in a reply, only it can make.
+    free_values: Callable[[Reply], list[str]] = _tool_call_ids
+
+
 @dataclass(frozen=True, eq=False)
 class Protocol:
     name: str
@@ -90,6 +103,8 @@ class Protocol:
     builder: Builder | None = None
     # For a call that is no conversation: a valid reply, or None if the path is not its own.
     answer: Callable[[Reply, Call, str], Json | None] | None = None
+    # None if no call may be reused.
+    reuse: Reuse | None = None
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
 
     def has_path(self, path: str) -> bool:

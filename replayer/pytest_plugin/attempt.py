@@ -19,8 +19,6 @@ class Attempt:
     item: pytest.Item
     owner: Owner
     session: Session | None = None
-    # A shared fixture is being recorded, and hands out ids that no cassette or draft has.
-    has_live_ids: bool = False
     # The lock on a shared cassette.
     held: ExitStack = field(default_factory=ExitStack)
 

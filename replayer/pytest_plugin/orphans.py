@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,13 @@ def find_orphans(config: pytest.Config, path_of: Callable[[pytest.Item], Path]) 
     # These collect only a part of each module.
     if getattr(config.option, "lf", False) or any("::" in argument for argument in config.args):
         return []
+    return sorted(path for path, is_certain in find_unclaimed(config, path_of).items() if is_certain)
+
+
+def find_unclaimed(config: pytest.Config, path_of: Callable[[pytest.Item], Path]) -> dict[Path, bool]:
+    """The cassettes with default names that no collected test has, each with whether it is certainly an orphan."""
+    # `--lf` hides a test's other parameters from us.
+    sees_parameters = not getattr(config.option, "lf", False)
     modules: dict[Path, list[pytest.Item]] = defaultdict(list)
     for item in collected_items(config):
         modules[item.path].append(item)
@@ -33,6 +41,7 @@ def find_orphans(config: pytest.Config, path_of: Callable[[pytest.Item], Path]) 
         with suppress(ReplayerError):
             in_use.add(path_of(item))
 
+    unclaimed: list[Path] = []
     suspects = []
     for folder in filter(Path.is_dir, folders):
         module = folder.parent.parent / f"{folder.name}.py"
@@ -40,12 +49,30 @@ def find_orphans(config: pytest.Config, path_of: Callable[[pytest.Item], Path]) 
         # A vcrpy suite's fixtures choose its names, and they can't be asked now.
         if is_gone or (module in modules and not any(map(is_vcr_test, modules[module]))):
             names = {path: name for path in folder.iterdir() if (name := _DEFAULT_NAME.fullmatch(path.name))}
+            names = {path: name for path, name in names.items() if path not in in_use}
+            unclaimed += names
             suspects += [
                 path
                 for path, name in names.items()
-                if path not in in_use and (is_gone or _has_no_test(name, modules[module]))
+                if is_gone or (_has_no_test(name, modules[module]) and (sees_parameters or not name["parameters"]))
             ]
-    return sorted(_not_named_in_source(suspects, places)) if suspects else []
+    return dict.fromkeys(unclaimed, False) | dict.fromkeys(
+        _not_named_in_source(suspects, places) if suspects else (), True
+    )
+
+
+class Orphans:
+    """The cassettes that a test or fixture with none of its own may take. They are looked for once, if at all."""
+
+    def __init__(self, config: pytest.Config, path_of: Callable[[pytest.Item], Path]) -> None:
+        self._find = cache(lambda: find_unclaimed(config, path_of))
+
+    def of_tests(self) -> dict[Path, bool]:
+        return {path: is_certain for path, is_certain in self._find().items() if not path.name.startswith("fixture.")}
+
+    def named(self, name: str) -> dict[Path, bool]:
+        """A fixture's placeholders are numbered after its name, so only its file may have changed."""
+        return {path: is_certain for path, is_certain in self._find().items() if path.name == name}
 
 
 def _has_no_test(name: re.Match[str], items: list[pytest.Item]) -> bool:

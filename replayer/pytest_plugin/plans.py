@@ -32,6 +32,7 @@ def plan_for(item: pytest.Item, settings: Settings, names: Names) -> Plan:
         mode=item.config.getoption("cassettes"),
         file=CassetteFile(names.default_path(item) if path is None else os.path.normpath(item.path.parent / path)),
         is_shared=path is not None or chunk is not None,
+        mends=item.get_closest_marker("xfail") is None,
     )
 
 

@@ -5,6 +5,7 @@ from _pytest.runner import runtestprotocol
 
 from replayer.pytest_plugin import reports, wants_cassette
 from replayer.pytest_plugin.attempt import promotable_draft
+from replayer.pytest_plugin.repeats import run_until_settled
 from replayer.pytest_plugin.runner import Runner
 
 
@@ -14,12 +15,15 @@ class Protocol:
         self._runner = runner
 
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
-        if self._mode == "off" or not wants_cassette(item):
+        # While recording, any test may hold a `replayer.use` block, or tear down a fixture, that needs another attempt.
+        if self._mode == "off" or not (wants_cassette(item) or self._mode == "record"):
             return None
-        if not (self._mode == "record" and self._runner.has_draft(item)) and self._another_runs(item, nextitem):
+        if not (
+            self._mode == "record" and wants_cassette(item) and self._runner.has_draft(item)
+        ) and self._another_runs(item, nextitem):
             return True
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        for report in self._results(item, nextitem):
+        for report in run_until_settled(self._results, self._runner.fixtures, item, nextitem):
             item.ihook.pytest_runtest_logreport(report=report)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
@@ -41,7 +45,7 @@ class Protocol:
             results = self._run(item, nextitem, tries_draft=False)
         # Faults can't be put into live traffic, so a test that needs them gets its chance on the recording.
         test, session = self._runner.last, self._runner.last.session
-        lacked_faults = session and session.live and session.playback.faults.planned and not test.has_live_ids
+        lacked_faults = session and session.live and session.playback.faults.planned
         if session and lacked_faults and not test.is_sound and promotable_draft(session.plan):
             results = self._run(item, nextitem, tries_draft=True)
         return results

@@ -14,7 +14,7 @@ from replayer.intercept.owners import Owner, owner
 from replayer.pytest_plugin import collected_items, is_vcr_test, reports, settings_of, wants_cassette
 from replayer.pytest_plugin.attempt import Attempt, promotable_draft
 from replayer.pytest_plugin.naming import Names
-from replayer.pytest_plugin.orphans import find_orphans
+from replayer.pytest_plugin.orphans import Orphans, find_orphans
 from replayer.pytest_plugin.plans import own_path, plan_for
 from replayer.pytest_plugin.shared_fixtures import SharedFixtures
 from replayer.pytest_plugin.summary import attach, summary_of
@@ -35,7 +35,8 @@ class Runner:
         self._run = runs.under_way[-1]
         self._settings = settings_of(config)
         self._writers = Writers(config)
-        self._fixtures = SharedFixtures(self._run.mode, self._settings, self.plan)
+        self._orphans = Orphans(config, lambda item: own_path(self.plan(item)))
+        self.fixtures = SharedFixtures(self._run.mode, self._settings, self.plan, self._orphans)
         self._test: Attempt | None = None
         self._names: Names | None = None
         self.last: Attempt
@@ -45,7 +46,7 @@ class Runner:
     def plan(self, item: pytest.Item) -> Plan:
         # Not a property: pytest 8 reads a plugin's attributes before it has collected anything.
         self._names = self._names or Names(collected_items(self._config))
-        return plan_for(item, self._settings, self._names)
+        return replace(plan_for(item, self._settings, self._names), orphans=self._orphans.of_tests)
 
     def has_draft(self, item: pytest.Item) -> bool:
         with suppress(ReplayerError):  # The test itself will say what is wrong.
@@ -72,13 +73,10 @@ class Runner:
         return self._test
 
     def _start(self, test: Attempt, plan: Plan) -> None:
-        fixtures = self._fixtures.used_by(test.item)
-        test.has_live_ids = self._fixtures.have_recorded(fixtures)
+        fixtures = self.fixtures.used_by(test.item)
         may_write = plan.is_shared and plan.mode in runs.WRITING_MODES
         if may_write and self._writers.wait_for_turn(own_path(plan), test.held):
             plan = replace(plan, mode="replay")
-        elif plan.mode == "record" and test.has_live_ids:
-            plan = replace(plan, mode="rerecord")
         elif self.tries_drafts:
             plan = replace(plan, cassette=promotable_draft(plan))
         test.session = guard().open(test.owner, plan, fixtures)
@@ -89,7 +87,7 @@ class Runner:
         guard().end(test.owner)
         owner.set(None)
         if test.session and test.is_sound:
-            self._fixtures.note_ended(test.item, test.session)
+            self.fixtures.note_passed(test.item)
 
     def _start_if_due(self, test: Attempt | None) -> None:
         if test is None or not self._whole_run:
@@ -118,7 +116,7 @@ class Runner:
         if not self._whole_run:
             return (yield)
         if fixturedef.scope != "function":
-            with self._fixtures.setting_up(fixturedef, request, test):
+            with self.fixtures.setting_up(fixturedef, request, test):
                 return _noting_folder(request, (yield))
         try:
             self._start_if_due(test)
@@ -165,7 +163,7 @@ class Runner:
         return "\n\n".join(filter(None, [own, *self._problems_of_others()])) or None
 
     def _problems_of_others(self) -> list[str | None]:
-        return [*self._fixtures.take_problems(), self._whole_run.take_problems() if self._whole_run else None]
+        return [*self.fixtures.take_problems(), self._whole_run.take_problems() if self._whole_run else None]
 
     def _take_blocks(self) -> list[Outcome]:
         outcomes, self._run.outcomes = self._run.outcomes, []
@@ -184,7 +182,7 @@ class Runner:
             test.failed_in_teardown = True
         # A test may expect its block to fail.
         blocks = [block for block in self._take_blocks() if not block.failure or "failed" in test.results]
-        attach(report, [*outcomes, *self._fixtures.take_outcomes(), *blocks])
+        attach(report, [*outcomes, *self.fixtures.take_outcomes(), *blocks])
 
     def _conclude(self, test: Attempt, *, passed: bool) -> list[Outcome]:
         self._test = None
@@ -195,7 +193,9 @@ class Runner:
             if session is None:
                 return []
             outcome = session.conclude(passed=passed)
-            if session.plan.is_shared and outcome.action in _WROTE:
+            # `record` must not mend a cassette for one test after another has found it right.
+            is_confirmed = session.mending is not None and outcome.action == "replayed"
+            if session.plan.is_shared and (outcome.action in _WROTE or is_confirmed):
                 self._writers.note_written(own_path(session.plan))
             return [outcome]
 
@@ -205,11 +205,11 @@ class Runner:
         summary = summary_of(self._config)
         if test := self._test:
             summary.add(test.item.nodeid, self._conclude(test, passed=False))
-        summary.add("", [*self._fixtures.take_outcomes(), *self._take_blocks()])
+        summary.add("", [*self.fixtures.take_outcomes(), *self._take_blocks()])
         if not self._whole_run:
             return
         offline = self._whole_run.conclude()
-        for failure in filter(None, [*self._fixtures.take_problems(), offline.failure if offline else None]):
+        for failure in filter(None, [*self.fixtures.take_problems(), offline.failure if offline else None]):
             summary.notes.append(failure)
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
         if not self._config.pluginmanager.has_plugin("dsession"):

@@ -4,8 +4,9 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 from msgspec import structs
@@ -16,7 +17,8 @@ from replayer.intercept.guard import guard
 from replayer.intercept.owners import Owner, owner
 from replayer.pytest_plugin import is_vcr_test, wants_cassette
 from replayer.pytest_plugin.attempt import Attempt
-from replayer.pytest_plugin.naming import fixture_path, plain_name
+from replayer.pytest_plugin.naming import fixture_path
+from replayer.pytest_plugin.orphans import Orphans
 from replayer.pytest_plugin.plans import commands_for, with_markers
 from replayer.session.outcome import Outcome
 from replayer.session.plan import Plan
@@ -24,18 +26,25 @@ from replayer.session.session import Session
 from replayer.settings import Settings
 from replayer.store.location import CassetteFile
 
-# Tests that were recorded with the fixture and sent nothing. That they have no cassette is no reason to go live.
-_SILENT_TESTS = "testsWithoutTraffic"
-_SENT_NOTHING = pytest.StashKey[bool]()
 _OUTLINE = pytest.StashKey[Cassette | None]()
 
 
+class _Use(NamedTuple):
+    """One set-up of a fixture."""
+
+    tear_down: Callable[[], None]
+    # Those that have passed with it, in order.
+    tests: dict[pytest.Item, None]
+
+
 class SharedFixtures:
-    def __init__(self, mode: str, settings: Settings, plan: Callable[[pytest.Item], Plan]) -> None:
+    def __init__(self, mode: str, settings: Settings, plan: Callable[[pytest.Item], Plan], orphans: Orphans) -> None:
         self._mode = mode
         self._settings = settings
         self._plan = plan
+        self._orphans = orphans
         self.open: list[Session] = []
+        self._uses: dict[Session, _Use] = {}
         self._items_under: dict[pytest.Collector, list[pytest.Item]] = {}
         # The fixtures that a test has asked for only as it ran. Later tests may do so too, and nothing shows it.
         self._asked_for_late: set[Session] = set()
@@ -47,14 +56,23 @@ class SharedFixtures:
         names = getattr(item, "fixturenames", ())
         return [session for session in self.open if session.plan.namespace in names or session in self._asked_for_late]
 
-    def have_recorded(self, sessions: list[Session]) -> bool:
-        live = [session for session in sessions if session.live]
-        for session in live:
-            session.sync()
-        return any(session.playback.request_count for session in live)
+    def note_passed(self, item: pytest.Item) -> None:
+        for session in self.used_by(item) if self._mode == "record" else ():
+            self._uses[session].tests[item] = None
 
-    def note_ended(self, item: pytest.Item, session: Session) -> None:
-        item.stash[_SENT_NOTHING] = session.cassette is None and not (session.live and session.live.count)
+    def start_over(self) -> list[pytest.Item]:
+        """Tear down the fixtures that have had a setback. Returns the tests that passed with their old traffic."""
+        tests: list[pytest.Item] = []
+        for session, use in reversed(list(self._uses.items())):
+            if session.mending and session.mending.setback:
+                if session in self.open:
+                    with suppress(Exception):  # Its requests may be refused now.
+                        use.tear_down()
+                tests += use.tests if session.cassette else ()
+                del self._uses[session]
+        self._problems.clear()
+        self._outcomes = [outcome for outcome in self._outcomes if outcome.action != "failed"]
+        return tests
 
     def take_outcomes(self) -> list[Outcome]:
         outcomes, self._outcomes = self._outcomes, []
@@ -83,7 +101,7 @@ class SharedFixtures:
         is_set_up = False
         teardown = ExitStack()
         # Finalizers run last to first: these after the fixture's own teardown.
-        request.addfinalizer(lambda: self._finish(shared, request.node, users, passed=is_set_up))
+        request.addfinalizer(lambda: self._finish(shared, passed=is_set_up))
         request.addfinalizer(teardown.close)
         try:
             with self._at_work(shared, test, lambda: self._open(shared, fixture, request, users)):
@@ -126,9 +144,8 @@ class SharedFixtures:
         )
         try:
             file = CassetteFile(fixture_path(_home_of(fixture, node), node, fixture.argname, request))
-            wanted = replace(plan, settings=with_markers(node, self._settings), file=file, mode=self._mode)
-            if self._mode == "record" and self._must_record(wanted, node, dict(zip(marked, outlines, strict=True))):
-                wanted = replace(wanted, mode="rerecord")
+            settings, orphans = with_markers(node, self._settings), partial(self._orphans.named, file.own_path.name)
+            wanted = replace(plan, settings=settings, file=file, mode=self._mode, orphans=orphans)
             # The fixture may only build a client or start an app, for the hosts that its tests call.
             session = guard().open(shared, wanted, self.open, also=list(filter(None, outlines)))
         except ReplayerError as error:
@@ -137,29 +154,20 @@ class SharedFixtures:
             session = guard().open(shared, plan)
             self._explained.add(session)
         self.open.append(session)
+        self._uses[session] = _Use(partial(fixture.finish, request), {})  # type: ignore[arg-type]
 
-    def _must_record(self, plan: Plan, node: pytest.Collector, outlines: dict[pytest.Item, Cassette | None]) -> bool:
-        """A test that goes live needs the real ids that its fixture hands out."""
-        own = plan.file.read(plan.settings) if plan.file else None
-        silent = own.notes.get(_SILENT_TESTS, []) if own else []
-        return any(
-            outline.unverified if outline else _name_under(node, item) not in silent
-            for item, outline in outlines.items()
-        )
-
-    def _finish(self, shared: Owner, node: pytest.Collector, users: list[pytest.Item], *, passed: bool) -> None:
+    def _finish(self, shared: Owner, *, passed: bool) -> None:
         session = shared.session
         guard().end(shared)
         if session is None:
             return
         self.open.remove(session)
-        silent = {_name_under(node, item) for item in users if item.stash.get(_SENT_NOTHING, False)}
-        silent.update(session.cassette.notes.get(_SILENT_TESTS, []) if session.cassette else ())
-        session.notes |= {_SILENT_TESTS: sorted(silent)} if silent else {}
         outcome = session.conclude(passed=passed)
         if outcome.failure and session not in self._explained:
             self._problems.append(outcome.failure)
         self._outcomes.append(outcome)
+        if not (session.mending and session.mending.setback):
+            del self._uses[session]
 
     def _users(self, node: pytest.Collector, fixture: str) -> list[pytest.Item]:
         if not self._items_under:
@@ -196,7 +204,3 @@ def _home_of(fixture: pytest.FixtureDef[Any], node: pytest.Collector) -> Path:
     source = Path(getattr(getattr(inspect.unwrap(fixture.func), "__code__", None), "co_filename", ""))
     is_the_projects = source.is_relative_to(root) and "site-packages" not in source.relative_to(root).parts
     return source if is_the_projects else root / "conftest.py"
-
-
-def _name_under(node: pytest.Collector, item: pytest.Item) -> str:
-    return plain_name(item) if node.path == item.path else f"{item.nodeid.partition('::')[0]}::{plain_name(item)}"

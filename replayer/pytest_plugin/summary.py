@@ -11,6 +11,7 @@ from typing import Any
 
 import pytest
 
+from replayer import runs
 from replayer.session.outcome import Outcome, server_lines
 
 _NAME = "replayer-summary"
@@ -37,6 +38,11 @@ def attach(report: pytest.TestReport, outcomes: list[Outcome]) -> None:
         report.replayer_outcomes = b64encode(pickle.dumps(worth_telling)).decode()  # type: ignore[attr-defined]
 
 
+def attached(report: pytest.TestReport) -> list[Outcome]:
+    packed = getattr(report, "replayer_outcomes", None)
+    return pickle.loads(b64decode(packed)) if packed else []
+
+
 def summary_of(config: pytest.Config) -> "Summary":
     summary: Summary | None = config.pluginmanager.get_plugin(_NAME)
     if summary is None:
@@ -53,6 +59,7 @@ class Summary:
         self.notes: list[str] = []
         self._orphans: list[Path] = []
         self._runs: set[str] = set()
+        self._spent = runs.under_way[-1].spent
 
     @property
     def outcomes(self) -> Collection[Outcome]:
@@ -64,7 +71,7 @@ class Summary:
     def take_orphans(self, orphans: list[Path]) -> None:
         """Every xdist worker has collected the same tests, and only the controller may delete."""
         if (output := getattr(self._config, "workeroutput", None)) is not None:
-            output["replayer"] = {"orphans": list(map(str, orphans)), "notes": self.notes}
+            output["replayer"] = {"orphans": list(map(str, orphans)), "notes": self.notes, "spent": dict(self._spent)}
             return
         self._orphans = orphans
         for path in orphans if self._config.getoption("prune_cassettes") else ():
@@ -73,14 +80,14 @@ class Summary:
                 path.parent.rmdir()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if packed := getattr(report, "replayer_outcomes", None):
-            self.add(report.nodeid, pickle.loads(b64decode(packed)))
+        self.add(report.nodeid, attached(report))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         self._runs.add(node.workerinput["testrunuid"])
         if output := getattr(node, "workeroutput", {}).get("replayer"):
             self.notes += output["notes"]
+            self._spent.update(output["spent"])
             self._orphans = list(map(Path, output["orphans"]))
 
     def pytest_sessionfinish(self) -> None:
@@ -94,6 +101,7 @@ class Summary:
         lines = [
             *self._counts(),
             *self._written(),
+            *self._money(),
             *self._servers(),
             *self._shared_causes(),
             *self._notes(),
@@ -125,6 +133,13 @@ class Summary:
     def _written(self) -> list[str]:
         written = [item for item in self.outcomes if item.action in ("recorded", "promoted")]
         return _listed([f"{item.action} {item.cassette}" for item in written])
+
+    def _money(self) -> list[str]:
+        if not self._spent:
+            return []
+        from replayer.session.spending import spending_lines
+
+        return spending_lines(self._spent)
 
     def _servers(self) -> list[str]:
         servers = [pair for outcome in self.outcomes for pair in outcome.servers.items()]

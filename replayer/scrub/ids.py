@@ -92,6 +92,10 @@ class Ids:
         declared = {value: new for value, new in self.declared.placeholders.items() if _split(value)}
         traffic.replace_values(declared | self._table, traffic.texts)
 
+    def originals(self) -> dict[bytes, bytes]:
+        """The providers' values by their placeholders, each as it was first spelled."""
+        return {new: value for value, new in reversed(self._table.items()) if PROVIDER_PLACEHOLDER.search(new)}
+
     def _add_provider_value(self, made: _Id) -> None:
         new = self._provider.placeholder(made.core, is_blob=made.is_blob)
         self._table[made.literal] = made.literal.removesuffix(made.core) + new

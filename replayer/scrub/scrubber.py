@@ -90,6 +90,12 @@ class Scrubber:
             foreign=False,
         )
 
+    def with_real_ids(self, scrubbed: Cassette) -> Cassette:
+        """Another cassette, with the providers' ids of the last one scrubbed in place of their placeholders."""
+        opened = Opened(scrubbed)
+        Traffic(opened.texts).replace_values(self._ids.originals() if self._ids else {}, opened.texts)
+        return opened.close()
+
     def leaks(self, cassette: Cassette) -> list[str]:
         """The places, never the values, where a secret still stands."""
         secrets = self._find_secrets(Traffic(Opened(cassette).texts))

@@ -11,10 +11,12 @@ from replayer.errors import CassetteError, LimitError
 from replayer.hosts.rules import HostRules
 from replayer.hosts.way_out import Target
 from replayer.match.urls import address_of, split_origin
+from replayer.playback.conversations import Conversation
 from replayer.playback.delivery import Answer
 from replayer.playback.sent import SentRequest
 from replayer.server import replies
 from replayer.server.channel import Channel
+from replayer.server.handover import Handover
 from replayer.server.parsing import Parsed, RequestParser
 from replayer.server.receivers import Address, GateState, Receiver
 
@@ -44,7 +46,8 @@ class Connection(asyncio.Protocol):
         self._parser = RequestParser()
         self._may_start_tls = True
         self._task: asyncio.Task[object] | None = None
-        self._websocket: WebSocket | None = None
+        # Takes all further bytes, once there are no more requests to read.
+        self._taker: WebSocket | Handover | None = None
         # The request whose reply is under way, for telling the playback if the client hangs up.
         self._replying: SentRequest | None = None
         gate.clients.add(self)
@@ -81,8 +84,8 @@ class Connection(asyncio.Protocol):
             self._may_start_tls = False
             if channel.tls:
                 data = channel.decrypt(data)
-            if self._websocket:
-                self._websocket.receive(data)
+            if self._taker:
+                self._taker.receive(data)
             elif data:
                 self._read(data)
         except ssl.SSLError as error:
@@ -101,8 +104,8 @@ class Connection(asyncio.Protocol):
             self._parser.awaits_continue = False
             self._channel.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         self._answer_waiting()
-        if rest and self._websocket:
-            self._websocket.receive(rest)
+        if rest and self._taker:
+            self._taker.receive(rest)
 
     def _answer_waiting(self) -> None:
         waiting = self._parser.requests
@@ -125,10 +128,17 @@ class Connection(asyncio.Protocol):
         keep_alive = keep_alive and self._keep_alive
         if self._gate.control and (response := self._gate.control(request)):
             self._write(replies.whole_reply(method, response), keep_alive)
-        elif is_websocket:
-            self._upgrade(request)
+            return
+        answer, conversation = (
+            self._playback.connect(request) if is_websocket else (self._playback.answer(request), None)
+        )
+        if answer.detour:
+            self._taker = Handover(self._channel, self._playback.bell, parsed, url, answer)
+            self._start(self._taker.run(), keep_alive=False)
+        elif conversation:
+            self._upgrade(request, answer, conversation)
         else:
-            self._reply(request, self._playback.answer(request), keep_alive)
+            self._reply(request, answer, keep_alive and not is_websocket)
 
     def _url(self, target: str, host_header: str) -> str:
         """As the recorder would have written it. A request to the gate's own port has no origin."""
@@ -165,16 +175,12 @@ class Connection(asyncio.Protocol):
         if not keep_alive:
             self._channel.close()
 
-    def _upgrade(self, request: SentRequest) -> None:
+    def _upgrade(self, request: SentRequest, answer: Answer, conversation: Conversation) -> None:
         from replayer.server.websocket import WebSocket
 
-        answer, conversation = self._playback.connect(request)
-        if conversation is None:
-            self._reply(request, answer, keep_alive=False)
-            return
-        self._websocket = WebSocket(self._channel, self._playback, request, answer, conversation)
+        self._taker = WebSocket(self._channel, self._playback, request, answer, conversation)
         self._replying = request
-        self._start(self._websocket.run(), keep_alive=False)
+        self._start(self._taker.run(), keep_alive=False)
 
     def _start(self, sending: Coroutine[Any, Any, object], keep_alive: bool) -> None:
         def finish(task: "asyncio.Task[object]") -> None:

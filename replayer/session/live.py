@@ -3,27 +3,30 @@
 import atexit
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
-from replayer.capture.recorder import Capture, Recorder
+from replayer.capture.recorder import Capture, Captured, Recorder
 from replayer.capture.traffic import now
 from replayer.cassette import Cassette, Frame, Interaction, Request
-from replayer.errors import RecordingError
+from replayer.errors import RecordingError, ReplayerError
 from replayer.hosts.rules import HostRules
 from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
 from replayer.portable.director import exempt
 from replayer.protocols.auth import is_token_exchange
-from replayer.runs import STOP_SIGNALS
+from replayer.runs import STOP_SIGNALS, WRITING_MODES
 from replayer.scrub.scrubber import Scrubber
 from replayer.scrub.trim import trim
 from replayer.session.credentials import with_route
 from replayer.session.plan import Plan
+from replayer.session.splicing import Piece, spliced
 from replayer.store.drafts import INCOMPLETE
 
 _recorders: list[Recorder] = []
@@ -32,7 +35,10 @@ if hasattr(os, "register_at_fork"):
 
 
 class Live:
-    """Sends a session's traffic to the providers, and keeps the playback's list of requests up to date."""
+    """Sends a session's traffic to the providers, and keeps the playback's list of requests up to date.
+
+    It costs nothing until it is started.
+    """
 
     def __init__(
         self,
@@ -42,70 +48,132 @@ class Live:
         environ: Callable[[], Mapping[str, str]],
         base_url_ports: Container[int],
     ) -> None:
-        self._capturing = capturing = plan.capturing
-        self._root = plan.settings.root
+        self._plan = plan
+        self._capturing = plan.capturing
         self._playback = playback
+        self._rules = rules
         self._read_environ = environ
+        self._base_url_ports = base_url_ports
         self._sent: dict[int, tuple[Request, SentRequest]] = {}
+        self._arrivals: dict[int, int] = {}
         self._recorded_at = now()
         self._environ_at_start = dict(environ())
         # Fixtures set and unset credentials as the test goes, and the scrubber has to know them all.
         self.environ = dict(self._environ_at_start)
-        self._capture = _open_capture(
-            self.environ,
-            upstream=plan.settings.upstream,
-            block=plan.settings.block,
-            keeps=rules.captures,
-            base_url_ports=base_url_ports,
-            environ=self._current_environ,
-            keep_alive=capturing.keep_alive,
-            keep_unanswered=capturing.keep_unanswered,
-            answer=capturing.answer,
-            on_request=self._on_request,
-            on_frame=self._on_frame,
-            on_exchange=self._on_exchange,
-            on_problem=capturing.on_problem,
-        )
-        # None once the recording has ended.
-        self.port: int | None = self._capture.port
+        # Raises if a request, or a frame on it, must not be sent.
+        self.check: Callable[[Request, Frame | None], None] = lambda request, frame: None
+        # The calls that were answered from an earlier recording, and belong in this one too.
+        self.reused: Callable[[], list[Piece]] = list
+        self._capture: Capture | None = None
+        # None until the recording has begun, and once it has ended.
+        self.port: int | None = None
+        self.has_started = self.is_ready = self._has_ended = False
+        self._must_check_file = plan.mode in WRITING_MODES
+        self._starting = threading.Lock()
+        self._in_background = _background_runner()
         self._caught_signals = _interrupt_on_fatal_signals()
 
+    def start(self) -> None:
+        capturing, settings = self._capturing, self._plan.settings
+        self.has_started = True
+        with self._starting:
+            if self._has_ended:
+                return
+            self._capture = _open_capture(
+                self.note_environ(),
+                upstream=settings.upstream,
+                block=settings.block,
+                keeps=self._rules.captures,
+                base_url_ports=self._base_url_ports,
+                environ=self.note_environ,
+                keep_alive=capturing.keep_alive,
+                keep_unanswered=capturing.keep_unanswered,
+                answer=capturing.answer,
+                check=self._check,
+                on_request=self._on_request,
+                on_frame=self._on_frame,
+                on_exchange=self._on_exchange,
+                on_problem=capturing.on_problem,
+            )
+            self._rules.is_recording, self._rules.has_scripts = True, capturing.answer is not None
+            self.port, self.is_ready = self._capture.port, True
+
+    def start_soon(self) -> None:
+        """For a caller that must not block, such as the gate's loop. The playback's bell tells of `is_ready`."""
+
+        def start() -> None:
+            try:
+                self.start()
+            except (ReplayerError, OSError) as error:
+                self._playback.report(f"A request could not go live: {error}")
+            finally:
+                self.is_ready = True
+                self._playback.bell.ring()
+
+        if not self.has_started:
+            self.has_started = True
+            self._in_background(start)
+
     def sync(self) -> None:
-        if self.port:
+        if self._capture and self.port:
             self._capture.sync()
 
     def close(self) -> None:
         while self._caught_signals:
             signal.signal(self._caught_signals.pop(), signal.SIG_DFL)
-        self.port = None
-        self._capture.close()
+        with self._starting:
+            self.port, self._has_ended = None, True
+            if self._capture:
+                self._capture.close()
 
     @property
     def problems(self) -> list[str]:
         """Whatever makes the recording incomplete."""
-        return self._capture.so_far().problems
+        return self._so_far().problems
+
+    @property
+    def interactions(self) -> list[Interaction]:
+        """The live exchanges that have ended, not scrubbed."""
+        return self._so_far().interactions
 
     @property
     def count(self) -> int:
-        return len(self._capture.so_far().interactions)
+        return len(self.interactions)
 
     def scrubbed(self, scrubber: Scrubber) -> Cassette:
         """The exchanges that have ended, as they would be saved."""
-        captured, capturing = self._capture.so_far(), self._capturing
+        captured, capturing = self._so_far(), self._capturing
         notes = {INCOMPLETE: True} if captured.problems or self.port else {}
-        recording = Cassette(captured.interactions, self._recorded_at, notes=notes)
+        recording = Cassette(self._with_reused(captured.interactions), self._recorded_at, notes=notes)
         # A provider's replies show which values in later requests are its ids and tokens. Canned ones show nothing.
         recording = _without_replies(recording) if capturing.answer else recording
-        cassette = with_route(scrubber.scrub(recording), recording, self._environ_at_start, scrubber, self._root)
+        root = self._plan.settings.root
+        cassette = with_route(scrubber.scrub(recording), recording, self._environ_at_start, scrubber, root)
         cassette = _without_replies(cassette) if capturing.requests_only else cassette
         return cassette if capturing.trim is None else trim(cassette, capturing.trim)
 
-    def _current_environ(self) -> Mapping[str, str]:
+    def note_environ(self) -> Mapping[str, str]:
         """A test that clears or mocks the environment doesn't change the way to the provider."""
         self.environ |= self._read_environ()
         return self.environ | self._environ_at_start
 
+    def _so_far(self) -> Captured:
+        return self._capture.so_far() if self._capture else Captured()
+
+    def _with_reused(self, live: list[Interaction]) -> list[Interaction]:
+        if not (reused := self.reused()):
+            return live
+        pieces = [Piece(self._arrivals[id(item.request)], position, item) for position, item in enumerate(live)]
+        return spliced(pieces, reused)
+
+    def _check(self, request: Request) -> None:
+        if self._must_check_file and self._plan.file:
+            self._plan.file.check_writable()
+            self._must_check_file = False
+        self.check(request, None)
+
     def _on_request(self, request: Request) -> None:
+        self._arrivals[id(request)] = self._playback.request_count
         # Whether a token exchange happens depends on who runs the test, so replay doesn't list them either.
         if not is_token_exchange(request):
             sent = SentRequest(request.method, request.url, request.headers, request.body)
@@ -118,6 +186,7 @@ class Live:
         if sent and sent.frames is not None and frame.sender == "client":
             sent.frames.append(frame)
             self._playback.bell.ring()
+            self.check(request, frame)
 
     def _on_exchange(self, interaction: Interaction) -> None:
         sent = self._sent.pop(id(interaction.request), (None, None))[1]
@@ -148,6 +217,15 @@ def _open_capture(real_environ: Mapping[str, str], **options: Any) -> Capture:
         exempt.reset(token)
     atexit.register(_recorders[-1].close)
     return _recorders[-1].open(**options)
+
+
+def _background_runner() -> Callable[[Callable[[], None]], object]:
+    """Under gevent a new thread is a greenlet of its starter's thread, and on the gate's it would never get a turn."""
+    monkey = sys.modules.get("gevent.monkey")
+    if monkey and monkey.is_module_patched("threading"):
+        gevent = sys.modules["gevent"]
+        return partial(gevent.get_hub().loop.run_callback_threadsafe, gevent.spawn)
+    return lambda work: threading.Thread(target=work, name="replayer-start", daemon=True).start()
 
 
 def _interrupt_on_fatal_signals() -> list[int]:

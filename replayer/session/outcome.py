@@ -1,5 +1,6 @@
 """What became of one cassette."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -30,6 +31,8 @@ class Outcome:
     objection: str | None = None
     # For a recording: by loopback port.
     servers: dict[int, ServerFate] = field(default_factory=dict)
+    # See spending.py.
+    spent: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def all_notes(self) -> list[str]:
         if self.draft is None:

@@ -1,7 +1,8 @@
 """All that a session is built from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from replayer.cassette import Cassette, Interaction, Request, Response
@@ -70,6 +71,10 @@ class Plan:
     keeps_requests: bool = True
     # A fixture that unmarked tests use too.
     serves_unmarked_tests: bool = False
+    # Finds the cassettes that no test claims, each with whether its test is certainly gone.
+    orphans: Callable[[], Mapping[Path, bool]] | None = None
+    # False where a new recording could not replace the cassette, so that `record` only replays it.
+    mends: bool = True
     capturing: Capturing = Capturing()
 
     @property

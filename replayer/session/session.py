@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette
 from replayer.errors import CassetteError, ReplayerError, UsageError
 from replayer.hosts.rules import HostRules, PortOwner
 from replayer.match.urls import addresses_in
 from replayer.playback.playback import Playback
-from replayer.runs import LIVE_MODES
+from replayer.runs import LIVE_MODES, under_way
 from replayer.server.gate import Gate
 from replayer.server.ports import owner_of
 from replayer.server.receivers import Control
@@ -21,6 +21,7 @@ from replayer.store import drafts
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
     from replayer.session.live import Live
+    from replayer.session.mending import Mending
 
 
 class Session:
@@ -36,18 +37,19 @@ class Session:
         self.has_stopped = False
         # Attempts of other tests' leftovers, which may explain a failure of this one.
         self.refusals: set[str] = set()
-        # What is saved with a recording, beside its traffic.
-        self.notes: dict[str, Any] = {}
         self._environ = environ
         self.fixtures = list(fixtures)
         # The gates that its traffic comes through. Those of its own have a base URL.
         self._shared_gate: Gate | None = None
         self._own_gates: dict[int, Gate] = {}
 
-        is_settled = self.cassette is not None and not self.cassette.unverified
-        goes_live = plan.mode in LIVE_MODES and not (plan.cassette or (plan.mode == "record" and is_settled))
+        only_replays = plan.cassette or (plan.mode == "record" and self.cassette and not plan.mends)
+        may_go_live = plan.mode in LIVE_MODES and not only_replays
+        mends = may_go_live and plan.mode == "record" and plan.file is not None
         self.playback: Playback = Playback(
-            self.cassette or Cassette(),
+            self._with_live_ids(self.cassette)
+            if self.cassette and plan.mode == "record"
+            else self.cassette or Cassette(),
             plan.file.name if plan.file else plan.name,
             plan.settings,
             remedies=plan.commands.remedies(),
@@ -60,21 +62,28 @@ class Session:
         )
         self.rules = HostRules(
             plan.settings,
-            addresses_in(self.cassette) if self.cassette and not goes_live else (),
+            addresses_in(self.cassette) if self.cassette and (mends or not may_go_live) else (),
             loopback_calls=plan.loopback_calls,
             owner_of=partial(owner_of, only_descendants=plan.loopback_calls == "all"),
             environ=environ,
         )
-        self.live: Live | None = None
-        if goes_live:
-            from replayer.session import live
+        self._live: Live | None = None
+        self.mending: Mending | None = None
+        if may_go_live:
+            self._prepare_to_go_live(mends=mends)
 
-            self.live = live.Live(plan, self.playback, self.rules, environ, self._own_gates)
-            self.rules.is_recording, self.rules.has_scripts = True, plan.capturing.answer is not None
+    @property
+    def live(self) -> "Live | None":
+        """None until the session has turned to the recorder."""
+        return self._live if self._live and self._live.has_started else None
 
     @property
     def recorder_port(self) -> int | None:
-        return self.live.port if self.live else None
+        return self.live.port if self.live and self._has_left_cassette else None
+
+    @property
+    def _has_left_cassette(self) -> bool:
+        return self.live is not None and (self.mending is None or self.mending.has_changed)
 
     @cached_property
     def url(self) -> str:
@@ -96,8 +105,9 @@ class Session:
             self.sync()
             if self.playback.request_count:
                 raise UsageError("a script can't join a live recording. Give the scripted part a test of its own")
-            self.live.close()
-            self.live = None
+        if self._live and not self.has_stopped:
+            self._live.close()
+            self._live = self.mending = self.playback.detour = None
         self.rules.is_recording, self.rules.has_scripts = False, True
 
     def sync(self) -> None:
@@ -114,8 +124,8 @@ class Session:
             return
         try:
             self.sync()
-            if self.live:
-                self.live.close()
+            if self._live:
+                self._live.close()
         finally:
             self.has_stopped, self.rules.is_recording = True, False
             self.playback.end()
@@ -130,6 +140,8 @@ class Session:
     def problems(self) -> str | None:
         """What has gone wrong so far."""
         self.sync()
+        if self.mending and self.mending.setback:
+            return self.mending.setback
         if self.live and (missing := self.live.problems):
             scrubber = self.new_scrubber()
             for request in self.playback.requests:
@@ -149,10 +161,12 @@ class Session:
     def conclude(self, *, passed: bool) -> Outcome:
         self.stop()
         is_lenient = self.plan.allows_leftovers and self.cassette is not None and self.cassette.foreign
-        verdict = self.playback.close(expect_all=passed and not self.live and not is_lenient)
+        mended = self.mending.conclude(passed=passed) if self.mending else None
+        is_replay = not (mended or self._has_left_cassette or (self.live and self.live.count))
+        verdict = self.playback.close(expect_all=passed and is_replay and not is_lenient)
         failure = self.problems()
         try:
-            outcome = self._keep(passed=passed and failure is None)
+            outcome = self._keep(mended, passed=passed and failure is None)
         except ReplayerError as error:
             outcome = Outcome("failed", self.plan.file.name if self.plan.file else "", str(error))
         if failure:
@@ -166,17 +180,15 @@ class Session:
             outcome.notes.append(f"{left} interaction(s) stayed unplayed. In a JSON cassette, that fails the test.")
         if self.live:
             outcome.servers = {port: self._fate_of(port, owner) for port, owner in self.rules.seen_ports.items()}
+        if self.live or mended:
+            self._count_spending(outcome)
+        if self.mending and outcome.action == "recorded":
+            self.mending.release_orphan(outcome)
         return outcome
 
     @cached_property
     def scrubber(self) -> "Scrubber":
-        inherited = []
-        for fixture in self.fixtures:
-            if fixture.live:
-                fixture.sync()
-                fixture.live.scrubbed(fixture.scrubber)
-                inherited.append(fixture.scrubber)
-        return self.new_scrubber(inherited)
+        return self.new_scrubber(self._scrubbers_of_live_fixtures())
 
     def new_scrubber(self, inherited: Sequence["Scrubber"] = ()) -> "Scrubber":
         from replayer.scrub.scrubber import Scrubber
@@ -186,6 +198,51 @@ class Session:
         settings = replace(self.settings, ids="keep") if is_foreign else self.settings
         environ = self.live.environ if self.live else self._environ()
         return Scrubber(settings, environ, inherit=inherited, namespace=self.plan.namespace)
+
+    def _scrubbers_of_live_fixtures(self) -> list["Scrubber"]:
+        scrubbers = []
+        for fixture in self.fixtures:
+            if fixture.live:
+                fixture.sync()
+                fixture.live.scrubbed(fixture.scrubber)
+                scrubbers.append(fixture.scrubber)
+        return scrubbers
+
+    def _with_live_ids(self, cassette: Cassette) -> Cassette:
+        """A fixture that is being recorded hands out real ids, where its tests' cassettes have placeholders."""
+        for scrubber in self._scrubbers_of_live_fixtures():
+            cassette = scrubber.with_real_ids(cassette)
+        return cassette
+
+    def _prepare_to_go_live(self, *, mends: bool) -> None:
+        from replayer.session.live import Live
+        from replayer.session.mending import Mending
+
+        live = self._live = Live(self.plan, self.playback, self.rules, self._environ, self._own_gates)
+        if mends:
+            self.mending = Mending(
+                self.plan,
+                self.cassette,
+                self.playback,
+                self.rules,
+                live,
+                lambda: [fixture.mending for fixture in self.fixtures if fixture.mending],
+            )
+            self.rules.is_recording = self.cassette is None
+        if self.mending is None or self.mending.is_bound_to_go_live:
+            try:
+                live.start()
+            except BaseException:
+                live.close()
+                raise
+
+    def _count_spending(self, outcome: Outcome) -> None:
+        from replayer.session.spending import spending_on
+
+        live = self.live.interactions if self.live and not self.plan.capturing.answer else []
+        reused = self.mending.reused if self.mending and not self.mending.setback else []
+        outcome.spent = spending_on(live, reused, self.scrubber.scrub_text)
+        under_way[-1].spent.update(outcome.spent)
 
     def _read(self) -> Cassette | None:
         try:
@@ -205,23 +262,27 @@ class Session:
             return "captured"
         return "own" if owner is PortOwner.TESTS else "ignored"
 
-    def _keep(self, *, passed: bool) -> Outcome:
+    def _keep(self, mended: Cassette | None, *, passed: bool) -> Outcome:
         plan, accepted = self.plan, self.playback.recordings.accepted
         if plan.file is None or plan.mode == "off":
             return Outcome("scripted" if passed and self._is_scripted() else "idle", "")
-        if self.live and not self.live.count:
+        if self.mending and self.mending.setback:
+            return Outcome("failed", plan.file.name)
+        has_recorded = self.live is not None and self.live.count > 0
+        if self._has_left_cassette and not has_recorded:
             return Outcome("idle", plan.file.name, notes=self._why_unchanged() if passed else [])
-        if not (self.live or (passed and (plan.cassette or (accepted and accepted.changed)))):
+        if not (has_recorded or (passed and (mended or plan.cassette or (accepted and accepted.changed)))):
             return self._replayed(plan.file.name, passed=passed)
         from replayer.session.keeping import Keeper
 
         keeper = Keeper(plan.file, self.cassette, self.scrubber, self.settings)
-        if self.live:
+        if self.live and has_recorded:
             scrubbed = self.live.scrubbed(self.scrubber)
-            scrubbed.notes |= self.notes
             return (
                 keeper.judge_drift(scrubbed) if plan.mode == "drift" else keeper.keep_recording(scrubbed, passed=passed)
             )
+        if mended:
+            return keeper.keep_recording(self.scrubber.scrub(mended), passed=True)
         if accepted and not plan.cassette:
             return keeper.keep_accepted(accepted)
         assert plan.cassette

@@ -39,19 +39,24 @@ class CassetteFile:
         except MissingCassetteError:
             return None
 
-    def check_replaceable(self) -> None:
-        """Live calls cost money, so find out first whether their recording can be saved, and may be."""
+    def check_writable(self) -> None:
+        """Live calls cost money, so find out first whether their recording can be saved. It leaves nothing behind."""
         path, name = self.own_path, self.own_name
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with TemporaryFile(dir=path.resolve().parent, buffering=0) as probe:
+            folder = next(folder for folder in path.resolve().parents if folder.exists())
+            with TemporaryFile(dir=folder, buffering=0) as probe:
                 probe.write(b"probe")
             if path.exists() and not path.is_file():
                 raise CassetteError(f"{name} can't be written: it is not a regular file")
-            if not path.exists() or not path.stat().st_size:
-                return
         except OSError as error:
             raise CassetteError(f"{name} can't be written: {error.strerror}") from None
+
+    def check_replaceable(self) -> None:
+        """As `check_writable`, and what is there must be a cassette, since a mistyped path may name anything."""
+        self.check_writable()
+        path, name = self.own_path, self.own_name
+        if not path.exists() or not path.stat().st_size:
+            return
         try:
             decode_cassette(read_bytes(path))
         except CassetteError as error:

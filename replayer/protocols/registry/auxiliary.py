@@ -6,7 +6,7 @@ from base64 import b64encode
 from replayer.protocols.call import CREATED, Call
 from replayer.protocols.fields import Fields
 from replayer.protocols.loose import Json, number, objects
-from replayer.protocols.record import Protocol
+from replayer.protocols.record import Protocol, Reuse
 from replayer.protocols.registry import chat, gemini, messages
 from replayer.protocols.reply import Reply
 
@@ -54,4 +54,5 @@ PROTOCOL = Protocol(
     # A token count takes the request of a conversation.
     fields=messages.PROTOCOL.fields + gemini.PROTOCOL.fields + Fields(roles=chat.LLAMA_CPP_TIMINGS),
     answer=answer,
+    reuse=Reuse(),
 )

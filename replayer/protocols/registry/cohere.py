@@ -1,7 +1,7 @@
 """Cohere's chat. `protocols.general` reads its replies."""
 
 from replayer.protocols.fields import COMMON, Fields, Role
-from replayer.protocols.record import Protocol, Vocabulary
+from replayer.protocols.record import Protocol, Reuse, Vocabulary
 
 PROTOCOL = Protocol(
     "cohere",
@@ -17,5 +17,6 @@ PROTOCOL = Protocol(
         # The tool's name comes first.
         id_forms=((Role.CALL_ID, rb"([\w-]+_)([a-z0-9]{12})"),),
     ),
+    reuse=Reuse(leaves_state=lambda body: "conversation_id" in body),
     vocabulary=Vocabulary(signs={"text": r"\[content-\w+\]", "tool": r"tool_plan | \[tool-[\w-]+\]"}),
 )

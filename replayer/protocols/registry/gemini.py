@@ -7,7 +7,7 @@ from replayer.protocols import loose
 from replayer.protocols.call import Call, arguments_object, deltas, stop_word
 from replayer.protocols.fields import COMMON, Fields, Role
 from replayer.protocols.loose import Json, number, obj, objects, string
-from replayer.protocols.record import Builder, Folder, Protocol, Vocabulary
+from replayer.protocols.record import Builder, Folder, Protocol, Reuse, Vocabulary
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 
 _STOPS = {"STOP": "stop", "MAX_TOKENS": "length", "SAFETY": "content_filter"}
@@ -161,6 +161,7 @@ PROTOCOL = Protocol(
     ),
     folder=Folder(assemble, read, is_last, problems, lambda event: "serverContent" in event),
     builder=Builder(whole, stream, error_body, error_body, framing_of, chunk),
+    reuse=Reuse(),
     vocabulary=Vocabulary(
         history=("contents", "clientContent"),
         opaque=("logprobsResult", "citationMetadata", "groundingMetadata", "urlContextMetadata", "safetyRatings"),

@@ -7,7 +7,7 @@ from replayer.protocols import loose
 from replayer.protocols.call import CREATED, Call, arguments_text, deltas, stop_word
 from replayer.protocols.fields import COMMON, Fields, Role
 from replayer.protocols.loose import Json, number, obj, objects, string
-from replayer.protocols.record import Builder, Folder, Protocol, Vocabulary
+from replayer.protocols.record import Builder, Folder, Protocol, Reuse, Vocabulary
 from replayer.protocols.registry import chat
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 
@@ -211,6 +211,12 @@ def begins_reply(event: Json) -> bool:
     return event.get("type") == "response.created"
 
 
+def leaves_state(body: Json) -> bool:
+    """A stored response doesn't count. Only its ids lead to it, and those are never sent from a recording."""
+    calls_servers = any(tool.get("type") == "mcp" for tool in objects(body.get("tools")))
+    return calls_servers or bool(body.get("conversation") or body.get("background"))
+
+
 PROTOCOL = Protocol(
     "responses",
     r"/responses",
@@ -225,6 +231,7 @@ PROTOCOL = Protocol(
     builder=Builder(
         whole, stream, error_body, error_event, names_events=True, counter="sequence_number", over_websocket=True
     ),
+    reuse=Reuse(leaves_state),
     vocabulary=Vocabulary(
         history=("input", "prompt"),
         opaque=("tools", "metadata", "logprobs", "annotations", "action", "results", "outputs"),

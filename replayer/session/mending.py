@@ -1,0 +1,260 @@
+"""`record`: a session replays for as long as nothing has changed, and goes live from the first change."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from replayer.cassette import Cassette, Frame, Interaction, Request
+from replayer.cassette.wire import make_request
+from replayer.errors import RecordingError
+from replayer.hosts.rules import HostRules
+from replayer.match.matcher import Recording
+from replayer.match.urls import address_of, addresses_in, split_origin
+from replayer.playback.delivery import Answer, Detour, refusal
+from replayer.playback.playback import Playback
+from replayer.playback.sent import SentRequest
+from replayer.protocols.auth import is_token_exchange
+from replayer.providers import DUMMY, is_route
+from replayer.runs import Reuse, under_way
+from replayer.session.adoption import Orphan, orphan_with
+from replayer.session.live import Live
+from replayer.session.outcome import Outcome
+from replayer.session.plan import Plan
+from replayer.session.reuse import is_reusable, is_stateless, provider_only
+from replayer.session.splicing import Piece, spliced
+from replayer.store.disk import remove
+from replayer.store.location import CassetteFile
+
+_STATE = "it follows a call that was replayed, and that may have left something at its server"
+
+
+class _Replayed(NamedTuple):
+    arrival: int
+    request: SentRequest
+    # None for a token exchange that got a made-up reply.
+    recording: Recording | None
+    is_reusable: bool
+
+
+class Mending:
+    """Decides for each request whether it is replayed or goes live.
+
+    It may turn out too late that something should not have been replayed. That is a setback: nothing more is sent,
+    nothing is saved, and the run notes that the next attempt must reuse less.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        cassette: Cassette | None,
+        playback: Playback,
+        rules: HostRules,
+        live: Live,
+        fixtures: Callable[[], Sequence["Mending"]],
+    ) -> None:
+        assert plan.file
+        self._plan, self._path = plan, plan.file.path
+        self._cassette = cassette
+        self._playback = playback
+        self._rules = rules
+        self._live = live
+        self._fixtures = fixtures
+        self._run = under_way[-1]
+        self._failures_before = self._run.failures
+        usual = Reuse.MODEL_CALLS if cassette and cassette.unverified else Reuse.EVERYTHING
+        self._reuse = min(usual, self._run.reuse.get(self._path, usual))
+        self._replayed: list[_Replayed] = []
+        self._provider_only: list[tuple[bytes, bool]] = []
+        self._examined = 0
+        self._borrows_routes = False
+        self.has_changed = self._reuse is Reuse.NOTHING
+        self._orphan: Orphan | None = None
+        self.setback: str | None = None
+        playback.detour = self._detour
+        live.check, live.reused = self._check, self._pieces
+
+    @property
+    def is_bound_to_go_live(self) -> bool:
+        return self._reuse < Reuse.EVERYTHING or (self._cassette is None and self._plan.orphans is None)
+
+    @property
+    def reused(self) -> list[Interaction]:
+        return [piece.interaction for piece in self._pieces()]
+
+    def note_variables(self, variables: Mapping[str, str | None]) -> None:
+        """Those that the replay has filled in. A real key must not go where only a cassette says."""
+        self._borrows_routes |= any(is_route(name) and DUMMY not in (value or "") for name, value in variables.items())
+
+    def conclude(self, *, passed: bool) -> Cassette | None:
+        """What is to be saved although nothing went live: the cassette less what was not asked for, or an orphan."""
+        playback, kept = self._playback, None
+        if self._cassette and not (self.setback or self.has_changed or self._is_staged()):
+            dropped = list(playback.recordings.unplayed()) if passed and not self._plan.allows_leftovers else []
+            if self._has_changed_midway(dropped, passed=passed):
+                self._set_back(Reuse.MODEL_CALLS, _STATE)
+            elif passed and (dropped or self._orphan):
+                kept = self._without(dropped)
+        if not self.setback:
+            self._run.reuse.pop(self._path, None)
+        return kept
+
+    def release_orphan(self, outcome: Outcome) -> None:
+        """Once the recording is saved. An orphan that it took only a part of may be another test's."""
+        if orphan := self._orphan:
+            is_moved = orphan.is_certain and next(self._playback.recordings.unplayed(), None) is None
+            outcome.notes.append(f"{'moved' if is_moved else 'copied'} from {CassetteFile(orphan.path).name}.")
+            if is_moved:
+                remove(orphan.path)
+                with suppress(OSError):
+                    orphan.path.parent.rmdir()
+
+    def _detour(self, request: SentRequest) -> Answer | None:
+        """None leaves the request to the playback."""
+        playback = self._playback
+        if self.setback:
+            return None if playback.recording_for(request) else refusal(400, "replayer_mismatch", self.setback)
+        if self.has_changed:
+            return self._go_live()
+        self._live.note_environ()
+        if self._cassette is None and not is_token_exchange(request):
+            self._adopt(request)
+        recording = playback.recording_for(request)
+        if recording is None and playback.fixture_for(request):
+            return None
+        is_aside = recording is None and (is_token_exchange(request) or not self._is_captured(request))
+        if recording and not recording.interaction.unverified:
+            may_reuse = is_reusable(recording.interaction)
+            if may_reuse or self._reuse is Reuse.EVERYTHING:
+                self._replayed.append(_Replayed(playback.request_count, request, recording, may_reuse))
+                return None
+        if self._is_staged() or self._has_failed():
+            return None
+        if is_aside and self._cassette and self._reuse is Reuse.EVERYTHING and is_token_exchange(request):
+            self._replayed.append(_Replayed(playback.request_count, request, None, False))
+            return None
+        if not all(item.is_reusable for item in self._replayed) and not is_aside:
+            return refusal(400, "replayer_mismatch", self._set_back(Reuse.MODEL_CALLS, _STATE))
+        # Once all other calls go live, only a model call can show where the change begins.
+        self.has_changed = not is_aside and (self._reuse is Reuse.EVERYTHING or is_stateless(request))
+        return self._go_live()
+
+    def _is_captured(self, request: SentRequest) -> bool:
+        origin = split_origin(request.url)[0]
+        return not origin or self._rules.captures(*address_of(origin))
+
+    def _is_staged(self) -> bool:
+        """After a script or a fault, a test does what it would not do with the provider."""
+        playback = self._playback
+        return playback.expectations.are_set or any(fault.struck for fault in playback.faults.planned)
+
+    def _has_failed(self) -> bool:
+        """What a failed test still sends could become a draft at best."""
+        is_fixture = bool(self._plan.namespace)
+        return self._run.failures > self._failures_before and not (is_fixture or self._live.has_started)
+
+    def _adopt(self, request: SentRequest) -> None:
+        if orphan := orphan_with(self._plan, request):
+            self._orphan, self._cassette = orphan, orphan.cassette
+            self._playback.load(orphan.cassette, CassetteFile(orphan.path).name)
+            self._rules.hold(addresses_in(orphan.cassette))
+
+    def _go_live(self) -> Answer:
+        live = self._live
+        live.start_soon()
+        answer = refusal(400, "replayer_not_recorded", "replayer: the recorder could not start")
+        return replace(answer, detour=Detour(lambda: live.is_ready, lambda: live.port, self._awaited))
+
+    @contextmanager
+    def _awaited(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            if not self._live.is_ready:
+                self._set_back(Reuse.MODEL_CALLS, "its client gave up while the recorder was starting")
+
+    def _check(self, request: Request, frame: Frame | None) -> None:
+        """Raises if the provider must not be sent the request, or that frame on it."""
+        head = "\n".join([request.url, *request.headers.values()])
+        sent = frame.data if frame else head.encode(errors="replace") + request.body
+        if self.setback is None and self._reuse is not Reuse.NOTHING and DUMMY in head and self._cassette:
+            self._set_back(Reuse.NOTHING, "it holds a dummy credential")
+        for source in (self, *self._fixtures()):
+            if self.setback is None and (need := source._need_of(request, sent)):
+                self.setback = source._set_back(*need)
+        if self.setback:
+            raise RecordingError(self.setback)
+
+    def _need_of(self, request: Request, sent: bytes) -> tuple[Reuse, str] | None:
+        """What a live request needs that this session has only replayed."""
+        if self._borrows_routes:
+            return Reuse.NOTHING, "a variable that chose the recorded route is not set"
+        self._examine_replies()
+        if sources := [is_reused for value, is_reused in self._provider_only if value in sent]:
+            reuse = Reuse.NOTHING if any(sources) else Reuse.MODEL_CALLS
+            return reuse, "it carries an id or a signature that only the provider can make"
+        origin = split_origin(request.url)[0]
+        writes = (item for item in self._replayed if not item.is_reusable and item.request.method != "GET")
+        if any(split_origin(item.request.url)[0] == origin for item in writes) and not is_stateless(request):
+            return Reuse.MODEL_CALLS, _STATE
+        return None
+
+    def _examine_replies(self) -> None:
+        new, self._examined = self._replayed[self._examined :], len(self._replayed)
+        for is_reused in (True, False):
+            items = [item.recording.interaction for item in new if item.recording and item.is_reusable == is_reused]
+            self._provider_only += [(value, is_reused) for value in provider_only(items)] if items else []
+
+    def _set_back(self, reuse: Reuse, reason: str) -> str:
+        if reuse < self._run.reuse.get(self._path, self._reuse):
+            self._run.reuse[self._path] = reuse
+            self._run.setbacks += 1
+        self.setback = self.setback or (
+            f"A changed request was not sent: {reason}.\n"
+            f"So {self._plan.name} can't go live midway. Record it whole with {self._plan.commands.rerecord}"
+        )
+        return self.setback
+
+    def _has_changed_midway(self, dropped: list[Recording], *, passed: bool) -> bool:
+        """Whether something other than a new request shows that what was replayed is out of date."""
+        playback = self._playback
+        others = [item.recording for item in self._replayed if item.recording and not item.is_reusable]
+        if passed and playback.has_unheard_frames:
+            return True
+        if playback.verdict.problems:
+            return any(map(_is_a_dialogue, others))
+        last = max((item.number for item in others), default=0)
+        return any(item.number < last and not is_reusable(item.interaction) for item in dropped)
+
+    def _without(self, dropped: list[Recording]) -> Cassette:
+        assert self._cassette
+        numbers = {item.number for item in dropped}
+        pieces = [Piece(number, number, item) for number, item in enumerate(self._cassette.interactions, 1)]
+        return replace(self._cassette, interactions=spliced([item for item in pieces if item.position not in numbers]))
+
+    def _pieces(self) -> list[Piece]:
+        """A reused call is taken as it went in this run, so that it is scrubbed together with the live ones."""
+        fill = self._playback.recordings.comparer.bindings.fill_response
+        pieces = []
+        for arrival, sent, recording, may_reuse in self._replayed:
+            if recording:
+                item = recording.interaction
+                if may_reuse and item.response:
+                    request = make_request(sent.method, self._url_of(sent, item), sent.headers, sent.body)
+                    item = replace(item, request=request, response=fill(item.response))
+                pieces.append(Piece(arrival, recording.number, item))
+        return pieces
+
+    def _url_of(self, sent: SentRequest, recorded: Interaction) -> str:
+        """A request to a base URL has no origin of its own."""
+        upstream = self._plan.settings.upstream
+        if split_origin(sent.url)[0]:
+            return sent.url
+        return (upstream.rstrip("/") if upstream else split_origin(recorded.request.url)[0]) + sent.url
+
+
+def _is_a_dialogue(recording: Recording) -> bool:
+    """Whether the client can stray from it after its request has matched."""
+    item = recording.interaction
+    return item.frames is not None or (item.response is not None and item.response.end == "abandoned")
