@@ -16,12 +16,13 @@ from replayer.diff.requests import RequestComparison, Side
 from replayer.diff.turns import ID, Turn, turns_of
 from replayer.match.comparer import Comparer
 from replayer.match.explain import excerpts, spell
-from replayer.match.headers import HeaderGaps
+from replayer.match.headers import ANY_CREDENTIAL, HeaderGaps
 from replayer.match.urls import is_repeatable
 from replayer.match.values import ABSENT, Difference
 from replayer.match.view import View, describe_place
 from replayer.protocols.auth import is_token_exchange
 from replayer.protocols.loose import obj
+from replayer.scrub.placeholders import contradict
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
 
@@ -76,6 +77,11 @@ class Comparison:
         sides = Side(old, self._echoes[0]), Side(new, self._echoes[1])
         requests = RequestComparison(*sides, self._is_ignored, renumbered=self._renumbered)
         yield from map(self._request_change, requests.differences(*self._comparable(old.view, new.view)))
+        # Of a credential, a view has only the scheme.
+        for name, value in old.interaction.request.headers.items():
+            other = new.interaction.request.headers.get(name, "")
+            if old.view["header"].get(name, "").endswith(ANY_CREDENTIAL) and contradict(value, other):
+                yield Change("request", "changed", f"header.{name}", spell(value), spell(other))
         before, after = (closing(turn.interaction.close, "client") for turn in (old, new))
         if old.is_last and new.is_last and before and after and before != after:
             yield Change("request", "changed", "ending", before, after)

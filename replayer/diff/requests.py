@@ -12,7 +12,7 @@ from replayer.diff.turns import CALL_ARGUMENTS, CALL_NAME, ID, TOOL_DECLARATIONS
 from replayer.diff.vocabulary import traits_of
 from replayer.match.values import ABSENT, Difference, align, differences, same_scalar
 from replayer.protocols.loose import obj
-from replayer.scrub.placeholders import without_details
+from replayer.scrub.placeholders import contradict, without_details
 
 _CLIENT_ID = re.compile(r"replayer-client-(?:\w+-)?\d+x")
 _RESULT_FIELDS = ("content", "output", "response", "result", "is_error", "isError", "status")
@@ -96,6 +96,8 @@ class RequestComparison:
 
     def _is_same(self, old: Any, new: Any) -> bool:
         if isinstance(old, str) and isinstance(new, str):
+            if old != new and contradict(old, new):
+                return False
             if _CLIENT_ID.search(old) and _CLIENT_ID.sub("\0", old) == _CLIENT_ID.sub("\0", new):
                 return all(map(self._bind, _CLIENT_ID.findall(old), _CLIENT_ID.findall(new)))
             is_equal = old == new or without_details(old) == without_details(new)

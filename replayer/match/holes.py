@@ -49,7 +49,7 @@ class Hole:
 class _Secret(Hole):
     def __init__(self, found: re.Match[str], settings: Settings) -> None:
         super().__init__(found, settings)
-        self._holders = found["holders"].split("-or-") if found["holders"] else []
+        self._holders = placeholders.holders(found)
         self.meaning = f"the secret in {' or '.join(self._holders)}" if self._holders else "a secret, which is one word"
 
     def allows(self, value: str, *, is_whole: bool) -> bool:

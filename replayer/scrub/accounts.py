@@ -38,6 +38,7 @@ class Accounts:
         self._numbering = numbering
         # A bare word could be any step of a path.
         self._given = {value: name for value, name in given.items() if len(value) >= 8 and not value.isalpha()}
+        self._applications: set[bytes] = set()
         self.seen: set[bytes] = set()
 
     def replace(self, traffic: Traffic) -> None:
@@ -77,12 +78,21 @@ class Accounts:
             ):
                 # Google's metadata server answers with the bare value.
                 field.value = self._placeholder(value, "project")
-            elif role is Role.ACCOUNT and _holds_account(text, field):
+            elif role is Role.ACCOUNT and _holds_account(text, field) and not self._is_the_applications(text, field):
                 field.value = self._placeholder(value, field.name)
             elif text.syntax is Syntax.HEADERS and value in self._given:
                 field.value = self._placeholder(value, self._given[value])
             elif role in _MAY_NAME_A_RESOURCE and 16 < len(value) < _LONGEST_PLACE:
                 field.value = self._in_places(value)
+
+    def _is_the_applications(self, text: Text, field: Field) -> bool:
+        """No protocol has a field for an account in its requests, so a `tenant_id` there is the application's own."""
+        value, protocol = field.value, text.exchange.protocol
+        if value in self._numbering.placeholders or value in self._given:
+            return False
+        if text.sent and text.syntax is Syntax.JSON and protocol and protocol.is_model_call:
+            self._applications.add(value)
+        return value in self._applications
 
     def _take_issued(self, envelope: bytes) -> None:
         for prefix, kind in _ISSUED.items():

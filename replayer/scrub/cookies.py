@@ -21,11 +21,18 @@ _NO_SECRET = re.compile(rb"\s*(?:.{0,5}|deleted)")
 _NEVER = format_datetime(datetime.fromtimestamp(FAR_FUTURE, UTC), usegmt=True).encode()
 
 
-def with_values(header: bytes, change: Callable[[bytes], bytes], *, sent: bool) -> bytes:
+def is_a_credentials(name: bytes) -> bool:
+    return re.search(rb"(?i)[cx]srf|token|sess|sid|auth|nonce", name) is not None
+
+
+def with_values(header: bytes, change: Callable[[bytes, bytes], bytes], *, sent: bool) -> bytes:
+    """`change` gets each cookie's name and value."""
+
     def changed(cookie: re.Match[bytes]) -> bytes:
         if _NO_SECRET.fullmatch(cookie["value"]):
             return cookie[0]
-        return (cookie["name"] or b"") + change(cookie["value"])
+        name = cookie["name"] or b""
+        return name + change(name, cookie["value"])
 
     return (_IN_A_REQUEST if sent else _IN_A_REPLY).sub(changed, header)
 

@@ -12,6 +12,7 @@ from replayer.providers.env_files import read_env_files
 from replayer.scrub.looks import has_random_part, is_distinctive
 from replayer.scrub.tokens import to_bytes, to_text
 
+_SETTING = re.compile(rb"(?i)\d{1,6}|true|false|yes|no|on|off")
 _HOST = re.compile(rb"(?:\w+://)?([\w-]+)\.")
 _URL_PASSWORD = re.compile(rb"://[^/:@\s]*:(?![${])([^/@\s]+)@")
 
@@ -22,9 +23,10 @@ class Environment:
         variables = [pair for source in (environ, *files) for pair in source.items()]
         # A file may give a variable another value than the environment does.
         self._variables = list(dict.fromkeys((name, to_bytes(value.strip())) for name, value in variables if value))
-        self._credentials = [(name, value) for name, value in self._variables if _is_credential(name, value)]
-        # Word-like ones too.
-        self.credentials = {value for _, value in self._credentials}
+        # Word-like ones too, but no settings such as USE_AUTH=1 or TOKEN_TTL=3600.
+        self.credentials = {
+            value for name, value in self._variables if _is_credential(name, value) and not _SETTING.fullmatch(value)
+        }
         self.secrets = set(filter(is_distinctive, self._secrets()))
         self.accounts = {value: name for name, value in self._variables if is_account(name)}
 

@@ -82,9 +82,11 @@ class Folders:
         """One folder may lie inside another."""
         for folder, names in self._names.items():
             placeholder = placeholders.folder(names, folder if _USUAL_PATH.fullmatch(folder) else None).encode()
+            # A long one is no other path's end by chance, as it is none in "-I/…" or a patch's "a/…".
+            is_specific = folder.count("/") > 2 and not _USUAL_PATH.fullmatch(folder)
             for spelling in (spelling for spelling in map(to_bytes, spellings_of(folder)) if spelling in text):
                 for found in re.finditer(re.escape(spelling) + _ENDS_A_NAME, text):
-                    if _STARTS_A_PATH.search(text[max(0, found.start() - 3) : found.start()]):
+                    if is_specific or _STARTS_A_PATH.search(text[max(0, found.start() - 3) : found.start()]):
                         yield *found.span(), placeholder
                         if BASETEMP in names and (below := _NUMBERED.match(text, found.end())):
                             yield from self._temporary(folder, found.start(), below)

@@ -13,7 +13,7 @@ _DATE = rb"20\d\d[01]\d[0-3]\d"
 # "weather", "HTTP", "getWeather2", a date or a small number.
 _WORD = re.compile(rb"(?:[a-z]{1,15}|[A-Z]{1,15}|%b)\d{0,4}|%b|\d{1,5}" % (_CAMEL_CASE, _DATE))
 _WORDS_IN_A_NAME = re.compile(rb"[A-Z]?[a-z]++|[A-Z]+(?![a-z])")
-_PRONOUNCEABLE = re.compile(rb"(?i)(?=.*[aeiouy])(?!.*[^aeiouy]{5})[a-z]{3,14}")
+_PRONOUNCEABLE = re.compile(rb"(?i)(?=.*[aeiouy])(?!.*[^aeiouy]{4})[a-z]{3,14}|[a-z]*(?:password|secret)[a-z]*")
 _A_NUMBER = re.compile(rb"(?<![A-Za-z0-9])\d++(?![A-Za-z])")
 _MASK = re.compile(rb"redacted|scrubbed|filtered|masked|removed|dummy", re.IGNORECASE)
 _DUMMY_WORD = re.compile(
@@ -67,5 +67,10 @@ def _is_a_name(value: bytes) -> bool:
     """Such as `generateOAuth2AccessToken`: mostly words, with a number or two."""
     if len(value) > 100 or len(re.findall(rb"\d+", value)) > 2:
         return False
-    in_words = sum(len(word) for word in _WORDS_IN_A_NAME.findall(value) if _PRONOUNCEABLE.fullmatch(word))
-    return in_words >= 0.65 * sum(map(len, _TOKENS.findall(value)))
+    words = _WORDS_IN_A_NAME.findall(value)
+    letters = b"".join(words).lower()
+    # Random letters change case every other time, and under a quarter of them are vowels.
+    has_long_words = len(letters) >= 3.5 * len(words)
+    has_vowels = sum(map(letters.count, b"aeiouy")) >= 0.28 * len(letters)
+    in_words = sum(len(word) for word in words if _PRONOUNCEABLE.fullmatch(word))
+    return has_long_words and has_vowels and in_words >= 0.7 * sum(map(len, _TOKENS.findall(value)))

@@ -131,14 +131,28 @@ class Opened:
             return bytes
         rules = source.exchange.fields_of(body, sent=source.sent)
         if (boundary := multipart.boundary_of(headers)) and (parts := multipart.split(body, boundary)):
-            opened = [self._part(part, source, rules) for part in parts]
-            return lambda: body if (new := [close() for close in opened]) == parts else multipart.join(new, boundary)
+            return self._multipart(body, parts, boundary, source, rules)
         syntax = _syntax_of(media_type(headers), body)
         has_own_words = source.exchange.is_token_exchange or (source.exchange.failed and not source.sent)
         if syntax is Syntax.PLAIN and (not has_own_words or wrappers.is_packed(body)):
             rules = None
         text = self._text(body, syntax, source, rules)
         return lambda: text.data
+
+    def _multipart(
+        self, body: bytes, parts: list[multipart.Part], boundary: str, source: Source, rules: Fields | None
+    ) -> Callable[[], bytes]:
+        opened = [self._part(part, source, rules) for part in parts]
+        # What stands before the first part and after the last means nothing, and goes if anything changes.
+        delimiter = b"\n--" + to_bytes(boundary)
+        margins = (b"\n" + body).partition(delimiter)[0] + body.rpartition(delimiter)[2]
+        around = self._text(margins, Syntax.PLAIN, source, None)
+
+        def close() -> bytes:
+            new = [close_part() for close_part in opened]
+            return body if new == parts and around.data == margins else multipart.join(new, boundary)
+
+        return close
 
     def _part(self, part: multipart.Part, source: Source, rules: Fields | None) -> Callable[[], multipart.Part]:
         headers = self._headers(part.headers, source.at("part header"), None)

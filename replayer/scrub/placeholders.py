@@ -106,6 +106,22 @@ def without_details(text: str) -> str:
     return PLACEHOLDER.sub(plain, text) if MARK in text else text
 
 
+def contradict(old: str, new: str) -> bool:
+    """Whether two texts have placeholders in the same place of which one would not match what the other stood for."""
+
+    def details(found: re.Match[str]) -> set[str]:
+        shape = found["account_shape"] or found["client_shape"]
+        return {shapes.pattern_of(shape).pattern} if shape else set(holders(found))
+
+    pairs = zip(*(map(details, PLACEHOLDER.finditer(text)) for text in (old, new)), strict=False)
+    return any(first and second and first.isdisjoint(second) for first, second in pairs)
+
+
+def holders(secret: re.Match[str]) -> list[str]:
+    """The variables that a match of PLACEHOLDER names."""
+    return secret["holders"].split("-or-") if secret["holders"] else []
+
+
 def trimmed(length: int, digest: str) -> str:
     """Follows the start of a shortened string. `length` counts the original's characters."""
     return f"…[replayer-trimmed {length} sha256:{digest}]"

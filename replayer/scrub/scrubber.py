@@ -16,6 +16,7 @@ from replayer.scrub.ids import Ids
 from replayer.scrub.numbering import Numbering
 from replayer.scrub.opening import NO_EXCHANGE, Opened
 from replayer.scrub.roles import ALL_ENVELOPE
+from replayer.scrub.secret_removal import remove
 from replayer.scrub.secrets import Secrets
 from replayer.scrub.texts import Source, Text
 from replayer.scrub.times import Times, moment_of
@@ -99,7 +100,7 @@ class Scrubber:
     def leaks(self, cassette: Cassette) -> list[str]:
         """The places, never the values, where a secret still stands."""
         secrets = self._find_secrets(Traffic(Opened(cassette).texts))
-        changed = secrets.remove(moment_of(cassette))
+        changed = remove(secrets, moment_of(cassette))
         places = dict.fromkeys([*secrets.places, *(text.source.place for text in changed)])
         return list(dict.fromkeys(map(self.scrub_text, places)))
 
@@ -128,7 +129,7 @@ class Scrubber:
 
     def _hide_secrets(self, traffic: Traffic) -> Accounts:
         """Returns the accounts as this scrubber has numbered them. What they learn is not remembered."""
-        self._find_secrets(traffic, is_message=True).remove(0)
+        remove(self._find_secrets(traffic, is_message=True), now=0)
         return Accounts(self._account_numbering(traffic, (self, *self._inherited)), self._environment.accounts)
 
     def _find_secrets(self, traffic: Traffic, *, is_message: bool = False) -> Secrets:
@@ -137,7 +138,7 @@ class Scrubber:
 
     def _learn_secrets(self, traffic: Traffic, now: float) -> Secrets:
         secrets = self._find_secrets(traffic)
-        secrets.remove(now)
+        remove(secrets, now)
         self._secrets |= secrets.values
         return secrets
 

@@ -22,7 +22,7 @@ _CREDENTIAL_IN_CONTENT = re.compile(
     r"(?:(?:csrf|xsrf|bot|user|app|oauth|jwt)_)?token|(?:\w+_)?(?:secret|credentials?|jwt)|auth"
 )
 # A password is shorter than a key.
-_SHORTEST_PASSWORD = 12
+SHORTEST_PASSWORD = 12
 _SHORTEST_TOKEN = 20
 
 
@@ -37,19 +37,18 @@ def holds_secret(text: Text, field: Field, credentials: Set[bytes]) -> bool:
     if not (is_named or is_parameter or is_signature) or not field.is_string or field.value in (b"", b"true", b"false"):
         return False
     value = unescaped(without_scheme(field))
-    if value in credentials and name != "code" and (text.sent or not is_dummy(value)):
+    names_a_credential = role is Role.SECRET or _CREDENTIAL_IN_CONTENT.fullmatch(name) is not None
+    if (names_a_credential or is_parameter) and value in credentials and (text.sent or not is_dummy(value)):
         return True
     if field.label.is_content:
-        if role is Role.SECRET:
-            return is_key_like(value, _SHORTEST_PASSWORD)
-        return bool(_CREDENTIAL_IN_CONTENT.fullmatch(name)) and is_key_like(value, _SHORTEST_TOKEN)
+        return names_a_credential and is_key_like(value, SHORTEST_PASSWORD if role is Role.SECRET else _SHORTEST_TOKEN)
     exchange = text.exchange
     if role is Role.SECRET or is_signature:
         return True
     if is_parameter:
         # Elsewhere `key` is as likely to name a record.
         is_by_place = exchange.is_token_exchange or (exchange.is_provider and name not in ("code", "upload_id"))
-        return is_by_place or is_key_like(value, _SHORTEST_PASSWORD)
+        return is_by_place or is_key_like(value)
     if _ANOTHER_KIND_OF_KEY.search(name):
         return False
     if name == "code":

@@ -9,7 +9,7 @@ from replayer.protocols.fields import Role
 from replayer.providers import KEY_SHAPES, KeyShape
 from replayer.scrub.looks import has_random_part, is_dummy, is_key_like
 from replayer.scrub.roles import role_of
-from replayer.scrub.secret_places import SECRET_PARAMETERS
+from replayer.scrub.secret_places import SECRET_PARAMETERS, SHORTEST_PASSWORD
 
 _USER, _PASSWORD = rb"(?P<user>[^\s/?#:@\"\\\0]{0,256}+)", rb"(?P<password>[^\s/?#@\"\\\0]{1,512}+)"
 USER_INFO = re.compile(rb"://%b(?::%b)?@" % (_USER, _PASSWORD))
@@ -76,7 +76,8 @@ def _in_urls(text: bytes) -> Iterator[bytes]:
     for url in _URL.findall(text):
         for name, value in _PARAMETER.findall(url):
             role, snake_name = role_of(name)
-            if (role is Role.SECRET or snake_name in SECRET_PARAMETERS) and is_key_like(value, 12):
+            is_a_password = role is Role.SECRET and is_key_like(value, SHORTEST_PASSWORD)
+            if is_a_password or (snake_name in SECRET_PARAMETERS and is_key_like(value)):
                 yield value.rstrip(b".,")
     for start, between in _AFTER_A_PATH.items():
         yield from filter(has_random_part, re.findall(rb"%b%b([\w=-]{20,})" % (re.escape(start), between), text))
@@ -86,7 +87,7 @@ def in_user_info(text: bytes) -> Iterator[bytes]:
     """`text` still has its escapes, without which a password's end is not known."""
     for found in USER_INFO.finditer(text) if b"@" in text else ():
         # A name alone is a secret only where it is a token.
-        secret, shortest = (found["password"], 12) if found["password"] else (found["user"], 20)
+        secret, shortest = (found["password"], SHORTEST_PASSWORD) if found["password"] else (found["user"], 20)
         if is_key_like(unquote_to_bytes(secret), shortest):
             yield unquote_to_bytes(secret)
 

@@ -28,8 +28,10 @@ _CHARACTERS = rb'[^"\\\n]*+(?:\\.[^"\\\n]*+)*+'
 _KEY = rb'"(?P<key>%b)"\s*+:\s*+' % _CHARACTERS
 # A text may break off before the closing quote.
 _STRING = rb'"(?P<string>%b)"?' % _CHARACTERS
+# Digits inside a word are none: where JSON is broken, that word must stay whole to be searched.
+_NUMBER = rb"(?<![\w.+/=%\\-])-?\d[\d.eE+-]*+(?=\s*+(?:[,\]}]|\Z))"
 # A row of numbers, such as an embedding, is one token.
-_NUMBERS = rb"(?P<numbers>-?\d[\d.eE+-]*+(?:\s*+,\s*+-?\d[\d.eE+-]*+)*+)"
+_NUMBERS = rb"(?P<numbers>%b(?:\s*+,\s*+%b)*+)" % (_NUMBER, _NUMBER)
 _CONSTANT = rb"(?P<constant>true|false|null)"
 _OPENING, _CLOSING = rb"(?P<opening>[{\[])", rb"(?P<closing>[}\]])"
 _JSON_TOKEN = re.compile(rb"(?:%b)?(?:%b|%b|%b|%b)|%b" % (_KEY, _STRING, _NUMBERS, _CONSTANT, _OPENING, _CLOSING))

@@ -24,6 +24,7 @@ SEPARATOR = b"\n\0%b\n" % bytes(14 + byte % 14 for byte in urandom(12))
 Lane = list[Field]
 # A repeated value as long as this is a snapshot or a constant, not a delta.
 _LONGEST_REPEATED_DELTA = 12
+_WORDS = frozenset({"content", "text", "delta", "arguments", "partial_json", "input", "thinking", "reasoning_content"})
 _NEVER_DELTAS = frozenset({"type", "object", "role", "service_tier"})
 
 
@@ -64,7 +65,8 @@ class Traffic:
         """Replace what `find` finds in `texts`, also where it is split across deltas. Returns those that changed."""
         before = [text.pieces.copy() for text in texts]
         for lane in self._lanes_in(texts):
-            _replace_across(lane, find(joined(lane)))
+            if spans := find(joined(lane)):
+                _assign(lane, _replaced(lane, spans, within_too=False))
         pieces = list(dict.fromkeys(chain.from_iterable(map(_searched, texts))))
         content = SEPARATOR.join(pieces)
         replaced = splice(content, find(content)).split(SEPARATOR) if pieces else []
@@ -76,15 +78,24 @@ class Traffic:
                 text.read(changes[text.data])
         return [text for text, pieces in zip(texts, before, strict=True) if text.pieces != pieces]
 
+    def replace_words(self, find: Callable[[bytes], list[Span]], texts: list[Text]) -> None:
+        """For what is known by the text around it. A delta alone would mislead: "/app" may go on as "lication"."""
+        chosen = set(texts)
+        answers = [lane for text, lane, is_words in self._lanes if is_words and text in chosen]
+        results = [_replaced(lane, find(joined(lane)), within_too=True) for lane in answers]
+        self.replace(find, texts)
+        for lane, values in zip(answers, results, strict=True):
+            _assign(lane, values)
+
     def _lanes_in(self, texts: list[Text]) -> list[Lane]:
         chosen = set(texts)
-        return [lane for text, lane in self._lanes if text in chosen]
+        return [lane for text, lane, _ in self._lanes if text in chosen]
 
     @cached_property
-    def _lanes(self) -> list[tuple[Text, Lane]]:
-        """Each with the text in which it starts."""
+    def _lanes(self) -> list[tuple[Text, Lane, bool]]:
+        """Each with the text in which it starts, and whether it is surely the deltas of one run of a model's words."""
         lanes: defaultdict[object, Lane] = defaultdict(list)
-        starts: dict[object, Text] = {}
+        starts: dict[object, tuple[Text, bool]] = {}
         for text in self.texts:
             # Parallel calls and choices interleave. Their indexes tell them apart.
             indexes = tuple(field.value for field in text.fields if field.name.endswith("index")) if text.stream else ()
@@ -92,9 +103,10 @@ class Traffic:
                 for key in {(text.stream, field.label.path, indexes), (text.stream, field.label.path, ())}:
                     lane, value = lanes[key], field.value
                     if len(value) < _LONGEST_REPEATED_DELTA or not lane or value != lane[-1].value:
-                        starts.setdefault(key, text)
+                        is_words = text.exchange.is_provider and field.name in _WORDS and key[-1] == indexes
+                        starts.setdefault(key, (text, is_words))
                         lane.append(field)
-        return [(starts[key], lane) for key, lane in lanes.items() if len(lane) > 1]
+        return [(starts[key][0], lane, starts[key][1]) for key, lane in lanes.items() if len(lane) > 1]
 
 
 def _searched(text: Text) -> list[bytes]:
@@ -112,15 +124,18 @@ def joined(lane: Lane) -> bytes:
     return b"".join([field.value for field in lane])
 
 
-def _replace_across(lane: Lane, spans: list[Span]) -> None:
-    """The replacement goes whole into the delta where the value starts, and the rest of the value is cut out."""
-    if not spans:
-        return
-    starts = [0, *accumulate(len(field.value) for field in lane)]
+def _assign(lane: Lane, values: list[bytes]) -> None:
+    for field, value in zip(lane, values, strict=True):
+        field.value = value
+
+
+def _replaced(lane: Lane, spans: list[Span], *, within_too: bool) -> list[bytes]:
+    """A replacement goes whole into the delta where its value starts, and the rest of the value is cut out."""
+    deltas = [field.value for field in lane]
+    starts = [0, *accumulate(map(len, deltas))]
     for start, end, new in reversed(spans):
         first, last = bisect_right(starts, start) - 1, bisect_right(starts, end - 1) - 1
-        for number in range(first, last + 1) if first < last else ():
-            field, offset = lane[number], starts[number]
-            field.value = (field.value[: start - offset] + new if number == first else b"") + field.value[
-                end - offset :
-            ]
+        for number in range(first, last + 1) if within_too or first < last else ():
+            delta, offset = deltas[number], starts[number]
+            deltas[number] = (delta[: start - offset] + new if number == first else b"") + delta[end - offset :]
+    return deltas

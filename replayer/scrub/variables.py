@@ -30,14 +30,15 @@ def mark_folders(traffic: Traffic, settings: Settings) -> None:
     # A URL that starts with "/" starts with a path on its server.
     requests = [text for text in traffic.requests if not (text.syntax is Syntax.QUERY and text.data[:1] == b"/")]
     traffic.replace(folders.in_request, requests)
-    traffic.replace(folders.in_reply, traffic.replies)
+    traffic.replace_words(folders.in_reply, traffic.replies)
 
 
 def mark_declared_ids(traffic: Traffic, paths: tuple[str, ...], numbering: Numbering) -> None:
     is_declared, declared = path_matcher(paths), {}
     for text in traffic.requests:
         if text.syntax is Syntax.JSON:
-            # The tokens are those of the text's fields, and have their indexes too.
+            # Read afresh, its fields are these very tokens, which have their indexes too.
+            text.read(text.data)
             for field, (path, *_) in zip(text.fields, json_tokens(text.data, count_items=True), strict=True):
                 steps = tuple(json_unquote(step) if isinstance(step, bytes) else step for step in path)
                 value = field.value
@@ -66,7 +67,7 @@ def _mark_echoes(traffic: Traffic, texts: list[Text], marked: dict[bytes, bytes]
         for spelling in json_spellings(value, depth=1)
     }
     if echoes:
-        traffic.replace(_WholeWords(echoes).spans, texts)
+        traffic.replace_words(_WholeWords(echoes).spans, texts)
 
 
 class _WholeWords(Literals):

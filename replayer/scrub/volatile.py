@@ -17,7 +17,7 @@ _AWS_PADDING = b"abcdefgh"
 _TRACING = r"trace(?:parent|state|response)|baggage|b3|x-b3-.*|.*-trace(?:-?id|-context)|sentry-trace|x-datadog-.*"
 _RETRIES = r"amz-sdk-.*|.*idempotency-.*|x-stainless-retry-count"
 _REQUEST_IDS = r".*(?:request|correlation|invocation)-?id"
-_SIGNING = r"(?:.*-)?date|x-amz-content-sha256"
+_SIGNING = r"(?:x-(?:\w+-)?)?date|x-amz-content-sha256"
 _DATES = r"date|age|expires|source-age"
 _ROUTE_TAKEN = (
     r"via|alt-svc|cf-(?!aig).*|x-amz-cf-.*|x-amz-id-2|x-azure-ref|x-cache.*|x-served-by|x-timer|x-hostname"
@@ -65,7 +65,8 @@ def without_padding(texts: list[Text]) -> None:
 
 @lru_cache(maxsize=2048)
 def _is_volatile(name: str, pattern: re.Pattern[str]) -> bool:
-    return pattern.fullmatch(name) is not None
+    """A stored object's metadata is the application's own, whatever it is called."""
+    return "-meta-" not in name and pattern.fullmatch(name) is not None
 
 
 def _without_edge_cookies(headers: Headers, name: str, separator: str) -> Headers:
@@ -82,7 +83,7 @@ def _steady_reply_headers(headers: Headers, status: int) -> Headers:
             steady[name] = value
         elif "limit" in name and "remaining" in name:
             steady[name] = value if value == "0" else headers.get(name.replace("remaining", "limit"), "1000")
-        elif "-meta-" in name or not _is_volatile(name, _VOLATILE_IN_REPLIES):
+        elif not _is_volatile(name, _VOLATILE_IN_REPLIES):
             steady[name] = value
     return steady
 

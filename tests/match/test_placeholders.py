@@ -9,13 +9,14 @@ from pathlib import Path, PureWindowsPath
 import pytest
 
 from replayer.cassette import Cassette, Interaction, Response, aws
+from replayer.diff.compare import only_noise
 from replayer.match.merging import merge
 from replayer.providers import dummy_key
 from replayer.scrub.placeholders import with_stand_ins
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
 from tests.match.replaying import Replay
-from tests.scrub.making import HEX, KEY, SHAPED_KEY, SHOP, URL, exchange, noise
+from tests.scrub.making import HEX, KEY, SHAPED_KEY, SHOP, URL, exchange, noise, streamed
 
 UUID, OTHER_UUID = (str(uuid.UUID(noise(32, seed, HEX))) for seed in (1, 2))
 
@@ -85,8 +86,16 @@ def test_accounts_that_a_reply_lists_may_not_trade_places():
 
 @pytest.mark.parametrize(("sent", "matches"), [(5550001, True), ("5550001", False), (55, False), (True, False)])
 def test_an_account_that_was_a_number_stays_one(sent, matches):
-    replay = Replay(record(exchange({"project_id": 1234567})))
-    assert (not replay.problem(exchange({"project_id": sent}))) == matches
+    url = "https://api.openai.com/v1/reports"
+    replay = Replay(record(exchange({"project_id": 1234567}, url=url)))
+    assert (not replay.problem(exchange({"project_id": sent}, url=url))) == matches
+
+
+@pytest.mark.parametrize(("recorded", "sent"), [("acme", "globex"), (UUID, OTHER_UUID)])
+def test_a_tenant_in_a_model_call_is_the_applications_own(recorded, sent):
+    item = exchange({"tenant_id": recorded}, {"tenant_id": recorded})
+    assert record(item).interactions == [item]
+    assert "$.tenant_id" in Replay(record(item)).problem(exchange({"tenant_id": sent}))
 
 
 def test_a_reply_echoes_the_clients_own_account():
@@ -203,6 +212,37 @@ def test_a_short_root_that_prompts_name_too():
     cassette = record(both("/app"), settings=at("/app"))
     assert Replay(cassette, at("/ci/job")).send(both("/ci/job")).body == both("/ci/job").response.body
     assert Replay(cassette, at("/ci/job")).problem(both("/etc"))
+
+
+def test_a_delta_that_only_starts_like_the_root():
+    def call(root):
+        words = ["The ", "/app", "lication is at example.com", "/app", " and in ", root, "/a.py"]
+        return streamed({"content": f"In {root}"}, [{"delta": {"content": word}} for word in words])
+
+    reply = Replay(record(call("/app"), settings=at("/app")), at("/ci/job")).send(call("/ci/job"))
+    assert reply.chunks == call("/ci/job").response.chunks
+
+
+def test_a_long_folder_counts_after_any_letter():
+    cassette = record(say("--- a/users/ann/shop/x.py"), settings=at("/users/ann/shop"))
+    assert not Replay(cassette, at("/ci/job")).problem(say("--- a/ci/job/x.py"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_noise"),
+    [
+        (exchange({"call_id": UUID}), exchange({"call_id": OTHER_UUID}), True),
+        (exchange({"call_id": UUID}), exchange({"call_id": noise(32)}), False),
+        (bedrock("us-east-1"), bedrock("eu-west-1"), True),
+        (bedrock("replayer-account-region-1x"), bedrock("eu-west-1"), True),
+        (exchange(headers={"openai-project": UUID}), exchange(headers={"openai-project": "demo"}), False),
+        (exchange(headers={"api-key": "replayer-secret"}), exchange(headers={"api-key": KEY}), True),
+        (exchange(headers={"api-key": SHAPED_KEY}), exchange(headers={"api-key": KEY}), False),
+    ],
+)
+def test_a_diff_sees_the_changes_that_replay_would(old, new, is_noise):
+    old, new = (record(item, environ={"A_KEY": SHAPED_KEY, "B_KEY": KEY}) for item in (old, new))
+    assert only_noise(old, new, Settings()) == is_noise
 
 
 def test_a_folder_as_a_key_in_a_url_and_in_nested_json():

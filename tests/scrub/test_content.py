@@ -30,6 +30,7 @@ CODE = [
     "{name} = {word}",
     '{name}: "{word}"',
     "export {NAME}={word}",
+    "docker run -e POSTGRES_PASSWORD=mysecretpassword postgres",
     "postgres://app:{word}@db:5432/app",
     "curl -H 'Authorization: Bearer $TOKEN' 'https://example.com/x?{name}={word}&email=ann@example.com'",
     "{name} = getUserAccessToken2FromCache(request)",

@@ -1,16 +1,20 @@
 """Real recordings, judged by rules that share nothing with the scrubber's own."""
 
+import gzip
 import json
+import random
 import re
+from base64 import b64encode
 from contextlib import suppress
+from urllib.parse import quote
 
 import pytest
 from msgspec.structs import replace
 
-from replayer.cassette import streams
+from replayer.cassette import Cassette, Request, streams
 from replayer.errors import CassetteError
 from replayer.store.files import find_recordings, load
-from tests.scrub.making import scrubber, written
+from tests.scrub.making import KEY, SHAPED_KEY, scrubber, written
 from tests.support import CORPUS
 
 pytestmark = pytest.mark.skipif(not CORPUS.is_dir(), reason="the corpus of real recordings is not beside the checkout")
@@ -32,7 +36,6 @@ ID_KEYS = {
 WORDS_KEYS = {
     "content",
     "text",
-    "model",
     "instructions",
     "system",
     "description",
@@ -108,5 +111,47 @@ def test_words_and_types_stay(pairs):
     for name, old, new in pairs:
         for (_, key, before), (_, new_key, after) in zip(fields(old), fields(new), strict=True):
             assert (key, type(before)) == (new_key, type(after)), name
-            if key in WORDS_KEYS and before != after:
-                assert re.search(r"\d00000|replayer-account", after), (name, key)
+            assert before == after or key not in WORDS_KEYS, (name, key)
+
+
+def test_the_bodies_of_other_apis_stay(pairs):
+    items = [pair for _, old, new in pairs for pair in zip(old.interactions, new.interactions, strict=True)]
+    others = [(old, new) for old, new in items if OTHER_APIS.search(old.request.url)]
+    assert len(others) > 20
+    for old, new in others:
+        assert (old.request.body, old.response.chunks) == (new.request.body, new.response.chunks), old.request.url
+
+
+ENCODINGS = [
+    lambda key: key,
+    lambda key: quote(key, safe=""),
+    lambda key: "".join(f"\\u{ord(letter):04x}" for letter in key),
+    lambda key: b64encode(f"a {key}".encode()).decode(),
+    lambda key: b64encode(gzip.compress(key.encode(), mtime=0)).decode(),
+]
+
+
+def planted(item, secret, chance):
+    """With the secret in the URL, in a header of each side, and in any one string of each body, event and frame."""
+
+    def in_a_string(data):
+        starts = [found.end() for found in re.finditer(rb'":\s*"(?!eyJ)', data)] or [0]
+        start = chance.choice(starts)
+        return data[:start] + f"{secret} ".encode() + data[start:]
+
+    request, reply, header = item.request, item.response, {"x-note": secret}
+    url = f"{request.url}{'&' if '?' in request.url else '?'}note={secret}"
+    return replace(
+        item,
+        request=Request(request.method, url, request.headers | header, in_a_string(request.body)),
+        response=reply
+        and replace(reply, headers=reply.headers | header, chunks=list(map(in_a_string, reply.chunks[:9]))),
+        frames=item.frames and [replace(frame, data=in_a_string(frame.data)) for frame in item.frames],
+    )
+
+
+def test_a_planted_secret_is_found_wherever_it_stands(pairs):
+    for number, (name, old, _) in enumerate(pairs):
+        secret = ENCODINGS[number % len(ENCODINGS)]((KEY, SHAPED_KEY)[number % 2])
+        items = [planted(item, secret, random.Random(number)) for item in old.interactions[:3]]
+        assert secret[8:-8] not in repr(scrubber({"A_KEY": KEY}).scrub(Cassette(items))).replace("\\\\", "\\"), name

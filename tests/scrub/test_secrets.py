@@ -14,9 +14,11 @@ import zstandard
 
 from replayer.cassette import Cassette, Close, Frame, Interaction, Request, Response, aws, multipart
 from replayer.errors import LimitError
+from replayer.scrub.looks import is_key_like
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
 from tests.scrub.making import (
+    ALPHANUMERIC,
     HEX,
     KEY,
     SECRET,
@@ -491,6 +493,25 @@ def test_log_probabilities_that_spell_a_secret():
     assert scrub_one(reply("Use the door")) == reply("Use the door")
 
 
+def test_the_log_probabilities_of_a_plain_completion():
+    pieces = [SHAPED_KEY[:20], SHAPED_KEY[20:]]
+    reply = {"logprobs": {"tokens": pieces, "top_logprobs": [{piece: -0.5} for piece in pieces]}}
+    assert scrub_one(exchange(reply=reply)).response.json == {
+        "logprobs": {"tokens": ["", ""], "top_logprobs": [{"": -0.5}] * 2}
+    }
+
+
+def test_a_setting_that_is_named_like_a_credential():
+    item = exchange({"token": "3600", "key": "test"}, url=f"{SHOP}/?key=1&code=SAVE20XYZ123")
+    assert scrub_one(item, environ={"USE_AUTH": "1", "TOKEN_TTL": "3600", "OPENAI_API_KEY": "test"}) == item
+
+
+@pytest.mark.parametrize("alphabet", [HEX, ALPHANUMERIC, ALPHANUMERIC + "-_", "abcdefghijklmnopqrstuvwxyz0123456789"])
+def test_a_random_key_is_seldom_taken_for_a_name(alphabet):
+    missed = [seed for seed in range(2000) if not is_key_like(noise(32, seed, alphabet).encode())]
+    assert len(missed) <= 2
+
+
 def layers(data):
     for _ in range(6):
         data = base64.b64encode(gzip.compress(data))
@@ -532,3 +553,12 @@ def test_trailers_reason_phrases_and_routes():
         "interaction 1, reply trailer",
     ]
     assert KEY not in written(scrubber().scrub(cassette))
+
+
+def test_a_secret_where_json_or_multipart_has_no_value():
+    key = "7" + KEY
+    assert key[1:] not in written(scrub(exchange(f'{{"a": 1, {key} }}'), environ={"A_KEY": key}))
+    item = upload(('name="a"', b"x"))
+    item.request.body = b"%b\r\n%b" % (KEY.encode(), item.request.body)
+    assert parts_of(scrub_one(item)) == [b"x"]
+    assert KEY not in written(scrub(item))

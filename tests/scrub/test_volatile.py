@@ -72,7 +72,7 @@ def test_a_time_that_a_prompt_quotes_stays_and_so_does_its_order(quote):
 
 
 def test_request_headers():
-    kept = {"user-agent": "x/1", "anthropic-beta": "a", "x-stainless-os": "Linux"}
+    kept = {"user-agent": "x/1", "anthropic-beta": "a", "x-stainless-os": "Linux", "x-amz-meta-date": "1"}
     volatile = {"x-amz-date": "1", "traceparent": "2", "idempotency-key": "3", "amz-sdk-invocation-id": "4"}
     item = exchange(headers=kept | volatile)
     assert scrub_one(item).request.headers == kept

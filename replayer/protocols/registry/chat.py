@@ -186,7 +186,7 @@ PROTOCOL = Protocol(
     + Fields(
         words=("url", "summary"),
         objects=("message.content", "guided_json"),
-        roles={"obfuscation": Role.PADDING, **LLAMA_CPP_TIMINGS},
+        roles={"obfuscation": Role.PADDING, "p": Role.PADDING, **LLAMA_CPP_TIMINGS},
         blob_types=("reasoning.encrypted",),
     ),
     folder=Folder(assemble, read, is_last, problems),

@@ -12,13 +12,16 @@ _MODELS_OR_ACCOUNTS = re.compile(
     r"bedrock|sagemaker|aiplatform|generativelanguage|openai|cognitive|dashscope|serving-endpoints|/cortex/|[./](?:ai|ml)[./]"
     r"|//(?:sts|iam|iamcredentials|cloudresourcemanager|management|login)\."
 )
+# Here the application names the hosts and paths, with any words that it likes.
+_STORAGE = re.compile(r"[./]s3[.-]|storage\.googleapis\.|\.core\.windows\.")
 _DOWNLOAD = re.compile(r"/files/[^/]+(?:/content|:download)$|/resolve(?:-cache)?/")
 
 
 def claims(request: Request) -> bool:
     address = request.url.partition("?")[0]
     provider = provider_of(address.partition("://")[2].partition("/")[0].partition(":")[0].lower())
-    is_a_service = provider is not None and provider.name in _CLOUDS and not _MODELS_OR_ACCOUNTS.search(address)
+    is_a_cloud = provider is not None and provider.name in _CLOUDS
+    is_a_service = is_a_cloud and bool(_STORAGE.search(address) or not _MODELS_OR_ACCOUNTS.search(address))
     return is_a_service or _DOWNLOAD.search(address) is not None
 
 

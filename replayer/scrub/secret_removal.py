@@ -1,0 +1,139 @@
+"""Removing the secrets that have been found from wherever else they stand, in any spelling or wrapping."""
+
+import re
+from base64 import b64encode
+from functools import lru_cache
+from urllib.parse import unquote_to_bytes
+
+from replayer.protocols.fields import Role
+from replayer.scrub import jwt, logprobs, placeholders, secret_search, wrappers
+from replayer.scrub.literals import Literals, unescaped
+from replayer.scrub.looks import SECRET, is_dummy, is_placeholder
+from replayer.scrub.secrets import Secrets, own_field
+from replayer.scrub.texts import Text
+from replayer.scrub.tokens import Syntax, json_spellings
+from replayer.scrub.traffic import SEPARATOR
+
+# "sk-proj-********abcd", as an error shows a key.
+_MASKED = re.compile(rb"(?<![\w-])(?P<start>[\w-]{0,40}+)(?:\*{3,}+|\.{3}|\xe2\x80\xa6)(?P<end>[\w-]{2,12}+)")
+_TEMPLATE = re.compile(rb"[${}<>*%]")
+_SHORTEST_WORD = 6
+
+
+def remove(secrets: Secrets, now: float) -> list[Text]:
+    """Returns the texts in which a secret stood out of place. `now` decides whether a token had expired."""
+    return _Removal(secrets).run(now)
+
+
+class _Removal:
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._traffic = secrets.traffic
+        self._layers = secrets.layers
+
+    def run(self, now: float) -> list[Text]:
+        self._edit_quotes()
+        changed = logprobs.blank_where(self._holds_one, self._traffic.replies)
+        for texts, sent in ((self._traffic.requests, True), (self._traffic.replies, False)):
+            if texts:
+                changed += self._traffic.replace_values(self._table(texts, now, sent=sent), texts)
+        return changed
+
+    def _holds_one(self, text: bytes) -> bool:
+        plain = unescaped(text)
+        return any(secret_search.secrets_in(plain)) or any(value in plain for value in self._secrets.values)
+
+    def _table(self, texts: list[Text], now: float, *, sent: bool) -> dict[bytes, bytes]:
+        """What to replace in requests or in replies. Base64 or compressed data that holds a secret goes whole."""
+        content = SEPARATOR.join([self._traffic.content(texts), *(layer.content for layer in self._layers[1:])])
+        table = self._in_their_settings(texts, content, sent=sent)
+        spelled = {spelling: value for value in sorted(self._secrets.values) for spelling in _spellings(value)}
+        for _, _, spelling in sorted(Literals(spelled).occurrences(content)):
+            if spelling not in table:
+                self._secrets.seen.add(spelled[spelling])
+                new = self._secrets.placeholder([spelled[spelling]], sent=sent)
+                table[spelling] = _as_utf_16(new) if b"\0" in spelling else new
+        # This finds a value at any alignment, and inside data that is not text.
+        encoded = Literals({form: value for value in self._secrets.values for form in _base64_forms(value)})
+        if forms := {form for _, _, form in encoded.occurrences(content)}:
+            self._secrets.seen.update(encoded.table[form] for form in forms)
+            table |= dict.fromkeys(forms, SECRET)
+            runs = (run for layer in self._layers for run in layer.runs if encoded.occurrences(run))
+            table |= dict.fromkeys(runs, SECRET if sent else b64encode(SECRET))
+        if not table:
+            return table
+        # A pattern of the user's may match a part of a placeholder.
+        table |= {found[0]: found[0] for found in placeholders.PLACEHOLDER_BYTES.finditer(content)} | {SECRET: SECRET}
+        if not sent and not self._secrets.is_message:
+            table |= self._tokens(table, now)
+        for layer in reversed(self._layers):
+            literals = Literals(table.copy())
+            for wrapper in layer.wrappers:
+                if (clean := literals.replace(wrapper.inner)) != wrapper.inner:
+                    # The client will wrap its own credential, so in a request only a wildcard can match.
+                    table[wrapper.outer] = SECRET if sent else wrapper.wrap(clean)
+        return table
+
+    def _in_their_settings(self, texts: list[Text], content: bytes, *, sent: bool) -> dict[bytes, bytes]:
+        """Secrets that may be too short to replace alone, each with the text around it that shows what it is."""
+        table = {}
+        for name in self._secrets.settings.secret_fields:
+            for found in own_field(name).finditer(content):
+                value, quote = found["string"] or found["number"], found["escapes"] + b'"'
+                if not is_placeholder(value) and found["number"] != b"0":
+                    is_zero = found["number"] and not sent
+                    new = b"0" if is_zero else quote + self._secrets.placeholder([value], sent=sent) + quote
+                    table[found[0]] = found["lead"] + new
+        addresses = (field.value for text in texts for field in text.envelope if b"@" in field.value)
+        urls = (text.data for text in texts if text.syntax is Syntax.QUERY and text.rules)
+        for found in secret_search.USER_INFO.finditer(SEPARATOR.join([*addresses, *urls])):
+            password = unquote_to_bytes(found["password"] or b"")
+            if not is_dummy(password) and not _TEMPLATE.search(password[:1]):
+                self._secrets.learn(password)
+                table[found[0]] = b"://%b:%b@" % (found["user"], self._secrets.placeholder([password], sent=sent))
+        return table
+
+    def _tokens(self, table: dict[bytes, bytes], now: float) -> dict[bytes, bytes]:
+        tokens = [value for value in table if jwt.JWT.fullmatch(value)]
+        issued = self._traffic.content(self._traffic.with_providers) if tokens else b""
+        clean = Literals(table).replace
+        return {
+            token: jwt.placeholder_for(token, table[token], clean, now, anonymous=token in issued) for token in tokens
+        }
+
+    def _edit_quotes(self) -> None:
+        """A secret that prompts could hold by chance is still removed from errors, headers and parameters."""
+        words = {
+            word
+            for word in self._secrets.seen - self._secrets.values
+            if len(word) >= _SHORTEST_WORD and not is_dummy(word)
+        }
+        alternatives = b"|".join(map(re.escape, sorted(words, reverse=True))) or b"(?!)"
+        quote = re.compile(rb"(?<![\w-])(?:%b)(?![\w-])" % alternatives)
+        for text in self._traffic.texts:
+            for field in text.error_fields:
+                field.value = _MASKED.sub(self._unless_masking_a_key, quote.sub(SECRET, field.value))
+            for field in text.envelope if words and text.syntax in (Syntax.HEADERS, Syntax.QUERY) else ():
+                if field.role is Role.OTHER and field.value in words:
+                    field.value = self._secrets.placeholder([field.value], sent=text.sent)
+
+    def _unless_masking_a_key(self, found: re.Match[bytes]) -> bytes:
+        is_a_key = any(key.startswith(found["start"]) and key.endswith(found["end"]) for key in self._secrets.values)
+        return SECRET if is_a_key else found[0]
+
+
+@lru_cache(maxsize=256)
+def _spellings(value: bytes) -> set[bytes]:
+    """`Literals` sees through the other escapes of JSON and URLs."""
+    spellings = json_spellings(value) | {value.replace(b" ", b"+"), value.replace(b"&", b"&amp;"), _as_utf_16(value)}
+    return spellings | {value.hex().encode()} if len(value) >= 16 else spellings
+
+
+def _as_utf_16(value: bytes) -> bytes:
+    """Without the last zero, ASCII is the same in both byte orders."""
+    return value.decode(errors="replace").encode("utf-16-le").removesuffix(b"\0")
+
+
+@lru_cache(maxsize=256)
+def _base64_forms(value: bytes) -> set[bytes]:
+    return wrappers.base64_forms(value) if len(value) >= 8 else set()
