@@ -133,17 +133,16 @@ class Trial:
     def _fill(self, place: re.Match[str], literal: str, sent: str, start: int, *, is_last: bool) -> int | None:
         """Take a value for a placeholder and then the text after it. Returns where that ends in `sent`."""
         hole = self._bindings.hole(place[0])
-        for end in self._ends(hole, literal, sent, start, is_last=is_last):
-            after = _after(literal, sent, end, is_path=hole.is_folder)
-            if end <= start or after is None or (is_last and after != len(sent)):
-                continue
-            value = sent[start:end]
-            if refusal := self._refusal(hole, value, is_whole=place[0] == place.string):
-                self.refusals.setdefault(hole.placeholder, refusal)
-                continue
-            self.refusals.pop(hole.placeholder, None)
-            self._take(hole, value)
-            return after
+        refusals = []
+        for end in (end for end in self._ends(hole, literal, sent, start, is_last=is_last) if end > start):
+            value, after = sent[start:end], _after(literal, sent, end, is_path=hole.is_folder)
+            refusals.append(self._refusal(hole, value, is_whole=place[0] == place.string))
+            if not refusals[-1] and after is not None and (not is_last or after == len(sent)):
+                self._take(hole, value)
+                return after
+        # Where some value would have done, it is the text after it that differs.
+        if refusals and all(refusals):
+            self.refusals[hole.placeholder] = refusals[0] or ""
         return None
 
     def _ends(self, hole: Hole, literal: str, sent: str, start: int, *, is_last: bool) -> Iterator[int]:

@@ -92,7 +92,8 @@ class _Account(_Shaped):
 
     def allows(self, value: str, *, is_whole: bool) -> bool:
         is_any_name = is_whole and self._shape == "name"
-        return is_any_name or super().allows(value, is_whole=is_whole) or (DUMMY in value and " " not in value)
+        is_a_dummy = DUMMY in value and _ONE_NAME.fullmatch(value) is not None
+        return is_any_name or is_a_dummy or super().allows(value, is_whole=is_whole)
 
     def binds(self, value: str) -> bool:
         return value not in (self.placeholder, self.usual) and DUMMY not in value

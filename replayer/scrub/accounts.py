@@ -21,6 +21,8 @@ _MAY_NAME_A_RESOURCE = (Role.OTHER, Role.ID, Role.MODEL, Role.ACCOUNT, Role.MAYB
 _LONGEST_PLACE = 8192
 # The identifiers that are known by their prefix, with their kinds.
 _ISSUED = {b"org-": "org", b"org_": "org", b"proj_": "project", b"wrkspc_": "workspace"}
+# These name a provider's account whichever server passes them on.
+_PROVIDERS_HEADERS = ("openai_", "anthropic_", "x_goog_")
 _KIND_WORDS = rb"organi[sz]ation|org|project|account|tenant|workspace|subscription|team"
 _KIND_IN_A_NAME = re.compile(rf"{_KIND_WORDS.decode()}|space|region|location|client|role|gateway|resource")
 _SAME_KINDS = {"org": "organization", "organisation": "organization", "location": "region", "resource": "host"}
@@ -46,6 +48,14 @@ class Accounts:
         texts = [text for text in traffic.texts if text.exchange.is_provider or text.exchange.is_token_exchange]
         for text in texts:
             self._take_from_places(text)
+        for text in traffic.texts:
+            for field in text.envelope if text.syntax is Syntax.HEADERS else ():
+                if (
+                    field.role is Role.ACCOUNT
+                    and field.name.startswith(_PROVIDERS_HEADERS)
+                    and _holds_account(text, field)
+                ):
+                    field.value = self._placeholder(field.value, field.name)
         self._take_issued(SEPARATOR.join({field.value: None for text in texts for field in text.envelope}))
         self._take_issued(SEPARATOR.join(text.data for text in texts if text.syntax is Syntax.QUERY and text.rules))
         if self._numbering.placeholders:

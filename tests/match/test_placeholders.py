@@ -333,3 +333,16 @@ def test_a_failures_two_sides_never_look_the_same(recorded, sent):
     before, after = re.search(r"recorded: (.*)\n *sent: +(.*)", problem).groups()
     assert before != after
     assert SHAPED_KEY[:-1] not in problem
+
+
+def test_a_placeholder_is_not_blamed_for_the_text_after_it():
+    problem = Replay(record(say("In /app"), settings=at("/app")), at("/ci/job")).problem(say("In /ci/job!"))
+    assert ('recorded: "In /' in problem, "stands for" in problem) == (True, False)
+
+
+@pytest.mark.parametrize(("sent", "matches"), [("replayer-dummy", True), ("replayer-dummy/more", False)])
+def test_a_dummy_stands_for_an_account_of_any_shape_and_for_no_more(sent, matches):
+    def call(account):
+        return exchange(url=f"https://api.cloudflare.com/accounts/{account}/ai")
+
+    assert (not Replay(record(call(UUID))).problem(call(sent))) == matches

@@ -178,3 +178,8 @@ def test_the_accounts_of_two_fixtures_stay_apart():
         fixture.scrub(Cassette([call(region)]))
     test = Scrubber(Settings(), {}, inherit=fixtures).scrub(Cassette([call("us-east-1"), call("us-west-2")]))
     assert len({item.request.url for item in test.interactions}) == 2
+
+
+def test_a_providers_header_names_an_account_on_any_host():
+    item = exchange(url="https://app.test/", reply_headers={"openai-organization": "acme", "x-tenant-id": "acme"})
+    assert list(map(short, scrub_one(item).response.headers.values())) == ["<organization1>", "acme"]
