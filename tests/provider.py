@@ -39,6 +39,8 @@ class Provider:
 
     def reset(self):
         self.connections, self.requests, self.overrides, self.status = 0, [], {}, 200
+        # What LLM paths say, and the headers that they add.
+        self.reply, self.headers = Reply(ANSWER), {}
 
     def close(self):
         self._loop.call_soon_threadsafe(self._proxy.close)
@@ -92,8 +94,8 @@ class Provider:
         if is_token_exchange(request):
             return web.json_response({"access_token": "ya29." + secrets.token_hex(24), "expires_in": 3599})
         if protocol_of(request):
-            reply = build_response(Reply(ANSWER), request, serial=secrets.randbelow(10**6))
-            return web.Response(body=reply.body, headers=reply.headers)
+            reply = build_response(self.reply, request, serial=secrets.randbelow(10**6))
+            return web.Response(body=reply.body, headers=reply.headers | self.headers)
         reply = {"id": f"file-{secrets.token_hex(6)}Qx{secrets.token_hex(5)}", "echo": request.text, "text": ANSWER}
         return web.json_response(reply | self.overrides)
 

@@ -9,9 +9,11 @@ from replayer import runs
 from replayer.pytest_plugin import reports
 from replayer.pytest_plugin.shared_fixtures import SharedFixtures
 from replayer.pytest_plugin.summary import attach, attached
+from replayer.session.outcome import Outcome
 
 # Runs an item, given the next one, and logs nothing.
 RunOnce = Callable[[pytest.Item, pytest.Item | None], list[pytest.TestReport]]
+_UNEVENTFUL = ("idle", "replayed", "scripted", "failed")
 
 
 def run_until_settled(
@@ -20,33 +22,32 @@ def run_until_settled(
     """The last attempt's reports. Each setback lowers what some cassette may reuse, so there are few attempts."""
     run = runs.under_way[-1]
     waiting = [item]
-    earlier: dict[pytest.Item, list[pytest.TestReport]] = {}
+    latest: dict[pytest.Item, list[pytest.TestReport]] = {}
+    written: list[Outcome] = []
     while waiting:
         current, setbacks = waiting.pop(0), run.setbacks
-        earlier[current] = run_once(current, waiting[0] if waiting else nextitem)
+        latest[current] = run_once(current, waiting[0] if waiting else nextitem)
+        written += (outcome for outcome in _told(latest[current]) if outcome.action not in _UNEVENTFUL)
         if run.setbacks > setbacks:
             # A fixture's new recording must suit the tests that have already run with its old one.
             waiting = list(dict.fromkeys([*fixtures.start_over(), current, *waiting]))
             waiting.sort(key=lambda other: other is item)
             _leave_for(waiting[0])
-    results = earlier.pop(item)
-    _carry_over(earlier, results)
+    results = latest.pop(item)
+    # The other attempts are not reported, so what came of them goes with this one.
+    attach(results[-1], [*attached(results[-1]), *(outcome for outcome in written if outcome not in _told(results))])
+    for other, own in latest.items():
+        if failures := [report.longreprtext for report in own if report.failed]:
+            headline = f"{other.nodeid} failed with the new recording of a fixture that it shares with this test:"
+            reports.fail(results[-1], "\n\n".join(filter(None, [results[-1].longreprtext, headline, *failures])))
     return results
+
+
+def _told(results: list[pytest.TestReport]) -> list[Outcome]:
+    return [outcome for report in results for outcome in attached(report)]
 
 
 def _leave_for(item: pytest.Item) -> None:
     """pytest has kept the modules and classes set up that the test after the last one needs."""
     with suppress(Exception):  # What fails here will do so again, in a test's own report.
         item.session._setupstate.teardown_exact(item)
-
-
-def _carry_over(earlier: dict[pytest.Item, list[pytest.TestReport]], results: list[pytest.TestReport]) -> None:
-    """Those tests have been reported already, so what is new about them goes with this one."""
-    for item, own in earlier.items():
-        if failures := [report.longreprtext for report in own if report.failed]:
-            headline = (
-                f"{item.nodeid} ran again, since a fixture that it shares with this test was recorded. It failed:"
-            )
-            reports.fail(results[-1], "\n\n".join(filter(None, [results[-1].longreprtext, headline, *failures])))
-        news = [outcome for report in own for outcome in attached(report) if outcome.action != "replayed"]
-        attach(results[-1], [*attached(results[-1]), *news])

@@ -68,9 +68,11 @@ class SharedFixtures:
                 if session in self.open:
                     with suppress(Exception):  # Its requests may be refused now.
                         use.tear_down()
-                tests += use.tests if session.cassette else ()
+                tests += use.tests if session.playback.request_count else ()
                 del self._uses[session]
+        # What the discarded attempt was told, the next one must hear.
         self._problems.clear()
+        self._explained.clear()
         self._outcomes = [outcome for outcome in self._outcomes if outcome.action != "failed"]
         return tests
 

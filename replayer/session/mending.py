@@ -115,6 +115,8 @@ class Mending:
         playback = self._playback
         if self.setback:
             return None if playback.recording_for(request) else refusal(400, "replayer_mismatch", self.setback)
+        # A recording can't be made with faults in it, and this one is being made.
+        self.has_changed |= bool(playback.faults.planned) and self._reuse < Reuse.EVERYTHING
         if self.has_changed:
             return self._go_live()
         self._live.note_environ()

@@ -22,8 +22,9 @@ class Commands(NamedTuple):
     # Another way to have unplayed recordings pass.
     leniency: str = ""
 
-    def remedies(self) -> Remedies:
-        again = f"record again with {self.rerecord}"
+    def remedies(self, *, would_mend: bool) -> Remedies:
+        """`would_mend` is false where `record` is known to leave the cassette as it is."""
+        again = f"record again with {self.record if would_mend else self.rerecord}"
         return Remedies(
             f"If the change is meant, take it offline with {self.accept}\nor {again}"
             if self.accept

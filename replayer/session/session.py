@@ -52,7 +52,7 @@ class Session:
             else self.cassette or Cassette(),
             plan.file.name if plan.file else plan.name,
             plan.settings,
-            remedies=plan.commands.remedies(),
+            remedies=plan.commands.remedies(would_mend=plan.mends and plan.mode != "record"),
             accept=plan.mode == "accept",
             keep_requests=plan.keeps_requests,
             absence=self._absence(),

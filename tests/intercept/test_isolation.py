@@ -24,7 +24,7 @@ def bodies(path):
     return [item.request.json for item in replayer.load(path).interactions]
 
 
-def test_a_module_fixture_has_its_own_cassette_and_is_recorded_with_its_tests(project, provider):
+def test_a_module_fixture_has_its_own_cassette_and_goes_live_for_a_test_that_needs_its_id(project, provider):
     project.write_tests(MODULE_FIXTURE)
     project.run_tests("--cassettes=record").assert_outcomes(passed=3)
     _, delete = bodies(project.cassettes / "fixture.uploaded.json")
@@ -37,7 +37,7 @@ def test_a_module_fixture_has_its_own_cassette_and_is_recorded_with_its_tests(pr
 
     (project.cassettes / "test_uses[2].json").unlink()
     project.run_tests("--cassettes=record").assert_outcomes(passed=3)
-    assert len(provider.requests) == 4
+    assert [next(iter(request.json)) for request in provider.requests] == ["upload", "file", "delete"]
     project.run_tests().assert_outcomes(passed=3)
 
     project.write_tests(MODULE_FIXTURE.replace('ask({"delete": file})', 'swallow({"remove": file})'))
