@@ -14,6 +14,8 @@ from mitmproxy.proxy.layers.http._events import RequestProtocolError, ResponsePr
 from wsproto.events import CloseConnection, Event
 
 CLIENT_BROKE_OFF = "client broke off"
+# A function to call once there is a connection to the provider.
+ON_REACHED = "on reached"
 
 _INTERIM_STATUS = re.compile(rb"HTTP/1\.\d 1(?!01)\d\d")
 _DROPPED = 1006
@@ -70,6 +72,11 @@ class HttpStream(http.HttpStream):
         if isinstance(event, RequestProtocolError | ResponseProtocolError):
             self.flow.metadata.setdefault(CLIENT_BROKE_OFF, isinstance(event, RequestProtocolError))
         return super().handle_event(event)
+
+    def make_server_connection(self) -> layer.CommandGenerator[bool]:
+        if is_reached := (yield from super().make_server_connection()):
+            self.flow.metadata.pop(ON_REACHED)()
+        return is_reached
 
 
 class ChunkedReader(h11._readers.ChunkedReader):

@@ -10,6 +10,8 @@ After one tuple of settings, which ("ready",) answers, the parent sends:
 The recorder answers a call with ("done", call, result), and reports (kind, capture, exchange, seconds, *details):
 
     request   method, scheme, host, port, path, header lines, body. The exchange then waits for "decide".
+    reached   nothing: there is a connection to the provider
+    dropped   nothing: the provider closed that connection, and had said nothing
     head      status, header lines, the reason phrase or None
     data      a piece of the reply's body, still compressed
     end       nothing: the reply is whole

@@ -7,7 +7,7 @@ from mitmproxy import connection, http, tls
 from mitmproxy.addons.disable_h2c import DisableH2C
 from mitmproxy.proxy import layer
 
-from recorder.fixes import CLIENT_BROKE_OFF, Refusal
+from recorder.fixes import CLIENT_BROKE_OFF, ON_REACHED, Refusal
 from recorder.pipe import Pipe
 from recorder.setup import Addons
 
@@ -16,6 +16,7 @@ Proxy = tuple[str, str, int, str | None]
 
 _EXCHANGE = "exchange"
 _NO_GRPC = "gRPC can't be recorded. Use the client's REST transport, or list the host under `passthrough`"
+_DROPS = ("server closed connection", "peer closed connection", "stream reset", "HTTP/2 connection closed")
 _numbers = count()
 
 
@@ -87,6 +88,7 @@ class Relay:
         request = flow.request
         request.scheme, request.data.host, request.data.port, request.path = target
         request.trailers = None
+        flow.metadata[ON_REACHED] = lambda: self._report(flow, "reached")
         for name, value in new_headers.items():
             if name == "host":
                 request.host_header = value
@@ -152,6 +154,10 @@ class Relay:
         if "body_size_limit" in reason:
             reason = f"a body is larger than the limit of {self._limit}"
             self.problem(flow.request.host, flow.request.port, reason, flow.metadata.get(_EXCHANGE))
+        elif not (by_client or flow.response or ON_REACHED in flow.metadata) and reason.startswith(_DROPS):
+            self._report(flow, "dropped")
+            # The client must see a dropped connection too, and not mitmproxy's 502.
+            flow.error.msg = flow.error.KILLED_MESSAGE
         elif _EXCHANGE in flow.metadata:
             self._report(flow, "broken", by_client, reason)
         elif not by_client and flow.error.msg != flow.error.KILLED_MESSAGE:

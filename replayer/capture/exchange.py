@@ -5,7 +5,8 @@ from itertools import accumulate, pairwise
 
 from msgspec.structs import replace
 
-from replayer.cassette import Close, Ending, Frame, Headers, Interaction, Request
+from replayer.capture.order import Moment, Timed
+from replayer.cassette import Close, Ending, Frame, Headers, Interaction, Request, Response
 from replayer.cassette.compression import Decoder
 from replayer.cassette.limits import MAX_BODY, MAX_HEADERS, check_size
 from replayer.cassette.wire import (
@@ -16,7 +17,11 @@ from replayer.cassette.wire import (
     stored_object,
     with_spelling,
 )
+from replayer.protocols.detect import is_llm_path
 from replayer.protocols.fold import is_finished
+
+# A stream that ends this soon after its last event has no wait worth noting.
+_PROMPTLY = 0.05
 
 
 def read_headers(lines: HeaderLines) -> Headers:
@@ -32,6 +37,7 @@ class Exchange:
         self.request = request
         # Where the request went, for messages.
         self.route = route
+        self.is_reached = False
         self.status: int | None = None
         self._headers: Headers = {}
         self._reason: bytes | None = None
@@ -64,9 +70,10 @@ class Exchange:
         self._frames.append(frame)
         self._times.append(at)
 
-    def finish(self, end: Ending, close: Close | None = None) -> Interaction:
+    def finish(self, at: float | None, end: Ending, close: Close | None = None) -> Timed:
+        """`at` is None if it was still open when the recording ended."""
         if self.status is None:
-            return Interaction(self.request, None, self._frames)
+            return self._unanswered(at, end)
         response = make_response(self.request, self.status, self._headers, bytes(self._body))
         if not self._coding and (kept_coding := self._headers.get("content-encoding")):
             response = replace(response, headers=response.headers | {"content-encoding": kept_coding})
@@ -83,6 +90,36 @@ class Exchange:
             # The openai SDK hangs up on the last event, often just before the provider ends the body.
             if end == "cut" or (end == "abandoned" and not is_finished(self.request, response)):
                 response = replace(response, end=end)
-        offsets = [round((at - self._started) * 1000) for at in [self._started, self._answered, *times]]
-        timing = [later - earlier for earlier, later in pairwise(offsets)]
-        return Interaction(self.request, response, self._frames, close, timing)
+        moments, ended = self._moments(times), None
+        if self.status != 101 and at is not None:
+            is_late = at - moments[-1].at > _PROMPTLY
+            if is_late and self._may_end_late(response):
+                times = [*times, at]
+                moments += [] if response.end == "abandoned" else [Moment("end", at)]
+            ended = None if response.end == "abandoned" else moments[-1].at
+        interaction = Interaction(self.request, response, self._frames, close, self._timing([self._answered, *times]))
+        return Timed(interaction, self._started, moments, ended)
+
+    def _unanswered(self, at: float | None, end: Ending) -> Timed:
+        timing = [] if at is None else self._timing([at])
+        item = Interaction(
+            self.request, None, self._frames, timing=timing, unanswered="cut" if end == "cut" else "abandoned"
+        )
+        return Timed(item, self._started, [] if at is None else [Moment("head", at)], at)
+
+    def _moments(self, times: list[float]) -> list[Moment]:
+        is_from_model = self._frames is None and is_llm_path(self.request.path)
+        events = (
+            Moment(position, at, not is_from_model or position in (0, len(times) - 1))
+            for position, at in enumerate(times)
+            if not self._frames or self._frames[position].sender == "server"
+        )
+        return [Moment("head", self._answered), *events]
+
+    def _may_end_late(self, response: Response) -> bool:
+        """A client has all of any other reply with its last byte, and may send its next request before the end."""
+        return response.end != "complete" or (response.framing is not None and not is_finished(self.request, response))
+
+    def _timing(self, times: list[float]) -> list[int]:
+        offsets = [round((at - self._started) * 1000) for at in [self._started, *times]]
+        return [later - earlier for earlier, later in pairwise(offsets)]

@@ -8,6 +8,7 @@ from typing import Any
 
 from replayer.capture import routing
 from replayer.capture.exchange import Exchange, read_headers
+from replayer.capture.order import Timed, with_order
 from replayer.cassette import Close, Ending, Frame, Interaction, Request, Response
 from replayer.cassette.wire import HeaderLines, decompressed, make_request, opens_websocket
 from replayer.errors import RecordingError, ReplayerError
@@ -37,7 +38,7 @@ class Options:
     keep_alive: bool = True
     # Requests that get a 403 and are not recorded.
     block: tuple[str, ...] = ()
-    # Keep a request whose reply never began, with no response. Otherwise it is a problem.
+    # Keep a request that its client gave up before the provider was reached. Otherwise it is a problem.
     keep_unanswered: bool = False
     # Stands in for the provider. Given a request and whether it opens a WebSocket, it returns the reply, or the URL
     # of a server that will give one.
@@ -73,7 +74,7 @@ class Traffic:
         self._decide = decide
         self._upstream = routing.parse_upstream(options.upstream) if options.upstream else None
         self._open: dict[int, Exchange] = {}
-        self._finished: dict[int, Interaction] = {}
+        self._finished: dict[int, Timed] = {}
         # The requests to addresses that are not kept, so far.
         self._unkept: dict[int, tuple[Target, Request]] = {}
         self._problems: dict[str, Target | None] = {}
@@ -83,7 +84,7 @@ class Traffic:
         with self._lock:
             self._adopt_kept()
             return Captured(
-                [item for number, item in sorted(self._finished.items()) if number not in self._unkept],
+                with_order([item for number, item in sorted(self._finished.items()) if number not in self._unkept]),
                 [problem for problem, target in self._problems.items() if self._is_kept(target)],
             )
 
@@ -91,7 +92,7 @@ class Traffic:
         """Finish what is still open, such as an endless stream."""
         with self._lock:
             for number in list(self._open):
-                self.handle("broken", number, 0, True, "")
+                self.handle("left open", number, 0)
             return self.so_far()
 
     def add_problem(self, problem: str, target: Target | None = None) -> None:
@@ -198,20 +199,26 @@ class Traffic:
             case "end", _ if exchange.status == 101:
                 raise RecordingError("the connection switched to a protocol other than WebSocket")
             case "end", _:
-                self._finish(number, "complete")
+                self._finish(number, at, "complete")
             case "close", (by_client, code, reason):
-                self._finish(number, "complete", Close("client" if by_client else "server", code, reason))
+                self._finish(number, at, "complete", Close("client" if by_client else "server", code, reason))
             case "broken", (False, reason) if exchange.status is None:
                 raise RecordingError(_explain_silence(reason))
-            case "broken", _ if exchange.status is None and not self._options.keep_unanswered:
-                raise RecordingError(f"no reply to a {exchange.request.method} request came before the client was done")
+            case "reached", _:
+                exchange.is_reached = True
+            case "dropped", _:
+                self._finish(number, at, "cut")
+            case _ if exchange.status is None and not (exchange.is_reached or self._options.keep_unanswered):
+                raise RecordingError("it can't be reached: there was no connection yet when the client was done")
             case "broken", (by_client, _):
-                self._finish(number, "abandoned" if by_client else "cut")
+                self._finish(number, at, "abandoned" if by_client else "cut")
+            case "left open", _:
+                self._finish(number, None, "abandoned")
 
-    def _finish(self, number: int, end: Ending, close: Close | None = None) -> None:
-        self._finished[number] = self._open.pop(number).finish(end, close)
+    def _finish(self, number: int, at: float | None, end: Ending, close: Close | None = None) -> None:
+        self._finished[number] = self._open.pop(number).finish(at, end, close)
         if self._options.on_exchange and number not in self._unkept:
-            self._options.on_exchange(self._finished[number])
+            self._options.on_exchange(self._finished[number].interaction)
 
     def _is_listener(self, target: Target) -> bool:
         return (target.port == self.port or target.port in self._options.base_url_ports) and is_loopback(target.host)

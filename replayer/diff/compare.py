@@ -85,6 +85,8 @@ class Comparison:
         before, after = (closing(turn.interaction.close, "client") for turn in (old, new))
         if old.is_last and new.is_last and before and after and before != after:
             yield Change("request", "changed", "ending", before, after)
+        if old.interaction.unanswered != new.interaction.unanswered:
+            yield Change("provider", "changed", "status", _outcome(old), _outcome(new))
         if old.interaction.frames is None and old.interaction.response == new.interaction.response:
             return
         shape = provider_changes(old, new)
@@ -128,6 +130,11 @@ class Comparison:
             place = f"frame {obj(old).get('type') or obj(new).get('type') or ''}".strip()
         shown = excerpts(_show(old, self._echoes[0]), _show(new, self._echoes[1]))
         return Change("request", difference.op, place, *shown)
+
+
+def _outcome(turn: Turn) -> str:
+    why = turn.interaction.unanswered
+    return f"no reply ({why})" if why else str(turn.status or "unknown")
 
 
 def _within_frame(path: JsonPath) -> JsonPath:

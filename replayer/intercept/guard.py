@@ -12,6 +12,7 @@ from typing import Any
 from replayer import runs
 from replayer.cassette import Cassette
 from replayer.hosts.rules import HostRules, Route
+from replayer.intercept.backoff import backoff_hooks
 from replayer.intercept.overlays import Overlays, Variables
 from replayer.intercept.owners import THE_RUN, Owner, current_owner, owner, owner_hooks, owner_of_thread
 from replayer.intercept.pooled import Pooled
@@ -51,6 +52,7 @@ class Guard(Director):
         current.director = self
         _watch_audit_events()
         patches.add([*child.HOOKS, *owner_hooks(_worker_variables), *shortcut_hooks(_own_guard)])
+        patches.add(backoff_hooks(_own_receiver))
 
     # For the plugin and `replayer.use`.
 
@@ -245,6 +247,11 @@ def guard() -> Guard:
 def _own_guard() -> Guard | None:
     found = director()
     return found if isinstance(found, Guard) else None
+
+
+def _own_receiver() -> Session | Refuser | None:
+    found = _own_guard()
+    return found.receiver() if found else None
 
 
 def _worker_variables() -> Variables | None:

@@ -13,10 +13,12 @@ from replayer.playback.sent import SentRequest
 from replayer.providers import DUMMY, with_real_keys
 from replayer.server.receivers import Refuser
 from replayer.server.replies import has_body, reply_headers
-from replayer.server.waiting import wait
+from replayer.server.waiting import may_be_cancelled_within, wait
 from replayer.session.session import Session
 
 _USUAL_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
+# The recorder sees a request a little after the client's timeout has started to run.
+_LATENCY = 0.1
 
 
 class _Guard(Protocol):
@@ -41,6 +43,7 @@ class _Exchange:
         answer = playback.answer(self._sent)
         self.detour = answer.detour
         self._response = answer.response
+        self._is_chunked = answer.is_chunked
         self.in_steps = answer.steps is not None
         self._has_body = has_body(request.method, answer.response.status)
         self._steps = answer.steps or iter(answer.response.chunks)
@@ -49,10 +52,14 @@ class _Exchange:
 
     def before_head(self) -> Iterator[Pause]:
         while self.in_steps and (step := next(self._steps)) is not Mark.HEAD:
-            yield step if isinstance(step, Pause) else self._break(step)
+            yield (
+                step
+                if isinstance(step, Pause)
+                else self._break(step, "Server disconnected without sending a response.")
+            )
 
     def response(self, stream: Any) -> Any:
-        headers = reply_headers(self._sent.method, self._response, in_steps=self.in_steps)
+        headers = reply_headers(self._sent.method, self._response, is_chunked=self._is_chunked)
         lines = encode_headers(headers, self._response.spellings)
         status_line = {"http_version": b"HTTP/1.1", "reason_phrase": head_bytes(reason_of(self._response))}
         return self._library.Response(self._response.status, headers=lines, stream=stream, extensions=status_line)
@@ -64,18 +71,21 @@ class _Exchange:
     def _paced_body(self) -> Iterator[bytes | Pause]:
         for step in self._steps:
             if isinstance(step, Mark):
-                self._break(step)
+                self._break(step, "peer closed connection without sending complete message body")
             elif isinstance(step, Pause) or (isinstance(step, bytes) and self._has_body):
                 yield step
         self._finished = True
 
     def wait(self, pause: Pause) -> None:
         seconds = self._start_waiting(pause)
-        self._end_waiting(pause, seconds, is_over=self._playback.bell.wait(pause.over, seconds))
+        is_over = self._playback.bell.wait(pause.over, 0 if _timed_out(pause, seconds) else seconds)
+        self._end_waiting(pause, seconds, is_over=is_over)
 
     async def wait_async(self, pause: Pause) -> None:
         seconds = self._start_waiting(pause)
-        self._end_waiting(pause, seconds, is_over=await wait(self._playback.bell, pause.over, seconds))
+        is_certain = _timed_out(pause, seconds) and not may_be_cancelled_within(seconds or 0)
+        is_over = await wait(self._playback.bell, pause.over, 0 if is_certain else seconds)
+        self._end_waiting(pause, seconds, is_over=is_over)
 
     def _start_waiting(self, pause: Pause) -> float | None:
         self._is_waiting = True
@@ -93,12 +103,18 @@ class _Exchange:
             self._playback.hang_up(self._sent)
         self._finished = True
 
-    def _break(self, step: object) -> Any:
+    def _break(self, step: object, message: str) -> Any:
         self._finished = True
         if step is Mark.RESET:
             raise self._library.ReadError("Connection reset by peer", request=self._request)
-        message = "peer closed connection without sending complete message body"
         raise self._library.RemoteProtocolError(message, request=self._request)
+
+
+def _timed_out(pause: Pause, timeout: float | None) -> bool:
+    """Whether this timeout ran out here when recording, so that there is no need to sit through it."""
+    return (
+        bool(pause.outlasted) and timeout not in (None, pause.seconds) and (timeout or 0) <= pause.outlasted + _LATENCY
+    )
 
 
 def _is_mocked(pool: Any, method: str) -> bool:

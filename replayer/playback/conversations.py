@@ -110,6 +110,8 @@ class RecordedConversation(Conversation):
 
     def _play(self, recording: Recording) -> None:
         self._recording = recording
+        if self._pacer.turn:
+            self._pacer.turn.play(recording)
         self._frames = recording.interaction.frames or []
         self._turns = [position for position, frame in enumerate(self._frames) if frame.sender == "client"]
 
@@ -123,7 +125,7 @@ class RecordedConversation(Conversation):
         frames = list(map(self._recordings.comparer.bindings.fill_frame, self._frames[start:end]))
         if interaction.response is None:  # A request-only capture has no server frames of its own.
             frames = self._built_by_default(None)
-        steps = self._pacer.events(frames, interaction.timing[start + 1 : end + 1], frames=True)
+        steps = self._pacer.events(frames, interaction.timing[start + 1 : end + 1], frames=True, first=start)
         server_closes = turn == len(self._turns) and interaction.close and interaction.close.sender == "server"
         return chain(steps, [interaction.close]) if server_closes and interaction.close else steps
 

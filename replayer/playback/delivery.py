@@ -5,14 +5,18 @@ from contextlib import AbstractContextManager
 from enum import Enum
 from itertools import repeat
 from random import Random
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
 from replayer.cassette import Close, Frame, Request, Response
+from replayer.match.matcher import Recording
 from replayer.playback.faults import Fault
 
 _LARGEST_RANDOM_PIECE = 24
+
+# An event or frame by its position, or a reply's head or end.
+Moment = int | Literal["head", "end"]
 
 
 class Mark(Enum):
@@ -26,6 +30,8 @@ class Pause(NamedTuple):
 
     seconds: float | None
     over: Callable[[], object]
+    # When recording, the client left after this many seconds of silence.
+    outlasted: float = 0
 
 
 Step = bytes | Frame | Close | Pause | Mark
@@ -49,12 +55,29 @@ class Answer(Struct):
     wire: bytes | None = None
     # The request is to go live. `response` is then for the case that it can't.
     detour: Detour | None = None
+    # Its steps only make it wait, so it keeps the usual reply's content-length.
+    is_intact: bool = False
+
+    @property
+    def is_chunked(self) -> bool:
+        return self.response.framing is not None or not (self.steps is None or self.is_intact)
+
+
+class Turn(Protocol):
+    """A recorded reply's place among the calls that overlapped it."""
+
+    def play(self, recording: Recording) -> None: ...
+
+    def wait_for(self, moment: Moment) -> Iterable[Pause]: ...
 
 
 class Pacer:
     """Puts one reply's pauses and its fault between its events. A WebSocket uses one for all of its turns."""
 
-    def __init__(self, request: Request, fault: Fault | None, pace: float, is_over: Callable[[], bool]) -> None:
+    def __init__(
+        self, request: Request, fault: Fault | None, pace: float, is_over: Callable[[], bool], turn: Turn | None
+    ) -> None:
+        self.turn = turn
         self._request = request
         self._fault = fault
         self._pace = pace / 1000
@@ -63,12 +86,22 @@ class Pacer:
         self.broken = False
 
     def head(self, timing: Sequence[int]) -> Iterator[Step]:
-        yield from self._recorded_wait(timing[0] if timing else 0)
-        yield from self._strike(None, is_frame=False)
+        yield from self.before_head(timing)
         if not self.broken:
             yield Mark.HEAD
 
-    def events(self, events: Sequence[bytes | Frame], waits: Sequence[int], *, frames: bool) -> Iterator[Step]:
+    def before_head(self, timing: Sequence[int]) -> Iterator[Step]:
+        yield from self._recorded_wait(timing[0] if timing else 0)
+        yield from self.in_order("head")
+        yield from self._strike(None, is_frame=False)
+
+    def in_order(self, moment: Moment) -> Iterable[Pause]:
+        return self.turn.wait_for(moment) if self.turn else ()
+
+    def events(
+        self, events: Sequence[bytes | Frame], waits: Sequence[int], *, frames: bool, first: int = 0
+    ) -> Iterator[Step]:
+        """`first` is the position of the first of them in its recording."""
         for position, event in enumerate(events):
             yield from self._strike(self._sent, is_frame=frames)
             if self.broken:
@@ -76,6 +109,7 @@ class Pacer:
             if (fault := self._fault) and fault.kind == "hold" and fault.struck:
                 yield self._held(fault)
             yield from self._recorded_wait(waits[position] if position < len(waits) else 0)
+            yield from self.in_order(first + position)
             self._sent += 1
             yield event
         yield from self._strike(self._sent, is_frame=frames)

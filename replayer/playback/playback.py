@@ -10,14 +10,17 @@ from replayer.cassette.wire import as_sent, decompressed
 from replayer.errors import LimitError, ReplayerError
 from replayer.hosts.rules import is_blocked
 from replayer.match.matcher import Recording
-from replayer.match.urls import address_of, split_origin
+from replayer.match.urls import address_of, is_repeatable, split_origin
 from replayer.playback.bell import Bell
 from replayer.playback.conversations import Conversation, RecordedConversation, ScriptedConversation
-from replayer.playback.delivery import Answer, Mark, Pacer, Step, in_pieces, refusal
+from replayer.playback.delivery import Answer, Mark, Pacer, Pause, Step, in_pieces, refusal
 from replayer.playback.expectations import Expectations
 from replayer.playback.faults import Fault, Faults
+from replayer.playback.order import Flight, Schedule
 from replayer.playback.recordings import Recordings
+from replayer.playback.retries import Retries, has_failed, hurried
 from replayer.playback.sent import SentRequest
+from replayer.playback.trading import Trading
 from replayer.playback.verdict import Remedies, Verdict
 from replayer.protocols.auth import is_token_exchange, short_lived, token_reply, without_saved_token
 from replayer.protocols.detect import is_llm_path
@@ -28,6 +31,10 @@ if TYPE_CHECKING:
 
 # How long a client may keep reading an LLM reply past the point where it left when recording.
 _PATIENCE = 30.0
+# How much longer than twice its recorded wait a client may take to give up on a call that got no reply.
+_PATIENCE_WITHOUT_REPLY = 5.0
+# Stands in an answer whose steps end before the head.
+_NO_RESPONSE = Response(502)
 
 
 class Playback:
@@ -70,6 +77,10 @@ class Playback:
     def load(self, cassette: Cassette, name: str) -> None:
         """Play this cassette. Nothing of an earlier one may have been played."""
         self.recordings = Recordings(cassette, name, self.settings, self.verdict, self._remedies, accept=self._accept)
+        self.retries = Retries(self.recordings.all)
+        has_order = any(item.order for item in cassette.interactions)
+        self._schedule = Schedule(self.recordings.all, self.bell, self._may_never_come) if has_order else None
+        self._trading = Trading(self.recordings.all) if has_order else None
 
     def recording_for(self, request: SentRequest) -> Recording | None:
         """The recording that would answer now."""
@@ -78,7 +89,7 @@ class Playback:
             recording = self.recordings.find(compared, socket=socket)
             if recording is None and (anonymous := without_saved_token(compared)):
                 return self.recordings.find(anonymous, socket=socket)
-            return recording
+            return recording or self._find_traded(compared)
 
     def fixture_for(self, request: SentRequest) -> "Playback | None":
         return next((fixture for fixture in self._fixtures if fixture.recording_for(request)), None)
@@ -163,6 +174,7 @@ class Playback:
             if isinstance(source, Playback):
                 return source._play_decoded(request)
             if isinstance(source, str):
+                self.bell.ring()
                 return refusal(400, "replayer_mismatch", source), None
             fault = self.faults.take(serial) if self.faults.planned else None
             if fault and fault.kind == "status":
@@ -202,6 +214,19 @@ class Playback:
             )
         return self.recordings.accept_or_explain(self._as_compared(request), socket=socket)
 
+    def _find_traded(self, request: Request) -> Recording | None:
+        if self._trading:
+            for variant in self._trading.variants(request):
+                if recording := self.recordings.find(variant, socket=False):
+                    self._trading.keep(request, variant)
+                    return recording
+        return None
+
+    def _may_never_come(self, item: Interaction) -> bool:
+        # With "*", a client's first run still needs its order.
+        named = tuple(pattern for pattern in self.settings.repeat if pattern != "*")
+        return is_token_exchange(item.request) or is_repeatable(named, item.request)
+
     def _as_compared(self, request: Request) -> Request:
         return self.recordings.hooked(Interaction(request, None)).request if self.settings.scrub_hook else request
 
@@ -232,27 +257,35 @@ class Playback:
         self, request: SentRequest, source: "Recording | Script", fault: Fault | None, serial: int
     ) -> tuple[Answer, Conversation | None]:
         timing: Sequence[int] = ()
+        flight = None
         if isinstance(source, Recording):
             if fault is None and (usual := self._usual_answers.get(source)):
                 return usual, None
+            flight = self._take_off(request, source)
+            is_retried = has_failed(source.interaction) and not self.settings.pace and self.retries.expect(source)
+            if source.interaction.unanswered:
+                steps = self._no_reply(request, source.interaction, self._pacer(request, fault, flight))
+                return Answer(_NO_RESPONSE, flight.watch(steps) if flight else steps), None
             recorded, timing = source.interaction.response, source.interaction.timing
             # A request-only capture has no reply of its own.
             response = recorded or self.expectations.stand_in(request).response(request, serial)
             response = as_sent(self.recordings.comparer.bindings.fill_response(response))
+            response = hurried(request, response) if is_retried else response
         else:
             recorded, response = None, source.response(request, serial)
 
         is_usual = self.settings.chunk == "event" and not self.settings.pace and response.end == "complete"
-        if is_usual and fault is None and response.status != 101:
+        if is_usual and fault is None and flight is None and response.status != 101:
             answer = Answer(response)
             if isinstance(source, Recording) and response is recorded and self.settings.repeat:
                 self._usual_answers[source] = answer
             return answer, None
-        pacer = Pacer(request, fault, self.settings.pace, lambda: self.ended or request.hung_up)
+        pacer = self._pacer(request, fault, flight)
         if response.status != 101:
             if fault:
                 fault.is_in_reach = (fault.after or 0) <= len(response.chunks)
-            return Answer(response, in_pieces(self._steps(request, response, timing, pacer), self.settings.chunk)), None
+            steps = in_pieces(self._steps(request, response, timing, pacer, flight), self.settings.chunk)
+            return Answer(response, flight.watch(steps) if flight else steps, is_intact=is_usual and not fault), None
         conversation: Conversation
         with self._lock:
             if isinstance(source, Recording):
@@ -265,15 +298,49 @@ class Playback:
             self._conversations.append(conversation)
         return Answer(response, pacer.head(timing)), conversation
 
-    def _steps(self, request: SentRequest, response: Response, timing: Sequence[int], pacer: Pacer) -> Iterator[Step]:
+    def _take_off(self, request: SentRequest, recording: Recording) -> Flight | None:
+        if self._schedule is None:
+            return None
+        # After a mismatch, what the reply waits for may never come.
+        problems = self.verdict.count
+        return self._schedule.start(recording, request, lambda: self._is_over(request) or self.verdict.count > problems)
+
+    def _is_over(self, request: SentRequest) -> bool:
+        return self.ended or request.hung_up
+
+    def _pacer(self, request: SentRequest, fault: Fault | None, flight: Flight | None) -> Pacer:
+        return Pacer(request, fault, self.settings.pace, lambda: self._is_over(request), flight)
+
+    def _no_reply(self, request: SentRequest, item: Interaction, pacer: Pacer) -> Iterator[Step]:
+        yield from pacer.before_head(item.timing if item.unanswered == "cut" else ())
+        if item.unanswered == "abandoned":
+            # With no timing, it was still pending when the recording ended.
+            waited = sum(item.timing) / 1000
+            patience = 2 * waited + _PATIENCE_WITHOUT_REPLY if item.timing else _PATIENCE
+            yield Pause(patience, lambda: self._is_over(request), waited)
+            if not self._is_over(request):
+                self.report(
+                    "The client waited for a reply, where it gave up when recording. "
+                    f"It sent {self.verdict.name(request)}\n{self.recordings.remedies.new}"
+                )
+        yield Mark.CUT
+
+    def _steps(
+        self, request: SentRequest, response: Response, timing: Sequence[int], pacer: Pacer, flight: Flight | None
+    ) -> Iterator[Step]:
         yield from pacer.head(timing)
         if not pacer.broken:
             yield from pacer.events(response.chunks, timing[1:], frames=False)
+        if not pacer.broken:
+            yield from pacer.in_order("end")
         if pacer.broken or response.end == "complete":
             return
         if response.end == "abandoned":
-            yield pacer.silence(_PATIENCE if is_llm_path(request.path) else None)
-            if not (self.ended or request.hung_up):
+            # A client that waits here for the answer to a request that did not match would wait for ever.
+            is_over = flight.is_released if flight else lambda: self._is_over(request)
+            outlasted = sum(timing[len(response.chunks) + 1 :]) / 1000
+            yield Pause(outlasted + _PATIENCE if is_llm_path(request.path) else None, is_over, outlasted)
+            if not is_over():
                 self.report(
                     f"The client read on past where it left when recording. It sent {self.verdict.name(request)}"
                 )

@@ -155,13 +155,14 @@ class Connection(asyncio.Protocol):
             self._write(answer.wire, keep_alive)
             return
         status = answer.response.status
-        head = replies.head(answer.response, replies.reply_headers(request.method, answer.response, in_steps=True))
+        headers = replies.reply_headers(request.method, answer.response, is_chunked=answer.is_chunked)
+        head = replies.head(answer.response, headers)
         self._replying = request
         sending = replies.send_steps(
             self._channel,
             self._playback.bell,
             head if keep_alive else replies.closing(head),
-            answer.steps,
+            answer,
             with_body=replies.has_body(request.method, status),
         )
         self._start(sending, keep_alive)

@@ -1,12 +1,11 @@
 """Replies as HTTP/1.1 bytes."""
 
 import asyncio
-from collections.abc import Iterable
 
 from replayer.cassette import Headers, Response, head_bytes
 from replayer.cassette.wire import encode_headers, reason_of
 from replayer.playback.bell import Bell
-from replayer.playback.delivery import Mark, Pause, Step, refusal
+from replayer.playback.delivery import Answer, Mark, Pause, Step, refusal
 from replayer.server.channel import Channel
 from replayer.server.waiting import wait
 
@@ -17,12 +16,12 @@ def has_body(method: str, status: int) -> bool:
     return method != "HEAD" and status >= 200 and status not in (204, 304)
 
 
-def reply_headers(method: str, response: Response, *, in_steps: bool) -> Headers:
+def reply_headers(method: str, response: Response, *, is_chunked: bool) -> Headers:
     """The recorded headers, and the one that says where the body ends."""
     if not has_body(method, response.status):
         return response.headers
     headers = {name: value for name, value in response.headers.items() if name not in _LENGTH_HEADERS}
-    if in_steps or response.framing:
+    if is_chunked:
         return headers | {"transfer-encoding": "chunked"}
     return headers | {"content-length": str(sum(map(len, response.chunks)))}
 
@@ -37,7 +36,7 @@ def head(response: Response, headers: Headers) -> bytes:
 
 def whole_reply(method: str, response: Response) -> bytes:
     """Each event is an HTTP chunk of its own, so clients still get them one by one."""
-    start = head(response, reply_headers(method, response, in_steps=False))
+    start = head(response, reply_headers(method, response, is_chunked=response.framing is not None))
     if not has_body(method, response.status):
         return start
     return b"".join(
@@ -53,16 +52,16 @@ def refusal_bytes(status: int, explanation: str) -> bytes:
     return closing(whole_reply("GET", refusal(status, "replayer_refused", explanation).response))
 
 
-async def send_steps(channel: Channel, bell: Bell, start: bytes, steps: Iterable[Step], *, with_body: bool) -> bool:
+async def send_steps(channel: Channel, bell: Bell, start: bytes, answer: Answer, *, with_body: bool) -> bool:
     """Returns whether the reply ended whole."""
-    for step in steps:
+    for step in answer.steps or ():
         if isinstance(step, bytes):
-            await channel.send(_chunk(step) if with_body else b"")
+            await channel.send(b"" if not with_body else _chunk(step) if answer.is_chunked else step)
             # Lets each piece leave in a packet of its own, and other connections have their turn.
             await asyncio.sleep(0)
         elif not await take_step(channel, bell, start, step):
             return False
-    await channel.send(_LAST_CHUNK if with_body else b"")
+    await channel.send(_LAST_CHUNK if with_body and answer.is_chunked else b"")
     return True
 
 

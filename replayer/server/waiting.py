@@ -1,6 +1,8 @@
 """Waiting without blocking an event loop."""
 
 import asyncio
+import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -24,12 +26,36 @@ async def wait(bell: Bell, ready: Callable[[], object], seconds: float | None) -
         with suppress(RuntimeError):  # The loop has closed under a task that was still waiting.
             loop.call_soon_threadsafe(rung.set)
 
-    with bell.listening(wake), suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            while not ready():
+    expired = threading.Event()
+
+    def expire() -> None:
+        expired.set()
+        wake()
+
+    timer: asyncio.TimerHandle | threading.Timer | None = None
+    if seconds is not None and "freezegun" in sys.modules:  # It stops the loop's clock too.
+        (timer := threading.Timer(seconds, expire)).start()
+    elif seconds is not None:
+        timer = loop.call_later(seconds, expire)
+    try:
+        with bell.listening(wake):
+            while not (ready() or expired.is_set()):
                 await rung.wait()
                 rung.clear()
+    finally:
+        if timer:
+            timer.cancel()
     return bool(ready())
+
+
+def may_be_cancelled_within(seconds: float) -> bool:
+    """Whether a timer, such as `asyncio.wait_for`'s, may fire in that time. Only asyncio's own loop tells."""
+    try:
+        loop = asyncio.get_running_loop()
+        timers = loop._scheduled  # type: ignore[attr-defined]
+    except (RuntimeError, AttributeError):
+        return True
+    return any(not timer.cancelled() and timer.when() <= loop.time() + seconds for timer in timers)
 
 
 async def _wait_in_trio(bell: Bell, ready: Callable[[], object], seconds: float | None) -> bool:

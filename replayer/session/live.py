@@ -25,6 +25,7 @@ from replayer.runs import STOP_SIGNALS, WRITING_MODES
 from replayer.scrub.scrubber import Scrubber
 from replayer.scrub.trim import trim
 from replayer.session.credentials import with_route
+from replayer.session.places import in_steady_places
 from replayer.session.plan import Plan
 from replayer.session.splicing import Piece, spliced
 from replayer.store.drafts import INCOMPLETE
@@ -144,7 +145,9 @@ class Live:
         """The exchanges that have ended, as they would be saved."""
         captured, capturing = self._so_far(), self._capturing
         notes = {INCOMPLETE: True} if captured.problems or self.port else {}
-        recording = Cassette(self._with_reused(captured.interactions), self._recorded_at, notes=notes)
+        old = [recording.interaction for recording in self._playback.recordings.all]
+        items = in_steady_places(self._with_reused(captured.interactions), old, self._plan.settings)
+        recording = Cassette(items, self._recorded_at, notes=notes)
         # A provider's replies show which values in later requests are its ids and tokens. Canned ones show nothing.
         recording = _without_replies(recording) if capturing.answer else recording
         root = self._plan.settings.root

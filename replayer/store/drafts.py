@@ -39,15 +39,18 @@ def discard_draft(cassette_path: Path) -> None:
 
 
 def new_failure(old: Cassette | None, new: Cassette) -> str | None:
-    """Describes a 401, 429 or 5xx in `new` at an endpoint where `old` had only successes."""
+    """Describes a 401, 429, 5xx or lost reply in `new` at an endpoint where `old` had only successes."""
     if old is None:
         return None
     before = {
         (item.request.method, item.request.path, item.response.status) for item in old.interactions if item.response
     }
     succeeded = {(method, path) for method, path, status in before if status < 400}
+    lost = {(item.request.method, item.request.path) for item in old.interactions if item.unanswered}
     for item in new.interactions:
         endpoint, status = (item.request.method, item.request.path), item.response.status if item.response else 0
+        if item.unanswered and endpoint in succeeded - lost:
+            return f"{' '.join(endpoint)} got no reply where the cassette has a success"
         if (status in (401, 429) or status >= 500) and endpoint in succeeded and (*endpoint, status) not in before:
             return f"{' '.join(endpoint)} answered {status} where the cassette has a success"
     return None

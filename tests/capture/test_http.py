@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from replayer.capture.exchange import Exchange
 from replayer.cassette import Request, Response
-from tests.capture.clients import base_url, connect, direct, only, only_problem, proxied, read_to_end, trusting
+from tests.capture.clients import base_url, connect, direct, only, proxied, read_to_end, trusting
 from tests.capture.servers import LAST_CHUNK, SSE_HEAD, chunk, tls, whole
 
 ONE, TWO, DONE = b'data: {"n":1}\n\n', b'data: {"n":2}\n\n', b"data: [DONE]\n\n"
@@ -81,7 +81,7 @@ def test_an_event_takes_the_time_of_the_piece_that_completes_it():
     exchange.add_head(10.1, 200, [(b"content-type", b"text/event-stream")], b"OK")
     for at, piece in [(10.2, ONE[:3]), (10.5, ONE[3:] + TWO), (11.0, DONE)]:
         exchange.add_piece(at, piece)
-    assert exchange.finish("complete").timing == [100, 400, 0, 500]
+    assert exchange.finish(None, "complete").interaction.timing == [100, 400, 0, 500]
 
 
 def flushed(coding, data):
@@ -185,7 +185,7 @@ def test_sync_waits_for_a_request_that_was_only_just_sent(recorder, servers):
             connection.sendall(b"GET /x HTTP/1.1\r\nHost: 127.0.0.1:%d\r\n\r\n" % capture.port)
             capture.sync()
             assert len(sent) == count
-    assert "no reply to a GET request" in only_problem(capture)
+    assert {item.unanswered for item in capture.close().interactions} == {"abandoned"}
 
 
 def test_an_unanswered_request_can_be_kept(recorder, servers):

@@ -36,7 +36,7 @@ def test_the_providers_certificate_is_verified(recorder, servers, context):
     assert servers.seen == []
 
 
-@pytest.mark.parametrize("reply", [b"", b"hunter2", b"hunter2\r\n\r\n", b"HTTP/1.1 200 OK\r\nhunter2\r\n\r\n"])
+@pytest.mark.parametrize("reply", [b"hunter2", b"hunter2\r\n\r\n", b"HTTP/1.1 200 OK\r\nhunter2\r\n\r\n"])
 def test_a_reply_that_is_not_http_is_not_quoted(recorder, servers, reply):
     problem = problem_with(recorder, f"http://127.0.0.1:{servers.http(reply, 'close')}")
     assert "gave no reply" in problem
@@ -53,6 +53,11 @@ def test_a_provider_that_never_finishes_its_handshake(recorder, servers, monkeyp
     monkeypatch.setattr("replayer.capture.recorder._CONNECT_SECONDS", 0.1)
     port = servers.tcp(lambda reader, writer: reader.read())
     assert "can't be reached" in problem_with(recorder, f"https://localhost:{port}")
+
+
+def test_a_client_that_gives_up_before_the_provider_is_reached(recorder, servers):
+    port = servers.tcp(lambda reader, writer: reader.read())
+    assert "there was no connection yet" in problem_with(recorder, f"https://localhost:{port}", timeout=0.2)
 
 
 def test_a_client_that_distrusts_the_ca(recorder, dead_port):

@@ -1,0 +1,128 @@
+"""Replaying the order in which overlapping calls went on, without their waits."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
+from time import monotonic, process_time
+
+from replayer.cassette import Interaction, Order
+from replayer.cassette.order import bypassing
+from replayer.match.matcher import Recording
+from replayer.playback.bell import Bell
+from replayer.playback.delivery import Moment, Pause, Step
+from replayer.playback.sent import SentRequest
+
+# A client needs a moment to deal with one reply, or the next could overtake it.
+_TICK = 0.01
+# The share of a tick for which this process must have run to count as still dealing with it.
+_BUSY = 0.3
+# A JSON-RPC client drops an answer that comes before its question, and may be slower to ask than when it recorded.
+_PATIENCE_FOR_A_QUESTION = 10.0
+
+
+class Schedule:
+    """For a cassette in which calls overlapped. Nothing waits for a recording that `is_optional`."""
+
+    def __init__(self, recordings: list[Recording], bell: Bell, is_optional: Callable[[Interaction], bool]) -> None:
+        items = [recording.interaction for recording in recordings]
+        optional = {index for index, item in enumerate(items) if is_optional(item)}
+        self.recordings = recordings
+        self.bell = bell
+        self.orders = [{entry.before: entry for entry in item.order} for item in bypassing(items, optional)]
+        self.flights: dict[int, Flight] = {}
+        self._awaited = {
+            index + distance
+            for index, order in enumerate(self.orders)
+            for entry in order.values()
+            for distance in entry.replies
+        }
+
+    def start(self, recording: Recording, request: SentRequest, is_released: Callable[[], bool]) -> "Flight | None":
+        """None if the reply has no part in the order. Its waits are over once it `is_released`."""
+        index, flight = recording.number - 1, None
+        has_part = self.orders[index] or index in self._awaited or request.is_websocket
+        if has_part and index not in self.flights:
+            flight = self.flights[index] = Flight(self, recording, request, is_released)
+        self.bell.ring()
+        return flight
+
+
+class Flight:
+    """One reply under way."""
+
+    def __init__(
+        self, schedule: Schedule, recording: Recording, request: SentRequest, is_released: Callable[[], bool]
+    ) -> None:
+        self.is_released = is_released
+        self._schedule = schedule
+        self._request = request
+        self._is_paused = True
+        self._steps_taken = 0
+        self._waited = 0.0
+        self.play(recording)
+
+    def play(self, recording: Recording) -> None:
+        self._index, self._interaction = recording.number - 1, recording.interaction
+        self._offsets = list(accumulate(self._interaction.timing))
+
+    def watch(self, steps: Iterable[Step]) -> Iterator[Step]:
+        """Tell the replies that wait for this one how it gets on."""
+        for step in steps:
+            self._steps_taken += 1
+            was_paused, self._is_paused = self._is_paused, isinstance(step, Pause)
+            if was_paused and not self._is_paused:
+                self._schedule.bell.ring()
+            yield step
+        self._is_paused = False
+        self._schedule.bell.ring()
+
+    def wait_for(self, moment: Moment) -> Iterator[Pause]:
+        if (entry := self._schedule.orders[self._index].get(moment)) is None:
+            return
+        if self._is_json_rpc(moment):
+            yield Pause(_PATIENCE_FOR_A_QUESTION, lambda: self._have_come(entry) or self.is_released())
+        limit = self._recorded_seconds(moment)
+
+        def is_due() -> bool:
+            is_free = (other.is_free for other in self._earlier(entry))
+            return self.is_released() or (self._have_come(entry) and all(is_free))
+
+        while self._waited < limit and not self.is_released():
+            if not is_due():
+                started = monotonic()
+                yield Pause(limit - self._waited, is_due)
+                self._waited = self._waited + monotonic() - started if is_due() else limit
+            elif not entry.replies:
+                return
+            else:
+                steps, work = self._steps_of(entry), process_time()
+                yield Pause(min(_TICK, limit - self._waited), self.is_released)
+                self._waited += _TICK
+                # The earlier replies have ended, or else nobody reads them, perhaps until this one has come.
+                if steps == self._steps_of(entry) and process_time() - work < _TICK * _BUSY and is_due():
+                    return
+
+    @property
+    def is_free(self) -> bool:
+        """Whether it has ended, or goes on as fast as its client reads."""
+        return not self._is_paused or self._request.hung_up
+
+    def _have_come(self, entry: Order) -> bool:
+        recordings = self._schedule.recordings
+        return all(recordings[self._index + distance].played for distance in (*entry.requests, *entry.replies))
+
+    def _earlier(self, entry: Order) -> Iterator["Flight"]:
+        return filter(None, (self._schedule.flights.get(self._index + distance) for distance in entry.replies))
+
+    def _steps_of(self, entry: Order) -> int:
+        return sum(other._steps_taken for other in self._earlier(entry))
+
+    def _recorded_seconds(self, moment: Moment) -> float:
+        """From the request until this moment."""
+        position = 0 if moment == "head" else len(self._offsets) if moment == "end" else moment + 1
+        return self._offsets[min(position, len(self._offsets) - 1)] / 1000 if self._offsets else 0
+
+    def _is_json_rpc(self, moment: Moment) -> bool:
+        frames, response = self._interaction.frames, self._interaction.response
+        if not isinstance(moment, int) or response is None or not (frames or response.framing):
+            return False
+        return b'"jsonrpc"' in (frames[moment].data if frames else response.chunks[moment])

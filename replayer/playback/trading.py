@@ -1,0 +1,114 @@
+"""Equal requests that overlapped get their answers in any order, so a later request may quote them in another."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from replayer.cassette import Interaction, Request, jsontext
+from replayer.cassette.order import named_by
+from replayer.match.matcher import Recording
+from replayer.protocols.fold import fold
+
+
+class Twins:
+    """Equal requests that overlapped, and how their answers are spelled where another request quotes them."""
+
+    def __init__(self, items: Sequence[Interaction], indexes: list[int]) -> None:
+        self.indexes = indexes
+        self._items = items
+        # Pairs of an answer that was sent, and the one that the recording had in its place.
+        self._trades: set[tuple[bytes, bytes]] = set()
+
+    @cached_property
+    def spellings(self) -> dict[bytes, int]:
+        spellings: dict[bytes, int] = {}
+        for index in self.indexes:
+            if text := "".join(reply.text for reply in fold(self._items[index])).strip():
+                # A prompt may hold it as it is, or as JSON.
+                once = jsontext.dump(text)[1:-1]
+                spellings |= {jsontext.dump(once.decode())[1:-1]: index, once: index}
+        return spellings
+
+    @cached_property
+    def _quote(self) -> re.Pattern[bytes]:
+        answers = b"|".join(map(re.escape, sorted(self.spellings, key=len, reverse=True))) or b"(?!)"
+        return re.compile(rb"(?:(?<!\w)|(?<=\\[nt]))(?:%b)(?!\w)" % answers)
+
+    def quoted_in(self, body: bytes) -> list[bytes]:
+        return self._quote.findall(body)
+
+    def traded_back(self, sent: bytes, recorded: bytes) -> bytes:
+        """Only their order may differ. Code that picks another answer than it did has changed."""
+        new, old = self.quoted_in(sent), self.quoted_in(recorded)
+        trades = {pair for pair in zip(new, old, strict=False) if pair[0] != pair[1]}
+        if len(new) != len(old) or (sorted(new) != sorted(old) and not trades <= self._trades):
+            return sent
+        originals = iter(old)
+        return self._quote.sub(lambda _: next(originals), sent)
+
+    def keep_trades(self, sent: bytes, recorded: bytes) -> None:
+        """A judge that names an answer by its position now names another."""
+        self._trades.update(zip(self.quoted_in(sent), self.quoted_in(recorded), strict=False))
+
+
+def twins_in(items: Sequence[Interaction]) -> list[Twins]:
+    equal = defaultdict(list)
+    for index, item in enumerate(items):
+        if item.response and item.frames is None:
+            equal[item.request.method, item.request.url, item.request.body].append(index)
+    found = []
+    for indexes in (indexes for indexes in equal.values() if len(indexes) > 1):
+        overlapping = set()
+        for index in indexes:
+            if others := _awaited_by(items, index).intersection(indexes) - {index}:
+                overlapping |= {index, *others}
+        if overlapping:
+            found.append(Twins(items, sorted(overlapping)))
+    return found
+
+
+def compact(body: bytes) -> bytes:
+    """With one spelling for each string."""
+    value = jsontext.parse(body)
+    return body if value is jsontext.NOT_JSON else jsontext.dump(value)
+
+
+class Trading:
+    def __init__(self, recordings: list[Recording]) -> None:
+        self._recordings = recordings
+
+    @cached_property
+    def _twins(self) -> list[Twins]:
+        return twins_in([recording.interaction for recording in self._recordings])
+
+    def variants(self, request: Request) -> Iterator[Request]:
+        """The request as it would be with the answers where an unplayed recording has them."""
+        if not self._twins:
+            return
+        sent = compact(request.body)
+        for recording in self._recordings:
+            if not recording.played and recording.interaction.request.path == request.path:
+                body, recorded = sent, compact(recording.interaction.request.body)
+                for twins in self._twins:
+                    body = twins.traded_back(body, recorded)
+                if body != sent:
+                    yield replace(request, body=body)
+
+    def keep(self, request: Request, variant: Request) -> None:
+        for twins in self._twins:
+            twins.keep_trades(compact(request.body), variant.body)
+
+
+def _awaited_by(items: Sequence[Interaction], index: int) -> set[int]:
+    """Those that a call's order names, and those that it leaves out because one of these implies them."""
+    reached, pending = {index}, [index]
+    while pending:
+        for other in set(named_by(items, pending.pop())) - reached:
+            reached.add(other)
+            # A stream that stays open is beside calls that never overlapped each other.
+            if (response := items[other].response) and response.end == "complete" and items[other].frames is None:
+                pending.append(other)
+    return reached

@@ -1,0 +1,78 @@
+"""Where calls that overlapped go in the file. Which of them reached the recorder first is chance."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from replayer.cassette import Cassette, Interaction
+from replayer.cassette.order import named_by, rearranged
+from replayer.diff.compare import Comparison
+from replayer.playback.trading import compact, twins_in
+from replayer.protocols.auth import is_token_exchange
+from replayer.settings import Settings
+
+
+def in_steady_places(items: list[Interaction], old: list[Interaction], settings: Settings) -> list[Interaction]:
+    """`old` is what the cassette held, if this recording replaces one."""
+    if not any(item.order for item in items):
+        return items
+    if old:
+        items = rearranged(items, _as_before(items, old, settings))
+    return rearranged(items, _twins_as_quoted(items))
+
+
+def _as_before(items: list[Interaction], old: list[Interaction], settings: Settings) -> list[int]:
+    turns = Comparison(Cassette(old), Cassette(items), settings).new.turns
+    # A WebSocket has several turns, and a token exchange has none.
+    firsts = [turn for turn in turns if turn.index == 0 or turns[turn.index - 1].is_last]
+    compared = [index for index, item in enumerate(items) if not is_token_exchange(item.request)]
+    former = {index: turn.partner.index for index, turn in zip(compared, firsts, strict=False) if turn.partner}
+    indexes = list(range(len(items)))
+    for period in _busy_periods(items):
+        # A new call stays behind all that came before it, since it may echo any of them.
+        latest = -1
+        for index in period:
+            latest = max(latest, former.setdefault(index, latest))
+        indexes[period.start : period.stop] = sorted(period, key=former.__getitem__)
+    # Equal requests are answered first in, first out.
+    equal = defaultdict(list)
+    for place, index in enumerate(indexes):
+        equal[items[index].request.url, items[index].request.body].append(place)
+    for places in equal.values():
+        _put(indexes, places, sorted(indexes[place] for place in places))
+    return indexes
+
+
+def _busy_periods(items: list[Interaction]) -> Iterator[range]:
+    """The stretches in which calls overlapped. A connection that only stays open makes none."""
+
+    def stays_open(item: Interaction) -> bool:
+        return item.frames is not None or (item.response is not None and item.response.end == "abandoned")
+
+    reach = list(range(len(items)))
+    for index, item in enumerate(items):
+        for other in () if stays_open(item) else named_by(items, index):
+            reach[min(index, other)] = max(reach[min(index, other)], index, other)
+    start = end = 0
+    for index, last in enumerate(reach):
+        end = max(end, last)
+        if index == end:
+            yield range(start, end + 1)
+            start = end + 1
+
+
+def _twins_as_quoted(items: list[Interaction]) -> list[int]:
+    """A later request that lists their answers shows the order in which the client started them."""
+    indexes = list(range(len(items)))
+    for twins in twins_in(items):
+        for later in items[twins.indexes[-1] + 1 :]:
+            quotes = twins.quoted_in(compact(later.request.body))
+            quoted = list(dict.fromkeys(twins.spellings[quote] for quote in quotes))
+            if len(quoted) == len(twins.indexes):
+                _put(indexes, twins.indexes, quoted)
+                break
+    return indexes
+
+
+def _put(indexes: list[int], places: Iterable[int], chosen: Iterable[int]) -> None:
+    for place, index in zip(places, chosen, strict=True):
+        indexes[place] = index
