@@ -59,6 +59,7 @@ class Guard(Director):
     def start_run(self, run: HostRules) -> None:
         """From now on, whatever reads the proxy and CA variables gets values that stay good."""
         self._runs.append(run)
+        owner.set(owner.get() or THE_RUN)
         self._at_start = dict(os.environ)
         self._overlays.lay(run, steering_variables(os.environ, self._address, "", overriding=False))
 

@@ -16,6 +16,7 @@ from replayer.session.session import Session
 
 _STAMP = "_replayer_owner"
 _numbers = count(1)
+_PROCESS_EXECUTORS = ("concurrent.futures.process", "loky.process_executor", "joblib.externals.loky.process_executor")
 _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
 
 
@@ -76,13 +77,24 @@ def owner_hooks(worker_variables: Callable[[], Mapping[str, str | None] | None])
 
     def stamping(start: Callable[..., None]) -> Callable[..., None]:
         def start_thread(thread: threading.Thread, *args: Any, **kwargs: Any) -> None:
-            setattr(thread, _STAMP, current_owner())
+            started_by, run = current_owner(), thread.run
+
+            # A thread may hand its context to another thread's worker, as anyio's do, so the owner has to be in there.
+            def run_as_owned() -> None:
+                vars(thread).pop("run", None)
+                owner.set(started_by)
+                run()
+
+            vars(thread).update({_STAMP: started_by, "run": run_as_owned})
             start(thread, *args, **kwargs)
 
         return start_thread
 
     def for_threads(submit: Callable[..., Any]) -> Callable[..., Any]:
         return lambda pool, work, /, *args, **kwargs: submit(pool, _Job(work, None), *args, **kwargs)
+
+    def for_callbacks(add: Callable[..., None]) -> Callable[..., None]:
+        return lambda future, fn: add(future, _Job(fn, None))
 
     def for_processes(submit: Callable[..., Any]) -> Callable[..., Any]:
         def submit_job(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -107,7 +119,8 @@ def owner_hooks(worker_variables: Callable[[], Mapping[str, str | None] | None])
     return [
         ("threading", "Thread.start", stamping),
         ("concurrent.futures.thread", "ThreadPoolExecutor.submit", for_threads),
-        ("concurrent.futures.process", "ProcessPoolExecutor.submit", for_processes),
+        ("concurrent.futures._base", "Future.add_done_callback", for_callbacks),
+        *((module, "ProcessPoolExecutor.submit", for_processes) for module in _PROCESS_EXECUTORS),
         *(("multiprocessing.pool", f"Pool.{method}", for_processes) for method in _POOL_METHODS),
         ("multiprocessing.process", "BaseProcess.start", carrying),
     ]

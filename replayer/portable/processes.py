@@ -12,19 +12,43 @@ from .variables import GUARD, without_steering
 
 # What a child inherits, even when a test has put something else in `os.environ`'s place.
 process_environ = os.environ
-_ENV_POSITION = 10
 
 
-def _popen(original: Callable[..., Any]) -> Callable[..., Any]:
-    def start(child: Any, *args: Any, **kwargs: Any) -> None:
-        if len(args) <= _ENV_POSITION:
-            given = process_environ if kwargs.get("env") is None else kwargs["env"]
-            environ = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
-            if (steered := director().environment_for_child(environ)) != environ:
+def _steered(given: Any) -> dict[str, str] | None:
+    """None if the environment needs no change."""
+    items = (process_environ if given is None else given).items()
+    environ = {os.fsdecode(name): os.fsdecode(value) for name, value in items}
+    steered = director().environment_for_child(environ)
+    return None if steered == environ else steered
+
+
+def _taking_environment(position: int) -> Callable[..., Any]:
+    def hook(original: Callable[..., Any]) -> Callable[..., Any]:
+        def start(*args: Any, **kwargs: Any) -> Any:
+            if len(args) > position:
+                args = (*args[:position], _steered(args[position]) or args[position], *args[position + 1 :])
+            elif steered := _steered(kwargs.get("env")):
                 kwargs["env"] = steered
-        original(child, *args, **kwargs)
+            return original(*args, **kwargs)
 
-    return start
+        return start
+
+    return hook
+
+
+def _system(original: Callable[..., Any]) -> Callable[..., Any]:
+    """The shell inherits this process's variables, so those that a test has taken away are lent for the call."""
+
+    def system(command: Any) -> Any:
+        missing = {name: value for name, value in (_steered(None) or {}).items() if name not in process_environ}
+        process_environ.update(missing)
+        try:
+            return original(command)
+        finally:
+            for name in missing:
+                process_environ.pop(name, None)
+
+    return system
 
 
 def _real_proxies(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -48,7 +72,8 @@ def _real_proxies(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 HOOKS = [
-    ("subprocess", "Popen.__init__", _popen),
-    ("gevent.subprocess", "Popen.__init__", _popen),
+    *((module, "Popen.__init__", _taking_environment(11)) for module in ("subprocess", "gevent.subprocess")),
+    *(("os", name, _taking_environment(2)) for name in ("posix_spawn", "posix_spawnp", "execve")),
+    ("os", "system", _system),
     ("urllib.request", "getproxies_environment", _real_proxies),
 ]

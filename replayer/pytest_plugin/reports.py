@@ -15,6 +15,9 @@ def fail(report: pytest.TestReport, explanation: str, call: pytest.CallInfo[None
         quote = f": {text.splitlines()[0][:_LONGEST_QUOTE]}" if text.strip() else ""
         place = f"{report.location[0] if own is not error.traceback else own[-1].path}:{own[-1].lineno + 1}"
         explanation += f"\n\nThe test then raised {error.typename} at {place}{quote}"
+    elif call and not call.excinfo:
+        # Plugins such as flaky go by the exception, and would take the test for passed.
+        call.excinfo = pytest.CallInfo.from_call(lambda: pytest.fail(explanation, pytrace=False), call.when).excinfo
     report.outcome, report.longrepr = "failed", explanation
     if hasattr(report, "wasxfail"):
         del report.wasxfail

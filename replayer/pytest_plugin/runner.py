@@ -10,7 +10,7 @@ import pytest
 from replayer import runs
 from replayer.errors import ReplayerError
 from replayer.intercept.guard import guard
-from replayer.intercept.owners import Owner, owner
+from replayer.intercept.owners import THE_RUN, Owner, owner
 from replayer.pytest_plugin import collected_items, is_vcr_test, reports, settings_of, wants_cassette
 from replayer.pytest_plugin.attempt import Attempt, promotable_draft
 from replayer.pytest_plugin.naming import Names
@@ -85,7 +85,7 @@ class Runner:
 
     def _stop(self, test: Attempt) -> None:
         guard().end(test.owner)
-        owner.set(None)
+        owner.set(THE_RUN)
         if test.session and test.is_sound:
             self.fixtures.note_passed(test.item)
 
@@ -146,7 +146,7 @@ class Runner:
         report = yield
         test = self._test
         if test is None:
-            attach(report, self._take_blocks())
+            attach(report, [block for block in self._take_blocks() if report.failed or not block.failure])
             return report
         if call.when == "teardown":
             self._finish(test, report, call)
@@ -160,7 +160,9 @@ class Runner:
 
     def _problems(self, test: Attempt) -> str | None:
         own = test.session.problems() if test.session else None
-        return "\n\n".join(filter(None, [own, *self._problems_of_others()])) or None
+        # A test can't be trusted on a fixture that went wrong, though an earlier test or try has failed for it.
+        fixtures = [session.problems() for session in self.fixtures.used_by(test.item)]
+        return "\n\n".join(dict.fromkeys(filter(None, [own, *fixtures, *self._problems_of_others()]))) or None
 
     def _problems_of_others(self) -> list[str | None]:
         return [*self.fixtures.take_problems(), self._whole_run.take_problems() if self._whole_run else None]
@@ -175,7 +177,7 @@ class Runner:
         failure = None if test.is_explained or not outcomes else outcomes[0].failure
         if failure and "xfailed" in test.results:
             outcomes[0].notes.append(f"the test's expected failure hides this: {failure.splitlines()[0]}")
-            failure = None
+            failure = outcomes[0].failure = None
         if explanation := "\n\n".join(filter(None, [failure, *self._problems_of_others()])):
             reports.fail(report, explanation, call)
             test.results.add("failed")
@@ -188,7 +190,7 @@ class Runner:
         self._test = None
         with test.held:
             guard().end(test.owner)
-            owner.set(None)
+            owner.set(THE_RUN)
             session: Session | None = test.session
             if session is None:
                 return []

@@ -81,7 +81,7 @@ class SharedFixtures:
         return outcomes
 
     def take_problems(self) -> list[str]:
-        """Each fixture's problems are told once, by the test under which they show."""
+        """Those that no test has been told of yet."""
         problems, self._problems = self._problems, []
         for session in self.open:
             if session not in self._explained and (found := session.problems()):
@@ -152,9 +152,8 @@ class SharedFixtures:
             session = guard().open(shared, wanted, self.open, also=list(filter(None, outlines)))
         except ReplayerError as error:
             # Failing here would leave pytest's record of the fixture half made, so it runs with nothing to replay.
-            self._problems.append(str(error))
             session = guard().open(shared, plan)
-            self._explained.add(session)
+            session.playback.report(str(error))
         self.open.append(session)
         self._uses[session] = _Use(partial(fixture.finish, request), {})  # type: ignore[arg-type]
 

@@ -90,9 +90,13 @@ class Summary:
             self._spent.update(output["spent"])
             self._orphans = list(map(Path, output["orphans"]))
 
-    def pytest_sessionfinish(self) -> None:
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
         from replayer.pytest_plugin.writers import shared_folder
 
+        # Another plugin may have held back the report that said so.
+        if not session.exitstatus and (failures := [item.failure for item in self.outcomes if item.failure]):
+            self.notes += failures
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
         for run in self._runs:
             self.take_orphans(self._orphans)
             shutil.rmtree(shared_folder(run), ignore_errors=True)

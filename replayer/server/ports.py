@@ -2,34 +2,50 @@
 
 import _socket
 import os
+from collections.abc import Iterator
 from contextlib import closing, suppress
 
 import psutil
 
+from replayer.authority import authority
 from replayer.hosts.rules import PortOwner
+from replayer.portable.variables import GUARD
 
 # Loopback accepts at once. Windows takes seconds to refuse.
 _PROBE_SECONDS = 0.2
-# Asking the system takes milliseconds, and a server of the tests' own is often called by every test.
+# Asking the system takes milliseconds, and a server is often called by every test.
 _listening_pids: dict[int, int] = {}
+_other_ports: set[int] = set()
 
 
 def owner_of(host: str, port: int, *, only_descendants: bool = False) -> PortOwner:
     """`only_descendants` is for Replayer's own commands, whose process runs none of the user's code."""
-    if _own_pid(port) is None and not _accepts(host, port):
+    if (port in _other_ports or _own_pid(port) is None) and not _accepts(host, port):
+        _other_ports.discard(port)
         return PortOwner.NOBODY
     # Asked again, since a server that the test is waiting for may have started between the two looks.
-    is_own = _own_pid(port) not in (None, os.getpid() if only_descendants else None)
-    return PortOwner.TESTS if is_own else PortOwner.OTHER
+    if port in _other_ports or (pid := _own_pid(port)) is None:
+        _other_ports.add(port)
+        return PortOwner.OTHER
+    return PortOwner.OTHER if only_descendants and pid == os.getpid() else PortOwner.TESTS
 
 
 def _own_pid(port: int) -> int | None:
-    if port not in _listening_pids:
-        this = psutil.Process()
-        for process in [this] if _listens(this, port) else this.children(recursive=True):
-            if process is this or _listens(process, port):
-                return _listening_pids.setdefault(port, process.pid)
+    if port not in _listening_pids and (found := next((one for one in _family() if _listens(one, port)), None)):
+        _listening_pids[port] = found.pid
     return _listening_pids.get(port)
+
+
+def _family() -> Iterator[psutil.Process]:
+    """This process and its descendants. A daemon has left its parent, but still has the guard's variable."""
+    this = psutil.Process()
+    yield this
+    yield from this.children(recursive=True)
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            note = process.environ().get(GUARD, "") if process.create_time() >= this.create_time() else ""
+            if authority().folder.name in note:
+                yield process
 
 
 def _listens(process: psutil.Process, port: int) -> bool:

@@ -6,12 +6,13 @@ import json
 import multiprocessing
 import os
 import queue
+import shlex
 import shutil
 import socket
 import subprocess
 import sys
 import threading
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest import mock
 
@@ -50,7 +51,7 @@ def work_forever(jobs):
             answers.put("")
 
 
-JOBS = queue.Queue()
+THREADS, JOBS = ThreadPoolExecutor(1), queue.Queue()
 if multiprocessing.parent_process() is None:
     threading.Thread(target=work_forever, args=[JOBS], daemon=True).start()
 
@@ -181,6 +182,41 @@ def test_a_mocked_environment(replace):
         assert requests.post("https://llm.test/echo", "mocked" + CHANGE).ok
         with start(sys.executable, "-X", "utf8", "-c", PYTHON_APP, env=None) as child:
             tell(child, "mocked")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs posix_spawn")
+def test_a_shell_and_a_spawn_in_a_cleared_environment():
+    command = [sys.executable, "-c", f"import client; client.swallow('cleared{CHANGE}')"]
+    with mock.patch.dict(os.environ, clear=True):
+        os.system(shlex.join(command))
+        os.waitpid(os.posix_spawn(sys.executable, command, {}), 0)
+
+
+@twice
+def test_a_callback_in_a_pool_that_outlives_its_test(turn):
+    may_end, answers = threading.Event(), queue.Queue()
+    THREADS.submit(may_end.wait).add_done_callback(lambda job: answers.put(try_to_say(turn)))
+    may_end.set()
+    assert answers.get(timeout=30)
+
+
+DAEMON = """
+import client, http.server, os
+class Gateway(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        client.swallow(self.rfile.read(int(self.headers["content-length"])).decode())
+        self.send_error(418)
+server = http.server.HTTPServer(("127.0.0.1", 0), Gateway)
+server.timeout = 30
+os._exit(print(server.server_port, flush=True) or 0) if os.fork() else server.handle_request()
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs fork")
+def test_a_daemon_is_the_code_under_test():
+    with start(sys.executable, "-c", DAEMON) as parent:
+        port = int(parent.stdout.readline())
+    assert requests.post(f"http://127.0.0.1:{port}/v1/chat/completions", "daemon" + CHANGE).status_code == 418
 
 
 @pytest.mark.parametrize(

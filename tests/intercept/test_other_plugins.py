@@ -35,7 +35,7 @@ def test_pytest_socket(project, provider):
         def test_unit(): pass
 
         @pytest.mark.cassette
-        def test_a(socket_enabled, cleaning_up): ask({})
+        def test_a(cleaning_up): ask({})
 
         @pytest.mark.allow_hosts(["127.0.0.1"])
         @pytest.mark.cassette
@@ -64,6 +64,31 @@ def test_each_try_of_a_rerun_gets_the_whole_cassette(project):
     """)
     outcomes = project.run_tests("-p", "pytest_rerunfailures").parseoutcomes()
     assert outcomes == {"passed": 1, "failed": 1, "rerun": 2}
+
+
+def test_a_rerun_does_not_forgive_a_shared_fixture(project):
+    project.write_tests("""
+        @pytest.fixture(scope="session")
+        def warmed_up(): swallow({})
+
+        @pytest.mark.cassette
+        def test_a(warmed_up): pass
+    """)
+    assert project.run_tests("-p", "pytest_rerunfailures", "--reruns=1").parseoutcomes() == {"failed": 1, "rerun": 1}
+
+
+def test_a_plugin_that_drops_reports_cannot_make_the_run_green(project):
+    project.makeconftest("""
+        from _pytest.runner import runtestprotocol
+
+        def pytest_runtest_protocol(item, nextitem):
+            item.ihook.pytest_runtest_logreport(report=runtestprotocol(item, log=False, nextitem=nextitem)[-1])
+            return True
+    """)
+    project.write_tests("@pytest.mark.cassette\ndef test_a(): swallow({})")
+    result = project.run_tests()
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["*there is no cassette*"])
 
 
 def test_a_connection_past_the_redirect_is_stopped_and_fails_the_block(provider):

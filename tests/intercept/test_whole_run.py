@@ -93,7 +93,7 @@ def test_each_cassette_holds_its_own_traffic(suite):
 
 def test_the_summary_names_the_servers_on_loopback(suite, _provider):
     assert f"captured on loopback: localhost:{_provider.port}\n" in suite.recorded.output.replace("\r", "")
-    assert re.search(r"left alone on loopback, as the code under test: localhost:\d+\s", suite.recorded.output)
+    assert re.search(r"left alone on loopback, as the code under test: localhost:\d+", suite.recorded.output)
 
 
 @pytest.mark.parametrize("interface", ["pytest", "serve"])
