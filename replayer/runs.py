@@ -35,6 +35,8 @@ class Run:
         self.sessions: list[Any] = []
         # By path, the cassettes whose next attempt must reuse less, and how often that has been found.
         self.reuse: dict[str, Reuse] = {}
+        # For some of those, the index of the first interaction that may not be reused.
+        self.reuse_ends: dict[str, int] = {}
         self.setbacks = 0
         # What all attempts have cost. See session/spending.py.
         self.spent = Counter[tuple[str, str]]()

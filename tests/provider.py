@@ -41,6 +41,8 @@ class Provider:
         self.connections, self.requests, self.overrides, self.status = 0, [], {}, 200
         # What LLM paths say, and the headers that they add.
         self.reply, self.headers = Reply(ANSWER), {}
+        # If set, a request that holds the word "together" is answered only once all its parties have come.
+        self.barrier = None
 
     def close(self):
         self._loop.call_soon_threadsafe(self._proxy.close)
@@ -87,6 +89,8 @@ class Provider:
         self.requests.append(request)
         if headers.get("upgrade", "").lower() == "websocket":
             return await self._converse(incoming)
+        if self.barrier and b"together" in request.body:
+            await self.barrier.wait()
         if self.status != 200:
             return web.json_response({"error": {"message": "no"}}, status=self.status)
         if request.method == "PUT":

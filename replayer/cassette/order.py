@@ -13,6 +13,24 @@ def named_by(items: Sequence[Interaction], index: int) -> Iterator[int]:
         yield from _resolved(items, index, [*entry.requests, *entry.replies])
 
 
+def busy_periods(items: Sequence[Interaction]) -> Iterator[range]:
+    """The stretches in which calls overlapped. A connection that only stays open makes none."""
+
+    def stays_open(item: Interaction) -> bool:
+        return item.frames is not None or (item.response is not None and item.response.end == "abandoned")
+
+    reach = list(range(len(items)))
+    for index, item in enumerate(items):
+        for other in () if stays_open(item) else named_by(items, index):
+            reach[min(index, other)] = max(reach[min(index, other)], index, other)
+    start = end = 0
+    for index, last in enumerate(reach):
+        end = max(end, last)
+        if index == end:
+            yield range(start, end + 1)
+            start = end + 1
+
+
 def rearranged(items: Sequence[Interaction], indexes: Sequence[int]) -> list[Interaction]:
     """The interactions at `indexes`, in that order."""
     places = {old: new for new, old in enumerate(indexes)}

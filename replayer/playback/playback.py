@@ -95,6 +95,11 @@ class Playback:
         return next((fixture for fixture in self._fixtures if fixture.recording_for(request)), None)
 
     @property
+    def has_waiting_replies(self) -> bool:
+        """Whether a reply is still waiting for its turn."""
+        return self._schedule is not None and not all(flight.is_free for flight in self._schedule.flights.values())
+
+    @property
     def has_unheard_frames(self) -> bool:
         return "*" not in self.settings.repeat and any(conversation.unheard for conversation in self._conversations)
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Frame, Interaction, Request
+from replayer.cassette.order import busy_periods, bypassing, rearranged
 from replayer.cassette.wire import make_request
 from replayer.errors import RecordingError
 from replayer.hosts.rules import HostRules
@@ -23,7 +25,7 @@ from replayer.session.live import Live
 from replayer.session.outcome import Outcome
 from replayer.session.plan import Plan
 from replayer.session.reuse import is_reusable, is_stateless, provider_only
-from replayer.session.splicing import Piece, spliced
+from replayer.session.splicing import Piece
 from replayer.store.disk import remove
 from replayer.store.location import CassetteFile
 
@@ -98,6 +100,7 @@ class Mending:
                 kept = self._without(dropped)
         if not self.setback:
             self._run.reuse.pop(self._path, None)
+            self._run.reuse_ends.pop(self._path, None)
         return kept
 
     def release_orphan(self, outcome: Outcome) -> None:
@@ -126,7 +129,7 @@ class Mending:
         if recording is None and playback.fixture_for(request):
             return None
         is_aside = recording is None and (is_token_exchange(request) or not self._is_captured(request))
-        if recording and not recording.interaction.unverified:
+        if recording and not recording.interaction.unverified and recording.number <= self._reuse_end:
             may_reuse = is_reusable(recording.interaction)
             if may_reuse or self._reuse is Reuse.EVERYTHING:
                 self._replayed.append(_Replayed(playback.request_count, request, recording, may_reuse))
@@ -139,8 +142,35 @@ class Mending:
         if not all(item.is_reusable for item in self._replayed) and not is_aside:
             return refusal(400, "replayer_mismatch", self._set_back(Reuse.MODEL_CALLS, _STATE))
         # Once all other calls go live, only a model call can show where the change begins.
-        self.has_changed = not is_aside and (self._reuse is Reuse.EVERYTHING or is_stateless(request))
+        is_change = not is_aside and (self._reuse is Reuse.EVERYTHING or is_stateless(request))
+        if is_change and (period := self._period_under_way()):
+            reason = "it overlaps with calls that were replayed, and the order of their replies has to be recorded"
+            return refusal(400, "replayer_mismatch", self._set_back(Reuse.MODEL_CALLS, reason, end=period.start))
+        self.has_changed = is_change
         return self._go_live()
+
+    @property
+    def _items(self) -> list[Interaction]:
+        return [recording.interaction for recording in self._playback.recordings.all]
+
+    @cached_property
+    def _reuse_end(self) -> int:
+        """How many of the cassette's interactions may answer. Calls that overlapped do so together, or not at all."""
+        items = self._items
+        ends = [self._run.reuse_ends.get(self._path, len(items))]
+        for period in busy_periods(items) if self._reuse < Reuse.EVERYTHING else ():
+            calls = [items[index] for index in period if not is_token_exchange(items[index].request)]
+            if len(calls) > 1 and not all(map(is_reusable, calls)):
+                ends.append(period.start)
+        return min(ends)
+
+    def _period_under_way(self) -> range | None:
+        """Calls that overlapped when they were recorded, of which some have come and some have not ended."""
+        come = {item.recording.number - 1 for item in self._replayed if item.recording}
+        due = {recording.number - 1 for recording in self._playback.recordings.unplayed()}
+        due |= {max(come)} if come and self._playback.has_waiting_replies else set()
+        periods = busy_periods(self._items)
+        return next((period for period in periods if not (come.isdisjoint(period) or due.isdisjoint(period))), None)
 
     def _is_captured(self, request: SentRequest) -> bool:
         origin = split_origin(request.url)[0]
@@ -208,11 +238,16 @@ class Mending:
             items = [item.recording.interaction for item in new if item.recording and item.is_reusable == is_reused]
             self._provider_only += [(value, is_reused) for value in provider_only(items)] if items else []
 
-    def _set_back(self, reuse: Reuse, reason: str) -> str:
-        if reuse < self._run.reuse.get(self._path, self._reuse):
-            self._run.reuse[self._path] = reuse
-            self._run.setbacks += 1
-        self.setback = self.setback or (
+    def _set_back(self, reuse: Reuse, reason: str, *, end: int | None = None) -> str:
+        run, path = self._run, self._path
+        if end is not None and end < self._reuse_end:
+            run.reuse_ends[path] = end
+            run.setbacks += 1
+        if reuse < run.reuse.get(path, self._reuse):
+            run.reuse[path] = reuse
+            run.setbacks += 1
+        # As a problem of the playback, it also ends the waits of replies that keep their order.
+        self.setback = self.setback or self._playback.report(
             f"A changed request was not sent: {reason}.\n"
             f"So {self._plan.name} can't go live midway. Record it whole with {self._plan.commands.rerecord}"
         )
@@ -231,17 +266,18 @@ class Mending:
 
     def _without(self, dropped: list[Recording]) -> Cassette:
         assert self._cassette
-        numbers = {item.number for item in dropped}
-        pieces = [Piece(number, number, item) for number, item in enumerate(self._cassette.interactions, 1)]
-        return replace(self._cassette, interactions=spliced([item for item in pieces if item.position not in numbers]))
+        items = self._cassette.interactions
+        kept = sorted(set(range(len(items))) - {item.number - 1 for item in dropped})
+        return replace(self._cassette, interactions=rearranged(items, kept))
 
     def _pieces(self) -> list[Piece]:
         """A reused call is taken as it went in this run, so that it is scrubbed together with the live ones."""
         fill = self._playback.recordings.comparer.bindings.fill_response
-        pieces = []
+        recordings, pieces = self._playback.recordings.all, []
+        items = bypassing(self._items, {item.number - 1 for item in recordings if not item.played})
         for arrival, sent, recording, may_reuse in self._replayed:
             if recording:
-                item = recording.interaction
+                item = items[recording.number - 1]
                 if may_reuse and item.response:
                     request = make_request(sent.method, self._url_of(sent, item), sent.headers, sent.body)
                     item = replace(item, request=request, response=fill(item.response))

@@ -1,10 +1,10 @@
 """Where calls that overlapped go in the file. Which of them reached the recorder first is chance."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from replayer.cassette import Cassette, Interaction
-from replayer.cassette.order import named_by, rearranged
+from replayer.cassette.order import busy_periods, rearranged
 from replayer.diff.compare import Comparison
 from replayer.playback.trading import compact, twins_in
 from replayer.protocols.auth import is_token_exchange
@@ -27,7 +27,7 @@ def _as_before(items: list[Interaction], old: list[Interaction], settings: Setti
     compared = [index for index, item in enumerate(items) if not is_token_exchange(item.request)]
     former = {index: turn.partner.index for index, turn in zip(compared, firsts, strict=False) if turn.partner}
     indexes = list(range(len(items)))
-    for period in _busy_periods(items):
+    for period in busy_periods(items):
         # A new call stays behind all that came before it, since it may echo any of them.
         latest = -1
         for index in period:
@@ -40,24 +40,6 @@ def _as_before(items: list[Interaction], old: list[Interaction], settings: Setti
     for places in equal.values():
         _put(indexes, places, sorted(indexes[place] for place in places))
     return indexes
-
-
-def _busy_periods(items: list[Interaction]) -> Iterator[range]:
-    """The stretches in which calls overlapped. A connection that only stays open makes none."""
-
-    def stays_open(item: Interaction) -> bool:
-        return item.frames is not None or (item.response is not None and item.response.end == "abandoned")
-
-    reach = list(range(len(items)))
-    for index, item in enumerate(items):
-        for other in () if stays_open(item) else named_by(items, index):
-            reach[min(index, other)] = max(reach[min(index, other)], index, other)
-    start = end = 0
-    for index, last in enumerate(reach):
-        end = max(end, last)
-        if index == end:
-            yield range(start, end + 1)
-            start = end + 1
 
 
 def _twins_as_quoted(items: list[Interaction]) -> list[int]:

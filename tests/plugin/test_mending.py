@@ -1,11 +1,14 @@
 """`record` pays only for what changed."""
 
+import asyncio
 import re
+import sys
 
 import pytest
 
 import replayer
 from replayer import Reply, ToolCall, Usage
+from replayer.cassette.order import busy_periods
 
 HELPERS = """
     pytestmark = pytest.mark.cassette
@@ -205,6 +208,44 @@ def test_what_only_the_provider_can_make_is_never_sent_from_a_recording(project,
         *["/v1/chat/completions", "/v1/files", "/v1/chat/completions", "/v1/chat/completions", "/use"]
     ]
     project.run_tests().assert_outcomes(passed=6)
+
+
+def test_calls_that_overlap_are_reused_together_or_not_at_all(project, provider):
+    provider.barrier = asyncio.Barrier(2)
+    project.write_tests("""
+    import asyncio, httpx
+
+    def at_once(*texts):
+        async def send():
+            async with httpx.AsyncClient() as client:
+                await asyncio.gather(*(client.post(CHAT, json=say(f"{text} together")) for text in texts))
+        asyncio.run(send())
+
+    def test_a():
+        at_once("a", "b")
+        chat("between")
+        at_once("c", "new" if MORE else "old")
+    """)
+    project.record(passed=1)
+    assert sorted(said(project.record(more=True, passed=1))) == ["c together", "new together"]
+    items = replayer.load(project.cassettes / "test_a.json").interactions
+    assert list(busy_periods(items)) == [range(2), range(2, 3), range(3, 5)]
+
+
+def test_outside_pytest_a_block_goes_live_midway_or_asks_to_be_recorded_whole(project, provider):
+    project.makepyfile(
+        script="""
+        import sys, replayer, client
+        with replayer.use("c.json", mode="record"):
+            for path in sys.argv[1:]:
+                client.ask({"model": "m", "messages": []}, path)
+        """
+    )
+    paths = ["/v1/chat/completions", "/upload", "/use"]
+    results = [project.run(sys.executable, "script.py", *paths[:count]) for count in (1, 2, 3)]
+    assert [result.ret for result in results] == [0, 0, 1]
+    assert [request.path for request in provider.requests] == paths[:2]
+    results[2].stderr.fnmatch_lines(['*Record it whole with replayer.use(..., mode="rerecord")'])
 
 
 def test_nothing_is_paid_for_by_accident(project):
