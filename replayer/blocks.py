@@ -47,7 +47,7 @@ class use:
             name=_NAME,
             settings=_settings_at(os.getcwd(), run.root).override(self._settings, "replayer.use"),  # noqa: PTH109
             commands=_COMMANDS,
-            mode="replay" if self._path is None else mode,
+            mode="replay" if self._path is None or run.proof_folder else mode,
             file=None if self._path is None else CassetteFile(self._path),
             absence=_NO_CASSETTE if self._path is None else None,
         )

@@ -1,11 +1,13 @@
 """The modes, and what `replayer.use` needs to know of the pytest run around it."""
 
 import signal
+import time
 from collections import Counter
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+STARTED = time.time()
 # SIGBREAK is Windows' Ctrl-Break.
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
 MODES = ("replay", "offline", "record", "rerecord", "accept", "drift", "off")
@@ -22,6 +24,15 @@ class Reuse(IntEnum):
     EVERYTHING = 2
 
 
+class Unproved(NamedTuple):
+    """A recording or an accepted change that waits for its proof. Until then, only this run plays it."""
+
+    path: Path
+    # The file that it is to replace.
+    target: Path
+    is_accepted: bool = False
+
+
 class Run:
     def __init__(self, mode: str, root: Path | None = None) -> None:
         self.mode = mode
@@ -33,6 +44,11 @@ class Run:
         self.outcomes: list[Any] = []
         # The sessions whose secrets may be in the running test's output.
         self.sessions: list[Any] = []
+        self.proves = False
+        # By the path at which their cassettes are recorded.
+        self.unproved: dict[Path, Unproved] = {}
+        # Set if this run is another's proof: where its results go.
+        self.proof_folder: Path | None = None
         # By path, the cassettes whose next attempt must reuse less, and how often that has been found.
         self.reuse: dict[str, Reuse] = {}
         # For some of those, the index of the first interaction that may not be reused.

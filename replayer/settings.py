@@ -24,6 +24,7 @@ class Settings:
     upstream: str | None = None
 
     ignore: tuple[str, ...] = ()
+    unordered: tuple[str, ...] = ()
     repeat: tuple[str, ...] = ()
     match_headers: tuple[str, ...] = ()
 
@@ -35,6 +36,7 @@ class Settings:
     scrub_hook: str | Callable[..., Any] | None = None
     dummy_env: tuple[str, ...] = ()
 
+    prove: bool = True
     chunk: str = "event"
     pace: float = 0.0
     vcr: bool = False
@@ -44,6 +46,8 @@ class Settings:
     # This run's temporary folders by name. More are made as a test goes on, so no copy of this stays true.
     folders: Mapping[str, str] = field(default_factory=lambda: runs.temporary_folders)
     unmatched: frozenset[Literal["method", "host", "path", "query", "header", "body"]] = frozenset()
+    # Nor this: where a proof follows, it shows which ids vary, and their roles need not be trusted.
+    binds_ids_by_role: bool = True
 
     def override(self, values: Mapping[str, Any], source: str) -> "Settings":
         """Return these settings with `values` in place of their own. `source` names the values in errors."""
@@ -104,6 +108,12 @@ def _places(value: Any) -> tuple[str, ...]:
     return _strings(value)
 
 
+def _array_places(value: Any) -> tuple[str, ...]:
+    if not all(item.startswith(("$", "query.")) for item in _strings(value)):
+        raise ValueError("expected JSON paths of arrays, such as '$.tools', or query.NAME")
+    return _strings(value)
+
+
 def _patterns(value: Any) -> tuple[re.Pattern[str], ...]:
     if not isinstance(value, list | tuple) or not all(isinstance(item, str | re.Pattern) for item in value):
         raise ValueError("expected a list of regular expressions")
@@ -150,6 +160,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "block": _places,
     "upstream": _accepting(lambda value: re.match(r"(http|ws)s?://[^/]", str(value)), "an http or https URL"),
     "ignore": _strings,
+    "unordered": _array_places,
     "repeat": _strings,
     "match_headers": _lowered,
     "ids": _accepting(lambda value: value in ("scrub", "keep"), "'scrub' or 'keep'"),
@@ -159,6 +170,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "secret_fields": _lowered,
     "scrub_hook": _accepting(lambda value: callable(value) or ":" in str(value), "'module:function'"),
     "dummy_env": _strings,
+    "prove": _accepting(lambda value: isinstance(value, bool), "true or false"),
     "chunk": _chunk,
     "pace": _accepting(lambda value: type(value) in (int, float) and value >= 0, "a number, 0 or more"),
     "vcr": _accepting(lambda value: isinstance(value, bool), "true or false"),

@@ -76,7 +76,8 @@ class Comparison:
     def _paired(self, old: Turn, new: Turn) -> Iterator[Change]:
         sides = Side(old, self._echoes[0]), Side(new, self._echoes[1])
         requests = RequestComparison(*sides, self._is_ignored, renumbered=self._renumbered)
-        yield from map(self._request_change, requests.differences(*self._comparable(old.view, new.view)))
+        recorded, sent = self._comparable(old.view, new.view)
+        yield from map(self._request_change, requests.differences(recorded, self._comparer.arranged(recorded, sent)))
         # Of a credential, a view has only the scheme.
         for name, value in old.interaction.request.headers.items():
             other = new.interaction.request.headers.get(name, "")

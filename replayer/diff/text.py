@@ -54,7 +54,7 @@ def _entry(cause: Cause, *, list_all: bool, list_some: bool) -> Iterator[_Line]:
 
 
 def _rest(number: int, noun: str) -> list[_Line]:
-    return [[(f"{'':9}... and {counted(number, noun)}; `replayer diff --all` lists them", "dim")]] if number else []
+    return [[(f"{'':9}... and {counted(number, noun)}; add --all to list them", "dim")]] if number else []
 
 
 def one_line(text: str) -> str:

@@ -103,7 +103,9 @@ class Trial:
 
         def shown(found: re.Match[str]) -> str:
             hole = self._bindings.hole(found[0])
-            is_given = hole.is_folder or (hole.group, hole.usual) in (self._earlier_owners | self.owners)
+            is_given = (
+                hole.group is None or hole.is_folder or (hole.group, hole.usual) in (self._earlier_owners | self.owners)
+            )
             return known.get(found[0]) or (hole.usual if is_given else None) or found[0]
 
         return PLACEHOLDER.sub(shown, recorded)
@@ -158,7 +160,7 @@ class Trial:
         bound = self._bound(hole)
         if value != bound and not hole.allows(value, is_whole=is_whole):
             return f"stands for {hole.meaning or 'what its rule allows'}"
-        if hole.binds(value) and bound not in (None, value):
+        if hole.binds(value) and bound is not None and not hole.agrees(bound, value):
             return "has stood for another value earlier in this run"
         owner = self.owners.get((hole.group, value)) or self._earlier_owners.get((hole.group, value))
         if owner not in (None, hole.placeholder):

@@ -1,6 +1,7 @@
 """Comparing one recorded request or frame with one that was sent, under the user's settings."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,11 +10,12 @@ from replayer.cassette.jsonpath import JsonPath, path_matcher
 from replayer.errors import UsageError
 from replayer.match.bindings import Bindings, Trial
 from replayer.match.headers import ANY_CREDENTIAL, HeaderGaps, meaningful_headers
+from replayer.match.unordered import in_recorded_order
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference, differences
 from replayer.match.view import View, frame_view, request_view
 from replayer.providers import DUMMY_KEY
-from replayer.scrub.placeholders import PLACEHOLDER, SECRET
+from replayer.scrub.placeholders import PLACEHOLDER, SECRET, VARIED
 from replayer.settings import Settings
 
 _FROM_A_VARIABLE = f"{SECRET}-of-"
@@ -22,6 +24,8 @@ _FROM_A_VARIABLE = f"{SECRET}-of-"
 class Comparison(NamedTuple):
     differences: list[Difference]
     trial: Trial
+    recorded: View
+    sent: View
 
 
 class Comparer:
@@ -29,7 +33,8 @@ class Comparer:
         self._match_headers = settings.match_headers
         self._gaps = gaps
         self.ignores = bool(settings.ignore or settings.unmatched)
-        self.ignored = _ignored_places((*settings.ignore, *settings.unmatched))
+        self.ignored = places_matcher((*settings.ignore, *settings.unmatched))
+        self.unordered = places_matcher(settings.unordered) if settings.unordered else None
         self.bindings = Bindings(settings)
 
     def view(self, request: Request) -> View:
@@ -80,11 +85,38 @@ class Comparer:
 
     def _compare(self, recorded: View, sent: View, afresh: bool) -> Comparison:
         trial = Trial(self.bindings, afresh=afresh)
-        return Comparison(list(differences(recorded, sent, ignored=self.ignored, same=trial.same)), trial)
+        found = differences(
+            recorded, self.arranged(recorded, sent, afresh=afresh), ignored=self.ignored, same=trial.same
+        )
+        return Comparison(list(found), trial, recorded, sent)
+
+    def if_unordered(self, places: Sequence[str], comparison: Comparison) -> Comparison:
+        """The comparison as it would be, were these arrays unordered too."""
+        looser = copy(self)
+        looser.unordered = places_matcher((*self.bindings.settings.unordered, *places))
+        return looser._compare(comparison.recorded, comparison.sent, afresh=False)
+
+    def arranged(self, recorded: View, sent: View, *, afresh: bool = False) -> View:
+        """`sent` with its unordered arrays in the recorded order."""
+
+        def distance(old: object, new: object, path: JsonPath) -> int:
+            same = Trial(self.bindings, afresh=afresh).same
+            return len(list(differences(old, new, ignored=self.ignored, same=same, path=path)))
+
+        arranged: View = in_recorded_order(recorded, sent, self.unordered, distance) if self.unordered else sent
+        return arranged
+
+    def bind_mirrored(self, recorded: Headers, sent: Headers) -> None:
+        """A header that is not compared may hold a value that the reply quotes."""
+        for name, value in recorded.items():
+            if VARIED in value and name in sent:
+                trial = Trial(self.bindings, afresh=True)
+                if trial.same(value, sent[name]):
+                    self.bindings.keep(trial)
 
 
 @lru_cache(maxsize=256)
-def _ignored_places(places: tuple[str, ...]) -> Callable[[JsonPath], bool]:
+def places_matcher(places: tuple[str, ...]) -> Callable[[JsonPath], bool]:
     patterns = []
     for place in places:
         part, _, name = place.partition(".")

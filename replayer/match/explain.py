@@ -1,8 +1,8 @@
-"""Differences in words: each path with both values, and a rule to suggest where one would help."""
+"""Differences in words: each path with both values."""
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from os.path import commonprefix
 from typing import Any
 
@@ -13,15 +13,6 @@ from replayer.match.view import describe_place
 _MOST_DIFFERENCES = 12
 _WIDTH = 120
 _CONTEXT = 30
-_VARYING = {
-    "uuid": r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
-    "timestamp": r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?",
-    "today": r"\d{4}-\d\d-\d\d",
-    "date": r"[A-Z][a-z]+ \d\d?, \d{4}",
-    "time": r"\d\d:\d\d:\d\d",
-    "temp_file": r"tmp[a-z0-9_]{8}",
-    "random_hex": r"[0-9a-f]{16,}",
-}
 
 
 def explain(
@@ -47,26 +38,21 @@ def _scrubbed_apart(old: str, new: str, scrub: Callable[[str], str]) -> tuple[st
     return shown_old, shown_new
 
 
-def cause_of(difference: Difference) -> str:
+def cause_of(difference: Difference, scrub: Callable[[str], str]) -> str:
     """The same for the same change in any request, so that many failures can be counted as one."""
-    return printable(f"{difference.op} {describe_place(difference.path, any_index=True)}")
+    old, new = (re.split(r"(?<=\s)|(?<=\\n)", scrub(spell(value))) for value in difference[1:])
+    head = len(commonprefix([old, new]))  # noqa: RUF071 - these are not paths
+    tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))  # noqa: RUF071
+    shown = excerpts(*("".join(words[head : len(words) - tail]).strip() for words in (old, new)))
+    lines = [f"  {label:9} {text or '(nothing)'}" for label, text in zip(("recorded:", "sent:"), shown, strict=True)]
+    return printable("\n".join([f"{difference.op} {describe_place(difference.path, any_index=True)}", *lines]))
 
 
-def suggest_rule(found: Sequence[Difference]) -> str | None:
-    for path, old, new in found[:_MOST_DIFFERENCES]:
-        if path == ("host",) and "//localhost:" in old and "//localhost:" in new:
-            return "ignore = ['host']"
-        # Model names and API versions hold dates too, and a change in one is real.
-        is_prose = path[0] in ("body", "query") and not re.search("model|version", str(path[-1]), re.IGNORECASE)
-        if not (is_prose and isinstance(old, str) and isinstance(new, str)):
-            continue
-        for name, pattern in _VARYING.items():
-            if re.sub(pattern, "", old) != re.sub(pattern, "", new):
-                continue
-            if name in ("uuid", "random_hex") and path[0] == "body" and re.fullmatch(rf"[\w-]*?{pattern}", new):
-                return f"client_ids = ['{describe_place(path, any_index=True)}']"
-            return f"variables.{name} = {{pattern = '{pattern}'}}"
-    return None
+def setting_line(name: str, present: Iterable[str], new: Iterable[str]) -> str:
+    """Follows "If ..., ". A key can stand only once in a table, so the line keeps what the setting holds now."""
+    kept = list(present)
+    items = (json.dumps(item) if "'" in item else f"'{item}'" for item in dict.fromkeys([*kept, *new]))
+    return f"{'change in' if kept else 'add to'} [tool.replayer]: {name} = [{', '.join(items)}]"
 
 
 def spell(value: Any) -> str:

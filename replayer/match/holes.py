@@ -1,14 +1,17 @@
 """What may stand in a placeholder's place. There is one class for each kind of placeholder."""
 
 import re
+import time
 from collections.abc import Iterator
 from functools import cached_property
 
+from replayer.match import now
 from replayer.providers import DUMMY, DUMMY_KEY
 from replayer.scrub import placeholders, shapes
 from replayer.scrub.folders import BASETEMP, folders_of, numbered_folder, spellings_of
 from replayer.settings import Settings
 
+_DAY = 24 * 3600
 _ONE_WORD = re.compile(r"\S+|[\w+/=\r\n-]+|-----BEGIN .+", re.DOTALL)
 _ONE_NAME = re.compile(r"[^\s/]+")
 
@@ -24,6 +27,8 @@ class Hole:
     usual: str | None = None
     # What it stands for, for a failure's message.
     meaning = ""
+    # The shape of the values that a client draws in its place, if it does.
+    shape: str | None = None
 
     def __init__(self, found: re.Match[str], settings: Settings) -> None:
         self.placeholder = found[0]
@@ -40,6 +45,9 @@ class Hole:
 
     def binds(self, value: str) -> bool:
         return self.group is not None
+
+    def agrees(self, bound: str, value: str) -> bool:
+        return value == bound
 
     def echo_of(self, value: str) -> str | None:
         """What replies are to say, once a request has sent a value that is not bound."""
@@ -71,7 +79,8 @@ class _AnyonesAccount(Hole):
 class _Shaped(Hole):
     def __init__(self, found: re.Match[str], settings: Settings) -> None:
         super().__init__(found, settings)
-        self._shape = found["account_shape"] or found["client_shape"]
+        self._shape = found["account_shape"] or found["client_shape"] or found["varied"]
+        self.shape = None if found["account"] else self._shape
         self.group = found["account"] or "client"
         self.meaning = f"one value of the shape {self._shape}"
 
@@ -97,6 +106,50 @@ class _Account(_Shaped):
 
     def binds(self, value: str) -> bool:
         return value not in (self.placeholder, self.usual) and DUMMY not in value
+
+
+class _Varied(_Shaped):
+    def __init__(self, found: re.Match[str], settings: Settings) -> None:
+        super().__init__(found, settings)
+        self._first_met = time.monotonic()
+        if self._shape in shapes.TIMES:
+            # A replay is so quick that two readings of the clock may be one.
+            self.group = self.placeholder
+
+    def agrees(self, bound: str, value: str) -> bool:
+        """A clock that counts seconds may have ticked between two readings that were equal when recording."""
+        if value == bound or self._shape not in shapes.COARSE_TIMES:
+            return value == bound
+        before, after = (shapes.seconds_in(self._shape, reading) for reading in (bound, value))
+        if before is None or after is None:
+            return False
+        apart = abs(after - before)
+        return min(apart, abs(_DAY - apart) if self._shape == "clocksecond" else apart) <= self._seconds_passed + 1
+
+    @property
+    def _seconds_passed(self) -> float:
+        return time.monotonic() - self._first_met
+
+
+class _Now(Hole):
+    def __init__(self, found: re.Match[str], settings: Settings) -> None:
+        super().__init__(found, settings)
+        self._recorded = now.moment_of(found["stamp"])
+        self.usual = now.spelled(found["now"], self._recorded) if self._recorded else None
+        self.meaning = f"{self.usual}, or this run's own date or time"
+
+    def _values(self) -> set[str]:
+        own = now.own_values(self._found["now"], self._recorded) if self._recorded else ()
+        return set(filter(None, [self.usual, *own]))
+
+    def ends(self, sent: str, start: int) -> Iterator[int]:
+        return (start + len(value) for value in self._values() if sent.startswith(value, start))
+
+    def allows(self, value: str, *, is_whole: bool) -> bool:
+        return value in (self.placeholder, self.usual) or value in self._values()
+
+    def echo_of(self, value: str) -> str | None:
+        return value
 
 
 class _AnyClientId(Hole):
@@ -183,6 +236,8 @@ _KINDS: dict[str, type[Hole]] = {
     "account_shape": _Account,
     "account": _AnyonesAccount,
     "client_shape": _Shaped,
+    "varied": _Varied,
+    "now": _Now,
     "client": _AnyClientId,
     "variable": _Variable,
     "folder": _Folder,

@@ -101,6 +101,11 @@ class Matcher:
         self._by_spelling[_spelling(request)] = bucket
         recording.spelled = replace(recording.interaction.request, body=request.body)
 
+    def rewrite(self, recording: Recording, interaction: Interaction) -> None:
+        recording.interaction, recording.spelled, recording.view = interaction, interaction.request, None
+        self._by_key.clear()
+        self._by_spelling.clear()
+
     def put_back(self, recording: Recording) -> None:
         recording.played = False
         for bucket in (self._all, *self._by_key.values()):
@@ -141,13 +146,15 @@ class Matcher:
 
     def _key(self, view: View) -> bytes:
         """Equal for any two requests that can match. Unequal requests may share a key: it only narrows the search."""
-        if not (self._loose_names or self._comparer.ignores):
+        if not (self._loose_names or self._comparer.ignores or self._comparer.unordered):
             return _without_spelling(canonical(_indexed(view)) or b"")
         firm = leaves(_indexed(view), self._is_loose)
         return _without_spelling(canonical({repr(path): value for path, value, _ in firm}) or b"")
 
     def _is_loose(self, path: JsonPath) -> bool:
-        return path[-1] in self._loose_names or (self._comparer.ignores and self._comparer.ignored(path))
+        comparer = self._comparer
+        is_unordered = comparer.unordered is not None and comparer.unordered(path)
+        return is_unordered or path[-1] in self._loose_names or (comparer.ignores and comparer.ignored(path))
 
 
 def _without_spelling(json: bytes) -> bytes:

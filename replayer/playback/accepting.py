@@ -15,7 +15,10 @@ from replayer.match.filling import Filler
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference
 from replayer.match.view import describe_place
+from replayer.scrub import shapes
 from replayer.scrub.ids import provider_values
+from replayer.scrub.looks import has_random_part
+from replayer.scrub.placeholders import PLACEHOLDER, VARIED
 
 _VERSION_OR_MODEL = re.compile(r"/v\d\w*(?=/)|(?<=/models/)[^/:]+(?=:)|(?:(?<=/model/)|(?<=/deployments/))[^/]+(?=/)")
 # A shorter value may as well be a word of a prompt's own.
@@ -47,6 +50,7 @@ class Accepted:
         return None
 
     def take_request(self, number: int, sent: Request, comparison: Comparison) -> None:
+        _bind_across_changes(self._comparer, comparison)
         interaction = self._current(number)
         recorded, parts = interaction.request, {found.path[0] for found in comparison.differences}
         url, restorer = recorded.url, self._restorer(comparison, shortest=1)
@@ -65,6 +69,7 @@ class Accepted:
         )
 
     def take_frame(self, number: int, position: int, sent: Frame, comparison: Comparison) -> None:
+        _bind_across_changes(self._comparer, comparison)
         interaction = self._current(number)
         frames = list(interaction.frames or ())
         frames[position] = Frame("client", self._with_placeholders(sent.data, comparison), sent.binary)
@@ -72,7 +77,16 @@ class Accepted:
 
     def cassette(self) -> Cassette:
         numbers = range(1, len(self._cassette.interactions) + 1)
-        return replace(self._cassette, interactions=list(map(self._current, numbers)))
+        return replace(self._cassette, interactions=list(map(self._finished, numbers)))
+
+    def _finished(self, number: int) -> Interaction:
+        """A changed request may hold a value whose placeholder only a later request has bound."""
+        item = self._current(number)
+        if number not in self.changed:
+            return item
+        restorer = self._restorer(None, shortest=_SHORTEST_IN_A_BODY)
+        frames = item.frames and [restorer.frame(frame) if frame.sender == "client" else frame for frame in item.frames]
+        return replace(item, request=restorer.request(item.request), frames=frames)
 
     def _current(self, number: int) -> Interaction:
         return self.changed.get(number) or self._cassette.interactions[number - 1]
@@ -84,10 +98,10 @@ class Accepted:
                 body = body.replace(spelling, jsontext.dump(recorded))
         return self._restorer(comparison, shortest=_SHORTEST_IN_A_BODY).body(body)
 
-    def _restorer(self, comparison: Comparison, *, shortest: int) -> Filler:
+    def _restorer(self, comparison: Comparison | None, *, shortest: int) -> Filler:
         """Else scrubbing would give each of these values a second placeholder, which could never match."""
-        owners = self._comparer.bindings.owners | comparison.trial.owners
-        stood_for = {value: placeholder for (_, value), placeholder in owners.items() if len(value) >= shortest}
+        owners = self._comparer.bindings.owners | (comparison.trial.owners if comparison else {})
+        stood_for = {value: name for (_, value), name in owners.items() if len(value) >= shortest or VARIED in name}
         values = "|".join(map(re.escape, sorted(stood_for, key=len, reverse=True))) or "(?!)"
         return Filler(stood_for.get, rf"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-F]{{2}})|(?<=\\n))(?:{values})(?![A-Za-z0-9])")
 
@@ -98,6 +112,21 @@ class Accepted:
 
     def _echoes(self, values: Iterable[Any]) -> list[str]:
         return self._provider_value.findall(_url_safe(json.dumps([value for value in values if value is not ABSENT])))
+
+
+def _bind_across_changes(comparer: Comparer, comparison: Comparison) -> None:
+    """A text that was edited around a value that varies still holds that value, and replies may echo it."""
+    for _, old, new in comparison.differences:
+        if not (isinstance(old, str) and isinstance(new, str)):
+            continue
+        for place in PLACEHOLDER.finditer(old):
+            if shape := comparer.bindings.hole(place[0]).shape:
+                values = re.findall(rf"(?<![A-Za-z0-9])(?:{shapes.pattern_of(shape).pattern})(?![A-Za-z0-9])", new)
+                taken = {*comparison.trial.values.values(), *comparer.bindings.values.values()}
+                new_values = [value for value in values if value not in old and value not in taken]
+                # A shape of letters fits many a word.
+                drawn = (value for value in new_values if re.search(r"\d", value) or has_random_part(value.encode()))
+                comparison.trial.same(place[0], next(drawn, ""))
 
 
 def _url_safe(text: str) -> str:

@@ -112,8 +112,11 @@ class RecordedConversation(Conversation):
         self._recording = recording
         if self._pacer.turn:
             self._pacer.turn.play(recording)
-        self._frames = recording.interaction.frames or []
         self._turns = [position for position, frame in enumerate(self._frames) if frame.sender == "client"]
+
+    @property
+    def _frames(self) -> list[Frame]:
+        return self._recording.interaction.frames or []
 
     def _expected(self) -> int:
         return len(self._turns)
@@ -140,6 +143,9 @@ class RecordedConversation(Conversation):
             return None
         if comparison is None:
             return self._extra(frame, recordings.remedies.new)
+        if recordings.learning and recordings.learning.from_frame(self._recording, self._turns[turn], frame):
+            recordings.comparer.bindings.keep(self._compare(self._frames[self._turns[turn]], frame).trial)
+            return None
         remedy = recordings.remedies.changed
         if accepted := recordings.accepted:
             objection = accepted.objection(comparison.differences, self._request, self._request)
@@ -149,7 +155,7 @@ class RecordedConversation(Conversation):
                 return None
             remedy = f"This can't be accepted: {objection}. {recordings.remedies.new}"
         headline = f"{self._frame_name(frame)} differs from interaction {self._recording.number} of {recordings.name}:"
-        return self._verdict.add_mismatch(headline, comparison, remedy)
+        return self._verdict.add_mismatch(headline, recordings.comparer, comparison, remedy)
 
     def _compare(self, recorded: Frame, sent: Frame) -> Comparison:
         return self._recordings.comparer.compare_frames(

@@ -1,19 +1,22 @@
 """A cassette in play: which recording answers a request, and what to say when none does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette, Interaction, Request
 from replayer.match.comparer import Comparer, Comparison
+from replayer.match.explain import setting_line
 from replayer.match.headers import HeaderGaps
 from replayer.match.matcher import Matcher, Recording
 from replayer.match.urls import address_of, is_repeatable, split_origin
 from replayer.playback.verdict import Remedies, Verdict
 from replayer.protocols.auth import is_token_exchange
+from replayer.protocols.detect import is_llm_path
 from replayer.settings import Settings
 
 if TYPE_CHECKING:
     from replayer.playback.accepting import Accepted
+    from replayer.playback.learning import Learning
 
 _MOST_UNPLAYED_SHOWN = 10
 
@@ -33,11 +36,19 @@ class Recordings:
         self.retryable: set[Recording] = set()
         # A mismatch has named these as its nearest, and saying that they are unplayed would add nothing.
         self._blamed: set[Recording] = set()
+        self._cassette = cassette
+        self.learning: Learning | None = None
         self.accepted: Accepted | None = None
         if accept:
             from replayer.playback import accepting
 
             self.accepted = accepting.Accepted(cassette, self.comparer)
+
+    def start_learning(self, fixtures: Sequence[Cassette]) -> None:
+        """The code that plays the cassette is the code that recorded it, so what differs varies."""
+        from replayer.playback.learning import Learning
+
+        self.learning = Learning(self._cassette, self._matcher, self.comparer, fixtures)
 
     def hooked(self, interaction: Interaction) -> Interaction:
         """The user's hook changed what was recorded, so it has to change what is sent in the same way."""
@@ -48,7 +59,14 @@ class Recordings:
         return apply_hook(self._settings, interaction)
 
     def find(self, request: Request, *, socket: bool) -> Recording | None:
-        return self._matcher.find(request, socket=socket, reusable=self.may_repeat)
+        found = self._matcher.find(request, socket=socket, reusable=self.may_repeat)
+        if found is None and self.learning and self.learning.from_request(request, socket=socket):
+            found = self._matcher.find(request, socket=socket, reusable=self.may_repeat)
+        if found:
+            if self.learning:
+                self.learning.from_mirrored_headers(found, request)
+            self.comparer.bind_mirrored(found.interaction.request.headers, request.headers)
+        return found
 
     def exchange(self, returned: Recording, taken: Recording) -> None:
         self._matcher.put_back(returned)
@@ -76,17 +94,20 @@ class Recordings:
         recording, comparison = nearest
         place = f"interaction {recording.number} of {self.name}"
         if not comparison.differences:
+            repeat = setting_line("repeat", self._settings.repeat, [f"{request.method} {request.path}"])
+            # A second call to a model is paid for, and is no poll.
+            advice = "" if is_llm_path(request.path) and request.method == "POST" else f"\nIf it polls, {repeat}"
+            headline = f"{sent} is an extra request: it equals {place}, which has already been played."
             return verdict.add(
-                f"{sent} is an extra request: it equals {place}, which has already been played.\n{remedies.new}\n"
-                f"If it polls, add to [tool.replayer]: repeat = ['{request.method} {request.path}']",
+                f"{headline}\n{remedies.new}{advice}",
                 ["a request was sent more often than recorded"],
             )
         if recording.played and not self.may_repeat(recording):
             headline = f"{sent} is an extra request. The nearest is {place}, which has already been played:"
-            return verdict.add_mismatch(headline, comparison, remedies.new)
+            return verdict.add_mismatch(headline, self.comparer, comparison, remedies.new)
         self._blamed.add(recording)
         headline = f"{sent} differs from its nearest recording, {place}:"
-        return verdict.add_mismatch(headline, comparison, remedies.changed)
+        return verdict.add_mismatch(headline, self.comparer, comparison, remedies.changed)
 
     def _explain_new(self, sent: str, request: Request, nearest: Recording | None) -> str:
         lines = [f"{sent} is an extra request: {self.name} has nothing like it."]
@@ -95,8 +116,11 @@ class Recordings:
                 f"The nearest is interaction {nearest.number}, {self._verdict.name(nearest.interaction.request)}"
             )
         lines.append(self.remedies.new)
-        if host := address_of(split_origin(request.url)[0])[0]:
-            lines.append(f"If it is a background call, add to [tool.replayer]: block = ['{host}{request.path}']")
+        host = address_of(split_origin(request.url)[0])[0]
+        # A call to a model is the code's own work, and blocking it would hide the change.
+        if host and not is_llm_path(request.path):
+            block = setting_line("block", self._settings.block, [host + request.path])
+            lines.append(f"If it is a background call, {block}")
         return self._verdict.add("\n".join(lines), [f"{request.method} {host}{request.path} has no recording"])
 
     def unplayed(self) -> Iterator[Recording]:

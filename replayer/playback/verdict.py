@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from replayer.cassette import Request
 from replayer.cassette.printable import printable
-from replayer.match.comparer import Comparison
-from replayer.match.explain import cause_of, explain, suggest_rule
+from replayer.match.comparer import Comparer, Comparison
+from replayer.match.explain import cause_of, explain
 from replayer.match.values import Difference
 from replayer.settings import Settings
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _MOST_PROBLEMS = 100
 _MOST_SHOWN = 5
+_MOST_CAUSES = 12
 
 
 class Problem(NamedTuple):
@@ -30,6 +31,14 @@ class Remedies(NamedTuple):
     changed: str = "If the change is meant, record the cassette again."
     new: str = "If the request is meant, record the cassette again."
     fewer: str = "If they are no longer needed, record the cassette again."
+
+
+# For where the code that plays a cassette is the code that recorded it.
+SAME_CODE = Remedies(
+    "The same code sent both. Make it send the same each time: seed, sort or fix what differs.",
+    "The same code did not send this when recording. Make it send the same requests each time.",
+    "The same code sent them when recording. Make it send the same requests each time, or list them in `repeat`.",
+)
 
 
 class Verdict:
@@ -62,7 +71,7 @@ class Verdict:
             self.on_problem(problem.text)
         return problem.text
 
-    def add_mismatch(self, headline: str, comparison: Comparison, remedy: str) -> str:
+    def add_mismatch(self, headline: str, comparer: Comparer, comparison: Comparison, remedy: str) -> str:
         """Bound values are shown in place of their placeholders, so that an excerpt shows the real change."""
         trial = comparison.trial
         found = [
@@ -70,13 +79,16 @@ class Verdict:
             for item in comparison.differences
         ]
         reasons = [f"The recording's {placeholder} {reason}." for placeholder, reason in trial.refusals.items()]
-        return self.add_differences(headline, found, "recorded", "\n".join([*reasons[:_MOST_SHOWN], remedy]))
+        # Only a failure needs it.
+        from replayer.match.diagnosis import Diagnosis
+
+        advice = Diagnosis(comparer, comparison, found).lines(is_same_code=remedy == SAME_CODE.changed)
+        return self.add_differences(headline, found, "recorded", "\n".join([*reasons[:_MOST_SHOWN], *advice, remedy]))
 
     def add_differences(self, headline: str, found: Sequence[Difference], label: str, remedy: str) -> str:
         lines = [headline, "", indent("\n".join(explain(found, (label, "sent"), self.scrubber.scrub_text)), "  "), ""]
-        if label == "recorded" and (rule := suggest_rule(found)):
-            lines.append(f"If that value differs on every run, add to [tool.replayer] and record again: {rule}")
-        return self.add("\n".join([*lines, remedy]).rstrip(), map(cause_of, found))
+        causes = (cause_of(item, self.scrubber.scrub_text) for item in found[:_MOST_CAUSES])
+        return self.add("\n".join([*lines, remedy]).rstrip(), causes)
 
     def name(self, request: Request) -> str:
         self.scrubber.observe(request)

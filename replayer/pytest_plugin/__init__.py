@@ -5,10 +5,12 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
+import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -17,11 +19,15 @@ from replayer import runs
 
 if TYPE_CHECKING:
     from replayer.api import Replay
+    from replayer.pytest_plugin.proof import Proof
     from replayer.pytest_plugin.runner import Runner
     from replayer.pytest_plugin.whole_run import WholeRun
     from replayer.settings import Settings
 
 CHUNK_PARAMETER = "_replayer_chunk"
+SUMMARY = "replayer-summary"
+PROOF_OPTION = "--replayer-proof"
+ENVIRON_AT_START = pytest.StashKey[dict[str, str]]()
 _RUNNER, _WHOLE_RUN = "replayer-runner", "replayer-guard"
 _COLLECTED = pytest.StashKey[list[pytest.Item]]()
 
@@ -41,12 +47,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("replayer")
     group.addoption("--cassettes", choices=runs.MODES, default="replay", help="what marked tests do (default: replay)")
     group.addoption("--prune-cassettes", action="store_true", help="delete cassettes whose tests are gone")
+    group.addoption("--no-proof", action="store_true", help="keep recordings without replaying them first")
+    group.addoption(PROOF_OPTION, help=argparse.SUPPRESS)
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """Runs before conftest.py is imported, which may already build a client."""
     from replayer.pytest_plugin.detection import has_settings, tests_mention_replayer
 
+    early_config.stash[ENVIRON_AT_START] = dict(os.environ)
     mode, is_configured = early_config.known_args_namespace.cassettes, has_settings(early_config)
     runs.under_way.append(runs.Run(mode, early_config.rootpath))
     early_config.add_cleanup(runs.under_way.pop)  # type: ignore[arg-type]
@@ -70,6 +79,15 @@ def _apply_early_settings(config: pytest.Config, mode: str) -> None:
                 patch.setenv(name, dummy_for(name))
 
 
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> Any:
+    if config.getoption("replayer_proof"):
+        from replayer.pytest_plugin.proving import adjust_options
+
+        adjust_options(config)
+    return (yield)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "cassette(path=None, **settings): replay this test's traffic from a cassette")
     # Named in a conftest.py's `pytest_plugins`, this plugin is loaded too late for the hook above.
@@ -77,12 +95,45 @@ def pytest_configure(config: pytest.Config) -> None:
         runs.under_way.append(runs.Run(config.getoption("cassettes"), config.rootpath))
         config.add_cleanup(runs.under_way.pop)  # type: ignore[arg-type]
     mode = runs.under_way[-1].mode = config.getoption("cassettes")
+    runs.under_way[-1].proves = not config.getoption("no_proof")
     if config.pluginmanager.has_plugin(_WHOLE_RUN) or mode == "offline" or config.getoption("prune_cassettes"):
         runner_of(config)
     if getattr(config.option, "dist", "no") != "no":
         from replayer.pytest_plugin.summary import summary_of
 
         summary_of(config)
+    if folder := config.getoption("replayer_proof"):
+        from replayer.pytest_plugin.proving import Proving
+
+        config.pluginmanager.register(Proving(config, Path(folder)))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, object]:
+    """The proof is part of the loop, so that what it finds is in every report. Under xdist it is the controller's."""
+    config = session.config
+    if hasattr(config, "workerinput") or config.getoption("replayer_proof") or config.getoption("collectonly"):
+        return (yield)
+    if config.getoption("cassettes") == "record" and runs.under_way[-1].proves and not session.testsfailed:
+        _proof_of(session).retry_drafts()
+    is_interrupted = False
+    try:
+        return (yield)
+    except (KeyboardInterrupt, pytest.exit.Exception) as error:
+        # `-x` and its like stop a run with subclasses of KeyboardInterrupt.
+        is_interrupted = type(error) in (KeyboardInterrupt, pytest.exit.Exception)
+        raise
+    finally:
+        summary = config.pluginmanager.get_plugin(SUMMARY)
+        if summary and any(outcome.unproved for outcome in summary.outcomes):
+            _proof_of(session).prove(is_interrupted=is_interrupted)
+
+
+def _proof_of(session: pytest.Session) -> Proof:
+    from replayer.pytest_plugin.proof import Proof
+    from replayer.pytest_plugin.summary import summary_of
+
+    return Proof(session, summary_of(session.config))
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -31,7 +31,7 @@ class Attempt:
     @property
     def is_sound(self) -> bool:
         """Whether its traffic may become the cassette. An expected failure may make one, but replaces none."""
-        is_first = self.session is not None and self.session.cassette is None
+        is_first = self.session is not None and (self.session.cassette is None or self.session.unproved is not None)
         return self.has_run and self.results <= ({"passed", "xfailed"} if is_first else {"passed"})
 
     @property

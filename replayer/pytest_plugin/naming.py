@@ -10,6 +10,7 @@ import pytest
 
 from replayer.pytest_plugin import CHUNK_PARAMETER
 from replayer.pytest_plugin.secret_parameters import secret_parameters
+from replayer.runs import under_way
 
 FOLDER = "cassettes"
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.,=+@\[\]-]+")
@@ -28,11 +29,11 @@ class Names:
     def default_path(self, item: pytest.Item) -> Path:
         """The file under the test's name. If there is none, one that it was recorded under with other secrets."""
         own = self._path(item, plain_name(item))
-        if "[" not in item.name or own.exists():
+        if "[" not in item.name or _is_recorded(own):
             return own
         for other_id in secret_parameters(item.config).other_ids(item):
             name = _plain(item, f"{item.name.partition('[')[0]}[{other_id}]")
-            if name not in self._spellings[item.path, name.lower()] and (path := self._path(item, name)).exists():
+            if name not in self._spellings[item.path, name.lower()] and _is_recorded(path := self._path(item, name)):
                 return path
         return own
 
@@ -59,12 +60,16 @@ def fixture_path(home: Path, node: pytest.Collector, fixture: str, request: pyte
     # The recorder may have had a key where this run has none.
     hidden = path(f"[param{position}]")
     is_secret = secret_parameters(request.config).holds_secret(fixture, value)
-    return hidden if not plain.exists() and (is_secret or hidden.exists()) else plain
+    return hidden if not _is_recorded(plain) and (is_secret or _is_recorded(hidden)) else plain
 
 
 def plain_name(item: pytest.Item) -> str:
     """`Class.test[parameters]`. The runs of one test under several chunkings share a name."""
     return _plain(item, item.name)
+
+
+def _is_recorded(path: Path) -> bool:
+    return path.exists() or path in under_way[-1].unproved
 
 
 def _plain(item: pytest.Item, name: str) -> str:

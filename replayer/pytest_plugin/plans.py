@@ -1,13 +1,12 @@
 """Which cassette and settings a test gets."""
 
 import os
-import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from replayer.errors import UsageError
+from replayer.pytest_plugin.commands import command_for, relative_name
 from replayer.pytest_plugin.naming import Names, chunk_of
 from replayer.session.plan import Commands, Plan
 from replayer.settings import Settings
@@ -53,9 +52,5 @@ def with_markers(node: pytest.Item | pytest.Collector, settings: Settings) -> Se
 
 
 def commands_for(node: pytest.Item | pytest.Collector) -> Commands:
-    here = node.config.invocation_params.dir
-    path = os.path.relpath(node.path, here) if node.path.anchor == here.anchor else str(node.path)
-    target = path.replace(os.sep, "/") + "".join(node.nodeid.partition("::")[1:])
-    # cmd.exe knows no single quotes.
-    target = subprocess.list2cmdline([target]) if os.name == "nt" else shlex.quote(target)
-    return Commands(*(f"`pytest {target} --cassettes={mode}`" for mode in ("record", "rerecord", "accept")))
+    target = relative_name(node.config, node.path) + "".join(node.nodeid.partition("::")[1:])
+    return Commands(*(command_for([target], mode) for mode in ("record", "rerecord", "accept")))

@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -17,12 +18,13 @@ from replayer.pytest_plugin.naming import Names
 from replayer.pytest_plugin.orphans import Orphans, find_orphans
 from replayer.pytest_plugin.plans import own_path, plan_for
 from replayer.pytest_plugin.shared_fixtures import SharedFixtures
-from replayer.pytest_plugin.summary import attach, summary_of
+from replayer.pytest_plugin.summary import Use, attach, note_uses, summary_of
 from replayer.pytest_plugin.whole_run import WholeRun
 from replayer.pytest_plugin.writers import Writers
 from replayer.session.outcome import Outcome
 from replayer.session.plan import Plan
 from replayer.session.session import Session
+from replayer.store import drafts
 
 _WROTE = ("recorded", "unchanged", "promoted", "accepted")
 
@@ -76,12 +78,20 @@ class Runner:
         fixtures = self.fixtures.used_by(test.item)
         may_write = plan.is_shared and plan.mode in runs.WRITING_MODES
         if may_write and self._writers.wait_for_turn(own_path(plan), test.held):
+            self._note_unproved(plan)
             plan = replace(plan, mode="replay")
         elif self.tries_drafts:
             plan = replace(plan, cassette=promotable_draft(plan))
         test.session = guard().open(test.owner, plan, fixtures)
         # Added before any function-scoped fixture's own finalizer, so it runs after them all.
         test.item.addfinalizer(lambda: self._stop(test))
+
+    def _note_unproved(self, plan: Plan) -> None:
+        """What another xdist worker has written to a shared cassette is not in its place yet."""
+        assert plan.file
+        waiting = drafts.waiting_place(plan.file, is_accepted=plan.mode == "accept")
+        if plan.awaits_proof and self._writers.is_unproved(own_path(plan)):
+            self._run.unproved[own_path(plan)] = waiting
 
     def _stop(self, test: Attempt) -> None:
         guard().end(test.owner)
@@ -185,6 +195,21 @@ class Runner:
         # A test may expect its block to fail.
         blocks = [block for block in self._take_blocks() if not block.failure or "failed" in test.results]
         attach(report, [*outcomes, *self.fixtures.take_outcomes(), *blocks])
+        note_uses(report, self._uses(test))
+
+    def _uses(self, test: Attempt) -> dict[Path, Use]:
+        """The cassettes that the test had a part in, which its proof may need."""
+        if self._run.mode not in runs.WRITING_MODES and not self._run.unproved:
+            return {}
+        own = test.session
+        fixtures = own.fixtures if own and own.settings.prove else []
+        own_and_blocks = [session for session in self._run.sessions if not session.plan.namespace]
+        has_passed = test.has_run and test.results <= {"passed", "xfailed"}
+        return {
+            own_path(session.plan): Use(test.item.location, has_passed, session in fixtures, session.plan.is_shared)
+            for session in (*fixtures, *own_and_blocks)
+            if session.plan.file
+        }
 
     def _conclude(self, test: Attempt, *, passed: bool) -> list[Outcome]:
         self._test = None
@@ -198,7 +223,7 @@ class Runner:
             # `record` must not mend a cassette for one test after another has found it right.
             is_confirmed = session.mending is not None and outcome.action == "replayed"
             if session.plan.is_shared and (outcome.action in _WROTE or is_confirmed):
-                self._writers.note_written(own_path(session.plan))
+                self._writers.note_written(own_path(session.plan), is_unproved=outcome.unproved is not None)
             return [outcome]
 
     @pytest.hookimpl(trylast=True)

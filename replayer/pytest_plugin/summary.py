@@ -7,14 +7,15 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
 from replayer import runs
+from replayer.pytest_plugin import SUMMARY
+from replayer.pytest_plugin.shared_causes import SharedCauses
 from replayer.session.outcome import Outcome, server_lines
 
-_NAME = "replayer-summary"
 _MOST_LISTED = 20
 _COUNTED = {
     "replayed": "replayed",
@@ -27,6 +28,25 @@ _COUNTED = {
     "compared": "compared with live replies",
     "failed": "failed",
 }
+
+
+class Use(NamedTuple):
+    """A test's part in one cassette."""
+
+    location: tuple[str, int | None, str]
+    has_passed: bool
+    is_fixture: bool
+    is_shared: bool
+
+
+def note_uses(report: pytest.TestReport, uses: dict[Path, Use]) -> None:
+    if uses:
+        report.replayer_uses = b64encode(pickle.dumps(uses)).decode()  # type: ignore[attr-defined]
+
+
+def used_by(report: pytest.TestReport) -> dict[Path, Use]:
+    packed = getattr(report, "replayer_uses", None)
+    return pickle.loads(b64decode(packed)) if packed else {}
 
 
 def attach(report: pytest.TestReport, outcomes: list[Outcome]) -> None:
@@ -44,10 +64,10 @@ def attached(report: pytest.TestReport) -> list[Outcome]:
 
 
 def summary_of(config: pytest.Config) -> "Summary":
-    summary: Summary | None = config.pluginmanager.get_plugin(_NAME)
+    summary: Summary | None = config.pluginmanager.get_plugin(SUMMARY)
     if summary is None:
         summary = Summary(config)
-        config.pluginmanager.register(summary, _NAME)
+        config.pluginmanager.register(summary, SUMMARY)
     return summary
 
 
@@ -57,6 +77,8 @@ class Summary:
         # By test and cassette, so that a test which is run again counts once.
         self._outcomes: dict[tuple[str, str], Outcome] = {}
         self.notes: list[str] = []
+        self.uses: dict[str, dict[Path, Use]] = {}
+        self.causes = SharedCauses(config)
         self._orphans: list[Path] = []
         self._runs: set[str] = set()
         self._spent = runs.under_way[-1].spent
@@ -64,6 +86,9 @@ class Summary:
     @property
     def outcomes(self) -> Collection[Outcome]:
         return self._outcomes.values()
+
+    def outcomes_by_test(self) -> list[tuple[str, Outcome]]:
+        return [(test, outcome) for (test, _), outcome in self._outcomes.items()]
 
     def add(self, test: str, outcomes: list[Outcome]) -> None:
         self._outcomes |= {(test, outcome.cassette): outcome for outcome in outcomes}
@@ -73,14 +98,18 @@ class Summary:
         if (output := getattr(self._config, "workeroutput", None)) is not None:
             output["replayer"] = {"orphans": list(map(str, orphans)), "notes": self.notes, "spent": dict(self._spent)}
             return
-        self._orphans = orphans
+        self._orphans = orphans = [path for path in orphans if path.exists()]
         for path in orphans if self._config.getoption("prune_cassettes") else ():
             path.unlink(missing_ok=True)
             with suppress(OSError):
                 path.parent.rmdir()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self.add(report.nodeid, attached(report))
+        outcomes = attached(report)
+        self.add(report.nodeid, outcomes)
+        self.causes.note(report, outcomes)
+        if uses := used_by(report):
+            self.uses[report.nodeid] = uses
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -97,17 +126,20 @@ class Summary:
         if not session.exitstatus and (failures := [item.failure for item in self.outcomes if item.failure]):
             self.notes += failures
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        self.causes.shorten_repeats()
         for run in self._runs:
             self.take_orphans(self._orphans)
             shutil.rmtree(shared_folder(run), ignore_errors=True)
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
+        if not runs.under_way[-1].proof_folder:
+            self._give_up_on_unproved()
         lines = [
             *self._counts(),
             *self._written(),
             *self._money(),
             *self._servers(),
-            *self._shared_causes(),
+            *self.causes.lines(),
             *self._notes(),
             *self._orphan_lines(),
         ]
@@ -122,7 +154,21 @@ class Summary:
             from replayer.diff.causes import group
             from replayer.diff.text import render_text
 
-            terminalreporter.write_line(f"\n{render_text(group(changes), colour=terminalreporter.hasmarkup).rstrip()}")
+            # No later command could list the rest.
+            text = render_text(group(changes), colour=terminalreporter.hasmarkup, full=True)
+            terminalreporter.write_line(f"\n{text.rstrip()}")
+
+    def _give_up_on_unproved(self) -> None:
+        for outcome in self.outcomes:
+            if unproved := outcome.unproved:
+                from replayer.store import drafts
+
+                outcome.notes, outcome.changes, outcome.unverified = [], [], 0
+                if unproved.is_accepted:
+                    drafts.discard(unproved.path)
+                    outcome.action, outcome.notes = "failed", ["left as it was, because the change was not proved."]
+                else:
+                    outcome.action, outcome.draft = "drafted", drafts.name_of(unproved.path)
 
     def _counts(self) -> list[str]:
         counts = Counter[str](outcome.action for outcome in self.outcomes)
@@ -149,12 +195,6 @@ class Summary:
         servers = [pair for outcome in self.outcomes for pair in outcome.servers.items()]
         # A port that one test's traffic showed to be an LLM's is no news where another test only looked at it.
         return server_lines(dict(sorted(servers, key=lambda pair: pair[1] == "captured")))
-
-    def _shared_causes(self) -> list[str]:
-        counts = Counter(cause for outcome in self.outcomes if outcome.failure for cause in outcome.causes)
-        return _listed(
-            [f"{count} tests failed for one cause: {cause}" for cause, count in counts.most_common() if count > 1]
-        )
 
     def _notes(self) -> list[str]:
         about_cassettes = [

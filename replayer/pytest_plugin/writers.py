@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+_UNPROVED = "unproved"
+
 
 class Writers:
     def __init__(self, config: pytest.Config) -> None:
@@ -28,10 +30,13 @@ class Writers:
             held.push(lock.pop_all())
         return False
 
-    def note_written(self, path: Path) -> None:
+    def note_written(self, path: Path, *, is_unproved: bool) -> None:
         self._written.add(path)
         if self._folder and self._folder.is_dir():
-            self._flag(path).touch()
+            self._flag(path).write_text(_UNPROVED if is_unproved else "")
+
+    def is_unproved(self, path: Path) -> bool:
+        return self._folder is not None and self._flag(path).read_text() == _UNPROVED
 
     def _flag(self, path: Path) -> Path:
         assert self._folder

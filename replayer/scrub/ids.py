@@ -71,7 +71,7 @@ class Ids:
             self.declared.inherit(other.declared)
             self._table |= other._table
 
-    def replace(self, *, keep: bool) -> None:
+    def replace(self, *, keep: bool, by_role: bool) -> None:
         traffic = self._traffic
         from_replies = {made.literal: made for made in _in_replies(traffic.with_providers)}
         from_requests = {
@@ -84,7 +84,7 @@ class Ids:
                 self._add_provider_value(made)
         # An id that the client took or derived from any reply must still be checked against it.
         echoes = Literals(dict.fromkeys([*produced, *self._table], b""))
-        for literal, made in from_requests.items():
+        for literal, made in from_requests.items() if by_role else ():
             is_own = holders.get(literal, traffic.texts[0]).sent and not echoes.occurrences(made.whole)
             if is_own and not PROVIDER_PLACEHOLDER.search(made.whole):
                 make = partial(placeholders.client_id, shape=shapes.of_random(to_text(made.core)))

@@ -17,6 +17,8 @@ __all__ = ["DUMMY", "MARK", "NUMBER", "PLACEHOLDER", "PLACEHOLDER_BYTES", "SECRE
 MARK = "replayer-"
 # Matches any value.
 SECRET = "replayer-secret"
+# Starts those that the proof has learned.
+VARIED = "replayer-varied-"
 # Stands before a placeholder that fills a JSON string, where the traffic had a number.
 NUMBER = "#"
 
@@ -27,9 +29,11 @@ _CLIENT_ID = rf"(?P<client>client)(?:-(?P<client_shape>{shapes.SPELLING}))?{_COU
 _VARIABLE = rf"var-(?P<variable>\w+){_COUNT}"
 _FOLDER = rf"folder-(?P<folder>\w+(?:-or-\w+)*?)(?:-at-(?P<usual_path>\w+(?:-\w+)*?))?{_COUNT}"
 _TEMPORARY_FOLDER = rf"temp-(?P<temporary>\w+(?:-\w+)*?){_COUNT}"
+_VARIED = rf"varied-(?P<varied>{shapes.SPELLING}){_COUNT}"
+_NOW = r"now-(?P<now>[a-z]+)-(?P<stamp>\d{8}(?:T\d{4})?(?:[pm]\d{4})?)x"
 
 PLACEHOLDER = re.compile(
-    f"{MARK}(?:{_SECRET}|{_ACCOUNT}|{_CLIENT_ID}|{_VARIABLE}|{_FOLDER}|{_TEMPORARY_FOLDER})", re.ASCII
+    f"{MARK}(?:{_SECRET}|{_ACCOUNT}|{_CLIENT_ID}|{_VARIABLE}|{_FOLDER}|{_TEMPORARY_FOLDER}|{_VARIED}|{_NOW})", re.ASCII
 )
 PLACEHOLDER_BYTES = re.compile(PLACEHOLDER.pattern.encode())
 # A `separator_note`, and the rest of its path.
@@ -56,6 +60,16 @@ def account(kind: str, shape: str, number: int) -> str:
 def client_id(number: int, shape: str | None = None) -> str:
     """Bound one to one to the value that the client first sends in its place."""
     return f"{MARK}client-{shape}-{number}x" if shape else f"{MARK}client-{number}x"
+
+
+def varied(shape: str, number: int) -> str:
+    """Bound to one value of the shape. Two runs of the same code sent different ones."""
+    return f"{VARIED}{shape}-{number}x"
+
+
+def now(form: str, stamp: str) -> str:
+    """The moment of the stamp, or the replay's own, written in the form."""
+    return f"{MARK}now-{form}-{stamp}x"
 
 
 def variable(name: str, number: int) -> str:
@@ -99,6 +113,8 @@ def without_details(text: str) -> str:
         count = found[0].rpartition("-")[2]
         if found["folder"]:
             return variable(found["folder"].partition("-")[0], 1)
+        if found["now"]:
+            return now(found["now"], "00000000")
         if found["account"]:
             return f"{MARK}account-{found['account']}-{count}"
         return SECRET if found["secret"] else found[0]

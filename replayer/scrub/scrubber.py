@@ -78,7 +78,7 @@ class Scrubber:
         self._ids = Ids(traffic, self._namespace, [other._ids for other in self._inherited if other._ids])
         if settings.client_ids:
             mark_declared_ids(traffic, settings.client_ids, self._ids.declared)
-        self._ids.replace(keep=keep)
+        self._ids.replace(keep=keep, by_role=settings.binds_ids_by_role)
         if settings.variables:
             mark_variables(traffic, settings)
 

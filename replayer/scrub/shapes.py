@@ -6,6 +6,7 @@ A shape is spelled as the value's prefix, if it has one, a name, and a length if
 
 import re
 from collections.abc import Callable
+from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 from zlib import crc32
@@ -41,7 +42,34 @@ def _digits(made: _Made) -> str:
     return made.digits(made.length)
 
 
-_SHAPES = {
+def _constant(pattern: str, example: str) -> _Shape:
+    return _Shape(pattern, lambda made: example)
+
+
+_DATE, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d:\d\d"
+# One that begins with another stands before it.
+TIMES = {
+    "isotime": _constant(rf"{_DATE}T{_CLOCK}\.\d+", "2020-01-01T00:00:00.000001"),
+    "isosecond": _constant(rf"{_DATE}T{_CLOCK}", "2020-01-01T00:00:00"),
+    "datetime": _constant(rf"{_DATE} {_CLOCK}\.\d+", "2020-01-01 00:00:00.000001"),
+    "datesecond": _constant(rf"{_DATE} {_CLOCK}", "2020-01-01 00:00:00"),
+    "clocktime": _constant(rf"{_CLOCK}\.\d+", "00:00:00.000001"),
+    "clocksecond": _constant(_CLOCK, "00:00:00"),
+    "filesecond": _constant(r"20\d{6}[T_-]?\d{6}", "20200101T000000"),
+    "unixtime": _constant(r"[12]\d{9}\.\d+", "1577836800.5"),
+    "unixnano": _constant(r"[12]\d{18}", "1577836800000000000"),
+    "unixmicro": _constant(r"[12]\d{15}", "1577836800000000"),
+    "unixmilli": _constant(r"[12]\d{12}", "1577836800000"),
+    "unixsecond": _constant(r"[12]\d{9}", "1577836800"),
+}
+# Two readings of the clock are often equal in these, so that being equal proves nothing.
+COARSE_TIMES = frozenset(name for name in TIMES if name.endswith("second"))
+
+_SHAPES = TIMES | {
+    "number": _Shape(r"\d{4,40}", lambda made: made.digits(9)),
+    "fraction": _constant(r"\d+\.\d{6,}(?:e-\d+)?", "0.500001"),
+    "port": _constant(r"\d{4,5}", "50000"),
+    "tempname": _Shape(r"[a-z0-9_]{8}", lambda made: made.digits(8)),
     "uuid": _Shape(UUID, lambda made: f"{made.digits(8)}-0000-4000-8000-{made.digits(12)}"),
     "aws": _Shape(AWS_REGION, lambda made: f"replayer-{made.number}", prefix_counts=False),
     "gcp": _Shape(GOOGLE_REGION, lambda made: f"replayer{made.number}", prefix_counts=False),
@@ -67,6 +95,18 @@ def of_random(value: str) -> str:
     if len(value) >= 16 and value.isdigit():
         return f"d{len(value)}"
     return f"{'h' if re.fullmatch('[0-9a-f]+', value) else 'a'}{len(value)}"
+
+
+def seconds_in(shape: str, value: str) -> float | None:
+    """A value of one of the `TIMES` as a number, for telling how far two are apart. None if it is no valid time."""
+    if shape.startswith("unix"):
+        return float(f"{value[:10]}.{value[10:].lstrip('.')}")
+    text = f"1970-01-01T{value}" if shape.startswith("clock") else value
+    try:
+        moment = datetime.fromisoformat(f"{text[:8]}T{text[-6:]}" if shape == "filesecond" else text)
+    except ValueError:
+        return None
+    return (moment - datetime(1970, 1, 1)).total_seconds()
 
 
 def of_account(value: str) -> str:

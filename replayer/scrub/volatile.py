@@ -8,7 +8,10 @@ from msgspec.structs import replace
 from replayer.cassette import Headers, Interaction, Request, multipart
 from replayer.protocols.fields import Role
 from replayer.scrub.envelope import Exchange
+from replayer.scrub.looks import has_random_part
+from replayer.scrub.placeholders import VARIED
 from replayer.scrub.texts import Text
+from replayer.scrub.tokens import to_bytes
 from replayer.settings import Settings
 
 _BOUNDARY = "replayer-boundary"
@@ -38,7 +41,7 @@ def without_volatile_headers(exchange: Exchange, settings: Settings) -> Interact
     headers = {
         name: value
         for name, value in item.request.headers.items()
-        if name in settings.match_headers or not _is_volatile(name, _VOLATILE_IN_REQUESTS)
+        if name in settings.match_headers or not _is_volatile(name, _VOLATILE_IN_REQUESTS) or _is_mirrored(value, item)
     }
     response = item.response
     if exchange.is_provider:
@@ -67,6 +70,14 @@ def without_padding(texts: list[Text]) -> None:
 def _is_volatile(name: str, pattern: re.Pattern[str]) -> bool:
     """A stored object's metadata is the application's own, whatever it is called."""
     return "-meta-" not in name and pattern.fullmatch(name) is not None
+
+
+def _is_mirrored(value: str, item: Interaction) -> bool:
+    """A client may check that the reply quotes its request's id. The proof can then learn that id."""
+    reply = item.response
+    if reply is None or not (VARIED in value or (len(value) >= 8 and has_random_part(to_bytes(value)))):
+        return False
+    return any(value in header for header in reply.headers.values()) or to_bytes(value) in reply.body
 
 
 def _without_edge_cookies(headers: Headers, name: str, separator: str) -> Headers:

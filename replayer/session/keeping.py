@@ -1,5 +1,8 @@
 """Deciding whether a recording or an accepted change becomes the cassette, and writing it."""
 
+import os
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from replayer.cassette import Cassette
@@ -7,52 +10,86 @@ from replayer.cassette.model import FORMAT
 from replayer.diff.causes import group
 from replayer.diff.compare import compare, only_noise
 from replayer.diff.text import render_text
+from replayer.errors import CassetteError
+from replayer.match.marking_now import with_now_marked
 from replayer.playback.accepting import Accepted
+from replayer.playback.learning import Learning
+from replayer.runs import Unproved, under_way
+from replayer.scrub.numbering import PROVIDER_PLACEHOLDER
+from replayer.scrub.opening import Opened
+from replayer.scrub.placeholders import PLACEHOLDER
 from replayer.scrub.scrubber import Scrubber
+from replayer.scrub.traffic import Traffic
 from replayer.session.outcome import Outcome
 from replayer.settings import Settings
 from replayer.store import drafts
+from replayer.store.disk import read_bytes, write_atomically
 from replayer.store.files import save_scrubbed
 from replayer.store.location import CassetteFile
 from replayer.store.vcr_update import update_requests
 
 
 class Keeper:
-    """`old` is the cassette that was played, or that a recording would replace."""
+    """`old` is the cassette that was played, or that a recording would replace.
 
-    def __init__(self, file: CassetteFile, old: Cassette | None, scrubber: Scrubber, settings: Settings) -> None:
+    What `awaits_proof` is written among the drafts, and its outcome says where.
+    """
+
+    def __init__(
+        self, file: CassetteFile, old: Cassette | None, scrubber: Scrubber, settings: Settings, *, awaits_proof: bool
+    ) -> None:
         self._file = file
         self._old = old
         self._scrubber = scrubber
-        self._settings = settings
+        self._settings = replace(settings, binds_ids_by_role=not awaits_proof)
+        self._awaits_proof = awaits_proof
 
     def keep_recording(self, scrubbed: Cassette, *, passed: bool) -> Outcome:
         file, old = self._file, self._old
+        scrubbed = with_now_marked(scrubbed) if self._awaits_proof else scrubbed
         if drafts.INCOMPLETE in scrubbed.notes:
             return self._drafted(scrubbed, "traffic is missing from it")
         if failure := drafts.new_failure(old, scrubbed):
             return self._drafted(scrubbed, f"{failure}. If that is what you want, move the draft over the cassette")
         if not passed:
             return self._drafted(scrubbed, None)
-        if old and self._is_current(old, scrubbed) and only_noise(old, scrubbed, self._settings):
+        if not self._awaits_proof and self._adds_nothing(old, scrubbed):
             drafts.discard_draft(file.own_path)
             return Outcome("unchanged", file.name)
-        self._replace(scrubbed)
-        return Outcome("recorded", file.own_name)
+        return Outcome("recorded", file.own_name, unproved=self._replace(scrubbed))
 
     def promote(self, draft: Cassette) -> Outcome:
-        self._replace(self._scrubber.scrub(draft))
-        return Outcome("promoted", self._file.own_name)
+        return Outcome("promoted", self._file.own_name, unproved=self._replace(self._scrubber.scrub(draft)))
 
     def keep_accepted(self, accepted: Accepted) -> Outcome:
         assert self._old
-        new, path, name = self._scrubber.scrub(accepted.cassette()), Path(self._file.path), self._file.name
+        new, file = self._scrubber.scrub(accepted.cassette()), self._file
+        waiting = drafts.waiting_place(file, is_accepted=True)
+        if self._awaits_proof:
+            drafts.make_folder(file.own_path)
+        path = waiting.path if self._awaits_proof else waiting.target
         if path.suffix in (".yaml", ".yml"):
+            if self._awaits_proof and not file.unproved:
+                write_atomically(path, read_bytes(waiting.target))
             update_requests(path, {number - 1: new.interactions[number - 1].request for number in accepted.changed})
         else:
-            save_scrubbed(self._file.own_path, new, self._scrubber)
-        changes = compare(name, self._old, new, self._settings)
-        return Outcome("accepted", name, unverified=new.unverified, changes=changes)
+            save_scrubbed(path, with_now_marked(new) if self._awaits_proof else new, self._scrubber)
+        changes = compare(file.name, self._old, new, self._settings)
+        unproved = self._noted(waiting) if self._awaits_proof else None
+        return Outcome("accepted", file.name, unverified=new.unverified, changes=changes, unproved=unproved)
+
+    def keep_proved(self, unproved: Unproved, learning: Learning | None, folder: Path) -> Outcome:
+        """In the proof's process. The outcome names the file that is fit to be the cassette."""
+        if learning is None:
+            return Outcome("recorded", self._file.name, unproved=unproved)
+        cassette, old = learning.cassette(), None
+        with suppress(CassetteError):
+            old = self._file.read(self._settings, only_proved=True)
+        proved = unproved._replace(path=folder / f"{os.urandom(8).hex()}.json")
+        save_scrubbed(proved.path, cassette, self._scrubber)
+        is_same = not unproved.is_accepted and self._adds_nothing(old, cassette)
+        name = self._file.own_name
+        return Outcome("unchanged" if is_same else "recorded", name, unproved=proved, learned=learning.learned)
 
     def judge_drift(self, scrubbed: Cassette) -> Outcome:
         name = self._file.name
@@ -60,7 +97,7 @@ class Keeper:
             return Outcome("idle", name, notes=["there is no cassette to compare the live replies with."])
         outcome = Outcome("compared", name, changes=compare(name, self._old, scrubbed, self._settings))
         if drifted := [change for change in outcome.changes if change.kind == "provider"]:
-            changes = render_text(group(drifted))
+            changes = render_text(group(drifted), full=True)
             outcome.failure = f"The provider's replies no longer have the recorded shape.\n\n{changes}"
         return outcome
 
@@ -68,9 +105,20 @@ class Keeper:
         draft = drafts.save_draft(self._file.own_path, scrubbed, self._scrubber)
         return Outcome("drafted", self._file.own_name, draft=CassetteFile(draft).name, objection=objection)
 
-    def _replace(self, scrubbed: Cassette) -> None:
+    def _replace(self, scrubbed: Cassette) -> Unproved | None:
+        if self._awaits_proof:
+            drafts.save_draft(self._file.own_path, scrubbed, self._scrubber)
+            return self._noted(drafts.waiting_place(self._file, is_accepted=False))
         save_scrubbed(self._file.own_path, scrubbed, self._scrubber)
         drafts.discard_draft(self._file.own_path)
+        return None
+
+    def _noted(self, unproved: Unproved) -> Unproved:
+        under_way[-1].unproved[self._file.own_path] = unproved
+        return unproved
+
+    def _adds_nothing(self, old: Cassette | None, new: Cassette) -> bool:
+        return old is not None and self._is_current(old, new) and only_noise(old, new, self._settings)
 
     def _is_current(self, old: Cassette, new: Cassette) -> bool:
         """The diff sees only traffic, and sees it scrubbed, so it can't tell that a cassette predates today's rules."""
@@ -78,4 +126,12 @@ class Keeper:
             return False
         if (old.route_env, old.credential_env, old.notes) != (new.route_env, new.credential_env, new.notes):
             return False
-        return Scrubber(self._settings, {}).scrub(old).interactions == old.interactions
+        is_as_strict = Scrubber(self._settings, {}).scrub(old).interactions == old.interactions
+        return is_as_strict and _replaced_in(old) == _replaced_in(new)
+
+
+def _replaced_in(cassette: Cassette) -> tuple[set[str], bool]:
+    """Its placeholders, and whether provider ids have any. A setting that was loosened shows only in these."""
+    content = Traffic(Opened(cassette).texts).content()
+    found = PLACEHOLDER.finditer(content.decode(errors="replace"))
+    return {item[0] for item in found}, PROVIDER_PLACEHOLDER.search(content) is not None

@@ -108,7 +108,9 @@ class Mending:
         if orphan := self._orphan:
             is_moved = orphan.is_certain and next(self._playback.recordings.unplayed(), None) is None
             outcome.notes.append(f"{'moved' if is_moved else 'copied'} from {CassetteFile(orphan.path).name}.")
-            if is_moved:
+            if is_moved and outcome.unproved:
+                outcome.moved_from = orphan.path
+            elif is_moved:
                 remove(orphan.path)
                 with suppress(OSError):
                     orphan.path.parent.rmdir()

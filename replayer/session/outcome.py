@@ -2,7 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+
+from replayer.runs import Unproved
 
 if TYPE_CHECKING:
     from replayer.diff.compare import Change
@@ -29,6 +32,11 @@ class Outcome:
     # For a draft: its file, and why it did not become the cassette, unless that is the test's own failure.
     draft: str | None = None
     objection: str | None = None
+    # Set until the proof has held. Then the orphan that it was made from is deleted too.
+    unproved: Unproved | None = None
+    moved_from: Path | None = None
+    # The shape of each recorded value that the proof found to vary.
+    learned: dict[str, str] = field(default_factory=dict)
     # For a recording: by loopback port.
     servers: dict[int, ServerFate] = field(default_factory=dict)
     # See spending.py.

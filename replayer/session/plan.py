@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import gettempdir
 from typing import NamedTuple
 
 from replayer.cassette import Cassette, Interaction, Request, Response
 from replayer.hosts.rules import LoopbackCalls
 from replayer.playback.verdict import Remedies
-from replayer.runs import LIVE_MODES, under_way
+from replayer.runs import LIVE_MODES, temporary_folders, under_way
 from replayer.settings import Settings
 from replayer.store.location import CassetteFile
 
@@ -77,6 +78,17 @@ class Plan:
     # False where a new recording could not replace the cassette, so that `record` only replays it.
     mends: bool = True
     capturing: Capturing = Capturing()
+
+    @property
+    def awaits_proof(self) -> bool:
+        """Whether what it writes counts only once it is proved. No other process would look in a temporary folder."""
+        root = under_way[-1].root
+        if not (root and under_way[-1].proves and self.file and self.settings.prove and self.mode != "drift"):
+            return False
+        path, basetemp = self.file.own_path.resolve(), temporary_folders.get("basetemp")
+        if basetemp and path.is_relative_to(basetemp) and not root.is_relative_to(basetemp):
+            return False
+        return path.is_relative_to(root.resolve()) or not path.is_relative_to(Path(gettempdir()).resolve())
 
     @property
     def clients_may_go_live(self) -> bool:

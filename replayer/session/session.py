@@ -10,6 +10,7 @@ from replayer.errors import CassetteError, ReplayerError, UsageError
 from replayer.hosts.rules import HostRules, PortOwner
 from replayer.match.urls import addresses_in
 from replayer.playback.playback import Playback
+from replayer.playback.verdict import SAME_CODE
 from replayer.runs import LIVE_MODES, under_way
 from replayer.server.gate import Gate
 from replayer.server.ports import owner_of
@@ -34,6 +35,7 @@ class Session:
         self.plan = plan
         self.settings = plan.settings
         self.cassette = plan.cassette or self._read()
+        self.unproved = plan.file.unproved if plan.file else None
         self.has_stopped = False
         # Attempts of other tests' leftovers, which may explain a failure of this one.
         self.refusals: set[str] = set()
@@ -43,16 +45,22 @@ class Session:
         self._shared_gate: Gate | None = None
         self._own_gates: dict[int, Gate] = {}
 
+        self._live: Live | None = None
+        # An unproved cassette is played by the code that made it, under settings that may hold a remedy by now.
+        learns = self.unproved is not None or (plan.cassette is not None and plan.awaits_proof)
+        if learns and self.cassette and not self.cassette.foreign:
+            self.cassette = self.new_scrubber().scrub(self.cassette)
         only_replays = plan.cassette or (plan.mode == "record" and self.cassette and not plan.mends)
         may_go_live = plan.mode in LIVE_MODES and not only_replays
         mends = may_go_live and plan.mode == "record" and plan.file is not None
+        remedies = plan.commands.remedies(would_mend=plan.mends and plan.mode != "record")
         self.playback: Playback = Playback(
             self._with_live_ids(self.cassette)
             if self.cassette and plan.mode == "record"
             else self.cassette or Cassette(),
             plan.file.name if plan.file else plan.name,
             plan.settings,
-            remedies=plan.commands.remedies(would_mend=plan.mends and plan.mode != "record"),
+            remedies=SAME_CODE if self.unproved else remedies,
             accept=plan.mode == "accept",
             keep_requests=plan.keeps_requests,
             absence=self._absence(),
@@ -67,7 +75,8 @@ class Session:
             owner_of=partial(owner_of, only_descendants=plan.loopback_calls == "all"),
             environ=environ,
         )
-        self._live: Live | None = None
+        if learns and self.cassette and not self.cassette.foreign:
+            self.playback.recordings.start_learning([fixture.cassette for fixture in fixtures if fixture.cassette])
         self.mending: Mending | None = None
         if may_go_live:
             self._prepare_to_go_live(mends=mends)
@@ -148,7 +157,7 @@ class Session:
                 scrubber.observe(request)
             return scrubber.scrub_text("\n  ".join(["The recording is incomplete:", *missing]))
         if self.playback.verdict.problems:
-            return "\n\n".join([self.playback.verdict.message(), *sorted(self.refusals)])
+            return "\n\n".join([self.playback.verdict.message(), *self._if_renamed(), *sorted(self.refusals)])
         return None
 
     def save_progress(self) -> None:
@@ -196,6 +205,7 @@ class Session:
         # Ids that were kept in another tool's file stay, since tests may assert on them.
         is_foreign = self.cassette is not None and self.cassette.foreign and not self.live
         settings = replace(self.settings, ids="keep") if is_foreign else self.settings
+        settings = replace(settings, binds_ids_by_role=not self.plan.awaits_proof)
         environ = self.live.environ if self.live else self._environ()
         return Scrubber(settings, environ, inherit=inherited, namespace=self.plan.namespace)
 
@@ -252,6 +262,16 @@ class Session:
                 return None
             raise
 
+    def _if_renamed(self) -> list[str]:
+        if self.cassette is not None or self.plan.mode in LIVE_MODES or not self.playback.requests:
+            return []
+        from replayer.session.adoption import orphan_with
+
+        if (orphan := orphan_with(self.plan, self.playback.requests[0])) is None:
+            return []
+        name = drafts.name_of(orphan.path)
+        return [f"It seems to have been renamed: {name} has that request. {self.plan.commands.record} takes it over."]
+
     def _absence(self) -> str | None:
         if self.cassette is not None or self.plan.file is None:
             return self.plan.absence
@@ -271,11 +291,15 @@ class Session:
         has_recorded = self.live is not None and self.live.count > 0
         if self._has_left_cassette and not has_recorded:
             return Outcome("idle", plan.file.name, notes=self._why_unchanged() if passed else [])
-        if not (has_recorded or (passed and (mended or plan.cassette or (accepted and accepted.changed)))):
+        proof_folder = under_way[-1].proof_folder if self.unproved else None
+        is_new = mended or plan.cassette or (accepted and accepted.changed) or proof_folder
+        if not (has_recorded or (passed and is_new)):
             return self._replayed(plan.file.name, passed=passed)
         from replayer.session.keeping import Keeper
 
-        keeper = Keeper(plan.file, self.cassette, self.scrubber, self.settings)
+        keeper = Keeper(plan.file, self.cassette, self.scrubber, self.settings, awaits_proof=plan.awaits_proof)
+        if proof_folder and self.unproved:
+            return keeper.keep_proved(self.unproved, self.playback.recordings.learning, proof_folder)
         if self.live and has_recorded:
             scrubbed = self.live.scrubbed(self.scrubber)
             return (

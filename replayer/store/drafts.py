@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette
+from replayer.runs import Unproved
 from replayer.store.disk import remove, write_atomically
 from replayer.store.files import save_scrubbed
+from replayer.store.location import CassetteFile
 
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
@@ -22,15 +24,34 @@ def draft_path(cassette_path: Path) -> Path:
 
 def save_draft(cassette_path: Path, scrubbed: Cassette, scrubber: "Scrubber") -> Path:
     path = draft_path(cassette_path)
-    # The folder ignores itself, so no project has to edit its own .gitignore.
-    if not (ignore := path.parent / ".gitignore").exists():
-        write_atomically(ignore, b"*\n")
+    make_folder(cassette_path)
     save_scrubbed(path, scrubbed, scrubber)
     return path
 
 
+def name_of(path: Path) -> str:
+    return CassetteFile(path).name
+
+
+def make_folder(cassette_path: Path) -> None:
+    """The folder ignores itself, so no project has to edit its own .gitignore."""
+    if not (ignore := draft_path(cassette_path).parent / ".gitignore").exists():
+        write_atomically(ignore, b"*\n")
+
+
+def waiting_place(file: CassetteFile, *, is_accepted: bool) -> Unproved:
+    """Where a change waits for its proof. An accepted one cost nothing, and must not replace a draft that did."""
+    if not is_accepted:
+        return Unproved(draft_path(file.own_path), file.own_path)
+    target = Path(file.path) if file.path.endswith((".yaml", ".yml")) else file.own_path
+    return Unproved(draft_path(target).with_name(f"accepted~{target.name}"), target, is_accepted=True)
+
+
 def discard_draft(cassette_path: Path) -> None:
-    path = draft_path(cassette_path)
+    discard(draft_path(cassette_path))
+
+
+def discard(path: Path) -> None:
     remove(path)
     with suppress(OSError):
         if [entry.name for entry in path.parent.iterdir()] == [".gitignore"]:

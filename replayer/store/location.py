@@ -7,6 +7,7 @@ from tempfile import TemporaryFile
 from replayer.cassette import Cassette
 from replayer.cassette.reader import decode_cassette
 from replayer.errors import CassetteError, MissingCassetteError
+from replayer.runs import Unproved, under_way
 from replayer.settings import Settings
 from replayer.store.disk import read_bytes
 from replayer.store.playable import load_playable
@@ -33,9 +34,15 @@ class CassetteFile:
     def own_name(self) -> str:
         return CassetteFile(self.own_path).name
 
-    def read(self, settings: Settings) -> Cassette | None:
+    @property
+    def unproved(self) -> Unproved | None:
+        waiting = under_way[-1].unproved
+        return waiting.get(self.own_path) if waiting else None
+
+    def read(self, settings: Settings, *, only_proved: bool = False) -> Cassette | None:
+        unproved = None if only_proved else self.unproved
         try:
-            return load_playable(self.path, settings)
+            return load_playable(unproved.path if unproved else self.path, settings)
         except MissingCassetteError:
             return None
 

@@ -179,7 +179,7 @@ def test_the_message_shows_the_nearest_recording_and_only_the_differing_part():
     message = play(recorded, post({"p": f"{'a ' * 500}on 2026-03-02{' z' * 500}"}))
     assert "interaction 2 of c.json" in message
     assert re.search(r"recorded: ….{,30}2026-03-01.{,30}…\n", message)
-    assert r"variables.today = {pattern = '\d{4}-\d\d-\d\d'}" in message
+    assert "variables" not in message
 
 
 def test_a_changed_model_or_version_suggests_no_rule():

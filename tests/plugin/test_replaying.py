@@ -43,7 +43,9 @@ def test_each_failure_is_reported_once_with_our_explanation_first(project, provi
             "*never came*",
             "Record it with `pytest test_it.py::test_without_cassette --cassettes=record`",
             "1 replayed, 5 failed",
-            "4 tests failed for one cause: changed $.n",
+            "3 tests failed for one cause: changed $.n",
+            "  recorded: 1",
+            "  sent:     2",
         ]
     )
     assert provider.connections == 0

@@ -1,0 +1,197 @@
+"""Telling whether two runs differ only in values of a volatile shape: times, random tokens and temporary names."""
+
+import re
+from collections.abc import Callable, Iterable
+from os.path import commonprefix
+from typing import Any, NamedTuple
+
+from replayer.cassette.jsonpath import JsonPath
+from replayer.match.bindings import Bindings
+from replayer.match.values import ABSENT, Difference
+from replayer.scrub import shapes
+from replayer.scrub.looks import has_random_part
+from replayer.scrub.numbering import PROVIDER_PLACEHOLDER
+from replayer.scrub.placeholders import MARK, PLACEHOLDER
+
+_DAY = 24 * 3600
+# Code may have read the clock this long before its recording began: at import, or in a fixture.
+_SLACK = 1800
+# No volatile value begins further than this before its first differing character.
+_REACH = 40
+# A value that can't be told by its shape ends where this much of the text after it begins.
+_ANCHOR = 8
+_TOKEN = re.compile(r"[A-Za-z0-9]+")
+_URL_SAFE_TOKEN = re.compile(r"[\w-]+", re.ASCII)
+_LOOPBACK = re.compile(r"(?:localhost|127\.0\.0\.1|\[::1\]):\Z")
+_BEFORE_A_TEMPORARY_NAME = re.compile(r"(?:tmp|[/\\](?:tmp|T|Temp)[/\\][\w.-]*)\Z")
+_NAME_GOES_ON = re.compile(r"[a-z0-9]")
+
+
+class Variation(NamedTuple):
+    old: str
+    new: str
+    shape: str
+    # What stands before it, where the value alone is too short to be known again.
+    lead: str = ""
+
+
+class Variations:
+    """`age` is how many seconds lie between the recording and now, if that is known."""
+
+    def __init__(self, bindings: Bindings, age: float | None) -> None:
+        self._bindings = bindings
+        self._age = age
+
+    def explaining(self, found: Iterable[Difference]) -> list[Variation] | None:
+        """None unless volatile values explain every difference."""
+        variations = []
+        for path, old, new in found:
+            if is_fixed(path) or (parts := self._in_values(old, new)) is None:
+                return None
+            variations += parts
+        return list(dict.fromkeys(variations))
+
+    def _in_values(self, old: Any, new: Any) -> list[Variation] | None:
+        if old is ABSENT or new is ABSENT or type(old) is not type(new) or type(old) not in (str, int, float):
+            return None
+        return self._in_texts(str(old), str(new))
+
+    def _in_texts(self, old: str, new: str) -> list[Variation] | None:
+        variations: list[Variation] = []
+        # Where the two are in step, and the text just before that.
+        i = j = 0
+        while True:
+            place = PLACEHOLDER.search(old, i) if MARK in old else None
+            literal = old[i : place.start() if place else None]
+            same = len(commonprefix([literal, new[j : j + len(literal)]]))  # noqa: RUF071 - these are not paths
+            if same == len(literal) and place:
+                end = self._end_of(place, new, j + same)
+                if end is None:
+                    return None
+                i, j = place.end(), end
+            elif same == len(literal) and j + same == len(new):
+                return variations
+            elif found := self._around(literal, new[j:], same, new[max(0, j - _REACH) : j]):
+                start, variation = found
+                variations.append(variation)
+                i, j = i + start + len(variation.old), j + start + len(variation.new)
+            else:
+                return None
+
+    def _end_of(self, place: re.Match[str], sent: str, start: int) -> int | None:
+        hole = self._bindings.hole(place[0])
+        known = (self._bindings.values.get(place[0]), place[0], hole.usual)
+        ends = [start + len(value) for value in known if value and sent.startswith(value, start)]
+        anchor = place.string[place.end() : place.end() + _ANCHOR]
+        ends += [*hole.ends(sent, start), sent.find(anchor, start + 1) if anchor else len(sent)]
+        return next((end for end in ends if end > start), None)
+
+    def _around(self, old: str, new: str, first: int, earlier: str) -> tuple[int, Variation] | None:
+        """The volatile value that holds the first difference, and where it starts."""
+        starts = range(max(0, first - _REACH), first + 1)
+        kinds: tuple[Callable[[str, str, str], Variation | None], ...] = (_uuid, self._time, _temporary_name, _number)
+        for kind in kinds:
+            for start in starts:
+                found = kind(old[start : start + 2 * _REACH], new[start : start + 2 * _REACH], earlier + old[:start])
+                if found and found.old != found.new and start + max(len(found.old), len(found.new)) > first:
+                    return start, found
+        start = next((start for start in range(first, 0, -1) if not _TOKEN.match(old[start - 1])), 0)
+        return _token(old[start:], new[start:], start)
+
+    def _time(self, old: str, new: str, before: str) -> Variation | None:
+        """Only a value that has moved with the clock is a reading of it."""
+        for shape in () if before[-1:].isdigit() else shapes.TIMES:
+            if pair := _both(shape, old, new):
+                then, now = (shapes.seconds_in(shape, value) for value in pair)
+                if then is None or now is None:
+                    return None
+                moved = (now - then) % _DAY if shape.startswith("clock") else now - then
+                has_moved = moved > 0 and (self._age is None or moved <= self._age + _SLACK)
+                return Variation(*pair, shape) if has_moved else None
+        return None
+
+
+def is_fixed(path: JsonPath) -> bool:
+    """Model names and API versions hold dates and hashes too, and a change in one is real."""
+    return path[0] in ("method", "host") or re.search("model|version", str(path[-1]), re.IGNORECASE) is not None
+
+
+def _both(shape: str, old: str, new: str) -> tuple[str, str] | None:
+    """The values of the shape with which both texts begin, unless they are the start of a longer number."""
+    before, after = (shapes.pattern_of(shape).match(text) for text in (old, new))
+    if not (before and after) or any(re.match(r"\.?\d", found.string[found.end() :]) for found in (before, after)):
+        return None
+    return before[0], after[0]
+
+
+def _uuid(old: str, new: str, before: str) -> Variation | None:
+    found = [shapes.pattern_of("uuid").match(text) for text in (old, new)]
+    return _unless_providers(Variation(found[0][0], found[1][0], "uuid")) if found[0] and found[1] else None
+
+
+def _temporary_name(old: str, new: str, before: str) -> Variation | None:
+    """What Python's `tempfile` draws."""
+    pair = _both("tempname", old, new) if _BEFORE_A_TEMPORARY_NAME.search(before[-_REACH:]) else None
+    if not pair or _NAME_GOES_ON.match(old, len(pair[0])) or not _mostly_differ(*pair) or old[0:2] == new[0:2]:
+        return None
+    # Eight letters may as well be a word.
+    return Variation(*pair, "tempname") if before.endswith("tmp") or not "".join(pair).isalpha() else None
+
+
+def _number(old: str, new: str, before: str) -> Variation | None:
+    if re.search(r"[A-Za-z0-9]\Z|\d\.\Z", before[-2:]):
+        return None
+    if (host := _LOOPBACK.search(before[-_REACH:])) and (pair := _both("port", old, new)):
+        return Variation(*pair, "port", host[0])
+    if pair := _both("fraction", old, new):
+        return Variation(*pair, "fraction")
+    pair = _both("number", old, new)
+    if not pair or any(text[len(value) :][:1].isalpha() for text, value in zip((old, new), pair, strict=True)):
+        return None
+    # An amount has few digits or round ones, and a counter changes only its last.
+    is_drawn = min(map(len, pair)) >= 7 and _mostly_differ(*pair) and not all(value.endswith("00") for value in pair)
+    return _unless_providers(Variation(*pair, "number")) if is_drawn else None
+
+
+def _token(old: str, new: str, start: int) -> tuple[int, Variation] | None:
+    for pattern in (_TOKEN, _URL_SAFE_TOKEN):
+        before, after = (found[0] if (found := pattern.match(text)) else "" for text in (old, new))
+        if not before or len(before) != len(after):
+            continue
+        skipped = _fixed_start(before, after)
+        before, after = before[skipped:], after[skipped:]
+        if not _mostly_differ(before, after):
+            continue
+        shape = shapes.of_random(before + after)[0]
+        is_hex = shape == "h" and len(before) >= 6 and not (before + after).isalpha() and not (before + after).isdigit()
+        if is_hex or (shape == "a" and _look_random(before, after)):
+            variation = _unless_providers(Variation(before, after, f"{shape}{len(before)}"))
+            return (start + skipped, variation) if variation and shapes.fits(variation.shape, after) else None
+    return None
+
+
+def _fixed_start(old: str, new: str) -> int:
+    """The length of a word that both tokens begin with. Its last letter may be the random part's, by chance."""
+    word = re.match("[a-z]*", commonprefix([old, new]))  # noqa: RUF071
+    assert word
+    fixed = word[0].rstrip("abcdef")
+    if fixed and re.fullmatch("[0-9a-f]+", old[len(fixed) :] + new[len(fixed) :]):
+        return len(fixed)
+    return len(word[0]) - 1 if len(word[0]) >= 4 else 0
+
+
+def _look_random(old: str, new: str) -> bool:
+    """One draw may happen to look like a word, or be cut into short parts. Two hardly do."""
+    judged = [has_random_part(re.sub("[_-]", "", value).encode()) for value in (old, new)]
+    words = (re.fullmatch(r"(?:(?:[A-Z]?[a-z]++|[A-Z]++|\d{1,4}+)[_-]?){1,4}", value) for value in (old, new))
+    return len(old) < 1000 and any(judged) and not all(words) and not re.search("[_-][a-z]{3,}[_-]", old + " " + new)
+
+
+def _mostly_differ(old: str, new: str) -> bool:
+    return 2 * sum(a != b for a, b in zip(old, new, strict=False)) >= min(len(old), len(new))
+
+
+def _unless_providers(variation: Variation) -> Variation | None:
+    """What stands for a provider's id is the same in every replay, so sending another one is a real change."""
+    ids = (PROVIDER_PLACEHOLDER.fullmatch(value.encode()) for value in (variation.old, variation.new))
+    return None if any(ids) else variation
