@@ -36,6 +36,7 @@ class Unproved(NamedTuple):
 class Run:
     def __init__(self, mode: str, root: Path | None = None) -> None:
         self.mode = mode
+        self.started = time.time()
         # pytest's root folder. None outside pytest.
         self.root = root
         # How often a test has failed or been skipped. pytest raises nothing into a fixture, so `use` can't see it.

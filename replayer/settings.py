@@ -26,6 +26,7 @@ class Settings:
     ignore: tuple[str, ...] = ()
     unordered: tuple[str, ...] = ()
     repeat: tuple[str, ...] = ()
+    lookups: tuple[str, ...] = ()
     match_headers: tuple[str, ...] = ()
 
     ids: Literal["scrub", "keep"] = "scrub"
@@ -162,6 +163,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "ignore": _strings,
     "unordered": _array_places,
     "repeat": _strings,
+    "lookups": _strings,
     "match_headers": _lowered,
     "ids": _accepting(lambda value: value in ("scrub", "keep"), "'scrub' or 'keep'"),
     "client_ids": _strings,

@@ -79,6 +79,7 @@ class _Recording:
             commands=COMMANDS,
             mode="rerecord",
             file=self._file,
+            stands_alone=True,
             loopback_calls="all",
             keeps_requests=False,
             capturing=capturing,

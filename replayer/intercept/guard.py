@@ -156,6 +156,10 @@ class Guard(Director):
     def is_guarded(self) -> bool:
         return self.receiver() is not None
 
+    def is_recording(self) -> bool:
+        receiver = self.receiver()
+        return receiver.may_record if isinstance(receiver, Session) else self._outer.is_recording()
+
     def hides(self, name: str, port: int) -> bool:
         is_hidden = self.is_guarded() and self.gate.hides(current_owner().token, name, port)
         return is_hidden or self._outer.hides(name, port)

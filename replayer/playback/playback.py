@@ -9,6 +9,7 @@ from replayer.cassette import Cassette, Frame, Interaction, Request, Response
 from replayer.cassette.wire import as_sent, decompressed
 from replayer.errors import LimitError, ReplayerError
 from replayer.hosts.rules import is_blocked
+from replayer.match.lookups import is_lookup
 from replayer.match.matcher import Recording
 from replayer.match.urls import address_of, is_repeatable, split_origin
 from replayer.playback.bell import Bell
@@ -16,6 +17,7 @@ from replayer.playback.conversations import Conversation, RecordedConversation, 
 from replayer.playback.delivery import Answer, Mark, Pacer, Pause, Step, in_pieces, refusal
 from replayer.playback.expectations import Expectations
 from replayer.playback.faults import Fault, Faults
+from replayer.playback.lookups import ELSEWHERE, shared_lookup
 from replayer.playback.order import Flight, Schedule
 from replayer.playback.recordings import Recordings
 from replayer.playback.retries import Retries, has_failed, hurried
@@ -44,6 +46,7 @@ class Playback:
         name: str,
         settings: Settings,
         *,
+        path: str | None = None,
         remedies: Remedies | None = None,
         accept: bool = False,
         keep_requests: bool = True,
@@ -62,6 +65,7 @@ class Playback:
         # Has the first say on each request while recording. None from it leaves the request to the playback.
         self.detour: Callable[[SentRequest], Answer | None] | None = None
         self.expectations = Expectations(self.verdict)
+        self._path = path
         self._absence = absence
         self._fixtures = fixtures
         # Its clients may make live calls later, so they must not keep a dummy token.
@@ -93,6 +97,12 @@ class Playback:
 
     def fixture_for(self, request: SentRequest) -> "Playback | None":
         return next((fixture for fixture in self._fixtures if fixture.recording_for(request)), None)
+
+    def lookup_for(self, request: SentRequest) -> Recording | None:
+        """From the project's lookups, which any test may send."""
+        if request.is_websocket:
+            return None
+        return shared_lookup(self._as_compared(request), self.settings, self._path)
 
     @property
     def has_waiting_replies(self) -> bool:
@@ -207,6 +217,8 @@ class Playback:
             return recording
         if holder := self.fixture_for(request):
             return holder
+        if lookup := self.lookup_for(request):
+            return lookup
         if expectations.default_reply is not None and is_llm_path(request.path):
             return expectations.stand_in(request)
         if expectations.aimed_at(request) or (expectations.are_set and not self.recordings.all):
@@ -230,7 +242,8 @@ class Playback:
     def _may_never_come(self, item: Interaction) -> bool:
         # With "*", a client's first run still needs its order.
         named = tuple(pattern for pattern in self.settings.repeat if pattern != "*")
-        return is_token_exchange(item.request) or is_repeatable(named, item.request)
+        is_aside = is_token_exchange(item.request) or is_lookup(item, self.settings.lookups)
+        return is_aside or is_repeatable(named, item.request)
 
     def _as_compared(self, request: Request) -> Request:
         return self.recordings.hooked(Interaction(request, None)).request if self.settings.scrub_hook else request
@@ -282,7 +295,7 @@ class Playback:
         is_usual = self.settings.chunk == "event" and not self.settings.pace and response.end == "complete"
         if is_usual and fault is None and flight is None and response.status != 101:
             answer = Answer(response)
-            if isinstance(source, Recording) and response is recorded and self.settings.repeat:
+            if isinstance(source, Recording) and source.number and response is recorded and self.settings.repeat:
                 self._usual_answers[source] = answer
             return answer, None
         pacer = self._pacer(request, fault, flight)
@@ -304,7 +317,7 @@ class Playback:
         return Answer(response, pacer.head(timing)), conversation
 
     def _take_off(self, request: SentRequest, recording: Recording) -> Flight | None:
-        if self._schedule is None:
+        if self._schedule is None or recording.number == ELSEWHERE:
             return None
         # After a mismatch, what the reply waits for may never come.
         problems = self.verdict.count

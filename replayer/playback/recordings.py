@@ -7,6 +7,7 @@ from replayer.cassette import Cassette, Interaction, Request
 from replayer.match.comparer import Comparer, Comparison
 from replayer.match.explain import setting_line
 from replayer.match.headers import HeaderGaps
+from replayer.match.lookups import is_lookup
 from replayer.match.matcher import Matcher, Recording
 from replayer.match.urls import address_of, is_repeatable, split_origin
 from replayer.playback.verdict import Remedies, Verdict
@@ -127,7 +128,7 @@ class Recordings:
         for recording in self.all:
             request = recording.interaction.request
             if not (
-                recording.played or recording in self._blamed or self._repeats(request) or is_token_exchange(request)
+                recording.played or recording in self._blamed or self._repeats(recording) or is_token_exchange(request)
             ):
                 yield recording
 
@@ -147,10 +148,11 @@ class Recordings:
         self._verdict.add("\n".join([headline, *lines, self.remedies.fewer]), ["a recorded request was never sent"])
 
     def may_repeat(self, recording: Recording) -> bool:
-        return recording in self.retryable or self._repeats(recording.interaction.request)
+        return recording in self.retryable or self._repeats(recording)
 
-    def _repeats(self, request: Request) -> bool:
-        return is_repeatable(self._settings.repeat, request)
+    def _repeats(self, recording: Recording) -> bool:
+        item, settings = recording.interaction, self._settings
+        return is_repeatable(settings.repeat, item.request) or is_lookup(item, settings.lookups)
 
 
 def _is_unrelated(comparison: Comparison) -> bool:

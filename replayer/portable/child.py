@@ -6,12 +6,12 @@ import errno
 import os
 from collections.abc import Mapping
 
-from . import announcing, connections, lookups, processes, trust
+from . import announcing, caches, connections, lookups, processes, trust
 from .director import Director, current
 from .patching import patches
 from .variables import GateAddress, guard_note, steering_variables, still_ours
 
-HOOKS = [*lookups.HOOKS, *connections.HOOKS, *announcing.HOOKS, *trust.HOOKS, *processes.HOOKS]
+HOOKS = [*lookups.HOOKS, *connections.HOOKS, *announcing.HOOKS, *trust.HOOKS, *processes.HOOKS, *caches.HOOKS]
 _LONGEST_ANSWER = _LONGEST_PATH = 4096
 
 
@@ -25,6 +25,9 @@ class GateClient(Director):
 
     def is_guarded(self) -> bool:
         return self._ask("GUARDED", "-", 0) == "yes"
+
+    def is_recording(self) -> bool:
+        return self._ask("RECORDING", "-", 0) == "yes"
 
     def steer(self, host: str, port: int) -> int | None:
         answer = self._ask("STEER", host, port)

@@ -16,6 +16,10 @@ class Director:
         """Whether the caller works for a test that has a cassette."""
         return False
 
+    def is_recording(self) -> bool:
+        """Whether what the caller sends may be saved."""
+        return False
+
     def steer(self, host: str, port: int) -> int | None:
         """The loopback port to connect to instead, if any. Raises ConnectionRefusedError to refuse."""
         return None

@@ -8,6 +8,7 @@ from replayer.cassette import Interaction
 from replayer.protocols.auth import is_token_exchange
 from replayer.protocols.detect import protocols, record_of
 from replayer.protocols.fields import COMMON, Fields
+from replayer.protocols.model_files import is_model_file
 from replayer.protocols.record import Protocol
 from replayer.providers import provider_of
 from replayer.scrub.roles import ALL_ENVELOPE
@@ -53,6 +54,8 @@ def exchanges_of(items: list[Interaction]) -> list[Exchange]:
 
     def is_provider(item: Interaction) -> bool:
         url = item.request.url
+        if is_model_file(item.request):
+            return False
         if item.request.headers.get("user-agent", "").startswith(sdks):
             return True
         return is_provider_url(url) or (authority_of(url) in gateways and bool(_RESOURCE.search(item.request.path)))

@@ -117,6 +117,9 @@ class Gate:
         token, host = token.strip("-"), host.lower()
         if question == "GUARDED":
             return "no" if self._state.admit(token) is None else "yes"
+        if question == "RECORDING":
+            receiver = self._state.admit(token)
+            return "yes" if receiver and not isinstance(receiver, Refuser) and receiver.may_record else "no"
         if question == "ANNOUNCE":
             return "yes" if self.announce(token, method, host, int(port), path.strip()) else "no"
         if question == "HIDES":

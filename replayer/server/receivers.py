@@ -20,6 +20,9 @@ class Receiver(Protocol):
     playback: Playback
 
     @property
+    def may_record(self) -> bool: ...
+
+    @property
     def recorder_port(self) -> int | None:
         """Where captured connections go, if not to the playback."""
 

@@ -33,7 +33,7 @@ class _Opening(msgspec.Struct, forbid_unknown_fields=True):
 
 
 # The others could run code, or let traffic out.
-_SETTINGS = {"ignore", "repeat", "match_headers", "variables", "chunk", "pace"}
+_SETTINGS = {"ignore", "repeat", "lookups", "match_headers", "variables", "chunk", "pace"}
 
 
 class ControlApi:

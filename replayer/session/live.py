@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -25,6 +26,7 @@ from replayer.runs import STOP_SIGNALS, WRITING_MODES
 from replayer.scrub.scrubber import Scrubber
 from replayer.scrub.trim import trim
 from replayer.session.credentials import with_route
+from replayer.session.lookups import share_lookups
 from replayer.session.places import in_steady_places
 from replayer.session.plan import Plan
 from replayer.session.splicing import Piece, spliced
@@ -65,6 +67,7 @@ class Live:
         self.check: Callable[[Request, Frame | None], None] = lambda request, frame: None
         # The calls that were answered from an earlier recording, and belong in this one too.
         self.reused: Callable[[], list[Piece]] = list
+        self.stored_lookups: set[Path] = set()
         self._capture: Capture | None = None
         # None until the recording has begun, and once it has ended.
         self.port: int | None = None
@@ -141,8 +144,8 @@ class Live:
     def count(self) -> int:
         return len(self.interactions)
 
-    def scrubbed(self, scrubber: Scrubber) -> Cassette:
-        """The exchanges that have ended, as they would be saved."""
+    def scrubbed(self, scrubber: Scrubber, *, passed: bool = False) -> Cassette:
+        """The exchanges that have ended, as they would be saved. Their lookups are stored apart, at once."""
         captured, capturing = self._so_far(), self._capturing
         notes = {INCOMPLETE: True} if captured.problems or self.port else {}
         old = [recording.interaction for recording in self._playback.recordings.all]
@@ -152,6 +155,13 @@ class Live:
         recording = _without_replies(recording) if capturing.answer else recording
         root = self._plan.settings.root
         cassette = with_route(scrubber.scrub(recording), recording, self._environ_at_start, scrubber, root)
+        own, written = share_lookups(
+            recording, old, self._plan, lambda: Scrubber(self._plan.settings, self.environ), passed=passed
+        )
+        self.stored_lookups.update(written)
+        if own is not recording:
+            # The lookups still count for which credentials and routes a replay needs.
+            cassette = replace(cassette, interactions=scrubber.scrub(own).interactions)
         cassette = _without_replies(cassette) if capturing.requests_only else cassette
         return cassette if capturing.trim is None else trim(cassette, capturing.trim)
 

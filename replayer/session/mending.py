@@ -12,6 +12,7 @@ from replayer.cassette.order import busy_periods, bypassing, rearranged
 from replayer.cassette.wire import make_request
 from replayer.errors import RecordingError
 from replayer.hosts.rules import HostRules
+from replayer.match.lookups import may_be_lookup
 from replayer.match.matcher import Recording
 from replayer.match.urls import address_of, addresses_in, split_origin
 from replayer.playback.delivery import Answer, Detour, refusal
@@ -125,12 +126,13 @@ class Mending:
         if self.has_changed:
             return self._go_live()
         self._live.note_environ()
-        if self._cassette is None and not is_token_exchange(request):
+        may_not_come = is_token_exchange(request) or may_be_lookup(request, self._plan.settings.lookups)
+        if self._cassette is None and not may_not_come:
             self._adopt(request)
         recording = playback.recording_for(request)
-        if recording is None and playback.fixture_for(request):
+        if recording is None and (playback.fixture_for(request) or (self._cassette and playback.lookup_for(request))):
             return None
-        is_aside = recording is None and (is_token_exchange(request) or not self._is_captured(request))
+        is_aside = recording is None and (may_not_come or not self._is_captured(request))
         if recording and not recording.interaction.unverified and recording.number <= self._reuse_end:
             may_reuse = is_reusable(recording.interaction)
             if may_reuse or self._reuse is Reuse.EVERYTHING:

@@ -62,6 +62,8 @@ class Plan:
     cassette: Cassette | None = None
     # What to say of any request, where there is neither.
     absence: str | None = None
+    # Its cassette holds its lookups too, so that the file is all that a replay needs.
+    stands_alone: bool = False
     # Other tests may have the same file.
     is_shared: bool = False
     # A shared fixture's name keeps its placeholders apart from a test's.

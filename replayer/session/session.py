@@ -11,13 +11,14 @@ from replayer.hosts.rules import HostRules, PortOwner
 from replayer.match.urls import addresses_in
 from replayer.playback.playback import Playback
 from replayer.playback.verdict import SAME_CODE
-from replayer.runs import LIVE_MODES, under_way
+from replayer.runs import LIVE_MODES, WRITING_MODES, under_way
 from replayer.server.gate import Gate
 from replayer.server.ports import owner_of
 from replayer.server.receivers import Control
 from replayer.session.outcome import Outcome, ServerFate
 from replayer.session.plan import Plan
 from replayer.store import drafts
+from replayer.store.location import CassetteFile
 
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
@@ -61,6 +62,7 @@ class Session:
             plan.file.name if plan.file else plan.name,
             plan.settings,
             remedies=SAME_CODE if self.unproved else remedies,
+            path=plan.file.path if plan.file else None,
             accept=plan.mode == "accept",
             keep_requests=plan.keeps_requests,
             absence=self._absence(),
@@ -85,6 +87,10 @@ class Session:
     def live(self) -> "Live | None":
         """None until the session has turned to the recorder."""
         return self._live if self._live and self._live.has_started else None
+
+    @property
+    def may_record(self) -> bool:
+        return self._live is not None and self.plan.mode in WRITING_MODES
 
     @property
     def recorder_port(self) -> int | None:
@@ -189,6 +195,8 @@ class Session:
             outcome.notes.append(f"{left} interaction(s) stayed unplayed. In a JSON cassette, that fails the test.")
         if self.live:
             outcome.servers = {port: self._fate_of(port, owner) for port, owner in self.rules.seen_ports.items()}
+        if self.live and (stored := self.live.stored_lookups):
+            outcome.notes.append(f"stored {len(stored)} lookup(s) in {CassetteFile(min(stored).parent).name}.")
         if self.live or mended:
             self._count_spending(outcome)
         if self.mending and outcome.action == "recorded":
@@ -301,7 +309,7 @@ class Session:
         if proof_folder and self.unproved:
             return keeper.keep_proved(self.unproved, self.playback.recordings.learning, proof_folder)
         if self.live and has_recorded:
-            scrubbed = self.live.scrubbed(self.scrubber)
+            scrubbed = self.live.scrubbed(self.scrubber, passed=passed)
             return (
                 keeper.judge_drift(scrubbed) if plan.mode == "drift" else keeper.keep_recording(scrubbed, passed=passed)
             )

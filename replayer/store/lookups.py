@@ -1,0 +1,40 @@
+"""Where a project's lookups are stored. Each has a cassette of its own, so that xdist's workers never share a file."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from hashlib import sha256
+from pathlib import Path
+
+from replayer.cassette import Cassette, Request
+from replayer.store.files import load
+
+_FOLDER = Path("cassettes", "lookups")
+_LONGEST_NAME = 80
+
+
+def lookup_path(root: Path, request: Request, identity: bytes) -> Path:
+    return root / _FOLDER / f"{_name_of(request)}~{sha256(identity).hexdigest()[:8]}.json"
+
+
+def stored_lookups(root: Path, cassette_path: str | None, request: Request) -> Iterator[Cassette]:
+    """The likeliest for the request come first. With no pyproject.toml, the root depends on where pytest starts."""
+    places = dict.fromkeys([root, *(Path(cassette_path).parents if cassette_path else ())])
+    name = f"{_name_of(request)}~"
+    paths = [path for place in places for path in sorted((place / _FOLDER).glob("*.json"))]
+    return map(read_lookup, sorted(paths, key=lambda path: not path.name.startswith(name)))
+
+
+def read_lookup(path: Path) -> Cassette:
+    status = path.stat()
+    return _read(path, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=64)
+def _read(path: Path, *version: int) -> Cassette:
+    return load(path)
+
+
+def _name_of(request: Request) -> str:
+    address = request.url.partition("?")[0].rpartition("://")[2]
+    return re.sub(r"[^a-z0-9.]+", "_", address.lower())[-_LONGEST_NAME:].strip("._")
