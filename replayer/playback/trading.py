@@ -1,5 +1,6 @@
 """Equal requests that overlapped get their answers in any order, so a later request may quote them in another."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,25 +21,28 @@ class Twins:
         self.indexes = indexes
         self._items = items
         # Pairs of an answer that was sent, and the one that the recording had in its place.
-        self._trades: set[tuple[bytes, bytes]] = set()
+        self._trades: set[tuple[int, int]] = set()
 
     @cached_property
-    def spellings(self) -> dict[bytes, int]:
-        spellings: dict[bytes, int] = {}
+    def _spellings(self) -> dict[bytes, tuple[int, set[int]]]:
+        """For each spelling: whose answer it is, and the ways of quoting that give it."""
+        spellings: dict[bytes, tuple[int, set[int]]] = {}
         for index in self.indexes:
             if text := "".join(reply.text for reply in fold(self._items[index])).strip():
-                # A prompt may hold it as it is, or as JSON.
-                once = jsontext.dump(text)[1:-1]
-                spellings |= {jsontext.dump(once.decode())[1:-1]: index, once: index}
+                # A prompt may hold it as it is, in JSON, or in a printed list.
+                quoted = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))
+                for way, spelling in enumerate((text, *(literal[1:-1] for literal in quoted))):
+                    spellings.setdefault(jsontext.dump(spelling)[1:-1], (index, set()))[1].add(way)
         return spellings
 
     @cached_property
     def _quote(self) -> re.Pattern[bytes]:
-        answers = b"|".join(map(re.escape, sorted(self.spellings, key=len, reverse=True))) or b"(?!)"
+        answers = b"|".join(map(re.escape, sorted(self._spellings, key=len, reverse=True))) or b"(?!)"
         return re.compile(rb"(?:(?<!\w)|(?<=\\[nt]))(?:%b)(?!\w)" % answers)
 
-    def quoted_in(self, body: bytes) -> list[bytes]:
-        return self._quote.findall(body)
+    def quoted_in(self, body: bytes) -> list[int]:
+        """Whose answers it quotes, in order."""
+        return [self._spellings[quote][0] for quote in self._quote.findall(body)]
 
     def traded_back(self, sent: bytes, recorded: bytes) -> bytes:
         """Only their order may differ. Code that picks another answer than it did has changed."""
@@ -46,8 +50,14 @@ class Twins:
         trades = {pair for pair in zip(new, old, strict=False) if pair[0] != pair[1]}
         if len(new) != len(old) or (sorted(new) != sorted(old) and not trades <= self._trades):
             return sent
-        originals = iter(old)
-        return self._quote.sub(lambda _: next(originals), sent)
+        originals = iter(self._quote.findall(recorded))
+
+        def traded(quote: re.Match[bytes]) -> bytes:
+            original = next(originals)
+            is_quoted_alike = self._spellings[original][1] & self._spellings[quote[0]][1]
+            return original if is_quoted_alike else quote[0]
+
+        return self._quote.sub(traded, sent)
 
     def keep_trades(self, sent: bytes, recorded: bytes) -> None:
         """A judge that names an answer by its position now names another."""

@@ -47,8 +47,7 @@ def _twins_as_quoted(items: list[Interaction]) -> list[int]:
     indexes = list(range(len(items)))
     for twins in twins_in(items):
         for later in items[twins.indexes[-1] + 1 :]:
-            quotes = twins.quoted_in(compact(later.request.body))
-            quoted = list(dict.fromkeys(twins.spellings[quote] for quote in quotes))
+            quoted = list(dict.fromkeys(twins.quoted_in(compact(later.request.body))))
             if len(quoted) == len(twins.indexes):
                 _put(indexes, twins.indexes, quoted)
                 break

@@ -196,6 +196,18 @@ def test_a_trade_hides_no_other_change(tmp_path, later, overlapped):
         best_of_two(tmp_path, *later, overlapped=overlapped)
 
 
+def test_a_trade_holds_however_the_answers_are_quoted(tmp_path):
+    def ask(answers, quote):
+        guesses = call("Guess", "a\n1", [Order("head", [1])]), call("Guess", "b\n2")
+        with play(tmp_path, *guesses, call(repr(["a\n1", "b\n2"]), "1"), call("Draw a\n1", "ok")):
+            for text in ("Guess", "Guess", repr(answers), f"Draw {quote(answers[0])}"):
+                httpx.post(URL, json=prompt(text))
+
+    ask(["b\n2", "a\n1"], str)
+    with pytest.raises(VerificationError, match="Draw"):
+        ask(["b\n2", "a\n1"], lambda answer: answer.replace("\n", "\\n"))
+
+
 def test_equal_requests_are_stored_in_the_order_that_their_answers_are_quoted(stage):
     everyone, answers = threading.Barrier(3), ["one", "two", "three"]
 
