@@ -31,6 +31,16 @@ def busy_periods(items: Sequence[Interaction]) -> Iterator[range]:
             start = end + 1
 
 
+def stays_open(item: Interaction) -> bool:
+    """Whether it is a connection beside which calls come and go, and need not overlap each other."""
+    return item.frames is not None or (item.response is not None and item.response.end == "abandoned")
+
+
+def finishing_order(items: Sequence[Interaction]) -> list[set[int]]:
+    """For each call, the replies that ended while it was pending. A test may assert on that."""
+    return [set() if stays_open(item) else {one for entry in item.order for one in entry.replies} for item in items]
+
+
 def rearranged(items: Sequence[Interaction], indexes: Sequence[int]) -> list[Interaction]:
     """The interactions at `indexes`, in that order."""
     places = {old: new for new, old in enumerate(indexes)}

@@ -9,7 +9,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from replayer.cassette import Interaction, Request, jsontext
-from replayer.cassette.order import named_by
+from replayer.cassette.order import named_by, stays_open
 from replayer.match.matcher import Recording
 from replayer.protocols.fold import fold
 
@@ -118,7 +118,6 @@ def _awaited_by(items: Sequence[Interaction], index: int) -> set[int]:
     while pending:
         for other in set(named_by(items, pending.pop())) - reached:
             reached.add(other)
-            # A stream that stays open is beside calls that never overlapped each other.
-            if (response := items[other].response) and response.end == "complete" and items[other].frames is None:
+            if not stays_open(items[other]):
                 pending.append(other)
     return reached

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from replayer.cassette import Cassette
 from replayer.cassette.model import FORMAT
+from replayer.cassette.order import finishing_order
 from replayer.diff.causes import group
 from replayer.diff.compare import compare, only_noise
 from replayer.diff.text import render_text
@@ -125,6 +126,8 @@ class Keeper:
         if old.partial_headers or old.unverified or old.recorded_format < FORMAT:
             return False
         if (old.route_env, old.credential_env, old.notes) != (new.route_env, new.credential_env, new.notes):
+            return False
+        if finishing_order(old.interactions) != finishing_order(new.interactions):
             return False
         is_as_strict = Scrubber(self._settings, {}).scrub(old).interactions == old.interactions
         return is_as_strict and _replaced_in(old) == _replaced_in(new)

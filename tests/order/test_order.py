@@ -10,13 +10,14 @@ import httpx
 import pytest
 import requests
 from msgspec.structs import replace
+from websockets.sync.client import connect
 
 import replayer
 from replayer.capture.order import Moment, Timed, with_order
 from replayer.cassette import Order
 from replayer.cassette.order import rearranged
 from replayer.errors import VerificationError
-from tests.recordings import URL, exchange, stream, write
+from tests.recordings import URL, conversation, exchange, stream, write
 
 HOUR = 3_600_000
 
@@ -72,6 +73,14 @@ def test_replies_finish_in_their_recorded_order(stage):
     for fan_in in (in_tasks, in_threads(httpx), in_threads(requests)):
         with stage.replaying():
             assert fan_in(stage.chat, "abc") == ["c", "a", "b"]
+
+
+def test_a_new_order_alone_is_worth_recording(stage):
+    for order in ("ab", "ba"):
+        with stage.recording(finishing(*order)):
+            in_tasks(stage.chat, "ab")
+    with stage.replaying():
+        assert in_tasks(stage.chat, "ab") == ["b", "a"]
 
 
 def test_calls_keep_their_places_when_recorded_again(stage):
@@ -151,6 +160,19 @@ def test_a_reply_does_not_wait_for_a_stream_that_its_own_thread_reads(tmp_path):
     with play(tmp_path, stream({"n": 1}, [1, 2]), nested), httpx.stream("POST", URL, json={"n": 1}) as outer:
         assert httpx.post(URL, json={"n": 2}).json() == {"ok": True}
         assert outer.read() == b"data: 1\n\ndata: 2\n\n"
+
+
+def test_a_frame_waits_for_the_request_that_caused_it(tmp_path):
+    pushed = conversation(("client", {"subscribe": 1}), ("server", {"news": 1}))
+    with (
+        play(tmp_path, replace(pushed, timing=[0, 0, HOUR], order=[Order(1, [1])]), exchange({})),
+        connect(pushed.request.url) as socket,
+    ):
+        socket.send('{"subscribe":1}')
+        with pytest.raises(TimeoutError):
+            socket.recv(0.03)
+        httpx.post(URL, json={})
+        assert socket.recv(10) == '{"news":1}'
 
 
 def test_a_mismatch_ends_a_stream_that_waits(tmp_path):
