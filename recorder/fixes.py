@@ -11,6 +11,7 @@ from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.layers import http, websocket
 from mitmproxy.proxy.layers.http import _http1
 from mitmproxy.proxy.layers.http._events import RequestProtocolError, ResponseProtocolError
+from mitmproxy.proxy.layers.http._hooks import HttpRequestHook
 from wsproto.events import CloseConnection, Event
 
 CLIENT_BROKE_OFF = "client broke off"
@@ -59,6 +60,7 @@ def install(max_body: int, max_headers: int) -> None:
         (http, Http1Server),
         (http, Http1Client),
         (http, HttpStream),
+        (http, HttpClient),
         (_http1, ChunkedReader),
         (websocket, WebsocketConnection),
     ]:
@@ -77,6 +79,25 @@ class HttpStream(http.HttpStream):
         if is_reached := (yield from super().make_server_connection()):
             self.flow.metadata.pop(ON_REACHED)()
         return is_reached
+
+    def start_request_stream(self) -> layer.CommandGenerator[None]:
+        """mitmproxy would ask where a streamed request is to go only after it had sent all of it."""
+        yield HttpRequestHook(self.flow)
+        if self.flow.response:
+            self.flow.response = None
+            self.flow.kill()  # type: ignore[no-untyped-call]
+        if not (yield from self.check_killed(True)):
+            yield from super().start_request_stream()
+
+
+class HttpClient(http.HttpClient):
+    """A client that speaks HTTP/2 with no TLS knows that its server does."""
+
+    def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        client, server = self.context.client, self.context.server
+        if client.alpn == b"h2" and not (client.tls or server.tls):
+            server.alpn = b"h2"
+        yield from super()._handle_event(event)
 
 
 class ChunkedReader(h11._readers.ChunkedReader):

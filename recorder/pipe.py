@@ -14,6 +14,8 @@ The recorder answers a call with ("done", call, result), and reports (kind, capt
     dropped   nothing: the provider closed that connection, and had said nothing
     head      status, header lines, the reason phrase or None
     data      a piece of the reply's body, still compressed
+    sent      a piece of a streamed request's body, or no bytes at its end
+    trailers  header lines
     end       nothing: the reply is whole
     broken    whether the client broke off, and mitmproxy's reason
     frame     whether the client sent it, data, whether it is binary

@@ -7,7 +7,7 @@ from mitmproxy import connection, http, tls
 from mitmproxy.addons.disable_h2c import DisableH2C
 from mitmproxy.proxy import layer
 
-from recorder.fixes import CLIENT_BROKE_OFF, ON_REACHED, Refusal
+from recorder.fixes import CLIENT_BROKE_OFF, ON_REACHED
 from recorder.pipe import Pipe
 from recorder.setup import Addons
 
@@ -15,8 +15,9 @@ from recorder.setup import Addons
 Proxy = tuple[str, str, int, str | None]
 
 _EXCHANGE = "exchange"
-_NO_GRPC = "gRPC can't be recorded. Use the client's REST transport, or list the host under `passthrough`"
 _DROPS = ("server closed connection", "peer closed connection", "stream reset", "HTTP/2 connection closed")
+# The gate's note on a gRPC call. It has the word below if the client may wait for a reply before it has finished.
+_GRPC_NOTE, _CLIENT_STREAMS = "replayer-grpc", "conversation"
 _numbers = count()
 
 
@@ -35,8 +36,9 @@ class Relay:
 
     def next_layer(self, choice: layer.NextLayer) -> None:
         opening = choice.data_client()  # type: ignore[no-untyped-call]
-        if opening.startswith(b"PRI * HTTP/2") and not choice.context.client.tls:
-            raise Refusal(f"HTTP/2 without TLS is not supported, and {_NO_GRPC}")
+        if opening.startswith(b"PRI * HTTP/2") and choice.context.client.alpn != b"h2":
+            # mitmproxy knows HTTP/2 only from a handshake.
+            choice.context.client.alpn, choice.context.client.alpn_offers = b"h2", [b"h2", b"http/1.1"]
         self._layers.next_layer(choice)
 
     def tls_start_client(self, data: tls.TlsData) -> None:
@@ -55,12 +57,16 @@ class Relay:
         )
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:
-        # Here and not in `request`, because a streaming call never finishes its request.
-        if flow.request.headers.get("content-type", "").partition("+")[0] == "application/grpc":
-            self.problem(flow.request.host, flow.request.port, _NO_GRPC)
-            flow.kill()  # type: ignore[no-untyped-call]
+        def relay(piece: bytes) -> list[bytes]:
+            self._report(flow, "sent", piece)
+            return [piece] if piece else []
+
+        if _CLIENT_STREAMS in flow.request.headers.get(_GRPC_NOTE, ""):
+            flow.request.stream = relay
 
     async def request(self, flow: http.HTTPFlow) -> None:
+        if _EXCHANGE in flow.metadata:  # A streamed request comes here at its start, and again at its end.
+            return
         if self.closed:
             flow.kill()  # type: ignore[no-untyped-call]
             return
@@ -68,7 +74,7 @@ class Relay:
         DisableH2C().request(flow)  # type: ignore[no-untyped-call]
         flow.metadata[_EXCHANGE] = exchange = next(_numbers)
         target = (flow.request.scheme, sent.host, sent.port, flow.request.path)
-        self._report(flow, "request", flow.request.method, *target, sent.headers.fields, sent.content)
+        self._report(flow, "request", flow.request.method, *target, sent.headers.fields, sent.content or b"")
         self.undecided += 1
         verb, *details = await self._pipe.decision(exchange)
         self.undecided -= 1
@@ -87,7 +93,7 @@ class Relay:
     ) -> None:
         request = flow.request
         request.scheme, request.data.host, request.data.port, request.path = target
-        request.trailers = None
+        request.trailers, is_grpc = None, _GRPC_NOTE in request.headers
         flow.metadata[ON_REACHED] = lambda: self._report(flow, "reached")
         for name, value in new_headers.items():
             if name == "host":
@@ -97,9 +103,9 @@ class Relay:
             else:
                 del request.headers[name]
         # Without WebSocket compression, a message's size is known before it is in memory.
-        for name in ("proxy-authorization", "proxy-connection", "sec-websocket-extensions"):
+        for name in ("proxy-authorization", "proxy-connection", "sec-websocket-extensions", _GRPC_NOTE):
             request.headers.pop(name, None)
-        if request.is_http2 and request.raw_content:
+        if request.is_http2 and request.raw_content and not is_grpc:
             # The provider may speak HTTP/1, which needs it.
             request.headers["content-length"] = str(len(request.raw_content))
         if proxy:
@@ -140,9 +146,12 @@ class Relay:
 
     def response(self, flow: http.HTTPFlow) -> None:
         assert flow.response
-        flow.response.trailers = None
         if flow.response.raw_content:
             self._report(flow, "data", flow.response.raw_content)
+        if flow.response.trailers and flow.request.is_http2:
+            self._report(flow, "trailers", flow.response.trailers.fields)
+        else:
+            flow.response.trailers = None
         if not flow.websocket:
             self._report(flow, "end")
 

@@ -44,6 +44,9 @@ class Provider:
         # If set, a request that holds the word "together" is answered only once all its parties have come.
         self.barrier = None
 
+    def certificate_for(self, name):
+        return self._ca.issue_cert(name)
+
     def close(self):
         self._loop.call_soon_threadsafe(self._proxy.close)
         asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
@@ -57,13 +60,13 @@ class Provider:
         await self._runner.setup()
         for context in (None, self._context("localhost")):
             await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=context).start()
-        self.port, self._tls_port = (address[1] for address in self._runner.addresses)
+        self.port, self.tls_port = (address[1] for address in self._runner.addresses)
         self._proxy = await asyncio.start_server(self._tunnel, "127.0.0.1", 0)
 
     @cache  # noqa: B019 - a provider lives as long as the test run
     def _context(self, name):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self._ca.issue_cert(name).configure_cert(context)
+        self.certificate_for(name).configure_cert(context)
         context.sni_callback = lambda tls, asked, _: setattr(tls, "context", self._context(asked or name))
         return context
 
@@ -78,7 +81,7 @@ class Provider:
         head = await reader.readuntil(b"\r\n\r\n")
         is_connect = head.startswith(b"CONNECT")
         far_reader, far_writer = await asyncio.open_connection(
-            "127.0.0.1", self._tls_port if b":443 " in head else self.port
+            "127.0.0.1", self.tls_port if b":443 " in head else self.port
         )
         writer.write(b"HTTP/1.1 200 OK\r\n\r\n") if is_connect else far_writer.write(head)
         await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))

@@ -39,6 +39,7 @@ class Exchange:
         self.route = route
         self.is_reached = False
         self.status: int | None = None
+        self.trailers: Headers = {}
         self._headers: Headers = {}
         self._reason: bytes | None = None
         self._lines: HeaderLines = ()
@@ -51,6 +52,10 @@ class Exchange:
         # For each piece or frame: when it came and, for a piece, the body's length after it.
         self._times: list[float] = []
         self._lengths: list[int] = []
+
+    @property
+    def _has_conversed(self) -> bool:
+        return self.status == 101
 
     def add_head(self, at: float, status: int, lines: HeaderLines, reason: bytes | None) -> None:
         self.status, self._headers, self._answered = status, read_headers(lines), at
@@ -79,8 +84,8 @@ class Exchange:
             response = replace(response, headers=response.headers | {"content-encoding": kept_coding})
         elif self._decode.finished and end != "cut":
             response = replace(response, encoded=stored_object(self.request, self._headers, bytes(self._compressed)))
-        response = with_spelling(response, self._reason, self._lines)
-        if self.status == 101:
+        response = with_spelling(replace(response, trailers=self.trailers), self._reason, self._lines)
+        if self._has_conversed:
             times = self._times
         else:
             # An event's time is that of the piece that completed it.
@@ -91,7 +96,7 @@ class Exchange:
             if end == "cut" or (end == "abandoned" and not is_finished(self.request, response)):
                 response = replace(response, end=end)
         moments, ended = self._moments(times), None
-        if self.status != 101 and at is not None:
+        if not self._has_conversed and at is not None:
             is_late = at - moments[-1].at > _PROMPTLY
             if is_late and self._may_end_late(response):
                 times = [*times, at]

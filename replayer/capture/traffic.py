@@ -8,10 +8,13 @@ from typing import Any
 
 from replayer.capture import routing
 from replayer.capture.exchange import Exchange, read_headers
+from replayer.capture.grpc import GrpcExchange
 from replayer.capture.order import Timed, with_order
 from replayer.cassette import Close, Ending, Frame, Interaction, Request, Response
+from replayer.cassette.grpc import is_grpc
 from replayer.cassette.wire import HeaderLines, decompressed, make_request, opens_websocket
 from replayer.errors import RecordingError, ReplayerError
+from replayer.hosts.grpc_channels import grpc_proxy_for
 from replayer.hosts.rules import is_blocked
 from replayer.hosts.way_out import Target, proxy_for
 from replayer.match.urls import is_loopback
@@ -144,7 +147,11 @@ class Traffic:
         is_websocket = opens_websocket(headers)
         scheme = target.scheme.replace("http", "ws") if is_websocket else target.scheme
         url = target.path if self._is_listener(target) else f"{scheme}://{target.authority}{target.path}"
-        request = make_request(method, url, headers, decompressed(headers, body))
+        if is_grpc(headers):
+            exchange: Exchange = GrpcExchange(url, headers, body, at)
+        else:
+            exchange = Exchange(make_request(method, url, headers, decompressed(headers, body)), at, "", is_websocket)
+        request, exchange.route = exchange.request, target.authority
         self._adopt_kept()
         if not (is_base_url or self._is_kept(target)):
             self._unkept[number] = target, request
@@ -155,17 +162,17 @@ class Traffic:
         if self._options.answer and number not in self._unkept:
             reply = self._options.answer(request, is_websocket)
             if isinstance(reply, Response):
-                self._open[number] = Exchange(request, at, target.authority, is_websocket)
+                self._open[number] = exchange
                 return routing.answer(reply)
             target = routing.parse_upstream(reply)._replace(path=target.path)
         if self._is_listener(target):
             raise RecordingError("the upstream is the recorder's own port" if self._upstream else _NO_UPSTREAM)
         routing.check_no_placeholder(request, target)
-        proxy = proxy_for(target, environ)
+        proxy = (grpc_proxy_for if is_grpc(headers) else proxy_for)(target, environ)
         if proxy and self._is_listener(proxy.address):
             raise RecordingError("the recorder's own proxy variables point at it. Unset them in the shell that runs it")
-        route = f"{target.authority} (through the proxy {proxy.address.authority})" if proxy else target.authority
-        self._open[number] = Exchange(request, at, route, is_websocket)
+        exchange.route += f" (through the proxy {proxy.address.authority})" if proxy else ""
+        self._open[number] = exchange
         changed = {name: headers.get(name, "") for name, value in sent.items() if value != headers.get(name)}
         return routing.forward(target, headers, proxy, changed | ({"host": target.authority} if is_base_url else {}))
 
@@ -192,6 +199,12 @@ class Traffic:
                 exchange.add_frame(at, frame)
                 if self._options.on_frame:
                     self._options.on_frame(exchange.request, frame)
+            case "sent", (piece,) if isinstance(exchange, GrpcExchange):
+                for frame in exchange.add_sent(at, piece):
+                    if self._options.on_frame:
+                        self._options.on_frame(exchange.request, frame)
+            case "trailers", (lines,):
+                exchange.trailers = read_headers(lines)
             case "head", (407, *_):
                 raise RecordingError("the proxy refused its credentials (407)")
             case "head", (status, lines, reason):

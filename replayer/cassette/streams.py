@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
-from replayer.cassette import aws
+from replayer.cassette import aws, grpc
 from replayer.cassette.jsontext import compact
 from replayer.cassette.limits import JSON_STRING
 from replayer.cassette.model import Framing
@@ -30,7 +30,7 @@ def framing_of(media: str, url: str, body: bytes) -> Framing | None:
         return "sse"
     if media == aws.MEDIA_TYPE or (not media and aws.starts_stream(body)):
         return "aws"
-    if LINE_TYPES.search(media):
+    if LINE_TYPES.search(media) or (grpc.is_grpc({"content-type": media}) and body.endswith(b"\n")):
         return "ndjson"
     if media in ("", "application/json"):
         if body.startswith(b"[") and "stream" in url.partition("?")[0].rpartition("/")[2].lower():

@@ -27,7 +27,8 @@ TRANSFER_HEADERS = frozenset(
     """connection keep-alive proxy-connection proxy-authorization te trailer transfer-encoding upgrade expect host
     content-length content-encoding content-md5 content-digest repr-digest digest x-amz-crc32 x-goog-hash
     x-amz-checksum-crc32 x-amz-checksum-crc32c x-amz-checksum-crc64nvme x-amz-checksum-sha1 x-amz-checksum-sha256
-    sec-websocket-key sec-websocket-accept sec-websocket-version sec-websocket-extensions""".split()  # noqa: SIM905
+    sec-websocket-key sec-websocket-accept sec-websocket-version sec-websocket-extensions
+    grpc-encoding grpc-accept-encoding grpc-timeout grpc-previous-rpc-attempts replayer-grpc""".split()  # noqa: SIM905
 )
 
 

@@ -10,6 +10,7 @@ from msgspec import Raw
 
 from replayer.cassette import attachments, aws, multipart, stored, streams
 from replayer.cassette.compression import refreshed
+from replayer.cassette.grpc import is_grpc
 from replayer.cassette.jsontext import as_text, compact
 from replayer.cassette.model import (
     FORMAT,
@@ -113,7 +114,7 @@ def _content(data: bytes, *, as_json: bool) -> _Fields:
 def _may_be_json(headers: Headers) -> bool:
     """A file that only happens to parse as JSON stays text, which no formatter respells."""
     media = media_type(headers)
-    return not media or ("json" in media and not streams.LINE_TYPES.search(media))
+    return not media or is_grpc(headers) or ("json" in media and not streams.LINE_TYPES.search(media))
 
 
 def _headers(headers: Headers, spellings: tuple[str, ...] = ()) -> _Fields:
@@ -130,7 +131,8 @@ def _head_text(text: str) -> stored.HeadText:
 
 
 def _interaction(item: Interaction) -> _Fields:
-    fields: _Fields = {"transport": "http" if item.frames is None else "websocket"}
+    transport = "grpc" if is_grpc(item.request.headers) else "http" if item.frames is None else "websocket"
+    fields: _Fields = {"transport": transport}
     if item.unverified:
         fields["unverified"] = True
     fields["request"] = _request(item.request)

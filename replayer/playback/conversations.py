@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, takewhile
 from typing import TYPE_CHECKING, Any
 
-from replayer.cassette import Close, Frame, Interaction, Request
+from replayer.cassette import Close, Frame, Interaction, Request, Response
+from replayer.cassette.grpc import is_grpc
 from replayer.match.comparer import Comparison
 from replayer.match.matcher import Recording
 from replayer.playback.delivery import Pacer, Step, error_frame
@@ -52,6 +53,15 @@ class Conversation:
         """How many client frames are still due."""
         return 0 if self._failed or self._pacer.broken else max(0, self._expected() - len(self._heard))
 
+    @property
+    def response(self) -> Response | None:
+        """The recorded head and trailers. They change when it turns out to be a twin's turn."""
+        return None
+
+    @property
+    def is_ended_by_server(self) -> bool:
+        return self._failed or self._pacer.broken
+
     def report_unheard(self) -> None:
         if self.unheard:
             sent = f"{len(self._heard)} of its {self._expected()} client frames"
@@ -73,7 +83,8 @@ class Conversation:
         return self._built(default_frames(reply or "OK", self._request, self._last_heard))
 
     def _name(self) -> str:
-        return f"WebSocket {self._verdict.name(self._request).partition(' ')[2]}"
+        kind = "gRPC call" if is_grpc(self._request.headers) else "WebSocket"
+        return f"{kind} {self._verdict.name(self._request).partition(' ')[2]}"
 
     def _frame_name(self, frame: Frame) -> str:
         self._verdict.scrubber.observe(Request("POST", self._request.url, {}, frame.data))
@@ -117,6 +128,16 @@ class RecordedConversation(Conversation):
     @property
     def _frames(self) -> list[Frame]:
         return self._recording.interaction.frames or []
+
+    @property
+    def response(self) -> Response | None:
+        recorded = self._recording.interaction.response
+        return recorded and self._recordings.comparer.bindings.fill_response(recorded)
+
+    @property
+    def is_ended_by_server(self) -> bool:
+        close = self._recording.interaction.close
+        return super().is_ended_by_server or (not self.unheard and close is not None and close.sender == "server")
 
     def _expected(self) -> int:
         return len(self._turns)

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, Protocol
 from msgspec import Struct
 
 from replayer.cassette import Close, Frame, Request, Response
+from replayer.cassette.grpc import is_grpc
 from replayer.match.matcher import Recording
 from replayer.playback.faults import Fault
 
@@ -23,6 +24,10 @@ class Mark(Enum):
     HEAD = "send the status and headers"
     CUT = "close the connection with the reply unfinished"
     RESET = "reset the connection"
+
+
+class ErrorFrame(Frame):
+    """An error of Replayer's making. gRPC sends it as the call's status."""
 
 
 class Pause(NamedTuple):
@@ -57,6 +62,10 @@ class Answer(Struct):
     detour: Detour | None = None
     # Its steps only make it wait, so it keeps the usual reply's content-length.
     is_intact: bool = False
+
+    def all_steps(self) -> Iterator[Step]:
+        usual: list[Step] = [Mark.HEAD, *self.response.chunks]
+        return self.steps or iter(usual)
 
     @property
     def is_chunked(self) -> bool:
@@ -143,7 +152,7 @@ class Pacer:
                 yield Close("server", fault.code, fault.message)
             case "cut" | "close":
                 yield Mark.CUT
-            case "error_event" if is_frame:
+            case "error_event" if is_frame or is_grpc(self._request.headers):
                 yield error_frame("server_error", fault.message)
             case "error_event":
                 from replayer.protocols.build import error_event
@@ -152,7 +161,7 @@ class Pacer:
 
 
 def error_frame(kind: str, message: str) -> Frame:
-    return Frame("server", error_body(kind, message))
+    return ErrorFrame("server", error_body(kind, message))
 
 
 def error_body(kind: str, message: str) -> bytes:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette, Frame, Interaction, Request, Response
+from replayer.cassette.grpc import is_grpc
 from replayer.cassette.wire import as_sent, decompressed
 from replayer.errors import LimitError, ReplayerError
 from replayer.hosts.rules import is_blocked
@@ -94,6 +95,13 @@ class Playback:
             if recording is None and (anonymous := without_saved_token(compared)):
                 return self.recordings.find(anonymous, socket=socket)
             return recording or self._find_traded(compared)
+
+    def recorded_at(self, path: str, *, only_played: bool) -> list[Interaction]:
+        """What this cassette, or else a fixture's, holds for a path."""
+        held = (item.interaction for item in self.recordings.all if item.played or not only_played)
+        own = [item for item in held if item.request.url.endswith(path)]
+        fixtures = () if own or only_played else self._fixtures
+        return own or [item for fixture in fixtures for item in fixture.recorded_at(path, only_played=False)]
 
     def fixture_for(self, request: SentRequest) -> "Playback | None":
         return next((fixture for fixture in self._fixtures if fixture.recording_for(request)), None)
@@ -292,14 +300,15 @@ class Playback:
         else:
             recorded, response = None, source.response(request, serial)
 
+        opens = response.status == 101 or (request.is_websocket and is_grpc(request.headers) and recorded is not None)
         is_usual = self.settings.chunk == "event" and not self.settings.pace and response.end == "complete"
-        if is_usual and fault is None and flight is None and response.status != 101:
+        if is_usual and fault is None and flight is None and not opens:
             answer = Answer(response)
             if isinstance(source, Recording) and source.number and response is recorded and self.settings.repeat:
                 self._usual_answers[source] = answer
             return answer, None
         pacer = self._pacer(request, fault, flight)
-        if response.status != 101:
+        if not opens:
             if fault:
                 fault.is_in_reach = (fault.after or 0) <= len(response.chunks)
             steps = in_pieces(self._steps(request, response, timing, pacer, flight), self.settings.chunk)

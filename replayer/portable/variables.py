@@ -23,7 +23,11 @@ def _spellings(*names: str) -> tuple[str, ...]:
 
 PROXY_NAMES = _spellings("HTTP_PROXY", "HTTPS_PROXY")
 _NO_PROXY_NAMES = _spellings("NO_PROXY")
-_NAMES = (*PROXY_NAMES, *_NO_PROXY_NAMES, *CA_NAMES, *OVERRIDING_CA_NAMES, "PYTHONPATH", "NODE_OPTIONS", GUARD)
+_GRPC_PROXY, _NO_GRPC_PROXY = "grpc_proxy", "no_grpc_proxy"
+_NAMES = (
+    *(*PROXY_NAMES, *_NO_PROXY_NAMES, _GRPC_PROXY, _NO_GRPC_PROXY),
+    *(*CA_NAMES, *OVERRIDING_CA_NAMES, "PYTHONPATH", "NODE_OPTIONS", GUARD),
+)
 _HERE = os.path.dirname(__file__)  # noqa: PTH120 - pathlib is slow for a child to import
 
 
@@ -55,6 +59,9 @@ def _steering(values: tuple[str | None, ...], gate: GateAddress, token: str, ove
         "PYTHONPATH": os.pathsep.join(filter(None, [os.path.join(_HERE, "site"), real.get("PYTHONPATH")])),  # noqa: PTH118
         "NODE_OPTIONS": " ".join(filter(None, [node_redirect, real.get("NODE_OPTIONS")])),
     }
+    # gRPC prefers these two where they are set.
+    for name, usual in ((_GRPC_PROXY, "HTTPS_PROXY"), (_NO_GRPC_PROXY, "NO_PROXY")):
+        ours.update({name: ours[usual]} if name in real else {})
     changed = {name: (real.get(name), _checksum(value)) for name, value in ours.items()}
     note = {"gate": gate, "token": token, "changed": changed, "outer": real.get(GUARD)}
     return {**ours, GUARD: json.dumps(note, separators=(",", ":"))}

@@ -86,6 +86,10 @@ class Channel:
             self.transport.write(self._outgoing.read())
 
 
+def untrusted(host: str, error: ssl.SSLError) -> str:
+    return f"a client refused our certificate for {host} ({error.reason}). It must trust SSL_CERT_FILE"
+
+
 def _choose_certificate(tls: ssl.SSLObject | ssl.SSLSocket, name: str | None, context: object) -> None:
     if name:
         tls.context = authority().server_context(name)

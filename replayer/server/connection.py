@@ -10,15 +10,15 @@ from replayer.cassette.wire import opens_websocket
 from replayer.errors import CassetteError, LimitError
 from replayer.hosts.rules import HostRules
 from replayer.hosts.way_out import Target
-from replayer.match.urls import address_of, split_origin
 from replayer.playback.conversations import Conversation
 from replayer.playback.delivery import Answer
 from replayer.playback.sent import SentRequest
 from replayer.server import replies
-from replayer.server.channel import Channel
+from replayer.server.channel import Channel, untrusted
 from replayer.server.handover import Handover
-from replayer.server.parsing import Parsed, RequestParser
-from replayer.server.receivers import Address, GateState, Receiver
+from replayer.server.opening import HTTP2_PREFACE
+from replayer.server.parsing import Parsed, RequestParser, request_url
+from replayer.server.receivers import Address, Caller, GateState, Receiver
 
 if TYPE_CHECKING:
     from replayer.server.websocket import WebSocket
@@ -36,7 +36,9 @@ class Connection(asyncio.Protocol):
         destination: Address | None,
         *,
         keep_alive: bool,
+        caller: Caller,
     ) -> None:
+        self._caller = caller
         self._gate = gate
         self._receiver = receiver
         self._playback = receiver.playback
@@ -45,6 +47,7 @@ class Connection(asyncio.Protocol):
         self._keep_alive = keep_alive
         self._parser = RequestParser()
         self._may_start_tls = True
+        self._has_read = False
         self._task: asyncio.Task[object] | None = None
         # Takes all further bytes, once there are no more requests to read.
         self._taker: WebSocket | Handover | None = None
@@ -86,17 +89,24 @@ class Connection(asyncio.Protocol):
                 data = channel.decrypt(data)
             if self._taker:
                 self._taker.receive(data)
+            elif data.startswith(HTTP2_PREFACE) and not self._has_read:
+                self._turn_to_http2(data)
             elif data:
+                self._has_read = True
                 self._read(data)
         except ssl.SSLError as error:
-            self._give_up(
-                400,
-                f"a client refused our certificate for {channel.host} ({error.reason}). It must trust SSL_CERT_FILE",
-            )
+            self._give_up(400, untrusted(channel.host, error))
         except CassetteError as error:
             self._give_up(413 if isinstance(error, LimitError) else 400, str(error))
         except Exception as error:
             self._give_up(400, f"a request could not be read ({type(error).__name__})")
+
+    def _turn_to_http2(self, data: bytes) -> None:
+        """For a client that speaks it whatever the handshake said."""
+        from replayer.server.http2_connection import Http2Connection
+
+        self._gate.clients.discard(self)
+        Http2Connection(self._gate, self._caller, self._channel, self._destination).receive(data)
 
     def _read(self, data: bytes) -> None:
         rest = self._parser.feed(data)
@@ -115,7 +125,7 @@ class Connection(asyncio.Protocol):
             self._channel.transport.pause_reading()
 
     def _answer(self, parsed: Parsed) -> None:
-        method, target, headers, body, keep_alive = parsed
+        method, target, headers, body, keep_alive, knows_chunks = parsed
         headers.pop("proxy-authorization", None)
         if method == "CONNECT":
             self._give_up(400, "a client asked for a tunnel inside another. Give it an http:// proxy, or none")
@@ -137,17 +147,16 @@ class Connection(asyncio.Protocol):
             self._start(self._taker.run(), keep_alive=False)
         elif conversation:
             self._upgrade(request, answer, conversation)
+        elif answer.is_chunked and not knows_chunks:
+            self._replying = request
+            self._start(replies.send_until_closed(self._channel, self._playback.bell, method, answer), keep_alive=False)
         else:
             self._reply(request, answer, keep_alive and not is_websocket)
 
     def _url(self, target: str, host_header: str) -> str:
-        """As the recorder would have written it. A request to the gate's own port has no origin."""
-        origin, target = split_origin(target)
-        if not origin and self._channel.tls and self._destination:
-            origin = f"https://{Target('https', *self._destination, '').authority}"
-        origin = origin or f"{'https' if self._channel.tls else 'http'}://{host_header}"
-        host, port = address_of(origin)
-        return target if port == self._gate.port or not host else origin + target
+        tls, destination = self._channel.tls, self._destination
+        authority = Target("https", *destination, "").authority if tls and destination else host_header
+        return request_url(target, f"{'https' if tls else 'http'}://{authority}", self._gate.port)
 
     def _reply(self, request: SentRequest, answer: Answer, keep_alive: bool) -> None:
         if answer.steps is None:

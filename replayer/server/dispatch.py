@@ -4,14 +4,17 @@ import asyncio
 from typing import cast
 
 from replayer.errors import UsageError
+from replayer.hosts.grpc_channels import grpc_proxy_for
 from replayer.hosts.rules import WEB_PORTS, HostRules, Route, is_local
 from replayer.hosts.way_out import Proxy, Target, proxy_for
+from replayer.providers import provider_of
+from replayer.server.channel import Channel
 from replayer.server.connection import Connection
 from replayer.server.opening import REQUEST_LINE, Opening, read_opening
-from replayer.server.parsing import NO_GRPC
-from replayer.server.receivers import Address, GateState, Receiver, Refuser
+from replayer.server.parting import Parting
+from replayer.server.receivers import NO_TEST, Address, Caller, GateState, Receiver, Refuser
 from replayer.server.replies import refusal_bytes
-from replayer.server.tunnel import Tunnel, Way
+from replayer.server.tunnel import Tunnel, Way, way_through, way_to_proxy
 
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 # A client that says nothing may be waiting for its server to speak first, as MySQL's does.
@@ -26,9 +29,9 @@ def not_http(host: str, port: int) -> str:
 class Dispatcher(asyncio.Protocol):
     """Stays between the client and a tunnel, so that each plain request is decided anew."""
 
-    def __init__(self, gate: GateState, token: str, destination: Address | None) -> None:
+    def __init__(self, gate: GateState, caller: Caller, destination: Address | None) -> None:
         self._gate = gate
-        self._token = token
+        self._token, self._is_child = caller
         # Where the client believes that it is connected to, unless that is the gate itself.
         self._destination = destination
         # The company's or the client's own proxy, through which `_destination` is reached.
@@ -37,17 +40,26 @@ class Dispatcher(asyncio.Protocol):
         self._opening: Opening | None = None
         self._tunnel: Tunnel | None = None
         self._is_recorded = False
+        # Its CONNECT said so.
+        self._is_grpc = False
+        self._is_unreachable = False
         self._timer: asyncio.TimerHandle | None = None
 
     def belongs_to(self, receiver: Receiver) -> bool:
         return False
 
     def gets_past(self, rules: HostRules) -> bool:
-        is_sealed = self._opening is not None and self._opening.kind == "tls" and not self._is_recorded
+        is_sealed = self._opening.kind in ("tls", "http2") if self._opening else self._is_grpc and bool(self._tunnel)
+        is_sealed = is_sealed and not self._is_recorded
         return is_sealed and self._destination is not None and rules.captures(*self._destination)
 
     def abort(self) -> None:
-        self._client.abort()
+        if not (self._is_grpc and self._tunnel) or self._client.is_closing():
+            self._client.abort()
+            return
+        # A channel that has not yet seen its connection end would lose its next call on it.
+        self._leave()
+        self._client.set_protocol(Parting(self._gate, self._client))
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._client = cast(asyncio.Transport, transport)
@@ -116,17 +128,22 @@ class Dispatcher(asyncio.Protocol):
             self._client.write(f"{self._gate.answer_question(opening.target)}\n".encode())
             self._client.close()
             return
-        self._token = self._token or opening.token
+        self._token, self._is_child = self._token or opening.token, self._is_child or bool(opening.token)
         receiver, address = self._gate.admit(self._token), opening.address or self._destination
         if address and address[1] == self._gate.port and is_local(address[0]):
             address = None
         route = self._route(receiver, address, opening)
-        if opening.kind == "connect" and not (route is Route.CAPTURE and isinstance(receiver, Refuser)):
-            self._connect(receiver, address, opening, route)
+        self._is_grpc = self._is_grpc or opening.is_from_grpc
+        # A gRPC channel that is refused fails all its calls for a while, so it is each call that is refused instead.
+        is_refused = route is Route.CAPTURE and isinstance(receiver, Refuser) and not self._is_grpc
+        if opening.kind == "connect" and not is_refused:
+            self._connect(address, opening, route)
+        elif opening.needs_http2 and (route is not Route.DIRECT or self._is_unreachable):
+            self._speak_http2(address, opening)
         elif route is not Route.CAPTURE and address:
             self._let_through(address, opening)
         elif receiver is None:
-            self._refuse(opening, 403, "replayer: no test with a cassette is running")
+            self._refuse(opening, 403, NO_TEST)
         elif isinstance(receiver, Refuser):
             self._refuse(opening, 403, receiver.refuse(address[0] if address else "the gate"))
         elif receiver.recorder_port and opening.kind in ("http", "tls"):
@@ -140,21 +157,14 @@ class Dispatcher(asyncio.Protocol):
         if receiver is None or address is None:
             return Route.DIRECT if address else Route.CAPTURE
         route = receiver.rules.route(*address, opening.method, opening.target)
-        if route is not Route.BY_REQUEST or opening.kind == "connect":
+        if route is not Route.BY_REQUEST or opening.kind in ("connect", "http2"):
             return route
         # A proxy that we can't read would carry the client anywhere.
         if opening.kind == "socks":
             return Route.CAPTURE
         return receiver.rules.route_unread(address[1]) if opening.kind == "tls" else Route.DIRECT
 
-    def _connect(
-        self, receiver: Receiver | Refuser | None, address: Address | None, opening: Opening, route: Route
-    ) -> None:
-        is_replayed = route is Route.CAPTURE and receiver and not isinstance(receiver, Refuser)
-        if is_replayed and b"grpc" in opening.head.partition(b"\n")[2].lower().partition(b"user-agent:")[2]:
-            cast(Receiver, receiver).playback.report(f"A connection was refused: {NO_GRPC}.")
-            self._refuse(opening, 403, f"replayer: {NO_GRPC}")
-            return
+    def _connect(self, address: Address | None, opening: Opening, route: Route) -> None:
         self._proxy = self._proxy_to(address, "https", opening) if address and route is Route.DIRECT else None
         self._destination, self._opening = address, None
         self._close_tunnel()
@@ -173,7 +183,7 @@ class Dispatcher(asyncio.Protocol):
             return
         scheme = "https" if opening.origin.startswith(("https", "wss")) else "http"
         if proxy := self._proxy_to(address, scheme, opening):
-            way, target, login = _way_to_proxy(proxy), opening.origin + opening.target, proxy.authorization
+            way, target, login = way_to_proxy(proxy), opening.origin + opening.target, proxy.authorization
         else:
             way, target, login = Way(address, has_tls=scheme == "https"), opening.target, None
         self._join(way).write(opening.readdressed(target, login))
@@ -182,18 +192,23 @@ class Dispatcher(asyncio.Protocol):
         """For a client that takes us for a proxy: the one that it was redirected from, or else the company's."""
         if self._destination:
             return Proxy(Target("http", *self._destination, ""), opening.proxy_login)
-        return proxy_for(Target(scheme, *address, ""), self._gate.environ())
+        choose = grpc_proxy_for if self._is_grpc else proxy_for
+        return choose(Target(scheme, *address, ""), self._gate.environ())
 
     def _way_to(self, address: Address) -> Way:
-        if self._proxy is None:
-            return Way(address)
-        return _way_to_proxy(self._proxy)._replace(onward=address, login=self._proxy.authorization)
+        return way_through(self._proxy, address)
 
     def _join(self, way: Way, greeting: bytes = b"") -> Tunnel:
         def fail(reason: str) -> None:
+            host = (way.onward or way.address)[0]
+            if greeting and self._is_grpc and provider_of(host):
+                # Its calls fail one by one instead, so that a marked test can use the channel at once.
+                self._is_unreachable = True
+                self._close_tunnel()
+                self._client.write(greeting)
+                return
             # With a reply, a client would take a closed port for a server that is up.
             if greeting:
-                host = (way.onward or way.address)[0]
                 self._client.write(refusal_bytes(502, f"replayer: {host} can't be reached: {reason}"))
             self._client.close()
 
@@ -206,9 +221,19 @@ class Dispatcher(asyncio.Protocol):
         self._leave()
         # Where the next request may be for another host, or be left alone, it needs a connection of its own.
         keep_alive = self._gate.keep_alive and not opening.origin
-        connection = Connection(self._gate, receiver, self._client, address, keep_alive=keep_alive)
+        caller = Caller(self._token, self._is_child)
+        connection = Connection(self._gate, receiver, self._client, address, keep_alive=keep_alive, caller=caller)
         self._client.set_protocol(connection)
         connection.data_received(opening.data)
+
+    def _speak_http2(self, address: Address | None, opening: Opening) -> None:
+        from replayer.server.http2_connection import Http2Connection
+
+        self._leave()
+        channel = Channel(self._client)
+        if opening.kind == "tls":
+            channel.start_tls(address[0] if address else "127.0.0.1")
+        Http2Connection(self._gate, Caller(self._token, self._is_child), channel, address).data_received(opening.data)
 
     def _refuse(self, opening: Opening, status: int, explanation: str) -> None:
         if opening.head:
@@ -225,7 +250,3 @@ class Dispatcher(asyncio.Protocol):
         self._close_tunnel()
         if self._timer:
             self._timer.cancel()
-
-
-def _way_to_proxy(proxy: Proxy) -> Way:
-    return Way((proxy.address.host, proxy.address.port), has_tls=proxy.address.scheme == "https")

@@ -13,7 +13,7 @@ from replayer.hosts.rules import HostRules, Route, is_local, replayer_ports
 from replayer.portable.variables import GateAddress
 from replayer.server.dispatch import Dispatcher, not_http
 from replayer.server.loop import server_loop
-from replayer.server.receivers import Address, Admit, Client, Control, GateState, Receiver, Refuser
+from replayer.server.receivers import Address, Admit, Caller, Client, Control, GateState, Receiver, Refuser
 from replayer.server.waiting import until_quiet
 
 _BACKLOG = 2048
@@ -42,7 +42,7 @@ class Gate:
         self._loop = server_loop()
         self._servers: dict[int, Future[asyncio.Server]] = {}
         # A redirected client can't say who it is and where it was going, so each pair gets a port of its own.
-        self._redirects: dict[tuple[str, Address], int] = {}
+        self._redirects: dict[tuple[str, Address, bool], int] = {}
         self._settled_at = 0
         try:
             self.port = self._state.port = self._listen(port, "", None)
@@ -74,9 +74,9 @@ class Gate:
         if route is Route.DIRECT:
             return None
         self._state.activity += 1
-        if (token, (host, port)) not in self._redirects:
-            self._redirects.setdefault((token, (host, port)), self._listen(0, token, (host, port)))
-        return self._redirects[token, (host, port)]
+        if (caller := (token, (host, port), is_child)) not in self._redirects:
+            self._redirects.setdefault(caller, self._listen(0, *caller))
+        return self._redirects[caller]
 
     def announce(self, token: str, method: str, host: str, port: int, path: str) -> bool:
         """Returns whether the request has shown that its port is to be captured."""
@@ -129,7 +129,7 @@ class Gate:
         except ConnectionRefusedError as refusal:
             return str(refusal.strerror)
 
-    def _listen(self, port: int, token: str, destination: Address | None) -> int:
+    def _listen(self, port: int, token: str, destination: Address | None, is_child: bool = False) -> int:
         listening = _Socket()
         try:
             if port and os.name == "posix":
@@ -146,7 +146,9 @@ class Gate:
         async def serve() -> None:
             server.set_result(
                 await asyncio.get_running_loop().create_server(
-                    lambda: Dispatcher(self._state, token, destination), sock=listening, backlog=_BACKLOG
+                    lambda: Dispatcher(self._state, Caller(token, is_child), destination),
+                    sock=listening,
+                    backlog=_BACKLOG,
                 )
             )
 
@@ -164,6 +166,7 @@ class Gate:
                 client.abort()
             # A transport closes its socket on the loop's next turn.
             await asyncio.sleep(0)
+            await asyncio.gather(*self._state.partings)
 
         if any(map(is_chosen, tuple(self._state.clients))):
             self._loop.run(abort())

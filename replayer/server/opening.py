@@ -17,10 +17,15 @@ _PROXY_HEADERS = re.compile(rb"^proxy-(?:authorization|connection):.*\n", re.IGN
 _BASIC = re.compile(r"basic ((?:[a-z0-9+/]{4})+(?:[a-z0-9+/]{2,3})?)", re.IGNORECASE)
 _SOCKS_GREETINGS = (b"\x05\x01\x00", b"\x05\x01\x02", b"\x05\x02\x00\x02")
 _TLS_HANDSHAKE = b"\x16"
+_TLS_RECORD_HEAD = 5
+# The extension that lists a client's protocols, where the list is HTTP/2 alone or with gRPC's old name for it.
+_OFFERS_ONLY_HTTP2 = re.compile(rb"\0\x10\0(?:\x05\0\x03|\x0e\0\x0c\x08grpc-exp)\x02h2")
+_GRPC_AGENT = re.compile(rb"\nuser-agent:.*grpc", re.IGNORECASE)
+HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n"
 
 
 class Opening(NamedTuple):
-    kind: Literal["http", "connect", "tls", "socks", "question", "other"]
+    kind: Literal["http", "connect", "tls", "http2", "socks", "question", "other"]
     data: bytes
     method: str | None = None
     # For a request, without the origin. For a question, all of it.
@@ -32,6 +37,14 @@ class Opening(NamedTuple):
     @property
     def address(self) -> Address | None:
         return address_of(self.origin) if self.origin else None
+
+    @property
+    def needs_http2(self) -> bool:
+        return self.kind == "http2" or (self.kind == "tls" and _OFFERS_ONLY_HTTP2.search(self.data) is not None)
+
+    @property
+    def is_from_grpc(self) -> bool:
+        return self.kind == "connect" and _GRPC_AGENT.search(self.head) is not None
 
     @property
     def proxy_login(self) -> str | None:
@@ -62,6 +75,10 @@ def read_opening(data: bytes) -> Opening | None:
             return Opening("connect", data, origin=f"https://{target}", head=head)
         origin, target = split_origin(target) if "://" in target else ("", target)
         return Opening("http", data, method, target, origin, head)
+    if data.startswith(HTTP2_PREFACE):
+        return Opening("http2", data)
+    if data.startswith(_TLS_HANDSHAKE + b"\x03") and len(data) < _TLS_RECORD_HEAD + int.from_bytes(data[3:5]):
+        return None
     if question := _QUESTION.fullmatch(data):
         return Opening("question", data, target=question[1].decode())
     if _UNFINISHED_LINE.fullmatch(data) and len(data) <= MAX_HEADERS:

@@ -9,6 +9,9 @@ from replayer.cassette import Headers, head_bytes, head_text, header_lines, head
 from replayer.cassette.limits import MAX_BODY, MAX_HEADERS, check_size
 from replayer.cassette.wire import opens_websocket
 from replayer.errors import CassetteError
+from replayer.match.urls import address_of, split_origin
+
+_NOT_HTTP = "a client sent something that is not HTTP. If it is a database or a queue, list its host in `passthrough`"
 
 
 class Parsed(NamedTuple):
@@ -17,6 +20,8 @@ class Parsed(NamedTuple):
     headers: Headers
     body: bytes
     keep_alive: bool
+    # False for HTTP/1.0.
+    knows_chunks: bool
 
     def head(self) -> bytes:
         lines = "".join(f"{name}: {value}\r\n" for name, value in header_lines(self.headers))
@@ -49,22 +54,15 @@ class RequestParser:
             # An offer of HTTP/2, as Java and curl make. The parser stops before the body, so parse it again unoffered.
             self.requests.pop()
             last.headers.pop("upgrade", None)
-            return self.feed(last.head() + rest) if last.method != "PRI" else self._refuse(b"PRI")
+            return self.feed(last.head() + rest)
         except httptools.HttpParserError as error:
             if isinstance(error.__context__, CassetteError):
                 raise error.__context__ from None
-            self._refuse(data)
+            raise CassetteError(_NOT_HTTP) from None
         if self._headers is None and len(self.requests) == count:
             self._size += len(data)
             check_size(self._size, MAX_HEADERS, "a request's head")
         return b""
-
-    def _refuse(self, data: bytes) -> bytes:
-        if data.startswith(b"PRI"):
-            raise CassetteError(NO_GRPC)
-        raise CassetteError(
-            "a client sent something that is not HTTP. If it is a database or a queue, list its host in `passthrough`"
-        )
 
     def on_url(self, piece: bytes) -> None:
         self._target += piece
@@ -85,11 +83,17 @@ class RequestParser:
 
     def on_message_complete(self) -> None:
         method, target = self._parser.get_method().decode(), self._target.decode(errors="replace")
+        is_current = self._parser.get_http_version() != "1.0"
+        keep_alive = is_current and self._parser.should_keep_alive()
         self.requests.append(
-            Parsed(method, target, self._headers or {}, b"".join(self._pieces), self._parser.should_keep_alive())
+            Parsed(method, target, self._headers or {}, b"".join(self._pieces), keep_alive, is_current)
         )
         self._target, self._lines, self._headers, self._pieces, self._size = b"", [], None, [], 0
         self.awaits_continue = False
 
 
-NO_GRPC = "gRPC and other HTTP/2-only clients can't be replayed. Use the SDK's REST transport, such as transport='rest'"
+def request_url(target: str, origin: str, gate_port: int) -> str:
+    """As the recorder would have written it. A request to the gate's own port has no origin."""
+    named, target = split_origin(target)
+    host, port = address_of(named or origin)
+    return target if port == gate_port or not host else (named or origin) + target

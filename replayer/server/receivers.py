@@ -1,5 +1,6 @@
 """Whom a gate hands its traffic to."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
@@ -7,6 +8,8 @@ from replayer.cassette import Response
 from replayer.hosts.rules import HostRules
 from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
+
+NO_TEST = "replayer: no test with a cassette is running"
 
 Address = tuple[str, int]
 # Answers the control API's requests, and returns None for any other.
@@ -37,6 +40,13 @@ class Refuser(NamedTuple):
 
 # Finds the receiver of a caller, by its token. None lets the caller through to the network.
 Admit = Callable[[str], Receiver | Refuser | None]
+
+
+class Caller(NamedTuple):
+    """Who opened a connection."""
+
+    token: str
+    is_child: bool
 
 
 class Client(Protocol):
@@ -70,5 +80,7 @@ class GateState:
         self.control = control
         self.port = 0
         self.clients: set[Client] = set()
+        # Each is done once a client that was asked to leave has done so.
+        self.partings: set[asyncio.Future[None]] = set()
         # Counts whatever happens, so that a wait can tell when all is quiet.
         self.activity = 0

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from replayer.cassette import Headers, Response, head_bytes
 from replayer.cassette.wire import encode_headers, reason_of
 from replayer.playback.bell import Bell
@@ -63,6 +65,14 @@ async def send_steps(channel: Channel, bell: Bell, start: bytes, answer: Answer,
             return False
     await channel.send(_LAST_CHUNK if with_body and answer.is_chunked else b"")
     return True
+
+
+async def send_until_closed(channel: Channel, bell: Bell, method: str, answer: Answer) -> bool:
+    """For HTTP/1.0, which has no chunks: the body ends where the connection does."""
+    response = answer.response
+    start = head(response, {name: value for name, value in response.headers.items() if name not in _LENGTH_HEADERS})
+    plain = Answer(replace(response, framing=None), answer.all_steps(), is_intact=True)
+    return await send_steps(channel, bell, closing(start), plain, with_body=has_body(method, response.status))
 
 
 async def take_step(channel: Channel, bell: Bell, start: bytes, step: Step) -> bool:

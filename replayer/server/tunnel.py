@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple, cast
 
 from replayer.authority import usual_roots
+from replayer.hosts.way_out import Proxy
 from replayer.portable.variables import root_files
 from replayer.server.receivers import Address, GateState
 
@@ -74,10 +75,7 @@ class Tunnel(asyncio.Protocol):
         if self.way.onward is None:
             self._open()
             return
-        host, port = self.way.onward
-        target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        login = f"Proxy-Authorization: {self.way.login}\r\n" if self.way.login else ""
-        self._server.write(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{login}\r\n".encode())
+        self._server.write(connect_request(self.way.onward, self.way.login))
 
     def data_received(self, data: bytes) -> None:
         self._gate.activity += 1
@@ -118,13 +116,28 @@ class Tunnel(asyncio.Protocol):
 
     async def _dial(self) -> None:
         try:
-            tls = _client_context(self._gate.environ()) if self.way.has_tls else None
+            tls = client_context(self._gate.environ()) if self.way.has_tls else None
             await asyncio.get_running_loop().create_connection(lambda: self, *self.way.address, ssl=tls)
         except (OSError, ValueError) as error:
             self._on_failure(str(error))
 
 
-def _client_context(environ: Mapping[str, str]) -> ssl.SSLContext:
+def way_to_proxy(proxy: Proxy) -> Way:
+    return Way((proxy.address.host, proxy.address.port), has_tls=proxy.address.scheme == "https")
+
+
+def way_through(proxy: Proxy | None, address: Address) -> Way:
+    return way_to_proxy(proxy)._replace(onward=address, login=proxy.authorization) if proxy else Way(address)
+
+
+def connect_request(address: Address, login: str | None) -> bytes:
+    host, port = address
+    target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    login = f"Proxy-Authorization: {login}\r\n" if login else ""
+    return f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{login}\r\n".encode()
+
+
+def client_context(environ: Mapping[str, str]) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     for file in root_files(environ, usual_roots()):
         context.load_verify_locations(file)

@@ -196,7 +196,9 @@ class Live:
 
     def _on_frame(self, request: Request, frame: Frame) -> None:
         sent = self._sent.get(id(request), (None, None))[1]
-        if sent and sent.frames is not None and frame.sender == "client":
+        if sent and frame.sender == "client":
+            # Only its first frame shows that a gRPC call has any.
+            sent.frames = sent.frames or []
             sent.frames.append(frame)
             self._playback.bell.ring()
             self.check(request, frame)

@@ -94,21 +94,20 @@ def test_a_blocked_host_is_refused_and_not_recorded(recorder, servers):
     assert (captured.interactions, captured.problems, servers.seen) == ([], [], [])
 
 
-def test_grpc_is_refused(recorder, dead_port):
+def test_a_grpc_request_with_no_message_is_refused(recorder, dead_port):
     capture = recorder.open()
-    with proxied(capture, http2=True) as client, pytest.raises(httpx.TransportError):
+    with proxied(capture, http2=True) as client:
         client.post(f"https://localhost:{dead_port}/a.B/C", headers={"content-type": "application/grpc+proto"})
-    assert "gRPC can't be recorded" in only_problem(capture)
+    assert "does not hold exactly one message" in only_problem(capture)
 
 
 @pytest.mark.parametrize(
     ("sent", "said"),
     [
-        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "HTTP/2 without TLS"),
         (b"GET / HTTP/1.1\r\nx: " + b"a" * 300_000, "larger than the limit of 256 KiB"),
         (b"POST / HTTP/1.1\r\nhost: localhost:PORT\r\ncontent-length: 300000000\r\n\r\n", "limit of 256 MiB"),
     ],
-    ids=["h2c", "endless headers", "huge body"],
+    ids=["endless headers", "huge body"],
 )
 def test_requests_that_are_refused_before_they_end(recorder, sent, said):
     capture = recorder.open()

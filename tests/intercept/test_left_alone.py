@@ -64,37 +64,19 @@ def test_a_connection_pooled_before_the_test_does_not_get_past_it(provider, tmp_
     assert len(provider.requests) == 1
 
 
-@pytest.mark.parametrize(
-    ("first_bytes", "complaint"),
-    [
-        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "gRPC.*REST transport"),
-        (b"*1\r\n$4\r\nPING\r\n", "not HTTP.*`passthrough`"),
-    ],
-)
-def test_other_protocols_get_a_clear_refusal(first_bytes, complaint):
+def test_other_protocols_get_a_clear_refusal():
     with (
-        pytest.raises(VerificationError, match=complaint),
+        pytest.raises(VerificationError, match=r"not HTTP.*`passthrough`"),
         replayer.use(),
         socket.create_connection(("db.test", 6379)) as client,
     ):
-        client.sendall(first_bytes)
+        client.sendall(b"*1\r\n$4\r\nPING\r\n")
         assert client.recv(12) == b"HTTP/1.1 400"
 
 
 def test_a_server_that_speaks_first_is_refused_at_once():
     with pytest.raises(VerificationError, match=r"db\.test:3306 .*passthrough"), replayer.use(), pytest.raises(OSError):
         socket.create_connection(("db.test", 3306))
-
-
-def test_grpc_is_refused_at_the_proxy():
-    import grpc
-
-    with pytest.raises(VerificationError, match="gRPC"), replayer.use():
-        with (
-            grpc.secure_channel("llm.test:443", grpc.ssl_channel_credentials()) as channel,
-            pytest.raises(grpc.RpcError),
-        ):
-            channel.unary_unary("/llm.Chat/Ask")(b"", timeout=10)
 
 
 def test_the_environment_comes_back_when_blocks_end_out_of_order():

@@ -1,0 +1,245 @@
+"""A gRPC call. One whose client sends a single message is a request like any other, and the rest are conversations."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from urllib.parse import quote
+
+from replayer.cassette import Close, Frame, Headers, Interaction, grpc, jsontext, messages
+from replayer.errors import CassetteError
+from replayer.playback.conversations import Conversation
+from replayer.playback.delivery import Answer, ErrorFrame, Mark, Step
+from replayer.playback.playback import Playback
+from replayer.protocols.loose import obj, string
+from replayer.server.http2 import Reset, Stream
+from replayer.server.http2_calls import Call
+
+# How long a client may be silent before it is taken to be waiting for the server.
+_SILENCE = 0.05
+_SILENCE_OF_A_RECORDED_REQUEST = 2.0
+# Clients refuse metadata above 8 KiB, and a character may take nine bytes.
+_LONGEST_EXPLANATION = 800
+_UNESCAPED = bytes(range(0x20, 0x7F)).replace(b"%", b"")
+# For the errors that Replayer makes, which have an HTTP status.
+_STATUS_NAMES = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    408: "DEADLINE_EXCEEDED",
+    409: "ABORTED",
+    413: "OUT_OF_RANGE",
+    429: "RESOURCE_EXHAUSTED",
+    501: "UNIMPLEMENTED",
+    502: "UNAVAILABLE",
+    503: "UNAVAILABLE",
+    504: "DEADLINE_EXCEEDED",
+    529: "UNAVAILABLE",
+}
+
+
+class GrpcCall(Call):
+    def __init__(self, stream: Stream, url: str, *, is_from_child: bool) -> None:
+        super().__init__(stream, url)
+        self._is_from_child = is_from_child
+        self._reader = grpc.MessageReader(stream.head)
+        self._heard: deque[bytes] = deque()
+        # None where messages go by field number.
+        self._typed: messages.Method | None = None
+        self._conversation: Conversation | None = None
+        self._client_streams = self._is_head_due = False
+        self._unsent = b""
+
+    async def read(self, playback: Playback, *, is_live: bool) -> None:
+        path = self.request.path
+        recorded = playback.recorded_at(path, only_played=is_live)
+        method = messages.methods.get(path)
+        is_own = method is not None and not self._is_from_child
+        self._typed = self._choose_types(method, recorded, is_own=is_own)
+        if method and is_own:
+            self._client_streams = method.client_streams
+        else:
+            self._client_streams = not await self._seems_whole(playback, recorded)
+        if not self._client_streams:
+            while await self._read_piece():
+                pass
+            message = grpc.MessageReader(self.stream.head).only_message(bytes(self.read_so_far))
+            self.request.body = self._as_json(message)
+        known = {grpc.HAS_TYPES: self._typed, grpc.CLIENT_STREAMS: self._client_streams}
+        self.notes = {grpc.NOTE: " ".join(word for word, is_so in known.items() if is_so)}
+
+    def ask(self, playback: Playback) -> Answer:
+        if not self._client_streams:
+            return playback.answer(self.request)
+        answer, self._conversation = playback.connect(self.request)
+        return answer
+
+    async def play(self, playback: Playback, answer: Answer) -> None:
+        if (conversation := self._conversation) is None:
+            await super().play(playback, answer)
+            return
+        self._response = answer.response
+        self._watch_for_hang_up(playback)
+        due: asyncio.Queue[Iterator[Step] | None] = asyncio.Queue()
+        due.put_nowait(answer.all_steps())
+        due.put_nowait(playback.speak(conversation, self.request, None))
+        listening = asyncio.ensure_future(self._listen(playback, conversation, due))
+        try:
+            await self.stream.while_open(self._speak(playback, conversation, due))
+            # What the client said before it left is still to be checked.
+            await listening
+        finally:
+            listening.cancel()
+            playback.disconnect(conversation)
+
+    async def refuse(self, status: int, explanation: str) -> None:
+        self._fail(_STATUS_NAMES.get(status, "INTERNAL"), explanation)
+
+    def drop(self, reason: str) -> None:
+        self._fail("UNAVAILABLE", f"replayer: {reason}")
+
+    def _choose_types(
+        self, method: messages.Method | None, recorded: list[Interaction], *, is_own: bool
+    ) -> messages.Method | None:
+        """A recording keeps the form that it was made in."""
+        if not (said := [message for item in recorded for message in _messages_in(item)]):
+            return method if is_own else None
+        if not any(map(messages.has_names, said)):
+            return None
+        if method is None:
+            raise CassetteError(
+                "its recording names the fields of its messages, and this process does not have their types. "
+                "Record it again with the client where it runs now"
+            )
+        return method
+
+    async def _seems_whole(self, playback: Playback, recorded: list[Interaction]) -> bool:
+        """For a client whose stub we don't have: whether it sends one message and ends, without a word from us."""
+        has_requests = any(item.frames is None for item in recorded)
+        has_conversations = any(item.frames is not None for item in recorded)
+        if has_conversations and not has_requests:
+            return False
+        with suppress(TimeoutError):
+            while len(self._heard) < 2 and not self.stream.is_drained:
+                silence = _SILENCE_OF_A_RECORDED_REQUEST if has_requests else _SILENCE
+                async with asyncio.timeout(None if self._reader.is_mid_message else silence):
+                    self._heard += self._reader.feed(await self._read_piece())
+        if len(self._heard) != 1 or not self.stream.is_drained:
+            return False
+        self.request.body = self._as_json(self._heard[0])
+        is_whole = not has_conversations or playback.recording_for(self.request) is not None
+        self.request.body = b""
+        return is_whole
+
+    def _as_json(self, message: bytes) -> bytes:
+        return messages.to_json(message, self._typed and self._typed.request_type)
+
+    async def _listen(
+        self, playback: Playback, conversation: Conversation, due: "asyncio.Queue[Iterator[Step] | None]"
+    ) -> None:
+        try:
+            # A server that has ended the call reads no further.
+            while not conversation.is_ended_by_server:
+                if self._heard:
+                    frame = Frame("client", self._as_json(self._heard.popleft()))
+                    due.put_nowait(playback.speak(conversation, self.request, frame))
+                elif data := await self.stream.read():
+                    self._heard += self._reader.feed(data)
+                else:
+                    # A recorded client that left early may not have got as far as saying this.
+                    if conversation.unheard:
+                        due.put_nowait(playback.speak(conversation, self.request, grpc.END))
+                    return
+        except Reset:
+            pass
+        except Exception:
+            due.put_nowait(None)  # Ends the speaking, so that the error is seen.
+            raise
+
+    async def _speak(
+        self, playback: Playback, conversation: Conversation, due: "asyncio.Queue[Iterator[Step] | None]"
+    ) -> None:
+        """The head waits a little, since only the client's first message may show which recording is its own."""
+        while True:
+            try:
+                async with asyncio.timeout(_SILENCE if self._is_head_due else None):
+                    steps = await due.get()
+            except TimeoutError:
+                steps = iter(())
+                self._open_reply(is_optional=True)
+            if steps is None:
+                return
+            self._response = conversation.response or self._response
+            for step in steps:
+                await self._take(playback, step)
+
+    async def _take(self, playback: Playback, step: Step) -> None:
+        if step is Mark.HEAD:
+            self._is_head_due = True
+            if self._conversation is None:
+                self._open_reply(is_optional=True)
+        elif isinstance(step, ErrorFrame):
+            error = obj(obj(step.json).get("error"))
+            await self.refuse(400 if error.get("type") == "replayer_mismatch" else 500, string(error.get("message")))
+        elif isinstance(step, Close) and step.code != grpc.DROPPED:
+            await self._finish()
+        else:
+            await super()._take(playback, step)
+
+    def _open_reply(self, *, is_optional: bool = False) -> None:
+        """Clients retry only the calls that fail with no head of their own, so such a call gets none."""
+        self._is_head_due = False
+        fails_at_once = "grpc-status" in self._response.headers or self._response.status != 200
+        if not (self.stream.has_sent_head or (is_optional and fails_at_once)):
+            self.stream.send_head(self._head())
+
+    def _head(self) -> Headers:
+        headers = self._response.headers
+        media = headers["content-type"] if grpc.is_grpc(headers) else grpc.MEDIA_TYPE
+        return {":status": "200"} | headers | {"content-type": media}
+
+    async def _send(self, piece: bytes | Frame) -> None:
+        if isinstance(piece, Frame):
+            await self._send_messages([piece.data])
+        elif self._response.status == 200 and self._response.framing:
+            *lines, self._unsent = (self._unsent + piece).split(b"\n")
+            await self._send_messages(lines)
+        else:
+            self._unsent += piece
+            if self._response.status == 200 and len(self._unsent) == len(self._response.body):
+                whole, self._unsent = self._unsent, b""
+                await self._send_messages([whole])
+
+    async def _send_messages(self, texts: Iterable[bytes]) -> None:
+        method = messages.methods.get(self.request.path)
+        for text in texts:
+            message = messages.from_json(text, method and method.reply_type)
+            self._open_reply()
+            await self.stream.send(grpc.framed(message))
+
+    async def _finish(self) -> None:
+        response = self._response
+        if "grpc-status" in response.headers:
+            self._end(response.headers if self.stream.has_sent_head else self._head())
+        elif response.status != 200:
+            error = obj(jsontext.parse(response.body))
+            await self.refuse(response.status, string(obj(error.get("error", error)).get("message")))
+        else:
+            self._open_reply()
+            self._end(response.trailers or grpc.status_headers("OK"))
+
+    def _fail(self, status: str, explanation: str) -> None:
+        message = quote(explanation[:_LONGEST_EXPLANATION], _UNESCAPED, errors="replace")
+        head = {} if self.stream.has_sent_head else {":status": "200", "content-type": grpc.MEDIA_TYPE}
+        self._end(head | grpc.status_headers(status) | {"grpc-message": message})
+
+    def _end(self, trailers: Headers) -> None:
+        self.stream.end(trailers)
+        self.stream.close()
+
+
+def _messages_in(item: Interaction) -> list[bytes]:
+    if item.frames is not None:
+        return [frame.data for frame in item.frames if frame != grpc.END][:2]
+    return [item.request.body, *(item.response.chunks[:1] if item.response else ())]

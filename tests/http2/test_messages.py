@@ -1,0 +1,47 @@
+"""Messages as JSON, and back."""
+
+import json
+
+import pytest
+from google.protobuf import struct_pb2, wrappers_pb2
+from hypothesis import given
+from hypothesis import strategies as st
+
+from replayer.cassette.messages import from_json, to_json
+from replayer.errors import CassetteError
+from tests.http2.service import Note
+
+NOTES = st.recursive(
+    st.builds(Note, text=st.text(), max_words=st.integers(-(2**31), 2**31 - 1), blob=st.binary()),
+    lambda notes: st.builds(Note, parts=st.lists(notes, max_size=3)),
+    max_leaves=5,
+)
+
+
+@given(st.binary() | NOTES.map(Note.SerializeToString))
+def test_with_no_type_any_bytes_come_back(data):
+    assert from_json(to_json(data), None) == data
+
+
+@given(NOTES)
+def test_with_its_type_a_message_comes_back(note):
+    assert from_json(to_json(note.SerializeToString(), Note), Note) == note.SerializeToString()
+
+
+def test_with_no_type_text_stays_whole():
+    note = Note(text="hi", parts=[Note(text="a" * 40), Note(max_words=3)])
+    assert json.loads(to_json(note.SerializeToString())) == {"1": "hi", "4": [{"1": "a" * 40}, {"2": 3}]}
+
+
+@pytest.mark.parametrize(
+    "message", [wrappers_pb2.StringValue(value="a"), struct_pb2.Struct(fields={"1": {"number_value": 2}})]
+)
+def test_protobufs_own_types_come_back(message):
+    data = message.SerializeToString()
+    assert from_json(to_json(data, type(message)), type(message)) == data
+
+
+@pytest.mark.parametrize("text", [b"[]", b'{"1": null}', b'{"1": -1}', b'{"max_words": "many"}'])
+def test_a_badly_edited_message_is_refused(text):
+    with pytest.raises(CassetteError, match="can't be encoded"):
+        from_json(text, Note)
