@@ -19,10 +19,15 @@ class Moment(NamedTuple):
 class Timed(NamedTuple):
     interaction: Interaction
     started: float
-    # When the provider's head, events or frames, and end came. The first is when the call stopped being unheard of.
+    # When the provider's head, events or frames, and end came. Empty if it was still unanswered when recording ended.
     moments: list[Moment]
     # None if no other reply is to wait for its end.
     ended: float | None
+
+    @property
+    def answered(self) -> float:
+        """A request that came before this can't have been caused by the reply, so it may overtake this one's."""
+        return self.moments[0].at if self.moments else float("inf")
 
 
 def with_order(calls: Sequence[Timed]) -> list[Interaction]:
@@ -32,7 +37,7 @@ def with_order(calls: Sequence[Timed]) -> list[Interaction]:
     interactions: list[Interaction] = []
     unheard: list[int] = []
     for index, call in enumerate(calls):
-        unheard = [other for other in unheard if calls[other].moments[0].at > call.started]
+        unheard = [other for other in unheard if calls[other].answered > call.started]
         order, requests = [], list(unheard)
         next_request, next_ending = index + 1, bisect_left(endings, (call.started,))
         for name, at, follows_replies in call.moments:
@@ -44,7 +49,7 @@ def with_order(calls: Sequence[Timed]) -> list[Interaction]:
                 needed = _without_implied(calls, requests, replies)
                 order.append(Order(name, *(sorted(other - index for other in others) for others in needed)))
             requests, next_request, next_ending = [], last_request, last_ending
-        unheard += [index] if call.moments else []
+        unheard.append(index)
         interactions.append(replace(call.interaction, order=order) if order else call.interaction)
     return interactions
 
@@ -65,6 +70,6 @@ def _without_implied(calls: Sequence[Timed], requests: list[int], replies: list[
         needed_requests = {
             other
             for other in needed_requests
-            if not (calls[other].moments and calls[other].started < last_end and calls[other].moments[0].at > covering)
+            if not (calls[other].started < last_end and calls[other].answered > covering)
         }
     return needed_requests, needed_replies

@@ -16,9 +16,6 @@ def named_by(items: Sequence[Interaction], index: int) -> Iterator[int]:
 def busy_periods(items: Sequence[Interaction]) -> Iterator[range]:
     """The stretches in which calls overlapped. A connection that only stays open makes none."""
 
-    def stays_open(item: Interaction) -> bool:
-        return item.frames is not None or (item.response is not None and item.response.end == "abandoned")
-
     reach = list(range(len(items)))
     for index, item in enumerate(items):
         for other in () if stays_open(item) else named_by(items, index):

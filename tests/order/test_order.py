@@ -247,6 +247,11 @@ def test_equal_requests_are_stored_in_the_order_that_their_answers_are_quoted(st
     assert stored == ["one", "three", "two", "ok"]
 
 
+def test_a_reply_waits_for_a_request_that_was_never_answered():
+    pending, answered = Timed(exchange({}), 0, [], None), Timed(exchange({}), 1, [Moment("head", 2)], 2)
+    assert [item.order for item in with_order([pending, answered])] == [[], [Order("head", requests=[-1])]]
+
+
 def test_parallel_calls_do_not_each_list_all_the_others():
     calls = [Timed(exchange({}), index, [Moment("head", 200 - index)], 200 - index) for index in range(50)]
     items = with_order(calls)
