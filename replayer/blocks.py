@@ -4,6 +4,7 @@ import inspect
 import os
 import warnings
 from collections.abc import Callable
+from copy import copy
 from functools import lru_cache, wraps
 from pathlib import Path
 from types import TracebackType
@@ -52,9 +53,12 @@ class use:
             absence=_NO_CASSETTE if self._path is None else None,
         )
         self._failures_before, self._outer, self._owner = run.failures, owner.get(), guard().new_owner(_NAME)
-        self._session = guard().open(self._owner, plan)
+        self._session = guard().open(self._owner, self._adapted(plan))
         owner.set(self._owner)
         return Replay(self._owner)
+
+    def _adapted(self, plan: Plan) -> Plan:
+        return plan
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         owner.set(self._outer)
@@ -80,7 +84,7 @@ class use:
             raise UsageError("replayer.use decorates a function, not a class. Put it on each test method")
 
         def block() -> use:
-            return use(self._path, mode=self._mode, **self._settings)
+            return copy(self)
 
         def plain(*args: Any, **kwargs: Any) -> Any:
             with block():

@@ -46,6 +46,9 @@ class Settings:
     root: Path | None = None
     # This run's temporary folders by name. More are made as a test goes on, so no copy of this stays true.
     folders: Mapping[str, str] = field(default_factory=lambda: runs.temporary_folders)
+    # A vcrpy suite's own way to find a request's recording, and the regular expressions among its `ignore_hosts`.
+    new_matcher: Callable[..., Any] | None = None
+    passthrough_patterns: tuple[re.Pattern[str], ...] = ()
     unmatched: frozenset[Literal["method", "host", "path", "query", "header", "body"]] = frozenset()
     # Nor this: where a proof follows, it shows which ids vary, and their roles need not be trusted.
     binds_ids_by_role: bool = True

@@ -1,8 +1,8 @@
 """What `import` and `export` share: each recording becomes one scrubbed file in a folder, and none is overwritten."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -16,9 +16,7 @@ from replayer.settings import load_settings
 from replayer.store import files
 from replayer.store.disk import read_bytes, write_atomically
 from replayer.store.importer import IMPORT_WARNINGS
-
-# Only these are extensions: the ".4" in "gpt-5.4.yaml" is part of the name.
-_EXTENSIONS = re.compile(r"(?<=.)(\.(json|ya?ml|har|toml|txt|gz))+$", re.IGNORECASE)
+from replayer.store.location import successor_of
 
 Encode = Callable[[Cassette], bytes]
 
@@ -56,7 +54,9 @@ def load_scrubbed(source: Source) -> Cassette | None:
         if source.is_named:
             raise
         return None
-    scrubber = Scrubber(load_settings(Path.cwd()))
+    settings = load_settings(Path.cwd())
+    # A vcrpy suite's tests may assert on the ids in its files.
+    scrubber = Scrubber(replace(settings, ids="keep") if settings.vcr else settings)
     try:
         scrubbed = scrubber.scrub(cassette)
     except CassetteError as error:
@@ -72,7 +72,7 @@ def convert_all(paths: list[Path], out: Path, encode: Encode, suffix: str, doing
     # Sources that want one name go to one worker, which sees the clash. Some file systems ignore case.
     groups = defaultdict(list)
     for source in find_sources(paths, out):
-        target = out / source.relative.with_name(_EXTENSIONS.sub("", source.relative.name) + suffix)
+        target = out / successor_of(source.relative, suffix)
         groups[str(target).casefold()].append((source, target))
     counts: Counter[str] = Counter()
     for outcomes in map_files(partial(_convert_group, encode), list(groups.values()), doing):

@@ -65,7 +65,7 @@ class HostRules:
 
     def captures(self, host: str, port: int) -> bool:
         """Whether all traffic to an address belongs in the cassette. Port 0 asks for every port."""
-        if self._settings.passthrough and _is_listed(self._settings.passthrough, host, port):
+        if self._passes(host, port):
             return self._is_proxy(host, port)
         if not is_local(host):
             return True
@@ -84,7 +84,7 @@ class HostRules:
             if is_local(host):
                 self.seen_ports.setdefault(port, PortOwner.OTHER)
             return Route.CAPTURE
-        if port in replayer_ports or _is_listed(self._settings.passthrough, host, port):
+        if port in replayer_ports or self._passes(host, port):
             return Route.DIRECT
         if method is None and self._is_proxy(host, port):
             return Route.CAPTURE
@@ -96,6 +96,10 @@ class HostRules:
             return Route.DIRECT
         self.held_ports.add(port)
         return Route.CAPTURE
+
+    def _passes(self, host: str, port: int) -> bool:
+        patterns = self._settings.passthrough_patterns
+        return _is_listed(self._settings.passthrough, host, port) or any(item.fullmatch(host) for item in patterns)
 
     def _route_loopback(self, host: str, port: int, method: str | None, path: str) -> Route:
         is_wanted = method is not None and (self._loopback_calls == "all" or is_llm_path(path.partition("?")[0]))

@@ -31,7 +31,7 @@ class Comparison(NamedTuple):
 class Comparer:
     def __init__(self, settings: Settings, gaps: HeaderGaps) -> None:
         self._match_headers = settings.match_headers
-        self._gaps = gaps
+        self.gaps = gaps
         self.ignores = bool(settings.ignore or settings.unmatched)
         self.ignored = places_matcher((*settings.ignore, *settings.unmatched))
         self.unordered = places_matcher(settings.unordered) if settings.unordered else None
@@ -53,13 +53,13 @@ class Comparer:
         if recorded.url != sent.url and split_origin(recorded.url)[1] != sent.url:
             return False
         names = self._match_headers
-        expected, got = self._gaps.comparable(
+        expected, got = self.gaps.comparable(
             meaningful_headers(recorded, names), meaningful_headers(sent, names), names
         )
         return expected == got and not any(self._other_variables(recorded.headers, sent.headers))
 
     def compare(self, recorded: View, sent: View, *, afresh: bool = False) -> Comparison:
-        expected, got = self._gaps.comparable(recorded["header"], sent["header"], self._match_headers)
+        expected, got = self.gaps.comparable(recorded["header"], sent["header"], self._match_headers)
         comparable = sent | {"header": got}
         if recorded["host"] is ABSENT or sent["host"] is ABSENT:
             comparable["host"] = recorded["host"]

@@ -31,6 +31,7 @@ class Accepted:
     def __init__(self, cassette: Cassette, comparer: Comparer) -> None:
         self._cassette = cassette
         self._comparer = comparer
+        self.ignored = comparer.ignored
         self.changed: dict[int, Interaction] = {}
 
     def objection(self, found: Sequence[Difference], recorded: Request, sent: Request) -> str | None:

@@ -29,7 +29,8 @@ class Recordings:
         self.name = name
         self.remedies = remedies
         self.comparer = Comparer(settings, HeaderGaps.of(cassette))
-        self._matcher = Matcher(cassette.interactions, self.comparer)
+        own = settings.new_matcher
+        self._matcher: Matcher = own(cassette, self.comparer) if own else Matcher(cassette.interactions, self.comparer)
         self.all = self._matcher.recordings
         self._settings = settings
         self._verdict = verdict

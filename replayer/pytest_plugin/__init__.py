@@ -210,7 +210,8 @@ def wants_cassette(item: pytest.Item) -> bool:
 
 
 def is_vcr_test(item: pytest.Item) -> bool:
-    return "_replayer_vcr" in getattr(item, "fixturenames", ()) and item.get_closest_marker("vcr") is not None
+    names = getattr(item, "fixturenames", ())
+    return "_replayer_vcr" in names and ("vcr_cassette" in names or item.get_closest_marker("vcr") is not None)
 
 
 def collected_items(config: pytest.Config) -> list[pytest.Item]:

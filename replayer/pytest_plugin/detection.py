@@ -19,7 +19,7 @@ def has_settings(config: pytest.Config) -> bool:
 
 
 def tests_mention_replayer(config: pytest.Config) -> bool:
-    for file in _test_files(config):
+    for file in source_files(config):
         with suppress(OSError):
             source = file.read_bytes()
             if (b"replay" in source or b"cassette" in source) and _MENTION.search(source):
@@ -27,7 +27,7 @@ def tests_mention_replayer(config: pytest.Config) -> bool:
     return False
 
 
-def _test_files(config: pytest.Config) -> Iterator[Path]:
+def source_files(config: pytest.Config) -> Iterator[Path]:
     root, here = config.rootpath, config.invocation_params.dir
     given = [here / word.partition("::")[0] for word in config.known_args_namespace.file_or_dir or ()]
     usual = [path for pattern in config.getini("testpaths") for path in _glob(root, pattern)] if here == root else []

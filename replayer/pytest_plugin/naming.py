@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from hashlib import sha256
+from contextlib import suppress
+from hashlib import md5, sha256
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,8 @@ FOLDER = "cassettes"
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.,=+@\[\]-]+")
 _RESERVED = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)", re.IGNORECASE)
 _LONGEST = 100
+_LONGEST_FILE_NAME = 255
+_IMPORTED = re.compile(rb'"partialHeaders": ?true')
 
 
 class Names:
@@ -44,6 +47,39 @@ class Names:
 
 def module_folder(test_file: Path) -> Path:
     return test_file.parent / FOLDER / test_file.stem
+
+
+def vcr_name(item: pytest.Item) -> str:
+    """pytest-vcr's name for a test's cassette."""
+    cls = getattr(item, "cls", None)
+    return f"{cls.__name__}.{item.name}" if cls else item.name
+
+
+def pytest_recording_name(item: pytest.Item) -> str:
+    return re.sub(r"""[<>?%*:|"'/\\]""", "-", vcr_name(item))
+
+
+def shortened(name: str, suffix: str) -> str:
+    """As pytest-recording fits a name into the 255 characters that file systems allow."""
+    if len(name) + len(suffix) <= _LONGEST_FILE_NAME:
+        return name
+    ending = f"...{md5(name.encode(), usedforsecurity=False).hexdigest()}"
+    return name[: _LONGEST_FILE_NAME - len(suffix) - len(ending)] + ending
+
+
+def imported_path(item: pytest.Item) -> Path | None:
+    """The cassette that `replayer import` has made of the test's vcrpy file. It still has the old plugin's name."""
+    folder = module_folder(item.path)
+    for path in (
+        folder / f"{shortened(pytest_recording_name(item), '.yaml')}.json",
+        folder / f"{vcr_name(item)}.json",
+        folder.parent / f"{vcr_name(item)}.json",
+    ):
+        # Any other file of that name is another test's.
+        with suppress(OSError):
+            if _IMPORTED.search(path.read_bytes()):
+                return path
+    return None
 
 
 def fixture_path(home: Path, node: pytest.Collector, fixture: str, request: pytest.FixtureRequest) -> Path:

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from replayer.errors import UsageError
+from replayer.pytest_plugin import is_vcr_test
 from replayer.pytest_plugin.commands import command_for, relative_name
-from replayer.pytest_plugin.naming import Names, chunk_of
+from replayer.pytest_plugin.naming import Names, chunk_of, imported_path
 from replayer.session.plan import Commands, Plan
 from replayer.settings import Settings
 from replayer.store.location import CassetteFile
@@ -29,10 +30,21 @@ def plan_for(item: pytest.Item, settings: Settings, names: Names) -> Plan:
         settings=chosen,
         commands=commands_for(item),
         mode=item.config.getoption("cassettes"),
-        file=CassetteFile(names.default_path(item) if path is None else os.path.normpath(item.path.parent / path)),
+        file=_default_file(item, names) if path is None else CassetteFile(os.path.normpath(item.path.parent / path)),
         is_shared=path is not None or chunk is not None,
         mends=item.get_closest_marker("xfail") is None,
     )
+
+
+def _default_file(item: pytest.Item, names: Names) -> CassetteFile:
+    own = names.default_path(item)
+    imported = None if is_vcr_test(item) or own.exists() else imported_path(item)
+    return CassetteFile(imported, successor=own) if imported else CassetteFile(own)
+
+
+def read_path(plan: Plan) -> Path:
+    assert plan.file
+    return Path(plan.file.path)
 
 
 def own_path(plan: Plan) -> Path:

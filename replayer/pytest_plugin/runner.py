@@ -16,7 +16,7 @@ from replayer.pytest_plugin import collected_items, is_vcr_test, reports, settin
 from replayer.pytest_plugin.attempt import Attempt, promotable_draft
 from replayer.pytest_plugin.naming import Names
 from replayer.pytest_plugin.orphans import Orphans, find_orphans
-from replayer.pytest_plugin.plans import own_path, plan_for
+from replayer.pytest_plugin.plans import own_path, plan_for, read_path
 from replayer.pytest_plugin.shared_fixtures import SharedFixtures
 from replayer.pytest_plugin.summary import Use, attach, note_uses, summary_of
 from replayer.pytest_plugin.whole_run import WholeRun
@@ -37,7 +37,7 @@ class Runner:
         self._run = runs.under_way[-1]
         self._settings = settings_of(config)
         self._writers = Writers(config)
-        self._orphans = Orphans(config, lambda item: own_path(self.plan(item)))
+        self._orphans = Orphans(config, lambda item: read_path(self.plan(item)))
         self.fixtures = SharedFixtures(self._run.mode, self._settings, self.plan, self._orphans)
         self._test: Attempt | None = None
         self._names: Names | None = None
@@ -240,7 +240,7 @@ class Runner:
             summary.notes.append(failure)
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
         if not self._config.pluginmanager.has_plugin("dsession"):
-            summary.take_orphans(find_orphans(self._config, lambda item: own_path(self.plan(item))))
+            summary.take_orphans(find_orphans(self._config, lambda item: read_path(self.plan(item))))
 
 
 def _noting_folder(request: pytest.FixtureRequest, value: Any) -> Any:

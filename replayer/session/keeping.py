@@ -27,7 +27,6 @@ from replayer.store import drafts
 from replayer.store.disk import read_bytes, write_atomically
 from replayer.store.files import save_scrubbed
 from replayer.store.location import CassetteFile
-from replayer.store.vcr_update import update_requests
 
 
 class Keeper:
@@ -64,19 +63,24 @@ class Keeper:
 
     def keep_accepted(self, accepted: Accepted) -> Outcome:
         assert self._old
-        new, file = self._scrubber.scrub(accepted.cassette()), self._file
+        old, new, file = self._old, self._scrubber.scrub(accepted.cassette()), self._file
         waiting = drafts.waiting_place(file, is_accepted=True)
-        if self._awaits_proof:
+        waits = self._awaits_proof and file.can_change_a_copy(number - 1 for number in accepted.changed)
+        if waits:
             drafts.make_folder(file.own_path)
-        path = waiting.path if self._awaits_proof else waiting.target
-        if path.suffix in (".yaml", ".yml"):
-            if self._awaits_proof and not file.unproved:
-                write_atomically(path, read_bytes(waiting.target))
-            update_requests(path, {number - 1: new.interactions[number - 1].request for number in accepted.changed})
+        path = waiting.path if waits else waiting.target
+        if file.is_own_format():
+            save_scrubbed(path, with_now_marked(new) if waits else new, self._scrubber)
         else:
-            save_scrubbed(path, with_now_marked(new) if self._awaits_proof else new, self._scrubber)
-        changes = compare(file.name, self._old, new, self._settings)
-        unproved = self._noted(waiting) if self._awaits_proof else None
+            if waits and not file.unproved:
+                write_atomically(path, read_bytes(waiting.target))
+            old = self._scrubber.scrub(old)
+            requests = {
+                n - 1: (old.interactions[n - 1].request, new.interactions[n - 1].request) for n in accepted.changed
+            }
+            file.update(requests, path if waits else Path(file.path), self._scrubber, accepted.ignored)
+        changes = compare(file.name, old, new, self._settings)
+        unproved = self._noted(waiting) if waits else None
         return Outcome("accepted", file.name, unverified=new.unverified, changes=changes, unproved=unproved)
 
     def keep_proved(self, unproved: Unproved, learning: Learning | None, folder: Path) -> Outcome:

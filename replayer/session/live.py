@@ -150,6 +150,7 @@ class Live:
         notes = {INCOMPLETE: True} if captured.problems or self.port else {}
         old = [recording.interaction for recording in self._playback.recordings.all]
         items = in_steady_places(self._with_reused(captured.interactions), old, self._plan.settings)
+        items = self._plan.file.worth_keeping(items) if self._plan.file else items
         recording = Cassette(items, self._recorded_at, notes=notes)
         # A provider's replies show which values in later requests are its ids and tokens. Canned ones show nothing.
         recording = _without_replies(recording) if capturing.answer else recording

@@ -175,7 +175,7 @@ class Session:
 
     def conclude(self, *, passed: bool) -> Outcome:
         self.stop()
-        is_lenient = self.plan.allows_leftovers and self.cassette is not None and self.cassette.foreign
+        is_lenient = self.plan.allows_leftovers and self.cassette is not None and self.cassette.partial_headers
         mended = self.mending.conclude(passed=passed) if self.mending else None
         is_replay = not (mended or self._has_left_cassette or (self.live and self.live.count))
         verdict = self.playback.close(expect_all=passed and is_replay and not is_lenient)
@@ -191,8 +191,6 @@ class Session:
             outcome.causes = verdict.problems[0].causes if verdict.problems else ()
         else:
             outcome.notes += sorted(self.refusals)
-        if is_lenient and outcome.action == "replayed" and (left := len(list(self.playback.recordings.unplayed()))):
-            outcome.notes.append(f"{left} interaction(s) stayed unplayed. In a JSON cassette, that fails the test.")
         if self.live:
             outcome.servers = {port: self._fate_of(port, owner) for port, owner in self.rules.seen_ports.items()}
         if self.live and (stored := self.live.stored_lookups):

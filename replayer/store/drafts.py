@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
 
 _FOLDER = ".drafts"
+# A vcrpy suite's names may be as long as the file system allows.
+_LONGEST_NAME = 200
 # The metadata key of a draft from which traffic is missing. No test can vouch for such a one.
 INCOMPLETE = "incomplete"
 
@@ -44,7 +46,7 @@ def waiting_place(file: CassetteFile, *, is_accepted: bool) -> Unproved:
     if not is_accepted:
         return Unproved(draft_path(file.own_path), file.own_path)
     target = Path(file.path) if file.path.endswith((".yaml", ".yml")) else file.own_path
-    return Unproved(draft_path(target).with_name(f"accepted~{target.name}"), target, is_accepted=True)
+    return Unproved(draft_path(target).with_name(f"accepted~{target.name[-_LONGEST_NAME:]}"), target, is_accepted=True)
 
 
 def discard_draft(cassette_path: Path) -> None:

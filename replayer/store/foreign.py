@@ -58,6 +58,15 @@ def read_foreign(data: bytes, path: Path, not_ours: CassetteError) -> Cassette:
     raise NotARecordingError("it is not a cassette, nor a vcrpy, cassetter, HAR or opencode recording")
 
 
+def vcr_pairs(data: bytes) -> list[Any] | None:
+    """The requests and responses of a file that vcrpy's own serializers wrote. None for any other file."""
+    document = _document(data.removeprefix(codecs.BOM_UTF8), CassetteError("it is not valid JSON"))
+    if cassetter.recognises(document) or not vcr.recognises(document):
+        return None
+    items = vcr.stored_interactions(document)
+    return items if all(map(vcr.is_plain, items)) else None
+
+
 def unzipped(data: bytes) -> bytes:
     decoder = Decoder("gzip")
     content = decoder(data)

@@ -1,10 +1,13 @@
 """Where a cassette lives."""
 
 import os
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import TYPE_CHECKING
 
-from replayer.cassette import Cassette
+from replayer.cassette import Cassette, Interaction, Request
 from replayer.cassette.reader import decode_cassette
 from replayer.errors import CassetteError, MissingCassetteError
 from replayer.runs import Unproved, under_way
@@ -12,15 +15,28 @@ from replayer.settings import Settings
 from replayer.store.disk import read_bytes
 from replayer.store.playable import load_playable
 
+if TYPE_CHECKING:
+    from replayer.scrub.scrubber import Scrubber
+
+_FOREIGN_SUFFIXES = (".yaml", ".yml", ".har", ".toml")
+# Only these are extensions: the ".4" in "gpt-5.4.yaml" is part of the name.
+_EXTENSION = re.compile(r"(?<=.)(?:\.(?:json|ya?ml|har|toml|txt))?(?:\.gz)?$", re.IGNORECASE)
+
+
+def successor_of(path: Path, suffix: str = ".json") -> Path:
+    """The name that another tool's file has once it is imported, or recorded again."""
+    return path.with_name(_EXTENSION.sub("", path.name, count=1) + suffix)
+
 
 class CassetteFile:
     """A recording in another tool's format is never overwritten. Its successor goes beside it, and is read first."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, successor: Path | None = None) -> None:
         # Tests change directory. Strings, because this runs for every test and Path objects are slow to make.
         folder = os.getcwd()  # noqa: PTH109
         self.path = os.path.join(folder, path)  # noqa: PTH118
-        if not self.path.endswith(".json") and self.own_path.exists():
+        self._successor = successor and Path(folder, successor)
+        if (successor or not self.path.endswith(".json")) and self.own_path.exists():
             self.path = str(self.own_path)
         self.name = self.path.removeprefix(folder + os.sep)
 
@@ -28,7 +44,7 @@ class CassetteFile:
     def own_path(self) -> Path:
         """Where a recording is written."""
         path = Path(self.path.removesuffix(".gz"))
-        return path.with_suffix(".json") if path.suffix in (".yaml", ".yml", ".har", ".toml") else path
+        return self._successor or (successor_of(path) if path.suffix in _FOREIGN_SUFFIXES else path)
 
     @property
     def own_name(self) -> str:
@@ -42,9 +58,38 @@ class CassetteFile:
     def read(self, settings: Settings, *, only_proved: bool = False) -> Cassette | None:
         unproved = None if only_proved else self.unproved
         try:
-            return load_playable(unproved.path if unproved else self.path, settings)
+            return self._load(unproved.path if unproved else self.path, settings)
         except MissingCassetteError:
             return None
+
+    def worth_keeping(self, recorded: list[Interaction]) -> list[Interaction]:
+        return recorded
+
+    def is_own_format(self) -> bool:
+        """Whether an accepted change is saved whole. If not, `update` takes it."""
+        return not self.path.endswith((".yaml", ".yml"))
+
+    def can_change_a_copy(self, indexes: Iterable[int]) -> bool:
+        """Whether changes to these interactions can wait for their proof in a copy of the file."""
+        return True
+
+    def update(
+        self,
+        changes: dict[int, tuple[Request, Request]],
+        path: Path,
+        scrubber: "Scrubber",
+        ignored: Callable[..., bool],
+    ) -> None:
+        """Write accepted requests to the file, or to its copy at `path`.
+
+        Each is given by its index, as it was and as it is now, both scrubbed.
+        """
+        from replayer.store.vcr_update import update_requests
+
+        update_requests(path, changes, ignored)
+
+    def _load(self, path: str | Path, settings: Settings) -> Cassette:
+        return load_playable(path, settings)
 
     def check_writable(self) -> None:
         """Live calls cost money, so find out first whether their recording can be saved. It leaves nothing behind."""

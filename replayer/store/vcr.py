@@ -5,8 +5,10 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from replayer.cassette import Cassette, Headers, Interaction, media_type
+from replayer.cassette import Cassette, Headers, Interaction, head_bytes, media_type
 from replayer.cassette.stored import Status
+from replayer.cassette.validation import read_reason
+from replayer.cassette.wire import with_spelling
 from replayer.errors import CassetteError
 from replayer.store.importer import (
     HOLDS_FRAMES_WITHOUT_URL,
@@ -32,6 +34,7 @@ class _Request(_Message, kw_only=True):
 
 class _Status(msgspec.Struct):
     code: Status
+    message: Any = None
 
 
 class _Response(_Message, kw_only=True):
@@ -80,6 +83,9 @@ def read(document: dict[str, Any]) -> Cassette:
         if stored is None and isinstance(reply.body, dict) and reply.body.keys() - {"string"}:
             raise CassetteError(f'the body of reply {len(importer.interactions) + 1} has no "string"')
         response = importer.response(request, status, headers, _content(reply, stored, headers))
+        phrase = reply.status.message if reply.status else None
+        reason = head_bytes(read_reason(phrase)) if phrase and isinstance(phrase, str) else None
+        response = with_spelling(response, reason, [(head_bytes(name), b"") for name in reply.headers or ()])
         importer.interactions.append(Interaction(request, response, unverified=reply.unverified))
     return importer.cassette(read_time(items[0].recorded_at) if items else None)
 
@@ -101,6 +107,14 @@ def stored_interactions(document: dict[str, Any]) -> list[Any]:
             if any(key.startswith("request_") and isinstance(value, dict) for key, value in item.items()):
                 raise CassetteError(HOLDS_GRPC)
     return items
+
+
+def is_plain(item: Any) -> bool:
+    """Whether vcrpy could read an interaction without a serializer of the suite's."""
+    match item:
+        case {"request": {"method": str(), "uri": str()} as sent, "response": dict(reply)}:
+            return "parsed_body" not in sent and "parsed_body" not in reply
+    return False
 
 
 def _content(message: _Message, body: Any, headers: Headers) -> str | bytes:

@@ -3,24 +3,30 @@
 import codecs
 import gzip
 import json
+import re
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
-from urllib.parse import urljoin
 
 from replayer.cassette import Request, jsontext
 from replayer.cassette.compression import GZIP_MAGIC
 from replayer.errors import CassetteError
 from replayer.store import vcr
+from replayer.store.changes import Ignored, changed_url, changed_value
 from replayer.store.disk import read_bytes, write_atomically
 from replayer.store.files import parse
 from replayer.store.foreign import unzipped
 from replayer.store.safe_yaml import load_yaml
-from replayer.store.yaml_edit import KeyPath, edit_yaml
+from replayer.store.yaml_edit import edit_yaml
 
 
-def update_requests(path: Path, changed: dict[int, Request]) -> None:
-    """Replace the requests at these indexes in the file, and mark their replies unverified. Scrub them first."""
+def update_requests(
+    path: Path, changed: dict[int, tuple[Request, Request]], ignored: Ignored = lambda _: False
+) -> None:
+    """Change the requests at these indexes in the file, and mark their replies unverified.
+
+    Each is given as it was and as it is now, both scrubbed. What is the same in the two keeps its value in the file.
+    """
     stored = read_bytes(path)
     before = parse(stored, path).interactions
     data = (unzipped(stored) if stored.startswith(GZIP_MAGIC) else stored).removeprefix(codecs.BOM_UTF8)
@@ -31,52 +37,80 @@ def update_requests(path: Path, changed: dict[int, Request]) -> None:
         document = document if is_json else load_yaml(data)
     except CassetteError:
         raise CassetteError(refusal) from None
-    items = vcr.stored_interactions(document) if vcr.recognises(document) else []
+    items = list(vcr.stored_interactions(document)) if vcr.recognises(document) else []
     if not all(0 <= index < len(items) for index in changed):
         raise CassetteError(refusal)
 
-    key_paths: list[KeyPath] = []
-    for index, request in changed.items():
+    for index, (old, new) in changed.items():
         # Copies, because YAML aliases may share these mappings with other interactions.
-        sent, reply = deepcopy(items[index]["request"]), items[index]["response"] | {"unverified": True}
-        _update(sent, before[index].request, request, is_cassetter=isinstance(reply.get("status"), int))
-        if "interactions" in document:
-            items[index] = items[index] | {"request": sent, "response": reply}
-            key_paths += [("interactions", index, "request"), ("interactions", index, "response", "unverified")]
-        else:
-            document["requests"][index], document["responses"][index] = sent, reply
-            key_paths += [*(("requests", index, key) for key in sent), ("responses", index, "unverified")]
+        sent, reply = deepcopy(items[index]["request"]), {"unverified": True} | items[index]["response"]
+        sent["method"] = sent["method"] if new.method == old.method else new.method
+        sent["uri"] = changed_url(sent["uri"], old.url, new.url, ignored)
+        size = None
+        if new.body != old.body:
+            body = _changed_body(before[index].request, old.body, new.body, ignored)
+            size = _store_body(sent, body, is_cassetter=isinstance(reply.get("status"), int))
+        _update_headers(sent.get("headers") or {}, old, new, size)
+        items[index] = items[index] | {"request": sent, "response": reply}
+    lists = {"requests": [item["request"] for item in items], "responses": [item["response"] for item in items]}
+    updated = document | ({"interactions": items} if "interactions" in document else lists)
     try:
-        data = f"{json.dumps(document, indent=4)}\n".encode() if is_json else edit_yaml(data, document, key_paths)
+        data = _json_like(data, updated) if is_json else edit_yaml(data, document, updated)
     except TypeError:
         raise CassetteError(f"{path} can't be changed in place: vcrpy's JSON can't hold a binary body") from None
     write_atomically(path, gzip.compress(data, mtime=0) if stored.startswith(GZIP_MAGIC) else data)
 
 
-def _update(stored: dict[str, Any], old: Request, new: Request, *, is_cassetter: bool) -> None:
-    if (new.method, new.url) != (old.method, old.url):
-        stored.update(method=new.method, uri=urljoin(stored["uri"], new.url) if new.url[0] == "/" else new.url)
-    # No header is added: the suite's own filters chose which ones may be on disk.
-    headers = stored.get("headers") or {}
+def _update_headers(headers: dict[str, Any], old: Request, new: Request, size: int | None) -> None:
+    """`size` is the body's, if that has changed. No header is added: the suite's filters chose which may be on disk."""
     for name, value in list(headers.items()):
         key = name.lower()
-        if key == "content-encoding" or (key in old.headers and key not in new.headers):
+        if (key == "content-encoding" and size is not None) or (key in old.headers and key not in new.headers):
             del headers[name]
-        elif key == "content-length" or (key in old.headers and old.headers[key] != new.headers[key]):
-            lines = str(len(new.body)) if key == "content-length" else new.headers[key]
+        elif (key == "content-length" and size is not None) or old.headers.get(key) not in (None, new.headers.get(key)):
+            lines = str(size) if key == "content-length" else new.headers[key]
             headers[name] = lines.split("\n") if isinstance(value, list) else lines
 
-    value = jsontext.parse(new.body)
-    was_parsed = stored.pop("parsed_body", None) is not None
+
+def _changed_body(stored: Request, old: bytes, new: bytes, ignored: Ignored) -> bytes:
+    values = [jsontext.parse(body) for body in (stored.body, old, new)]
+    if any(value is jsontext.NOT_JSON for value in values):
+        texts = [jsontext.as_text(body) for body in (stored.body, old, new)]
+        return new if None in texts else str(changed_value(texts[0], texts[1], texts[2], ignored)).encode()
+    value = changed_value(values[0], values[1], values[2], ignored)
+    # Without this header, vcrpy compares bytes.
+    is_compared_as_json = "json" in stored.headers.get("content-type", "")
+    return new if value == values[2] and not is_compared_as_json else _json_like(stored.body, value)
+
+
+def _json_like(model: bytes, value: Any) -> bytes:
+    """`value`, spaced and escaped as the JSON in `model` is."""
+    indent = re.match(rb"[{\[]\r?\n([ \t]*)", model)
+    colon = re.search(rb'(?<!\\)"(: ?)', model)
+    is_spaced = colon is not None and colon[1] == b": "
+    text = json.dumps(
+        value,
+        indent=indent[1].decode() if indent else None,
+        separators=(", " if is_spaced and not indent else ",", ": " if is_spaced else ":"),
+        ensure_ascii=model.isascii() and b"\\u" in model,
+    )
+    return text.encode(errors="backslashreplace") + model[len(model.rstrip()) :]
+
+
+def _store_body(stored: dict[str, Any], body: bytes, *, is_cassetter: bool) -> int:
+    """Returns its size."""
+    value = jsontext.parse(body)
     if is_cassetter:
-        stored["body"] = _typed_body(new.body, value)
-    elif was_parsed and value is not jsontext.NOT_JSON:
+        stored["body"] = _typed_body(body, value)
+    elif stored.get("parsed_body") is not None and value is not jsontext.NOT_JSON:
         stored["parsed_body"] = value
     elif isinstance(stored.get("body"), dict) and value is not jsontext.NOT_JSON:
         stored["body"] = value
     else:
-        text = jsontext.as_text(new.body)
-        stored["body"] = new.body if text is None or isinstance(stored.get("body"), bytes) else text
+        stored.pop("parsed_body", None)
+        text = jsontext.as_text(body)
+        stored["body"] = body if text is None or isinstance(stored.get("body"), bytes) else text
+    return len(body)
 
 
 def _typed_body(body: bytes, value: Any) -> dict[str, Any]:

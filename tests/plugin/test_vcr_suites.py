@@ -51,11 +51,11 @@ def test_yaml_is_read_in_place_with_its_ids_and_options(project, suite):
         @pytest.mark.vcr
         def test_stale(): ask({"n": 2})
     """
-    config = "{'filter_query_parameters': ['token'], 'before_record_response': repr}"
+    config = "{'filter_query_parameters': ['token']}"
     suite(config, source, "test_ids[a-b]", "test_loose", "test_stale")
     result = project.run_tests()
     result.assert_outcomes(passed=2, failed=1)
-    result.stdout.fnmatch_lines(["  $.n", "vcr: before_record_response=repr is not translated*"])
+    result.stdout.fnmatch_lines(["  $.n"])
 
     project.run_tests("--cassettes=accept").assert_outcomes(passed=3)
     assert (project.path / "_vcr" / "test_loose.yaml").read_text() == YAML
@@ -88,11 +88,11 @@ def test_ignored_hosts_are_left_alone(project, suite, provider):
     )
     result = project.run_tests()
     result.assert_outcomes(passed=1)
-    result.stdout.fnmatch_lines(["_vcr/test_a.yaml: 1 interaction(s) stayed unplayed*"])
+    result.stdout.fnmatch_lines(["vcr: 1 interaction(s) stayed unplayed, in 1 test(s)."])
     assert len(provider.requests) == 2
 
 
-def test_old_hooks_are_named_filtered_headers_stay_out_and_drafts_are_tried(project, suite, provider, monkeypatch):
+def test_filtered_headers_stay_out_and_drafts_are_tried(project, suite, provider, monkeypatch):
     project.makeconftest("def pytest_recording_configure(config, vcr): pass")
     source = """
         @pytest.mark.vcr
@@ -104,8 +104,7 @@ def test_old_hooks_are_named_filtered_headers_stay_out_and_drafts_are_tried(proj
     """
     suite("{'filter_headers': ['X-Badge', 'content-type']}", source)
     monkeypatch.setenv("FAIL", "1")
-    named = ["vcr: @pytest.mark.block_network is not*", "vcr: pytest_recording_configure is not*"]
-    project.run_tests("--cassettes=record").stdout.fnmatch_lines(named)
+    project.run_tests("--cassettes=record").assert_outcomes(failed=1)
     monkeypatch.delenv("FAIL")
     project.run_tests("--cassettes=record").stdout.fnmatch_lines(["1 promoted from a draft"])
     text = (project.path / "_vcr" / "test_a.json").read_text()

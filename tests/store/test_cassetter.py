@@ -64,9 +64,11 @@ def test_grpc_is_refused_alone_and_reported_beside_http(tmp_path):
 
 def test_cassetter_reads_an_updated_file(tmp_path):
     path = save(tmp_path / "a.yaml", http=HTTP)
-    update_requests(path, {1: Request("POST", URL, {"a": "b"}, b'{"n":"1e3","o":"0o7"}')})
+    update_requests(
+        path, {1: (load(path).interactions[1].request, Request("POST", URL, {"a": "b"}, b'{"n":"1e3","o":"0o7"}'))}
+    )
     assert [item.unverified for item in load(path).interactions] == [False, True, False]
     bodies = [item.request.body.content for item in core.Cassette.load(str(path)).interactions]
     assert bodies[:2] == [TRICKY, {"n": "1e3", "o": "0o7"}]
     with pytest.raises(CassetteError, match="can't be changed in place"):
-        update_requests(save(tmp_path / "a.toml", http=HTTP), {0: Request("GET", URL)})
+        update_requests(save(tmp_path / "a.toml", http=HTTP), {0: (Request("GET", URL), Request("GET", URL))})

@@ -1,3 +1,4 @@
+import difflib
 import gzip
 import io
 import json
@@ -43,7 +44,9 @@ def written_by_vcrpy(body, serializer=yamlserializer):
 def test_what_vcrpy_writes(data):
     cassette = parse(data, "no-extension")
     request = Request("POST", URL, {"content-type": "text/plain"}, "é!".encode())
-    assert cassette.interactions == [Interaction(request, Response(201, {"set-cookie": "a\nb"}, [b"ok"]))]
+    assert cassette.interactions == [
+        Interaction(request, Response(201, {"set-cookie": "a\nb"}, [b"ok"], spellings=("Set-Cookie",)))
+    ]
     assert (cassette.foreign, cassette.partial_headers, cassette.notes) == (True, True, {})
 
 
@@ -84,7 +87,7 @@ def test_a_body_that_was_not_kept_is_reported():
 def test_content_encoding_and_length_are_not_trusted(coding, stored, body):
     headers = JSON | {"Content-Length": ["999"], "Content-Encoding": [coding]}
     response = read_vcr(response={"headers": headers, "body": {"string": stored}}).interactions[0].response
-    assert response == Response(200, {"content-type": "application/json"}, [body])
+    assert response == Response(200, {"content-type": "application/json"}, [body], spellings=("Content-Type",))
 
 
 def test_a_downloaded_archive_stays_compressed():
@@ -159,6 +162,11 @@ def test_langchain_s_lists():
 NEW = Request("POST", URL + "?v=2", {"content-type": "application/json", "x-new": "1"}, '{"q":"é\\n2"}'.encode())
 
 
+def update(path, changed):
+    old = load(path).interactions
+    update_requests(path, {index: (old[index].request, new) for index, new in changed.items()})
+
+
 def three(**request):
     return [vcr_item({"headers": {"Content-Type": ["application/json"]}} | request) for _ in range(3)]
 
@@ -169,7 +177,7 @@ def test_updating_touches_only_the_changed_requests(tmp_path, newline, indexes):
     def text(changed):
         request = "  request:\n    body: %s\n    headers: {}\n    method: POST\n    uri: %s\n"
         old = request % ('"{\\"q\\":\n      1}"', URL) + "  response:\n"
-        new = request % ("""'{"q":"new"}'""", URL) + "  response:\n    unverified: true\n"
+        new = request % ('"{\\"q\\":\n      \\"new\\"}"', URL) + "  response:\n    unverified: true\n"
         reply = '    body: {string: "é\\u2028"}   # kept\n    headers: {}\n    status: {code: 200, message: OK}\n'
         items = ["-" + (new if index in changed else old)[1:] + reply for index in range(3)]
         return f"# A comment\ninteractions:\n{''.join(items)}version: 1\n".encode().replace(b"\n", newline)
@@ -177,7 +185,7 @@ def test_updating_touches_only_the_changed_requests(tmp_path, newline, indexes):
     path = tmp_path / "a.yaml"
     path.write_bytes(text([]))
     for _ in range(2):
-        update_requests(path, dict.fromkeys(indexes, Request("POST", URL, {}, b'{"q":"new"}')))
+        update(path, dict.fromkeys(indexes, Request("POST", URL, {}, b'{"q": "new"}')))
         assert path.read_bytes() == text(indexes)
 
 
@@ -201,9 +209,12 @@ def test_updating_each_dialect(tmp_path, data):
     path = tmp_path / "a"
     path.write_bytes(data)
     before = load(path).interactions
-    update_requests(path, {1: NEW})
+    update(path, {1: NEW})
     kept = Request("POST", NEW.url, {"content-type": "application/json"}, NEW.body)
-    assert load(path).interactions == [before[0], Interaction(kept, before[1].response, unverified=True), before[2]]
+    first, changed, last = load(path).interactions
+    assert changed.request.json == NEW.json
+    kept.body = changed.request.body
+    assert [first, changed, last] == [before[0], Interaction(kept, before[1].response, unverified=True), before[2]]
     assert path.read_bytes()[:1] == data[:1] or data.startswith(b"#")
     assert path.read_bytes().count(b"parsed_body") == data.count(b"parsed_body")
 
@@ -211,7 +222,7 @@ def test_updating_each_dialect(tmp_path, data):
 def test_vcrpy_reads_an_updated_file_whose_filters_still_hold(tmp_path):
     path = tmp_path / "a.yaml"
     path.write_bytes(vcr_file(vcr_item({"headers": {"authorization": ["DUMMY"], "Content-Length": ["7"]}})))
-    update_requests(path, {0: Request("POST", "/v2", {"authorization": "Bearer real", "cookie": "real"}, b"\xff")})
+    update(path, {0: Request("POST", "/v2", {"authorization": "Bearer real", "cookie": "real"}, b"\xff")})
     (request,), _ = deserialize(path.read_text(), yamlserializer)
     assert (request.uri, request.body) == ("https://api.example.com/v2", b"\xff")
     assert dict(request.headers) == {"authorization": "DUMMY", "Content-Length": "1"}
@@ -221,4 +232,44 @@ def test_other_formats_are_not_updated(tmp_path):
     path = tmp_path / "a.json"
     path.write_text('{"version": 2, "interactions": [{"transport": "http", "request": {"method": "GET", "url": "/"}}]}')
     with pytest.raises(CassetteError, match="can't be changed in place"):
-        update_requests(path, {0: NEW})
+        update(path, {0: NEW})
+
+
+def changed_lines(tmp_path, data, old, new):
+    """`old` is the first request of the file, scrubbed."""
+    path = tmp_path / "a.yaml"
+    path.write_bytes(data)
+    update_requests(path, {0: (old, new)}, lambda place: place == ("query", "token"))
+    lines = difflib.ndiff(data.decode().splitlines(), path.read_text().splitlines())
+    return [" ".join(line.split()) for line in lines if line[0] in "+-" and "unverified" not in line]
+
+
+def posted(value, url=URL):
+    return Request("POST", url, {"content-type": "application/json"}, json.dumps(value).encode())
+
+
+def test_one_changed_word_of_a_folded_body_changes_one_line(tmp_path):
+    old = {"prompt": " ".join(f"word{number}" for number in range(200))}
+    data = vcr_file(vcr_item({"headers": JSON, "body": json.dumps(old)}))
+    new = {"prompt": old["prompt"].replace("word20 ", "a much longer word ")}
+    removed, added = changed_lines(tmp_path, data, posted(old), posted(new))
+    assert added[1:] == removed[1:].replace("word20", "a much longer word")
+
+
+def test_a_parsed_body_keeps_its_order_and_its_own_values(tmp_path):
+    def body(account, *more):
+        return {"z": f"for {account}", "items": [{"a": 1}, *more, {"b": True}], "y": 1.0}
+
+    hidden = "replayer-account-aws-1x"
+    data = vcr_file(vcr_item({"headers": JSON, "body": None, "parsed_body": body("481516234200")}))
+    new = body(hidden, {"c": None}) | {"z": f"to {hidden}"}
+    lines = changed_lines(tmp_path, data, posted(body(hidden)), posted(new))
+    assert sorted(lines) == ["+ - c: null", "+ z: to 481516234200", "- z: for 481516234200"]
+
+
+def test_a_url_gets_no_placeholder_and_no_filtered_parameter(tmp_path):
+    url = "https://a.test/%s/projects/%s/run?key=%s"
+    data = vcr_file(vcr_item({"uri": url % ("v1beta", "acme", "DUMMY"), "headers": JSON, "body": "{}"}))
+    old = posted({}, url % ("v1beta", "replayer-account-project-1x", "replayer-secret"))
+    new = posted({}, url % ("v1", "replayer-account-project-2x", "replayer-secret-of-KEY-x") + "&token=1")
+    assert changed_lines(tmp_path, data, old, new)[1] == "+ uri: " + url % ("v1", "acme", "DUMMY")

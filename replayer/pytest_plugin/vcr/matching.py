@@ -1,0 +1,149 @@
+"""Which recording answers a vcr test's request: one that the suite's matchers take, and whose body is the same."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from msgspec import structs
+
+from replayer.cassette import Cassette, Interaction, Request
+from replayer.cassette.wire import json_response
+from replayer.match.comparer import Comparer, Comparison
+from replayer.match.matcher import Matcher, Recording
+from replayer.match.urls import address_of, split_origin
+from replayer.match.values import Difference
+from replayer.pytest_plugin.vcr.filtering import LEFT_OUT
+from replayer.scrub.scrubber import Scrubber
+from replayer.settings import Settings
+
+_LEFT_OUT = (
+    "replayer: before_record_request leaves this request out of the cassette, and a replay sends nothing. "
+    "To let it through, list its host in `ignore_hosts` or `passthrough`."
+)
+_NO_DISCOVERY = "replayer: the cassette has no such discovery document."
+
+
+@dataclass
+class Matching:
+    """One test's rules, and what has come of them."""
+
+    settings: Settings
+    # The parts of a request that vcrpy would compare.
+    parts: frozenset[str]
+    # Names a matcher of the suite's own that tells a sent request from a recorded one.
+    objection: Callable[[Request, Request], str | None]
+    is_live: bool
+    allows_repeats: bool
+    plays: Counter[int] = field(default_factory=Counter)
+    left_out: set[str] = field(default_factory=set)
+    # For each request that had no recording: whether vcrpy, which ignores bodies, would have answered it.
+    missed_on_body: list[bool] = field(default_factory=list)
+
+    def new_matcher(self, cassette: Cassette, comparer: Comparer) -> Matcher:
+        return _VcrMatcher(cassette, comparer, self)
+
+
+class _VcrMatcher(Matcher):
+    def __init__(self, cassette: Cassette, comparer: Comparer, matching: Matching) -> None:
+        super().__init__(cassette.interactions, comparer)
+        self._cassette = cassette
+        self._matching = matching
+
+    def find(self, request: Request, *, socket: bool, reusable: Callable[[Recording], bool]) -> Recording | None:
+        if LEFT_OUT in request.headers:
+            return self._answer_left_out(request)
+        repeats = self._matching.allows_repeats
+        among = [item for item in self.recordings if (item.interaction.frames is not None) == socket]
+        unplayed = [item for item in among if repeats or not item.played]
+        due = self._due(request, among) if len(unplayed) > 1 and not repeats else None
+        played = (item for item in reversed(among) if item.played and reusable(item))
+        candidates = list(dict.fromkeys([*filter(None, [due]), *unplayed, *played]))
+        # Scrubbing takes time, and is needed only by someone whose account or keys are not the recorder's.
+        for is_scrubbed in (False, True) if self._cassette.foreign else (False,):
+            for recording in candidates:
+                if self._takes(recording, request, is_scrubbed=is_scrubbed):
+                    self._matching.plays[recording.number] += 1
+                    return recording
+        # SDKs have begun to probe these since most files were made, and do without an answer.
+        is_probe = request.method == "GET" and request.path.startswith("/.well-known/")
+        is_old = self._cassette.partial_headers and not self._matching.is_live
+        return _refusal(request, 404, _NO_DISCOVERY) if is_probe and is_old else None
+
+    def nearest(self, request: Request, among: Iterable[Recording]) -> tuple[Recording, Comparison] | None:
+        among = list(among)
+        due = self._due(request, self.recordings)
+        self._matching.missed_on_body.append(due is not None)
+        if due and due in among:
+            return due, self._comparison(due, request, is_scrubbed=True)
+        if (found := super().nearest(request, among)) is None:
+            return None
+        comparison = self._comparison(found[0], request, is_scrubbed=True)
+        if name := self._matching.objection(request, found[0].interaction.request):
+            # The matcher may have looked at anything, so this shows all that differs.
+            strict = Comparer(replace(self._matching.settings, unmatched=frozenset()), self._comparer.gaps)
+            comparison = strict.compare(strict.view(self._scrubbed(found[0])), strict.view(request))
+            comparison.differences.append(Difference(("matcher", name), "matches", "does not match"))
+        return found[0], comparison
+
+    def _due(self, request: Request, among: list[Recording]) -> Recording | None:
+        """The one that vcrpy would play: it takes those that its matchers can't tell apart in their order."""
+        alike = [item for item in among if self._is_alike(item, request)]
+        count = sum(item.played for item in alike)
+        return next((item for item in (*alike[count:], *alike) if not item.played), None)
+
+    def _is_alike(self, recording: Recording, request: Request) -> bool:
+        recorded, parts = recording.interaction.request, self._matching.parts
+        if "body" in parts or (recorded.method, recorded.url) != (request.method, request.url):
+            found = self._comparison(recording, request, is_scrubbed=False).differences
+            if any(difference.path[0] in parts for difference in found):
+                return False
+        return self._matching.objection(request, recorded) is None
+
+    def _takes(self, recording: Recording, request: Request, *, is_scrubbed: bool) -> bool:
+        recorded = recording.interaction.request
+        if not is_scrubbed and self._comparer.is_verbatim(recorded, request):
+            return self._matching.objection(request, recorded) is None
+        comparison = self._comparison(recording, request, is_scrubbed=is_scrubbed)
+        if comparison.differences or self._matching.objection(request, recorded):
+            return False
+        self._comparer.bindings.keep(comparison.trial)
+        return True
+
+    def _comparison(self, recording: Recording, request: Request, *, is_scrubbed: bool) -> Comparison:
+        comparer = self._comparer
+        recorded = comparer.view(self._scrubbed(recording)) if is_scrubbed else self._view(recording)
+        sent = comparer.view(self._at_origin_of(recording.interaction.request, request))
+        return comparer.compare(recorded, sent, afresh=recording.played)
+
+    def _at_origin_of(self, recorded: Request, sent: Request) -> Request:
+        """`sent`, with the recorded origin if the two differ only in a scheme or port that doesn't count."""
+        (origin, _), (own, target) = split_origin(recorded.url), split_origin(sent.url)
+        differing = set(_differing_parts(origin, own)) if origin and own and origin != own else None
+        return (
+            structs.replace(sent, url=origin + target) if differing and not differing & self._matching.parts else sent
+        )
+
+    def _scrubbed(self, recording: Recording) -> Request:
+        """The file holds its recorder's account and keys. As placeholders, they match anyone's."""
+        return (self._scrubbed_calls[recording.number - 1] if self._cassette.foreign else recording.interaction).request
+
+    @cached_property
+    def _scrubbed_calls(self) -> list[Interaction]:
+        return Scrubber(self._matching.settings, {}).scrub(self._cassette).interactions
+
+    def _answer_left_out(self, request: Request) -> Recording | None:
+        if self._matching.is_live and not self.recordings:
+            return None
+        self._matching.left_out.add(address_of(split_origin(request.url)[0])[0])
+        return _refusal(request, 403, _LEFT_OUT)
+
+
+def _refusal(request: Request, status: int, message: str) -> Recording:
+    """An answer that is not the cassette's, and does not fail the test."""
+    return Recording(0, Interaction(request, json_response(status, {"error": {"message": message}})))
+
+
+def _differing_parts(one: str, other: str) -> Iterator[str]:
+    ours, theirs = ((origin.partition(":")[0], *address_of(origin)) for origin in (one, other))
+    return (part for part, a, b in zip(("scheme", "host", "port"), ours, theirs, strict=True) if a != b)
