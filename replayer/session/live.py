@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from replayer.capture.recorder import Capture, Captured, Recorder
 from replayer.capture.traffic import now
 from replayer.cassette import Cassette, Frame, Interaction, Request
-from replayer.errors import RecordingError, ReplayerError
+from replayer.errors import RecordingError
 from replayer.hosts.rules import HostRules
 from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
@@ -84,7 +84,7 @@ class Live:
             if self._has_ended:
                 return
             self._capture = _open_capture(
-                self.note_environ(),
+                self._environ_at_start,
                 upstream=settings.upstream,
                 block=settings.block,
                 keeps=self._rules.captures,
@@ -102,14 +102,14 @@ class Live:
             self._rules.is_recording, self._rules.has_scripts = True, capturing.answer is not None
             self.port, self.is_ready = self._capture.port, True
 
-    def start_soon(self) -> None:
+    def start_soon(self, on_failure: Callable[[Exception], object]) -> None:
         """For a caller that must not block, such as the gate's loop. The playback's bell tells of `is_ready`."""
 
         def start() -> None:
             try:
                 self.start()
-            except (ReplayerError, OSError) as error:
-                self._playback.report(f"A request could not go live: {error}")
+            except Exception as error:
+                on_failure(error)
             finally:
                 self.is_ready = True
                 self._playback.bell.ring()

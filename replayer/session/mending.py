@@ -198,7 +198,8 @@ class Mending:
 
     def _go_live(self) -> Answer:
         live = self._live
-        live.start_soon()
+        # The test may have mocked what a process needs to start. The next attempt starts it before the test.
+        live.start_soon(lambda error: self._set_back(Reuse.MODEL_CALLS, f"the recorder did not start ({error})"))
         answer = refusal(400, "replayer_not_recorded", "replayer: the recorder could not start")
         return replace(answer, detour=Detour(lambda: live.is_ready, lambda: live.port, self._awaited))
 

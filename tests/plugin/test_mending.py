@@ -153,6 +153,13 @@ def test_the_recorder_starts_midway_under_gevent(project):
     assert said(project.record(more=True, passed=1)) == ["b"]
 
 
+def test_a_test_that_mocks_processes_can_go_live(project):
+    project.write_tests("""
+    def test_a(monkeypatch): monkeypatch.setattr("subprocess.Popen", None), chat("a")
+    """)
+    assert said(project.record(passed=1)) == ["a"]
+
+
 def test_what_only_the_provider_can_make_is_never_sent_from_a_recording(project, provider):
     provider.reply = Reply("Hi", reasoning="Hm", signature="c2lnbmVkQnlUaGVQcm92aWRlcjEyMzQ1Njc4OTBhYmNYWVo=")
     project.write_tests("""
