@@ -12,8 +12,7 @@ from replayer.capture.routing import refuse
 from replayer.cassette import Request, Response
 from replayer.cassette.limits import MAX_BODY
 from replayer.errors import UsageError
-from replayer.protocols.build import build_frames, build_response
-from replayer.protocols.detect import protocol_of
+from replayer.protocols.build import asks_for_reply, build_frames, build_response, builder_of, routine_frames, socket_of
 from replayer.protocols.reply import Reply
 
 
@@ -32,7 +31,7 @@ class CannedProvider:
         self._sockets.shutdown()
 
     def answer(self, request: Request, is_websocket: bool) -> Response | str:
-        if is_websocket and protocol_of(request):
+        if is_websocket and (builder := builder_of(request)) and builder.socket:
             return f"http://127.0.0.1:{self._sockets.socket.getsockname()[1]}"
         try:
             return build_response(self._reply, request, serial=next(self._serials))
@@ -42,8 +41,14 @@ class CannedProvider:
     def _converse(self, connection: ServerConnection) -> None:
         assert connection.request
         request = Request("GET", connection.request.path)
+        sent = None
         with suppress(ConnectionClosed):
             while True:
+                for frame in self._frames(request, sent):
+                    connection.send(frame, text=not socket_of(request).is_binary)
                 sent = connection.recv(decode=False)
-                for frame in build_frames(self._reply, request, sent, serial=next(self._serials)):
-                    connection.send(frame, text=True)
+
+    def _frames(self, request: Request, sent: bytes | None) -> list[bytes]:
+        if sent and asks_for_reply(request, sent):
+            return build_frames(self._reply, request, sent, serial=next(self._serials))
+        return routine_frames(request, sent)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from replayer.playback.sent import SentRequest
 from replayer.playback.verdict import Verdict
-from replayer.protocols.detect import is_llm_path
+from replayer.protocols.detect import is_llm_call
 
 if TYPE_CHECKING:
     from replayer.playback.scripts import Script
@@ -32,7 +32,7 @@ class Expectations:
         """A script that gives the default reply: a valid one to an LLM call, and an empty one to anything else."""
         from replayer.playback.scripts import Script
 
-        if request.is_websocket or is_llm_path(request.path):
+        if request.is_websocket or is_llm_call(request):
             return Script("WS" if request.is_websocket else request.method, "", reply=self.default_reply, times=None)
         return Script(request.method, "", status=200, times=None)
 

@@ -26,7 +26,7 @@ from replayer.playback.sent import SentRequest
 from replayer.playback.trading import Trading
 from replayer.playback.verdict import Remedies, Verdict
 from replayer.protocols.auth import is_token_exchange, short_lived, token_reply, without_saved_token
-from replayer.protocols.detect import is_llm_path
+from replayer.protocols.detect import is_llm_call, is_llm_path
 from replayer.settings import Settings
 
 if TYPE_CHECKING:
@@ -227,7 +227,7 @@ class Playback:
             return holder
         if lookup := self.lookup_for(request):
             return lookup
-        if expectations.default_reply is not None and is_llm_path(request.path):
+        if expectations.default_reply is not None and is_llm_call(request):
             return expectations.stand_in(request)
         if expectations.aimed_at(request) or (expectations.are_set and not self.recordings.all):
             return expectations.explain(request)

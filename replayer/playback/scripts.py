@@ -13,7 +13,7 @@ from replayer.match.subset import subset
 from replayer.match.values import ABSENT, Difference
 from replayer.match.view import body_value
 from replayer.playback.faults import close_code
-from replayer.protocols.build import build_frames, build_response, builder_of
+from replayer.protocols.build import asks_for_reply, build_frames, build_response, builder_of, routine_frames, socket_of
 from replayer.protocols.reply import Error, Reply
 
 _METHODS = re.compile(r"GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|WS")
@@ -143,21 +143,17 @@ def server_frames(content: Any, request: Request, asked: Frame | None, serial: i
         return [frame for item in items for frame in server_frames(item, request, asked, serial)]
     if isinstance(content, Reply):
         built = build_frames(content, request, asked.data if asked else b"{}", serial=serial)
-        return [Frame("server", data) for data in built]
+        return [Frame("server", data, socket_of(request).is_binary) for data in built]
     return [Frame("server", _data(content), isinstance(content, bytes))]
 
 
 def default_frames(reply: Any, request: Request, asked: Frame | None) -> list[Any]:
     """What a server with no script says to a frame, or first of all. Each item is for `server_frames`."""
-    match body_value({}, asked.data) if asked else None:
-        case {"type": "response.create"}:
-            reply = reply(asked) if callable(reply) else reply
-            return [Reply(reply) if isinstance(reply, str) else reply]
-        case {"type": "session.update", "session": session}:
-            return [{"type": "session.updated", "event_id": "event_updated", "session": session}]
-        case None if (builder := builder_of(request)) and builder.greeting:
-            return [builder.greeting(request)]
-    return []
+    sent = asked.data if asked else None
+    if asks_for_reply(request, sent):
+        reply = reply(asked) if callable(reply) else reply
+        return [Reply(reply) if isinstance(reply, str) else reply]
+    return [data if socket_of(request).is_binary else data.decode() for data in routine_frames(request, sent)]
 
 
 def frame_differences(expected: Any, frame: Frame) -> list[Difference]:

@@ -10,8 +10,8 @@ from replayer.protocols.call import Call
 from replayer.protocols.detect import protocol_of, protocols
 from replayer.protocols.framing import DONE
 from replayer.protocols.loose import Json, obj, string
-from replayer.protocols.record import Builder
-from replayer.protocols.registry import chat
+from replayer.protocols.record import Builder, Socket
+from replayer.protocols.registry import chat, realtime, responses
 from replayer.protocols.reply import Error, Reply
 
 _MEDIA = {
@@ -28,9 +28,30 @@ def builder_of(request: Request) -> Builder | None:
     return protocol.builder if protocol else None
 
 
+def socket_of(request: Request) -> Socket:
+    """A WebSocket at an unknown path is taken to work as OpenAI's do, with no greeting."""
+    builder = builder_of(request)
+    return (builder and builder.socket) or Socket(responses.asks_for_reply, realtime.acknowledgement)
+
+
+def asks_for_reply(request: Request, client_frame: bytes | None) -> bool:
+    return client_frame is not None and socket_of(request).asks_for_reply(obj(jsontext.parse(client_frame)))
+
+
+def routine_frames(request: Request, client_frame: bytes | None) -> list[bytes]:
+    """What the server says first of all, or to a frame that asks for no reply."""
+    socket = socket_of(request)
+    said = (
+        socket.greeting(request) if client_frame is None else socket.acknowledgement(obj(jsontext.parse(client_frame)))
+    )
+    return [jsontext.dump(said)] if said else []
+
+
 def build_response(reply: Reply, request: Request, *, serial: int = 0) -> Response:
     """`serial` makes the ids of one turn differ from another's."""
     own = builder_of(request)
+    if own and not own.over_http:
+        raise UsageError(f"a Reply can't answer {request.method} {request.path}, which is a WebSocket's path")
     # Calls that are no conversation stream and fail as Chat Completions does.
     builder, error = own or chat.BUILDER, reply.error
     framing = builder.framing_of(request)
@@ -52,10 +73,10 @@ def build_response(reply: Reply, request: Request, *, serial: int = 0) -> Respon
 def build_frames(reply: Reply, request: Request, client_frame: bytes, *, serial: int = 0) -> list[bytes]:
     """The server frames that answer `client_frame` on the WebSocket that `request` opened."""
     builder = builder_of(request)
-    if builder is None or not builder.over_websocket:
-        known = (found.name.title() for found in protocols() if found.builder and found.builder.over_websocket)
+    if builder is None or not builder.socket:
+        known = (found.name.title() for found in protocols() if found.builder and found.builder.socket)
         raise UsageError(
-            f"a Reply can't answer a WebSocket at {request.path}, which is not {' or '.join(known)}."
+            f"a Reply can't answer a WebSocket at {request.path}, which is not one of {', '.join(known)}."
             " Give its frames instead"
         )
     if reply.error and reply.error.status != 200:
@@ -71,7 +92,7 @@ def error_event(request: Request, message: str) -> bytes:
 
 def _answer(reply: Reply, call: Call, request: Request) -> Json:
     for protocol in protocols():
-        if protocol.answer and (document := protocol.answer(reply, call, request.path)):
+        if protocol.answer and (document := protocol.answer(reply, call)):
             return document
     known = (found.name.title() for found in protocols() if found.builder and found.builder.over_http)
     raise UsageError(
@@ -90,7 +111,7 @@ def _events(builder: Builder, reply: Reply, call: Call) -> list[Json]:
 
 def _call(request: Request, sent: bytes, streamed: bool, serial: int) -> Call:
     body = obj(jsontext.parse(sent))
-    return Call(body, model_of(request, body) or "model", streamed, serial)
+    return Call(body, model_of(request, body) or "model", streamed, serial, request.path)
 
 
 def model_of(request: Request, body: Json) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from replayer.cassette import jsontext
 from replayer.errors import UsageError
@@ -11,6 +11,7 @@ from replayer.protocols.loose import Json
 from replayer.protocols.reply import Reply, ToolCall
 
 CREATED = 1_700_000_000
+CREATED_ISO = "2023-11-14T22:13:20Z"
 
 
 class Call(NamedTuple):
@@ -18,6 +19,7 @@ class Call(NamedTuple):
     model: str
     streamed: bool
     serial: int
+    path: str
 
     def id(self, prefix: str, index: int = 0) -> str:
         """The same in every run, and different in every turn."""
@@ -27,6 +29,21 @@ class Call(NamedTuple):
 def deltas(text: str) -> list[str]:
     """A word at a time. JSON also breaks after a colon, so that no single piece of it parses."""
     return re.findall(r"\s*[^\s:]+:?|\s*:|\s+", text)
+
+
+def asked_for(*given: Any, usual: int) -> int:
+    """How many of something a request asks for, in the first of these fields that it has."""
+    return next((value for value in given if loose.number(value) > 0), usual)
+
+
+def vector(*size: Any) -> list[float]:
+    """An embedding of length 1, so that a similarity can be worked out."""
+    return [1.0] + [0.0] * (asked_for(*size, usual=8) - 1)
+
+
+def input_count(given: Any) -> int:
+    """A list of numbers is one text, as tokens."""
+    return len(given) if isinstance(given, list) and given and not isinstance(given[0], int) else 1
 
 
 def arguments_text(tool: ToolCall) -> str:

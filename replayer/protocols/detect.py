@@ -30,6 +30,11 @@ def is_llm_path(path: str) -> bool:
     return any(found.is_model_call for found in _with_path(path))
 
 
+def is_llm_call(request: Request) -> bool:
+    """Also true where the path alone could be an application's, and the body shows that it is not."""
+    return is_llm_path(request.path) or protocol_of(request) is not None
+
+
 @lru_cache(maxsize=1024)
 def _with_path(path: str) -> tuple[Protocol, ...]:
     return tuple(found for found in protocols() if found.has_path(path))

@@ -1,4 +1,4 @@
-"""Any other API. Its reply is read by the field names that Ollama, Cohere, llama.cpp and their like share."""
+"""Any other API. Its reply is read by the field names that llama.cpp, Bedrock's models and their like share."""
 
 from collections.abc import Iterator
 from typing import Any

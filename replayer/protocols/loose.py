@@ -1,5 +1,6 @@
 """Reading JSON that may have any shape: a value of the wrong type reads as an empty one, so no fold ever raises."""
 
+import re
 from typing import Any
 
 from replayer.cassette import jsontext
@@ -21,6 +22,11 @@ def string(value: Any) -> str:
 
 def number(value: Any) -> int:
     return value if isinstance(value, int) else 0
+
+
+def either_case(holder: Json, key: str) -> Any:
+    """Google takes each `camelCase` key in snake_case too."""
+    return holder.get(key, holder.get(re.sub(r"[A-Z]", r"_\g<0>", key).lower()))
 
 
 def joined(items: Any, key: str) -> str:

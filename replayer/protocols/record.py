@@ -25,6 +25,18 @@ class Folder(NamedTuple):
     begins_reply: Callable[[Json], bool] = lambda event: False
 
 
+class Socket(NamedTuple):
+    """What a server with no script does on a WebSocket."""
+
+    # Whether a client's message is one that the model answers.
+    asks_for_reply: Callable[[Json], bool]
+    # What the server says to any other message.
+    acknowledgement: Callable[[Json], Json | None] = lambda message: None
+    # What it says first of all.
+    greeting: Callable[[Request], Json | None] = lambda request: None
+    is_binary: bool = False
+
+
 class Builder(NamedTuple):
     """How to write a reply."""
 
@@ -41,9 +53,7 @@ class Builder(NamedTuple):
     # The field that counts a stream's events.
     counter: str | None = None
     over_http: bool = True
-    over_websocket: bool = False
-    # What the server says first of all on a WebSocket.
-    greeting: Callable[[Request], Json] | None = None
+    socket: Socket | None = None
 
 
 class Vocabulary(NamedTuple):
@@ -102,7 +112,7 @@ class Protocol:
     folder: Folder | None = None
     builder: Builder | None = None
     # For a call that is no conversation: a valid reply, or None if the path is not its own.
-    answer: Callable[[Reply, Call, str], Json | None] | None = None
+    answer: Callable[[Reply, Call], Json | None] | None = None
     # None if no call may be reused.
     reuse: Reuse | None = None
     vocabulary: Vocabulary = field(default_factory=Vocabulary)

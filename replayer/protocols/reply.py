@@ -15,11 +15,14 @@ class ToolCall(Struct, forbid_unknown_fields=True, repr_omit_defaults=True):
     id: str = ""
 
 
-class Usage(Struct, forbid_unknown_fields=True):
-    """Token counts."""
+class Usage(Struct, forbid_unknown_fields=True, repr_omit_defaults=True):
+    """Token counts, each as the provider's own field has it. Providers differ on whether one includes another."""
 
     input: int = 0
     output: int = 0
+    # Read from the prompt cache.
+    cached: int = 0
+    reasoning: int = 0
 
 
 class Error(Struct, forbid_unknown_fields=True, repr_omit_defaults=True):

@@ -17,7 +17,7 @@ from replayer.scrub.tokens import to_bytes
 # What a gateway serves beside the models that it fronts.
 _RESOURCE = re.compile(
     r"/(?:files|uploads|batches|models|responses|conversations|threads|assistants|vector_stores|containers"
-    r"|fine_tuning|realtime|cachedContents|operations)(?:[/:]|$)"
+    r"|fine_tuning|realtime|cachedContents|operations|interactions)(?:[/:]|$)"
 )
 _FIRST_FRAMES = 4
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from replayer.cassette import Interaction, Request, jsontext
 from replayer.protocols.auth import is_token_exchange
 from replayer.protocols.build import model_of
-from replayer.protocols.detect import is_llm_path
+from replayer.protocols.detect import is_llm_call
 from replayer.protocols.fold import fold
 from replayer.protocols.loose import obj
 
@@ -34,7 +34,7 @@ def spending_on(live: Iterable[Interaction], reused: Iterable[Interaction], scru
 
 
 def _model_of(request: Request) -> str:
-    return model_of(request, obj(jsontext.parse(request.body))) if is_llm_path(request.path) else ""
+    return model_of(request, obj(jsontext.parse(request.body))) if is_llm_call(request) else ""
 
 
 def spending_lines(spent: Spending) -> list[str]:

@@ -1,3 +1,5 @@
+from base64 import b64encode
+
 import msgspec
 import pytest
 from hypothesis import given, settings
@@ -7,9 +9,10 @@ from replayer.cassette import Frame, Interaction, Request, Response
 from replayer.cassette.wire import make_response
 from replayer.errors import UsageError
 from replayer.protocols.build import build_frames, build_response, error_event
+from replayer.protocols.detect import protocol_of
 from replayer.protocols.fold import fold, is_finished, stream_problems
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
-from tests.protocols.calls import CHAT, RESPONSES, STREAMED, WHOLE, post
+from tests.protocols.calls import CHAT, LIVE, RESPONSES, STREAMED, WHOLE, as_carried, post
 
 EVERY = STREAMED | WHOLE
 words = st.text(max_size=20)
@@ -19,10 +22,10 @@ replies = st.builds(
     Reply,
     words,
     words,
-    words,
+    st.binary(max_size=9).map(lambda blob: b64encode(blob).decode()),
     st.lists(calls, max_size=3),
     st.sampled_from([None, "length", "content_filter", "unheard_of"]),
-    st.builds(Usage, st.integers(0, 999), st.integers(0, 999)),
+    st.builds(Usage, *[st.integers(0, 999)] * 4),
 )
 
 
@@ -36,13 +39,14 @@ def folded(request, response):
 def test_folding_a_built_reply_gives_back_its_input(reply):
     for name, request in EVERY.items():
         response = build_response(reply, request)
-        assert folded(request, response) == [reply], name
+        assert folded(request, response) == [as_carried(reply, protocol_of(request).name)], name
         assert stream_problems(request, response) == [], name
 
 
 @pytest.mark.parametrize("request_", EVERY.values(), ids=EVERY)
 def test_errors(request_):
-    reply = Reply(error=Error(429, "Slow down", "too_fast"))
+    has_codes = protocol_of(request_).name not in ("cohere", "ollama")
+    reply = Reply(error=Error(429, "Slow down", "too_fast" if has_codes else ""))
     assert folded(request_, build_response(reply, request_)) == [reply]
 
 
@@ -58,17 +62,18 @@ def test_an_error_inside_a_stream(request_):
 @pytest.mark.parametrize("request_", STREAMED.values(), ids=STREAMED)
 def test_a_stream_is_finished_only_at_its_last_event(request_):
     whole = build_response(Reply("Sunny and warm"), request_)
-    cut = msgspec.structs.replace(whole, chunks=whole.chunks[: -2 if whole.framing == "array" else -1])
+    has_a_tail = whole.framing == "array" or protocol_of(request_).name in ("cohere", "interactions")
+    cut = msgspec.structs.replace(whole, chunks=whole.chunks[: -2 if has_a_tail else -1])
     assert is_finished(request_, whole)
     assert not is_finished(request_, cut)
     assert "it ends before its last event" in stream_problems(request_, cut)
     assert folded(request_, cut)[0].text.startswith("Sunny and")
 
 
-@pytest.mark.parametrize("path", ["responses", "realtime"])
+@pytest.mark.parametrize("path", ["/v1/responses", "/v1/realtime", LIVE])
 def test_websocket_turns(path):
-    request = Request("GET", f"wss://api.openai.com/v1/{path}")
-    turns = [Reply(tool_calls=[ToolCall("f", {"a": 1}, "c")]), Reply("Done", usage=Usage(3, 4))]
+    request = Request("GET", path)
+    turns = [Reply(tool_calls=[ToolCall("f", {"a": 1}, "c")]), Reply("Done", usage=Usage(3, 4, 2))]
     frames, asked = [], b'{"type":"response.create"}'
     for serial, reply in enumerate(turns):
         answer = build_frames(reply, request, asked, serial=serial)

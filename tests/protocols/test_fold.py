@@ -33,7 +33,11 @@ def piece(arguments, name=None, **fields):
         ("/v1/projects/p/locations/l/publishers/anthropic/models/claude@1:streamRawPredict", "messages"),
         ("/v1/messages?beta=true", "messages"),
         ("/model/arn:aws:bedrock:r:1:inference-profile/x/converse-stream", "converse"),
-        ("/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent", "gemini"),
+        ("/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent", "gemini live"),
+        ("/v1beta1/projects/p/locations/global/interactions", "interactions"),
+        # An application's own, since they name no model.
+        ("/api/chat", None),
+        ("/v2/chat", None),
         ("/v1/threads/t/messages", None),
         ("/v1/messages/count_tokens", None),
         ("/model/titan/invoke", None),
@@ -91,6 +95,23 @@ def test_gemini_live():
         Reply(tool_calls=[ToolCall("f", {"a": 1}, "c")]),
         Reply("Sunny", usage=Usage(0, 3)),
     ]
+
+
+def test_shell_and_patch_calls_are_tool_calls_unless_the_provider_ran_them():
+    output = [
+        {"type": "shell_call", "call_id": "hosted", "action": {"commands": ["pwd"]}},
+        {"type": "shell_call_output", "call_id": "hosted", "output": []},
+        {"type": "shell_call", "call_id": "a", "action": {"commands": ["ls"]}},
+        {"type": "local_shell_call", "call_id": "b", "action": {"command": ["ls"]}},
+        {"type": "apply_patch_call", "call_id": "c", "operation": {"type": "delete_file", "path": "x"}},
+    ]
+    done = {"type": "response.completed", "response": {"status": "completed", "output": output}}
+    calls = [
+        ToolCall("shell", {"commands": ["ls"]}, "a"),
+        ToolCall("local_shell", {"command": ["ls"]}, "b"),
+        ToolCall("apply_patch", {"type": "delete_file", "path": "x"}, "c"),
+    ]
+    assert fold(Interaction(RESPONSES, sse(done))) == [Reply(tool_calls=calls)]
 
 
 def test_an_unknown_api_is_read_by_its_field_names():

@@ -5,7 +5,7 @@ from typing import Any
 
 from replayer.cassette import jsontext
 from replayer.protocols import loose
-from replayer.protocols.call import CREATED, Call, arguments_text, deltas
+from replayer.protocols.call import CREATED, Call, arguments_text, asked_for, deltas
 from replayer.protocols.fields import COMMON, Fields, Role
 from replayer.protocols.framing import DONE
 from replayer.protocols.loose import Json, number, obj, objects, string
@@ -91,13 +91,22 @@ def read(document: Json) -> Reply:
         or loose.joined(details, "text")
         or "".join(loose.joined(part.get("thinking"), "text") for part in objects(content)),
         loose.joined(details, "data") or loose.joined(details, "signature"),
-        [_read_call(call) for call in calls],
+        [read_call(call) for call in calls],
         string(choice.get("finish_reason")),
-        Usage(number(usage.get("prompt_tokens")), number(usage.get("completion_tokens"))),
+        _read_usage(usage),
     )
 
 
-def _read_call(call: Json) -> ToolCall:
+def _read_usage(usage: Json) -> Usage:
+    return Usage(
+        number(usage.get("prompt_tokens")),
+        number(usage.get("completion_tokens")),
+        number(obj(usage.get("prompt_tokens_details")).get("cached_tokens")),
+        number(obj(usage.get("completion_tokens_details")).get("reasoning_tokens")),
+    )
+
+
+def read_call(call: Json) -> ToolCall:
     function = obj(call.get("function") or call.get("custom"))
     given = function.get("arguments", function.get("input"))
     return ToolCall(string(function.get("name")), loose.arguments(given), string(call.get("id")))
@@ -116,6 +125,15 @@ def problems(events: list[Json]) -> Iterator[str]:
 
 
 def whole(reply: Reply, call: Call) -> Json:
+    choices = [
+        {"index": index, "message": _message(reply, call, index), "logprobs": None, "finish_reason": reply.stop or None}
+        for index in range(asked_for(call.body.get("n"), usual=1))
+    ]
+    head = {"id": call.id("chatcmpl-"), "object": "chat.completion", "created": CREATED, "model": call.model}
+    return head | {"choices": choices, "usage": usage_of(reply)}
+
+
+def _message(reply: Reply, call: Call, choice: int) -> Json:
     message: Json = {"role": "assistant", "content": reply.text or (None if reply.tool_calls else ""), "refusal": None}
     # OpenAI sends no reasoning here. These are the fields of DeepSeek and OpenRouter, which adapters read.
     if reply.reasoning:
@@ -123,52 +141,53 @@ def whole(reply: Reply, call: Call) -> Json:
     if reply.signature:
         message["reasoning_details"] = [{"type": "reasoning.encrypted", "data": reply.signature, "index": 0}]
     if reply.tool_calls:
-        message["tool_calls"] = [
-            {
-                "id": tool.id or call.id("call_", index),
-                "type": "function",
-                "function": {"name": tool.name, "arguments": arguments_text(tool)},
-            }
-            for index, tool in enumerate(reply.tool_calls)
-        ]
-    return {
-        "id": call.id("chatcmpl-"),
-        "object": "chat.completion",
-        "created": CREATED,
-        "model": call.model,
-        "choices": [{"index": 0, "message": message, "logprobs": None, "finish_reason": reply.stop or None}],
-        "usage": usage_of(reply),
-    }
+        numbered = enumerate(reply.tool_calls, choice * len(reply.tool_calls))
+        message["tool_calls"] = [function_call(tool, call.id("call_", index)) for index, tool in numbered]
+    return message
+
+
+def function_call(tool: ToolCall, usual_id: str) -> Json:
+    function = {"name": tool.name, "arguments": arguments_text(tool)}
+    return {"id": tool.id or usual_id, "type": "function", "function": function}
 
 
 def usage_of(reply: Reply) -> Json:
     used = reply.usage
-    return {"prompt_tokens": used.input, "completion_tokens": used.output, "total_tokens": used.input + used.output}
+    return (
+        {"prompt_tokens": used.input, "completion_tokens": used.output, "total_tokens": used.input + used.output}
+        | ({"prompt_tokens_details": {"cached_tokens": used.cached}} if used.cached else {})
+        | ({"completion_tokens_details": {"reasoning_tokens": used.reasoning}} if used.reasoning else {})
+    )
 
 
 def stream(reply: Reply, call: Call) -> Iterator[Json]:
     document = whole(reply, call)
-    message = document["choices"][0]["message"]
     head = document | {"object": "chat.completion.chunk", "usage": None}
 
-    def chunk(delta: Json, finish_reason: str | None = None) -> Json:
-        return head | {"choices": [{"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish_reason}]}
+    def chunk(index: int, delta: Json, finish_reason: str | None = None) -> Json:
+        return head | {"choices": [{"index": index, "delta": delta, "logprobs": None, "finish_reason": finish_reason}]}
 
-    yield chunk({"role": "assistant", "content": None if message["content"] is None else "", "refusal": None})
-    yield from (chunk({"reasoning_content": piece}) for piece in deltas(reply.reasoning))
-    if reply.signature:
-        yield chunk({"reasoning_details": message["reasoning_details"]})
-    yield from (chunk({"content": piece}) for piece in deltas(reply.text))
-    for index, tool in enumerate(message.get("tool_calls", [])):
-        yield chunk({"tool_calls": [{"index": index, **tool, "function": tool["function"] | {"arguments": ""}}]})
-        for piece in deltas(tool["function"]["arguments"]):
-            yield chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
+    # Choices take turns, as they do at the provider.
+    for pieces in zip(*(_message_deltas(choice["message"]) for choice in document["choices"]), strict=True):
+        yield from (chunk(index, delta) for index, delta in enumerate(pieces))
     if reply.error:
         return
-    yield chunk({}, reply.stop or None)
+    yield from (chunk(choice["index"], {}, choice["finish_reason"]) for choice in document["choices"])
     if reply.usage != Usage() or obj(call.body.get("stream_options")).get("include_usage"):
         yield head | {"choices": [], "usage": document["usage"]}
     yield {"type": DONE}
+
+
+def _message_deltas(message: Json) -> Iterator[Json]:
+    yield {"role": "assistant", "content": None if message["content"] is None else "", "refusal": None}
+    yield from ({"reasoning_content": piece} for piece in deltas(message.get("reasoning_content", "")))
+    if "reasoning_details" in message:
+        yield {"reasoning_details": message["reasoning_details"]}
+    yield from ({"content": piece} for piece in deltas(message["content"] or ""))
+    for index, tool in enumerate(message.get("tool_calls", [])):
+        yield {"tool_calls": [{"index": index, **tool, "function": tool["function"] | {"arguments": ""}}]}
+        for piece in deltas(tool["function"]["arguments"]):
+            yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
 
 
 def error_body(error: Error) -> Json:
@@ -180,11 +199,12 @@ def error_body(error: Error) -> Json:
 BUILDER = Builder(whole, stream, error_body, error_body)
 PROTOCOL = Protocol(
     "chat",
-    r"/chat/completions",
+    # Mistral answers a request to fill in the middle as it does a chat.
+    r"/(?:chat|fim)/completions",
     sdks=("OpenAI/", "AsyncOpenAI/", "AzureOpenAI/", "AsyncAzureOpenAI/"),
     fields=COMMON
     + Fields(
-        words=("url", "summary"),
+        words=("url", "summary", "suffix"),
         objects=("message.content", "guided_json"),
         roles={"obfuscation": Role.PADDING, "p": Role.PADDING, **LLAMA_CPP_TIMINGS},
         blob_types=("reasoning.encrypted",),

@@ -59,7 +59,7 @@ def read(document: Json) -> Reply:
             for tool in objects([block.get("toolUse") for block in blocks])
         ],
         _STOPS.get(stop, stop),
-        Usage(number(usage.get("inputTokens")), number(usage.get("outputTokens"))),
+        Usage(*(number(usage.get(key)) for key in ("inputTokens", "outputTokens", "cacheReadInputTokens"))),
     )
 
 
@@ -87,10 +87,15 @@ def whole(reply: Reply, call: Call) -> Json:
         use = {"toolUseId": tool.id or call.id("tooluse_", index), "name": tool.name, "input": given}
         blocks.append({"toolUse": use})
     used = reply.usage
+    usage = {
+        "inputTokens": used.input,
+        "outputTokens": used.output,
+        "totalTokens": used.input + used.output + used.cached,
+    }
     return {
         "output": {"message": {"role": "assistant", "content": blocks}},
         "stopReason": stop_word(reply, _STOPS),
-        "usage": {"inputTokens": used.input, "outputTokens": used.output, "totalTokens": used.input + used.output},
+        "usage": usage | ({"cacheReadInputTokens": used.cached} if used.cached else {}),
         "metrics": {"latencyMs": 0},
     }
 

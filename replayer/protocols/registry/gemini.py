@@ -1,16 +1,19 @@
-"""Gemini's generateContent, whole or streamed, and its Live API."""
+"""Gemini's generateContent, whole or streamed."""
 
+from base64 import b64encode, urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterator
+from contextlib import suppress
 
 from replayer.cassette import Framing, Request, jsontext
 from replayer.protocols import loose
-from replayer.protocols.call import Call, arguments_object, deltas, stop_word
+from replayer.protocols.call import Call, arguments_object, asked_for, deltas, stop_word
 from replayer.protocols.fields import COMMON, Fields, Role
-from replayer.protocols.loose import Json, number, obj, objects, string
+from replayer.protocols.loose import Json, either_case, number, obj, objects, string
 from replayer.protocols.record import Builder, Folder, Protocol, Reuse, Vocabulary
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 
 _STOPS = {"STOP": "stop", "MAX_TOKENS": "length", "SAFETY": "content_filter"}
+_COUNTS = ("promptTokenCount", "candidatesTokenCount", "cachedContentTokenCount", "thoughtsTokenCount")
 _CODES = {
     400: "INVALID_ARGUMENT",
     401: "UNAUTHENTICATED",
@@ -24,7 +27,7 @@ _CODES = {
 def assemble(events: list[Json]) -> Json:
     document: Json = {}
     candidates: dict[int, Json] = {}
-    for event in map(_from_live, events):
+    for event in events:
         document |= event
         for piece in objects(event.get("candidates")):
             candidate = candidates.setdefault(number(piece.get("index")), {})
@@ -42,18 +45,6 @@ def _parts(candidate: Json) -> list[Json]:
     return objects(obj(candidate.get("content")).get("parts"))
 
 
-def _from_live(event: Json) -> Json:
-    """A Live message as the chunk that would say the same."""
-    if "serverContent" not in event and "toolCall" not in event:
-        return event
-    content = obj(event.get("serverContent"))
-    parts = [part for part in objects(obj(content.get("modelTurn")).get("parts")) if "inlineData" not in part]
-    parts += [{"text": spoken.get("text")} for spoken in objects([content.get("outputTranscription")])]
-    parts += [{"functionCall": call} for call in objects(obj(event.get("toolCall")).get("functionCalls"))]
-    candidate = {"content": {"parts": parts}} | ({"finishReason": "STOP"} if is_last(event) else {})
-    return {"candidates": [candidate]} | {key: event[key] for key in event.keys() & {"usageMetadata"}}
-
-
 def read(document: Json) -> Reply:
     candidate = next(iter(objects(document.get("candidates"))), {})
     parts, usage = _parts(candidate), obj(document.get("usageMetadata"))
@@ -62,14 +53,13 @@ def read(document: Json) -> Reply:
         for call in objects([part.get("functionCall") for part in parts])
     ]
     stop = string(candidate.get("finishReason") or obj(document.get("promptFeedback")).get("blockReason"))
-    written = usage.get("candidatesTokenCount", usage.get("responseTokenCount"))
     return Reply(
         loose.joined([part for part in parts if not part.get("thought")], "text"),
         loose.joined([part for part in parts if part.get("thought")], "text"),
         string(next(filter(None, (part.get("thoughtSignature") for part in parts)), "")),
         calls,
         "tool_calls" if calls and stop == "STOP" else _STOPS.get(stop, stop),
-        Usage(number(usage.get("promptTokenCount")), number(written)),
+        Usage(*(number(usage.get(key)) for key in _COUNTS)),
     )
 
 
@@ -77,8 +67,6 @@ def is_last(event: Json) -> bool:
     return bool(
         any(candidate.get("finishReason") for candidate in objects(event.get("candidates")))
         or obj(event.get("promptFeedback")).get("blockReason")
-        or obj(event.get("serverContent")).get("turnComplete")
-        or "toolCall" in event
     )
 
 
@@ -97,19 +85,31 @@ def whole(reply: Reply, call: Call) -> Json:
     if not reply.text and not calls:
         parts.append({"text": ""})
     if reply.signature:
-        (calls[0] if calls else parts[-1])["thoughtSignature"] = reply.signature
+        (calls[0] if calls else parts[-1])["thoughtSignature"] = as_base64(reply.signature)
     stop = "STOP" if reply.stop == "tool_calls" else stop_word(reply, _STOPS)
-    candidate = {"content": {"parts": parts + calls, "role": "model"}, "index": 0}
+    candidate = {"content": {"parts": parts + calls, "role": "model"}} | ({"finishReason": stop} if stop else {})
+    count = either_case(obj(either_case(call.body, "generationConfig")), "candidateCount")
     return {
-        "candidates": [candidate | ({"finishReason": stop} if stop else {})],
-        "usageMetadata": {
-            "promptTokenCount": reply.usage.input,
-            "candidatesTokenCount": reply.usage.output,
-            "totalTokenCount": reply.usage.input + reply.usage.output,
-        },
+        "candidates": [candidate | {"index": index} for index in range(asked_for(count, usual=1))],
+        "usageMetadata": _usage_of(reply.usage),
         "modelVersion": call.model,
         "responseId": call.id(""),
     }
+
+
+def as_base64(signature: str) -> str:
+    """Google's SDKs decode a signature, and encode it again to send it back. Base64 survives that as it is."""
+    with suppress(ValueError):
+        decoded = urlsafe_b64decode(signature)
+        if signature.encode() in (b64encode(decoded), urlsafe_b64encode(decoded)):
+            return signature
+    return b64encode(signature.encode()).decode()
+
+
+def _usage_of(used: Usage) -> Json:
+    counts = zip(_COUNTS, (used.input, used.output, used.cached, used.reasoning), strict=True)
+    given = {key: count for key, count in counts if count or key in _COUNTS[:2]}
+    return given | {"totalTokenCount": used.input + used.output + used.reasoning}
 
 
 def _pieces(text: str, call: Call) -> list[str]:
@@ -118,11 +118,11 @@ def _pieces(text: str, call: Call) -> list[str]:
 
 def stream(reply: Reply, call: Call) -> Iterator[Json]:
     document = whole(reply, call)
-    candidate = document["candidates"][0]
-    parts = candidate["content"]["parts"]
+    candidates = document["candidates"]
+    parts = candidates[0]["content"]["parts"]
     for count, part in enumerate(parts, 1):
-        ending = candidate if count == len(parts) else {"index": 0}
-        yield document | {"candidates": [ending | {"content": {"parts": [part], "role": "model"}}]}
+        heads = candidates if count == len(parts) else [{"index": candidate["index"]} for candidate in candidates]
+        yield document | {"candidates": [head | {"content": {"parts": [part], "role": "model"}} for head in heads]}
 
 
 def error_body(error: Error) -> Json:
@@ -142,7 +142,7 @@ def chunk(framing: Framing, event: Json) -> bytes:
 
 PROTOCOL = Protocol(
     "gemini",
-    r"(?::|%3A)(?:streamG|g)enerateContent | BidiGenerateContent\w*",
+    r"(?::|%3A)(?:streamG|g)enerateContent",
     sdks=("google-genai-sdk/",),
     fields=COMMON
     + Fields(
@@ -159,21 +159,20 @@ PROTOCOL = Protocol(
         # Base64url, in which "-" and "_" are digits and not separators.
         id_forms=((Role.REPLY_ID, rb"()((?=.*[A-Z])[\w-]{22,23})"),),
     ),
-    folder=Folder(assemble, read, is_last, problems, lambda event: "serverContent" in event),
+    folder=Folder(assemble, read, is_last, problems),
     builder=Builder(whole, stream, error_body, error_body, framing_of, chunk),
     reuse=Reuse(),
     vocabulary=Vocabulary(
-        history=("contents", "clientContent"),
+        history=("contents",),
         opaque=("logprobsResult", "citationMetadata", "groundingMetadata", "urlContextMetadata", "safetyRatings"),
         optional=r"""citationMetadata | groundingMetadata | urlContextMetadata | thoughtSignature | executableCode
-            | codeExecutionResult | inlineData | sessionResumptionUpdate | interrupted
+            | codeExecutionResult | inlineData
             # A count of zero is left out.
             | (?:thoughts|cachedContent|toolUsePrompt)TokenCount | (?:cache|toolUsePrompt)TokensDetails""",
         signs={
-            "text": r"""parts | avgLogprobs | candidatesToken\w+ | modelTurn | outputTranscription
-                | generationComplete""",
+            "text": r"parts | avgLogprobs | candidatesToken\w+",
             "reasoning": r"thought",
-            "tool": r"functionCall | toolCall | finishMessage",
+            "tool": r"functionCall | finishMessage",
             "arguments": r"args",
         },
         stop_signs=r"finishMessage | safetyRatings | promptFeedback",

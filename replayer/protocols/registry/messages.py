@@ -60,7 +60,12 @@ def read(document: Json) -> Reply:
             if block.get("type") == "tool_use"
         ],
         STOPS.get(string(stop), string(stop)),
-        Usage(number(usage.get("input_tokens")), number(usage.get("output_tokens"))),
+        Usage(
+            number(usage.get("input_tokens")),
+            number(usage.get("output_tokens")),
+            number(usage.get("cache_read_input_tokens")),
+            number(obj(usage.get("output_tokens_details")).get("thinking_tokens")),
+        ),
     )
 
 
@@ -112,9 +117,10 @@ def whole(reply: Reply, call: Call) -> Json:
         "usage": {
             "input_tokens": reply.usage.input,
             "cache_creation_input_tokens": 0,
-            "cache_read_input_tokens": 0,
+            "cache_read_input_tokens": reply.usage.cached,
             "output_tokens": reply.usage.output,
-        },
+        }
+        | ({"output_tokens_details": {"thinking_tokens": reply.usage.reasoning}} if reply.usage.reasoning else {}),
     }
 
 

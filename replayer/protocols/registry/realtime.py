@@ -6,7 +6,7 @@ from replayer.cassette import Request
 from replayer.protocols.call import Call
 from replayer.protocols.fields import Fields
 from replayer.protocols.loose import Json
-from replayer.protocols.record import Builder, Folder, Protocol, Vocabulary
+from replayer.protocols.record import Builder, Folder, Protocol, Socket, Vocabulary
 from replayer.protocols.registry import responses
 from replayer.protocols.reply import Error, Reply
 
@@ -26,7 +26,8 @@ def whole(reply: Reply, call: Call) -> Json:
         # Realtime has no reasoning items.
         "output": [item | {"object": "realtime.item"} for item in full["output"] if item["type"] != "reasoning"],
         "output_modalities": ["text"],
-        "usage": {key: count for key, count in full["usage"].items() if key.endswith("_tokens")},
+        "usage": {key: count for key, count in full["usage"].items() if key.endswith("_tokens")}
+        | {"input_token_details": {"cached_tokens": reply.usage.cached}},
     }
 
 
@@ -49,6 +50,12 @@ def error_event(error: Error) -> Json:
     return {"type": "error", "event_id": "event_error", **responses.error_body(error)}
 
 
+def acknowledgement(message: Json) -> Json | None:
+    if message.get("type") != "session.update":
+        return None
+    return {"type": "session.updated", "event_id": "event_updated", "session": message.get("session")}
+
+
 def greeting(request: Request) -> Json:
     session = {"type": "realtime", "id": "sess_scripted", "model": request.query.get("model")}
     return {"type": "session.created", "event_id": "event_created", "session": session}
@@ -61,7 +68,12 @@ PROTOCOL = Protocol(
     fields=responses.PROTOCOL.fields + Fields(words=("audio",)),
     folder=Folder(responses.assemble, responses.read, is_last, responses.item_problems, responses.begins_reply),
     builder=Builder(
-        whole, stream, responses.error_body, error_event, over_http=False, over_websocket=True, greeting=greeting
+        whole,
+        stream,
+        responses.error_body,
+        error_event,
+        over_http=False,
+        socket=Socket(responses.asks_for_reply, acknowledgement, greeting),
     ),
     vocabulary=Vocabulary(
         history=("item",),

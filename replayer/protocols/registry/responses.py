@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from replayer.protocols import loose
-from replayer.protocols.call import CREATED, Call, arguments_text, deltas, stop_word
+from replayer.protocols.call import CREATED, Call, arguments_object, arguments_text, deltas, stop_word
 from replayer.protocols.fields import COMMON, Fields, Role
 from replayer.protocols.loose import Json, number, obj, objects, string
-from replayer.protocols.record import Builder, Folder, Protocol, Reuse, Vocabulary
+from replayer.protocols.record import Builder, Folder, Protocol, Reuse, Socket, Vocabulary
 from replayer.protocols.registry import chat
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 
@@ -25,6 +25,8 @@ _DELTAS = {
     "function_call_arguments": (None, "arguments"),
     "custom_tool_call_input": (None, "input"),
 }
+# Tools that the client runs although OpenAI defines them, and the field of a call that holds its arguments.
+_BUILT_IN_TOOLS = {"shell": "action", "local_shell": "action", "apply_patch": "operation"}
 # A reply repeats these from its request. Here is what it says when the request has none.
 _SETTINGS: Json = {
     "instructions": None,
@@ -66,10 +68,9 @@ def _streamed_items(events: list[Json]) -> list[Json]:
 
 
 def read(document: Json) -> Reply:
-    usage = obj(document.get("usage"))
-    reply = Reply(usage=Usage(number(usage.get("input_tokens")), number(usage.get("output_tokens"))))
-    for item in objects(document.get("output")):
-        kind = item.get("type")
+    reply, output = Reply(usage=_read_usage(obj(document.get("usage")))), objects(document.get("output"))
+    for item in output:
+        kind = string(item.get("type"))
         if kind == "message":
             reply.text += "".join(loose.joined(item.get("content"), key) for key in ("text", "transcript", "refusal"))
         elif kind == "reasoning":
@@ -78,6 +79,8 @@ def read(document: Json) -> Reply:
         elif kind in ("function_call", "custom_tool_call"):
             given = loose.arguments(item.get("arguments", item.get("input")))
             reply.tool_calls.append(ToolCall(string(item.get("name")), given, string(item.get("call_id"))))
+        elif (tool := kind.removesuffix("_call")) in _BUILT_IN_TOOLS and not _is_hosted(item, output):
+            reply.tool_calls.append(ToolCall(tool, obj(item.get(_BUILT_IN_TOOLS[tool])), string(item.get("call_id"))))
     status = string(document.get("status"))
     reason = string(obj(document.get("incomplete_details") or document.get("status_details")).get("reason"))
     if status == "completed":
@@ -85,6 +88,26 @@ def read(document: Json) -> Reply:
     else:
         reply.stop = _STOPS.get(reason, reason) or ("" if status in ("in_progress", "failed") else status)
     return reply
+
+
+def _is_hosted(call: Json, output: list[Json]) -> bool:
+    """The provider has run it in a container of its own, so it asks nothing of the client."""
+    results = (item for item in output if item.get("type") == "shell_call_output")
+    return any(result.get("call_id") == call.get("call_id") for result in results)
+
+
+def _read_usage(usage: Json) -> Usage:
+    # Realtime leaves out an "s".
+    read, written = (
+        obj(usage.get(f"{side}_tokens_details") or usage.get(f"{side}_token_details")) for side in ("input", "output")
+    )
+    counts = (
+        usage.get("input_tokens"),
+        usage.get("output_tokens"),
+        read.get("cached_tokens"),
+        written.get("reasoning_tokens"),
+    )
+    return Usage(*map(number, counts))
 
 
 def is_last(event: Json) -> bool:
@@ -123,17 +146,7 @@ def whole(reply: Reply, call: Call) -> Json:
         output.append(
             {"id": call.id("msg_"), "type": "message", "status": "completed", "role": "assistant", "content": [part]}
         )
-    output += [
-        {
-            "id": call.id("fc_", index),
-            "type": "function_call",
-            "status": "completed",
-            "call_id": tool.id or call.id("call_", index),
-            "name": tool.name,
-            "arguments": arguments_text(tool),
-        }
-        for index, tool in enumerate(reply.tool_calls)
-    ]
+    output += [_call_item(tool, call, index) for index, tool in enumerate(reply.tool_calls)]
     complete = reply.stop in ("stop", "tool_calls")
     return {
         "id": call.id("resp_"),
@@ -145,13 +158,28 @@ def whole(reply: Reply, call: Call) -> Json:
         "model": call.model,
         "output": output,
         **{key: call.body.get(key, usual) for key, usual in _SETTINGS.items()},
-        "usage": {
-            "input_tokens": reply.usage.input,
-            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
-            "output_tokens": reply.usage.output,
-            "output_tokens_details": {"reasoning_tokens": 0},
-            "total_tokens": reply.usage.input + reply.usage.output,
-        },
+        "usage": usage_of(reply),
+    }
+
+
+def _call_item(tool: ToolCall, call: Call, index: int) -> Json:
+    item = {"id": call.id("fc_", index), "type": "function_call", "status": "completed"}
+    item["call_id"] = tool.id or call.id("call_", index)
+    if tool.name in _BUILT_IN_TOOLS and any(
+        offer.get("type") == tool.name for offer in objects(call.body.get("tools"))
+    ):
+        return item | {"type": f"{tool.name}_call", _BUILT_IN_TOOLS[tool.name]: arguments_object(tool)}
+    return item | {"name": tool.name, "arguments": arguments_text(tool)}
+
+
+def usage_of(reply: Reply) -> Json:
+    used = reply.usage
+    return {
+        "input_tokens": used.input,
+        "input_tokens_details": {"cached_tokens": used.cached, "cache_write_tokens": 0},
+        "output_tokens": used.output,
+        "output_tokens_details": {"reasoning_tokens": used.reasoning},
+        "total_tokens": used.input + used.output,
     }
 
 
@@ -179,6 +207,8 @@ def output_events(output: list[Json]) -> Iterator[Json]:
 
 
 def _item_events(item: Json) -> Iterator[tuple[str, Json]]:
+    if item["type"].removesuffix("_call") in _BUILT_IN_TOOLS:
+        return
     if item["type"] == "function_call":
         yield from (("function_call_arguments.delta", {"delta": piece}) for piece in deltas(item["arguments"]))
         yield "function_call_arguments.done", {"name": item["name"], "arguments": item["arguments"]}
@@ -211,6 +241,10 @@ def begins_reply(event: Json) -> bool:
     return event.get("type") == "response.created"
 
 
+def asks_for_reply(message: Json) -> bool:
+    return message.get("type") == "response.create"
+
+
 def leaves_state(body: Json) -> bool:
     """A stored response doesn't count. Only its ids lead to it, and those are never sent from a recording."""
     calls_servers = any(tool.get("type") == "mcp" for tool in objects(body.get("tools")))
@@ -223,18 +257,34 @@ PROTOCOL = Protocol(
     evidence=rb'"(?:model|previous_response_id)"\s*:|"response\.create"',
     fields=COMMON
     + Fields(
-        words=("url", "queries", "output.code", "item.code", "input.code", "logs"),
+        words=(
+            "url",
+            "queries",
+            "output.code",
+            "item.code",
+            "input.code",
+            "logs",
+            "commands",
+            "diff",
+            "operation.path",
+        ),
         objects=("action.env",),
         roles={"obfuscation": Role.PADDING},
     ),
     folder=Folder(assemble, read, is_last, problems, begins_reply),
     builder=Builder(
-        whole, stream, error_body, error_event, names_events=True, counter="sequence_number", over_websocket=True
+        whole,
+        stream,
+        error_body,
+        error_event,
+        names_events=True,
+        counter="sequence_number",
+        socket=Socket(asks_for_reply),
     ),
     reuse=Reuse(leaves_state),
     vocabulary=Vocabulary(
         history=("input", "prompt"),
-        opaque=("tools", "metadata", "logprobs", "annotations", "action", "results", "outputs"),
+        opaque=("tools", "metadata", "logprobs", "annotations", "action", "operation", "results", "outputs"),
         optional=r"""\[(?: message | output_text | reasoning(?:[._]\w+)? | summary_text | refusal | compaction
             | \w+_(?:call|call_output) | tool_search_output | mcp_\w+ | keepalive
             | response\.(?:refusal|output_text\.annotation|mcp_\w+|\w+_call|\w+_call_code)\.\w+ )\] | namespace""",

@@ -1,0 +1,20 @@
+import pytest
+
+from replayer.cassette.streams import read_event, with_data
+
+
+@pytest.mark.parametrize(
+    ("chunk", "name", "data"),
+    [
+        (b"event: a\nevent: b\ndata: 1\n\n", "b", b"1"),
+        (b"event: a\ndata: 1\nevent\n\n", "", b"1"),
+        (b"data\n\n", None, b""),
+        (b"data\r\ndata:1\r\ndata\r\n\r\n", None, b"\n1\n"),
+        (b"data: 1\ndatabase\nevents: 2\n\n", None, b"1"),
+    ],
+)
+def test_fields_are_read_as_the_standard_says_and_keep_their_spelling(chunk, name, data):
+    assert read_event("sse", chunk) == (name, data)
+    assert with_data("sse", chunk, data) == chunk
+    for other in b"x", b"x\ny\nz\n\nw":
+        assert read_event("sse", with_data("sse", chunk, other)) == (name, other)
