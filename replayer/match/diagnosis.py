@@ -43,8 +43,11 @@ class Diagnosis:
             return []
         if is_same_code:
             # The proof learns the volatile values by itself, once the rest is mended.
-            self._found = [item for item in self._found if not self._is_volatile([item])] or self._found
-            return self._order(self._is_volatile) or self._port() or self._provider_ids() or self._unsteady()
+            others = [item for item in self._found if not self._is_volatile([item])]
+            self._found = others or self._found
+            # Ids that the proof would not learn were only picked or ordered differently, and must not be ignored.
+            found = self._order(self._is_volatile if others else lambda found: False)
+            return found or self._port() or self._provider_ids() or (self._unsteady() if others else [])
         return self._order(lambda found: False) or self._port() or self._varying()
 
     def _is_volatile(self, found: Sequence[Difference]) -> bool:

@@ -9,7 +9,6 @@ from replayer.cassette.jsonpath import JsonPath
 from replayer.match.bindings import Bindings
 from replayer.match.values import ABSENT, Difference
 from replayer.scrub import shapes
-from replayer.scrub.looks import has_random_part
 from replayer.scrub.numbering import PROVIDER_PLACEHOLDER
 from replayer.scrub.placeholders import MARK, PLACEHOLDER
 
@@ -24,7 +23,10 @@ _TOKEN = re.compile(r"[A-Za-z0-9]+")
 _URL_SAFE_TOKEN = re.compile(r"[\w-]+", re.ASCII)
 _LOOPBACK = re.compile(r"(?:localhost|127\.0\.0\.1|\[::1\]):\Z")
 _BEFORE_A_TEMPORARY_NAME = re.compile(r"(?:tmp|[/\\](?:tmp|T|Temp)[/\\][\w.-]*)\Z")
-_NAME_GOES_ON = re.compile(r"[a-z0-9]")
+_NAME_GOES_ON = re.compile(r"[a-z0-9_]")
+_NAME_PART = re.compile(r"[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])|\d+|(?<![^\W\d_])[A-Za-z](?![A-Za-z])")
+_SPOKEN = re.compile(r"(?i)(?=.*[aeiouy])(?!.*[^aeiouy]{5})[a-z]+")
+_WORD_AND_HEX = re.compile(r"[a-z]+[g-z][0-9a-f]{8,}")
 
 
 class Variation(NamedTuple):
@@ -132,10 +134,13 @@ def _uuid(old: str, new: str, before: str) -> Variation | None:
 def _temporary_name(old: str, new: str, before: str) -> Variation | None:
     """What Python's `tempfile` draws."""
     pair = _both("tempname", old, new) if _BEFORE_A_TEMPORARY_NAME.search(before[-_REACH:]) else None
-    if not pair or _NAME_GOES_ON.match(old, len(pair[0])) or not _mostly_differ(*pair) or old[0:2] == new[0:2]:
+    if not pair or not _mostly_differ(*pair):
         return None
+    if before.endswith("tmp"):
+        return Variation(*pair, "tempname")
     # Eight letters may as well be a word.
-    return Variation(*pair, "tempname") if before.endswith("tmp") or not "".join(pair).isalpha() else None
+    is_drawn = not (_NAME_GOES_ON.match(old, len(pair[0])) or "".join(pair).isalpha())
+    return Variation(*pair, "tempname") if is_drawn else None
 
 
 def _number(old: str, new: str, before: str) -> Variation | None:
@@ -149,25 +154,40 @@ def _number(old: str, new: str, before: str) -> Variation | None:
     if not pair or any(text[len(value) :][:1].isalpha() for text, value in zip((old, new), pair, strict=True)):
         return None
     # An amount has few digits or round ones, and a counter changes only its last.
-    is_drawn = min(map(len, pair)) >= 7 and _mostly_differ(*pair) and not all(value.endswith("00") for value in pair)
+    is_drawn = sum(map(len, pair)) >= 14 and _mostly_differ(*pair) and not all(value.endswith("00") for value in pair)
     return _unless_providers(Variation(*pair, "number")) if is_drawn else None
 
 
 def _token(old: str, new: str, start: int) -> tuple[int, Variation] | None:
-    for pattern in (_TOKEN, _URL_SAFE_TOKEN):
-        before, after = (found[0] if (found := pattern.match(text)) else "" for text in (old, new))
-        if not before or len(before) != len(after):
-            continue
-        skipped = _fixed_start(before, after)
+    before, after = (_start_of(_TOKEN, text) for text in (old, new))
+    skipped = _fixed_start(before, after)
+    if _are_drawn(before[skipped:], after[skipped:]) and _is_hex((before[skipped:] + after[skipped:]).lower()):
         before, after = before[skipped:], after[skipped:]
-        if not _mostly_differ(before, after):
-            continue
-        shape = shapes.of_random(before + after)[0]
-        is_hex = shape == "h" and len(before) >= 6 and not (before + after).isalpha() and not (before + after).isdigit()
-        if is_hex or (shape == "a" and _look_random(before, after)):
-            variation = _unless_providers(Variation(before, after, f"{shape}{len(before)}"))
-            return (start + skipped, variation) if variation and shapes.fits(variation.shape, after) else None
-    return None
+    else:
+        # A URL-safe token has "-" and "_" at random. Where both runs have them alike, they may divide words.
+        are_words = len(before) == len(after) > 0 and _is_wordy(before) and _is_wordy(after)
+        if are_words or all(map(_WORD_AND_HEX.fullmatch, (before, after))):
+            return None
+        before, after = _without_fixed_end(*(_start_of(_URL_SAFE_TOKEN, text[skipped:]) for text in (old, new)))
+        if not _are_drawn(before, after):
+            return None
+    shape = f"{'h' if _is_hex(before + after) else 'a'}{len(before)}"
+    variation = _unless_providers(Variation(before, after, shape))
+    return (start + skipped, variation) if variation and shapes.fits(shape, after) else None
+
+
+def _start_of(pattern: re.Pattern[str], text: str) -> str:
+    return found[0] if (found := pattern.match(text)) else ""
+
+
+def _is_hex(text: str) -> bool:
+    return re.fullmatch("[0-9a-f]+", text) is not None
+
+
+def _without_fixed_end(old: str, new: str) -> tuple[str, str]:
+    shared = commonprefix([old[::-1], new[::-1]])[::-1]  # noqa: RUF071
+    end = re.search(r"[_-][\w-]{2,}", shared)
+    return (old.removesuffix(end[0]), new.removesuffix(end[0])) if end else (old, new)
 
 
 def _fixed_start(old: str, new: str) -> int:
@@ -180,11 +200,26 @@ def _fixed_start(old: str, new: str) -> int:
     return len(word[0]) - 1 if len(word[0]) >= 4 else 0
 
 
-def _look_random(old: str, new: str) -> bool:
-    """One draw may happen to look like a word, or be cut into short parts. Two hardly do."""
-    judged = [has_random_part(re.sub("[_-]", "", value).encode()) for value in (old, new)]
-    words = (re.fullmatch(r"(?:(?:[A-Z]?[a-z]++|[A-Z]++|\d{1,4}+)[_-]?){1,4}", value) for value in (old, new))
-    return len(old) < 1000 and any(judged) and not all(words) and not re.search("[_-][a-z]{3,}[_-]", old + " " + new)
+def _are_drawn(old: str, new: str) -> bool:
+    if len(old) != len(new) or not 6 <= len(old) < 1000 or not _mostly_differ(old, new):
+        return False
+    both = old + new
+    if both.isdigit():
+        return False
+    if _is_hex(both) or (both.isupper() and _is_hex(both.lower())):
+        return not both.isalpha()
+    # One draw may happen to look like words. Two hardly do.
+    return len(old) >= 8 and not (_is_wordy(old) and _is_wordy(new))
+
+
+def _is_wordy(value: str) -> bool:
+    """Such as "kangaroo", "getWeather2", "SKU-1042" or "search_the_web"."""
+    parts = _NAME_PART.findall(value)
+    if "".join(parts) != re.sub("[_-]", "", value):
+        return False
+    divisions = len(re.findall("[_-]", value))
+    is_spoken = all(len(part) <= 3 or part.isdigit() or _SPOKEN.fullmatch(part) for part in parts)
+    return (len(parts) == 1 and len(value) < 20) or (is_spoken and len(parts) <= 1 + len(value) / 4 + divisions / 2)
 
 
 def _mostly_differ(old: str, new: str) -> bool:

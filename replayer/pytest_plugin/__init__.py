@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from replayer.settings import Settings
 
 CHUNK_PARAMETER = "_replayer_chunk"
-SUMMARY = "replayer-summary"
+SUMMARY, FIXED_PORTS = "replayer-summary", "replayer-ports"
 PROOF_OPTION = "--replayer-proof"
 ENVIRON_AT_START = pytest.StashKey[dict[str, str]]()
 _RUNNER, _WHOLE_RUN = "replayer-runner", "replayer-guard"
@@ -59,6 +59,10 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     mode, is_configured = early_config.known_args_namespace.cassettes, has_settings(early_config)
     runs.under_way.append(runs.Run(mode, early_config.rootpath))
     early_config.add_cleanup(runs.under_way.pop)  # type: ignore[arg-type]
+    if mode in runs.WRITING_MODES:
+        from replayer.pytest_plugin.fixed_ports import FixedPorts
+
+        early_config.pluginmanager.register(FixedPorts(), FIXED_PORTS)
     if is_configured:
         _apply_early_settings(early_config, mode)
     if is_configured or mode != "replay" or tests_mention_replayer(early_config):

@@ -1,5 +1,6 @@
 """The proof: what a run has recorded or accepted counts only once its tests have passed on it in another process."""
 
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ import pytest
 
 from replayer.errors import CassetteError
 from replayer.match.explain import setting_line
-from replayer.pytest_plugin import settings_of
+from replayer.pytest_plugin import FIXED_PORTS, settings_of
 from replayer.pytest_plugin.proof_process import ProofProcess, Result, Task
 from replayer.pytest_plugin.summary import Summary, Use
 from replayer.runs import Unproved
@@ -21,6 +22,7 @@ from replayer.store import drafts
 from replayer.store.disk import read_bytes, remove, write_atomically
 from replayer.store.location import CassetteFile
 
+_ABOUT_KEYS = re.compile(r"key|token|credential|auth|skip", re.IGNORECASE)
 _CACHE_KEY = "replayer/unproved"
 _NO_REPLAY = "This test was recorded, but its recording does not replay. Run again, offline and in a new process:"
 _NOT_ACCEPTED = "The change was not accepted, because this test does not pass on the changed cassette:"
@@ -83,6 +85,8 @@ class Proof:
         self._remember(candidates)
         if is_interrupted or not candidates:
             return
+        if ports := self._config.pluginmanager.get_plugin(FIXED_PORTS):
+            ports.release()
         failures = self._prove(candidates, "replaying")
         for candidate in candidates:
             for outcome in candidate.outcomes:
@@ -252,7 +256,7 @@ def _explained(result: Result, candidates: list[_Candidate], hidden: list[str], 
         headline = _STILL_SENT if is_bystander else _NOT_ACCEPTED
     parts = [headline, result.failure or ""]
     parts += [_SEVERAL_WORKERS.format(name=item.name) for item in used if item.is_a_fixtures and len(item.writers) > 1]
-    if hidden and not result.has_run:
+    if hidden and not result.has_run and _ABOUT_KEYS.search(result.failure or ""):
         names = [name for name in hidden if name in (result.failure or "")] or hidden
         parts.append(
             "A replay has no keys. If the code needs one as it is imported, or skips the test without one,\n"

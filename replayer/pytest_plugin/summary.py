@@ -182,7 +182,7 @@ class Summary:
 
     def _written(self) -> list[str]:
         written = [item for item in self.outcomes if item.action in ("recorded", "promoted")]
-        return _listed([f"{item.action} {item.cassette}" for item in written])
+        return _listed(list(dict.fromkeys(f"{item.action} {item.cassette}" for item in written)))
 
     def _money(self) -> list[str]:
         if not self._spent:

@@ -48,7 +48,9 @@ class Session:
 
         self._live: Live | None = None
         # An unproved cassette is played by the code that made it, under settings that may hold a remedy by now.
-        learns = self.unproved is not None or (plan.cassette is not None and plan.awaits_proof)
+        # What a draft quotes from a fixture that has gone live since is no value of the code's own.
+        may_vary = plan.cassette is not None and plan.awaits_proof and not any(item.live for item in fixtures)
+        learns = self.unproved is not None or may_vary
         if learns and self.cassette and not self.cassette.foreign:
             self.cassette = self.new_scrubber().scrub(self.cassette)
         only_replays = plan.cassette or (plan.mode == "record" and self.cassette and not plan.mends)

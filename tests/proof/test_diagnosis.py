@@ -1,0 +1,88 @@
+import re
+import tomllib
+import uuid
+from datetime import datetime, timedelta
+
+import pytest
+
+from replayer import UsageError
+from replayer.settings import Settings
+from tests.proof.runs import Played, post, proved, recorded, say
+
+
+def pasted(failure):
+    """The settings that a failure suggests."""
+    return tomllib.loads("\n".join(re.findall(r"(?m)(?:^|: )([\w.]+ = .*)$", failure)))
+
+
+def tools(*names, required=("city", "day")):
+    return post({"tools": [{"name": name, "required": list(required)} for name in names]})
+
+
+@pytest.mark.parametrize("learns", [False, True])
+def test_the_line_for_another_order_mends_that_and_nothing_else(learns):
+    cassette, sent = recorded([tools("a", "b", "c")]), [tools("c", "a", "b", required=("day", "city"))]
+    options = pasted(Played(cassette, sent, learns=learns, unordered=["$.stop"]).failure)
+    assert options == {"unordered": ["$.stop", "$.tools", "$.tools[*].required"]}
+    assert Played(cassette, sent, **options).failure == ""
+    for changed in (tools("c", "a"), tools("c", "a", "a"), tools("c", "a", "d"), tools("c", "a", "b", "b")):
+        assert "$.tools[" in Played(cassette, [changed], **options).failure
+
+
+def test_values_are_learned_inside_an_unordered_array():
+    def run(*names):
+        return [post({"tags": [{"name": name, "id": str(uuid.uuid4())} for name in names]})]
+
+    assert pasted(Played(recorded(run("a", "b")), run("b", "a"), learns=True).failure) == {"unordered": ["$.tags"]}
+    cassette = proved(run("a", "b", "c"), run("b", "c", "a"), unordered=["$.tags"])
+    assert Played(cassette, run("c", "b", "a"), unordered=["$.tags"]).failure == ""
+
+
+def test_unordered_takes_only_places_of_arrays():
+    with pytest.raises(UsageError, match="expected JSON paths"):
+        Settings().override({"unordered": ["tools"]}, "test")
+
+
+@pytest.mark.parametrize("learns", [False, True])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (tools("a", "b"), tools("b", "c")),
+        (post({"messages": ["a", "b"]}), post({"messages": ["b", "a"]})),
+        (post({"input": ["a", "b"]}), post({"input": ["b", "a"]})),
+        (say("Due on 2024-01-01"), say("Due on May 5")),
+        (say(f"Open {uuid.UUID(int=1 << 100)}"), say(f"Close {uuid.UUID(int=1 << 90)}")),
+        (say("apples"), say("pears")),
+        (post({"model": "a"}), post({"model": "b"})),
+    ],
+)
+def test_no_line_is_offered_that_would_hide_the_change(first, second, learns):
+    failure = Played(recorded([first]), [second], learns=learns).failure
+    assert "differs from" in failure
+    assert pasted(failure) == {}
+
+
+def test_several_parts_of_one_string_get_a_rule_each():
+    def run(seconds):
+        return [
+            say(f"At {datetime.now().replace(hour=1) + timedelta(seconds=seconds):%F %T.%f}, start {uuid.uuid4()}.")
+        ]
+
+    options = pasted(Played(recorded(run(0)), run(1)).failure)
+    assert options["variables"].keys() == {"timestamp", "uuid"}
+    assert Played(recorded(run(2), **options), run(3), **options).failure == ""
+
+
+def test_the_proof_offers_the_narrowest_rule_for_a_small_number():
+    def run(took, seed, count=3):
+        return [post({"seed": seed, "messages": [f"Found {count} rows, took {took} s"]})]
+
+    options = pasted(Played(recorded(run(0.52, 17)), run(1.3, 4), learns=True).failure)
+    assert options["ignore"] == ["$.seed"]
+    cassette = recorded(run(0.52, 17), **options)
+    assert Played(cassette, run(2, 9), **options).failure == ""
+    assert "$.messages[0]" in Played(cassette, run(2, 9, count=4), **options).failure
+
+
+def test_words_from_a_set_are_named_as_the_cause():
+    assert "sort them" in Played(recorded([say("Tools: add, mail")]), [say("Tools: mail, add")], learns=True).failure
