@@ -1,5 +1,6 @@
 import os
 import re
+import secrets
 import shlex
 import socket
 
@@ -170,11 +171,10 @@ def test_xdist_proves_too_and_catches_a_fixture_that_two_workers_recorded(projec
         @pytest.mark.parametrize("number", range(2))
         def test_quotes(answer, number): ask({"answer": answer, "job": str(uuid.uuid4())})
     """)
-    tokens = iter(["3f2a9c1e77b04d55", "9be01d4c52aa7f10", "c41d8e2b6a9f0375"])
 
     class Overrides(dict):
         def __ror__(self, reply):
-            return reply | ({"token": next(tokens)} if "worker" in reply["echo"] else {})
+            return reply | ({"token": secrets.token_hex(8)} if "worker" in reply["echo"] else {})
 
     provider.overrides = Overrides()
     xdist = ("-p", "xdist.plugin", "-n2", "--cassettes=record")
