@@ -13,6 +13,7 @@ class Protocol:
     def __init__(self, config: pytest.Config, runner: Runner) -> None:
         self._mode = config.getoption("cassettes")
         self._runner = runner
+        self._tried: set[pytest.Item] = set()
 
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
         # While recording, any test may hold a `replayer.use` block, or tear down a fixture, that needs another attempt.
@@ -40,7 +41,10 @@ class Protocol:
         )
 
     def _results(self, item: pytest.Item, nextitem: pytest.Item | None) -> list[pytest.TestReport]:
-        results = self._run(item, nextitem, tries_draft=self._mode == "record")
+        # Only once, since a failed try may tear down a fixture that the next attempt then has to record again.
+        tries_draft = self._mode == "record" and item not in self._tried
+        self._tried.add(item)
+        results = self._run(item, nextitem, tries_draft=tries_draft)
         if self._runner.last.played_a_draft and not self._runner.last.is_sound:
             results = self._run(item, nextitem, tries_draft=False)
         # Faults can't be put into live traffic, so a test that needs them gets its chance on the recording.

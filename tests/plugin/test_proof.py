@@ -182,6 +182,7 @@ def test_xdist_proves_too_and_catches_a_fixture_that_two_workers_recorded(projec
     result.assert_outcomes(passed=1, failed=1)
     assert "`--dist loadfile`" in result.stdout.str()
     project.run_proved(*xdist, "--dist", "loadfile").assert_outcomes(passed=2)
+    assert len(provider.requests) <= 7
     project.run_proved().assert_outcomes(passed=2)
 
 
