@@ -91,6 +91,7 @@ def test_curl_records_through_the_proxy_and_no_key_is_shown_or_saved(record, pat
     code, said = record("--", "curl", "-sS", "--fail", "-H", f"authorization: Bearer {KEY}", url)
     assert code == 0
     assert "/v1/replayer-secret/x 200" in said
+    assert "other: 1 live call" in said
     assert KEY not in said + path.read_text()
     assert load(path).interactions[0].response.json == {"ok": True}
     assert [entry.name for entry in path.parent.iterdir()] == [path.name]
