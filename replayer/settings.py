@@ -28,6 +28,7 @@ class Settings:
     repeat: tuple[str, ...] = ()
     lookups: tuple[str, ...] = ()
     match_headers: tuple[str, ...] = ()
+    stable_prefix: bool = False
 
     ids: Literal["scrub", "keep"] = "scrub"
     client_ids: tuple[str, ...] = ()
@@ -178,5 +179,6 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "prove": _accepting(lambda value: isinstance(value, bool), "true or false"),
     "chunk": _chunk,
     "pace": _accepting(lambda value: type(value) in (int, float) and value >= 0, "a number, 0 or more"),
+    "stable_prefix": _accepting(lambda value: isinstance(value, bool), "true or false"),
     "vcr": _accepting(lambda value: isinstance(value, bool), "true or false"),
 }

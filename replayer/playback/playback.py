@@ -74,7 +74,9 @@ class Playback:
         self.requests: list[SentRequest] = []
         self.request_count = 0
         self.ended = False
-        self._keep_requests = keep_requests
+        self._keep_requests = keep_requests or settings.stable_prefix
+        # For `stable_prefix`, by the id of the request.
+        self._replies: dict[int, Response | None] = {}
         self._lock = threading.RLock()
         self._conversations: list[Conversation] = []
         self._usual_answers: dict[Recording, Answer] = {}
@@ -154,6 +156,10 @@ class Playback:
             self.requests.append(request)
             self.bell.ring()
 
+    def note_reply(self, request: SentRequest, response: Response | None) -> None:
+        if self.settings.stable_prefix:
+            self._replies[id(request)] = response
+
     def hang_up(self, request: SentRequest) -> None:
         request.hung_up = True
         self.bell.ring()
@@ -172,6 +178,10 @@ class Playback:
         with self._lock:
             if expect_all:
                 self._report_unplayed()
+            if self.settings.stable_prefix:
+                from replayer.playback.prefixes import report_changed_prefixes
+
+                report_changed_prefixes([(sent, self._replies.get(id(sent))) for sent in self.requests], self.verdict)
         return self.verdict
 
     def _play(self, request: SentRequest) -> tuple[Answer, Conversation | None]:
@@ -299,6 +309,7 @@ class Playback:
             response = hurried(request, response) if is_retried else response
         else:
             recorded, response = None, source.response(request, serial)
+        self.note_reply(request, response)
 
         opens = response.status == 101 or (request.is_websocket and is_grpc(request.headers) and recorded is not None)
         is_usual = self.settings.chunk == "event" and not self.settings.pace and response.end == "complete"

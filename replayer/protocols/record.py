@@ -1,9 +1,9 @@
 """The record that holds all that Replayer knows about one provider protocol."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from replayer.cassette import Framing, Request
 from replayer.protocols import framing
@@ -93,6 +93,22 @@ class Reuse(NamedTuple):
     free_values: Callable[[Reply], list[str]] = _tool_call_ids
 
 
+class Caching(NamedTuple):
+    """What a provider caches of a prompt. A change to any of it makes the cache miss from there on."""
+
+    # The places that come before the conversation, in the provider's order.
+    head: tuple[str, ...]
+    history: str = "messages"
+    # Keys whose values reach the model as JSON text, so that the order of their own keys counts.
+    verbatim: tuple[str, ...] = ()
+    # The key that names the reply which a request follows, where the provider keeps the history.
+    previous: str = ""
+    # The history as a list of messages, where it has shorter forms.
+    as_messages: Callable[[Any], Any] = lambda history: history
+    # Given what a client sent on a WebSocket: for each turn, the body of a request that would ask the same.
+    on_socket: Callable[[list[Json]], Iterable[Json]] = lambda sent: ()
+
+
 @dataclass(frozen=True, eq=False)
 class Protocol:
     name: str
@@ -115,6 +131,8 @@ class Protocol:
     answer: Callable[[Reply, Call], Json | None] | None = None
     # None if no call may be reused.
     reuse: Reuse | None = None
+    # None if the provider caches no prompts.
+    caching: Caching | None = None
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
 
     def has_path(self, path: str) -> bool:

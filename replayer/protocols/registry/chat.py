@@ -9,7 +9,7 @@ from replayer.protocols.call import CREATED, Call, arguments_text, asked_for, de
 from replayer.protocols.fields import COMMON, Fields, Role
 from replayer.protocols.framing import DONE
 from replayer.protocols.loose import Json, number, obj, objects, string
-from replayer.protocols.record import Builder, Folder, Protocol, Reuse, Vocabulary
+from replayer.protocols.record import Builder, Caching, Folder, Protocol, Reuse, Vocabulary
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 
 # These fields arrive in pieces. Any other is sent whole, and may be repeated.
@@ -212,6 +212,7 @@ PROTOCOL = Protocol(
     folder=Folder(assemble, read, is_last, problems),
     builder=BUILDER,
     reuse=Reuse(),
+    caching=Caching(("tools", "functions", "response_format"), verbatim=("parameters", "schema")),
     vocabulary=Vocabulary(
         history=("messages",),
         opaque=("tools", "parameters", "schema", "logprobs", "top_logprobs", "annotations", "executed_tools"),

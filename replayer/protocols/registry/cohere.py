@@ -7,7 +7,7 @@ from replayer.protocols.call import Call, deltas, stop_word
 from replayer.protocols.fields import COMMON, Fields, Role
 from replayer.protocols.framing import DONE
 from replayer.protocols.loose import Json, number, obj, objects, string
-from replayer.protocols.record import Builder, Folder, Protocol, Reuse, Vocabulary
+from replayer.protocols.record import Builder, Caching, Folder, Protocol, Reuse, Vocabulary
 from replayer.protocols.registry import chat
 from replayer.protocols.reply import Error, Reply, Usage
 
@@ -136,6 +136,7 @@ PROTOCOL = Protocol(
     folder=Folder(assemble, read, is_last, problems),
     builder=Builder(whole, stream, error_body, error_event, names_events=True),
     reuse=Reuse(),
+    caching=Caching(("tools", "documents"), verbatim=("parameters",)),
     vocabulary=Vocabulary(
         history=("messages",),
         optional=r"\[citation-\w+\]",

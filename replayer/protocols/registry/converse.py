@@ -6,7 +6,7 @@ from replayer.protocols import framing, loose
 from replayer.protocols.call import Call, arguments_object, arguments_text, deltas, stop_word
 from replayer.protocols.fields import COMMON, Fields, Role
 from replayer.protocols.loose import Json, number, obj, objects, string
-from replayer.protocols.record import Builder, Folder, Protocol, Reuse, Vocabulary
+from replayer.protocols.record import Builder, Caching, Folder, Protocol, Reuse, Vocabulary
 from replayer.protocols.registry import messages
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 
@@ -138,6 +138,7 @@ PROTOCOL = Protocol(
     folder=Folder(assemble, read, is_last, problems),
     builder=Builder(whole, stream, error_body, framing.bedrock_exception, chunk=framing.bedrock_chunk),
     reuse=Reuse(),
+    caching=Caching(("toolConfig.tools", "system"), verbatim=("json", "input")),
     vocabulary=Vocabulary(
         history=("messages",),
         opaque=("trace",),

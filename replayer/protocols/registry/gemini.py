@@ -9,7 +9,7 @@ from replayer.protocols import loose
 from replayer.protocols.call import Call, arguments_object, asked_for, deltas, stop_word
 from replayer.protocols.fields import COMMON, Fields, Role
 from replayer.protocols.loose import Json, either_case, number, obj, objects, string
-from replayer.protocols.record import Builder, Folder, Protocol, Reuse, Vocabulary
+from replayer.protocols.record import Builder, Caching, Folder, Protocol, Reuse, Vocabulary
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 
 _STOPS = {"STOP": "stop", "MAX_TOKENS": "length", "SAFETY": "content_filter"}
@@ -162,6 +162,7 @@ PROTOCOL = Protocol(
     folder=Folder(assemble, read, is_last, problems),
     builder=Builder(whole, stream, error_body, error_body, framing_of, chunk),
     reuse=Reuse(),
+    caching=Caching(("cachedContent", "systemInstruction", "tools"), "contents"),
     vocabulary=Vocabulary(
         history=("contents",),
         opaque=("logprobsResult", "citationMetadata", "groundingMetadata", "urlContextMetadata", "safetyRatings"),

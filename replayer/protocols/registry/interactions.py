@@ -1,6 +1,7 @@
 """Gemini's Interactions API. A reply is a list of steps, and an event's kind is its `event_type`."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from replayer.cassette import Framing, jsontext, streams
 from replayer.protocols import loose
@@ -8,11 +9,12 @@ from replayer.protocols.call import CREATED_ISO, Call, arguments_object, argumen
 from replayer.protocols.fields import COMMON, Fields, Role
 from replayer.protocols.framing import DONE
 from replayer.protocols.loose import Json, number, obj, objects, string
-from replayer.protocols.record import Builder, Folder, Protocol, Reuse, Vocabulary
+from replayer.protocols.record import Builder, Caching, Folder, Protocol, Reuse, Vocabulary
 from replayer.protocols.registry import gemini
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 
 _STOPS = {"completed": "stop", "requires_action": "tool_calls", "incomplete": "length"}
+_CONTENT = ("text", "image", "audio", "video", "document")
 _COUNTS = ("total_input_tokens", "total_output_tokens", "total_cached_tokens", "total_thought_tokens")
 
 
@@ -145,6 +147,13 @@ def chunk(framing: Framing, event: Json) -> bytes:
     return streams.sse_event(jsontext.dump(event), event["event_type"])
 
 
+def as_steps(given: Any) -> Any:
+    """A first turn may give the user's words or parts alone."""
+    items = [given] if isinstance(given, dict) else given
+    is_content = isinstance(given, str) or all(item.get("type") in _CONTENT for item in objects(items))
+    return [{"type": "user_input", "content": items}] if is_content else items
+
+
 def leaves_state(body: Json) -> bool:
     """A stored interaction doesn't count. Only its id leads to it, and that is never sent from a recording."""
     calls_servers = any(tool.get("type") == "mcp_server" for tool in objects(body.get("tools")))
@@ -169,6 +178,12 @@ PROTOCOL = Protocol(
     folder=Folder(assemble, read, is_last, problems),
     builder=Builder(whole, stream, error_body, error_event, chunk=chunk),
     reuse=Reuse(leaves_state),
+    caching=Caching(
+        ("cached_content", "system_instruction", "tools"),
+        "input",
+        previous="previous_interaction_id",
+        as_messages=as_steps,
+    ),
     vocabulary=Vocabulary(
         history=("input",),
         optional=r"\[(?: thought(?:_signature)? | text_annotation\w* | \w+_result )\] | \w+_tokens_by_modality",

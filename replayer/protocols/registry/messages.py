@@ -7,7 +7,7 @@ from replayer.protocols import loose
 from replayer.protocols.call import Call, arguments_object, arguments_text, deltas, stop_word
 from replayer.protocols.fields import COMMON, Fields, Role
 from replayer.protocols.loose import Json, number, obj, objects, string
-from replayer.protocols.record import Builder, Folder, Protocol, Reuse, Vocabulary
+from replayer.protocols.record import Builder, Caching, Folder, Protocol, Reuse, Vocabulary
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 
 STOPS = {"end_turn": "stop", "tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
@@ -180,6 +180,7 @@ PROTOCOL = Protocol(
     folder=Folder(assemble, read, is_last, problems),
     builder=Builder(whole, stream, error_body, error_body, names_events=True),
     reuse=Reuse(leaves_state=lambda body: bool(body.get("container") or body.get("mcp_servers"))),
+    caching=Caching(("tools", "system"), verbatim=("input_schema", "input")),
     vocabulary=Vocabulary(
         history=("messages",),
         opaque=("input_schema", "citation", "citations"),

@@ -7,7 +7,7 @@ from replayer.protocols import general, loose
 from replayer.protocols.call import CREATED_ISO, Call, arguments_object, deltas
 from replayer.protocols.fields import COMMON, Fields
 from replayer.protocols.loose import Json, number, obj, objects, string
-from replayer.protocols.record import Builder, Folder, Protocol, Reuse, Vocabulary
+from replayer.protocols.record import Builder, Caching, Folder, Protocol, Reuse, Vocabulary
 from replayer.protocols.registry import chat
 from replayer.protocols.reply import Error, Reply, Usage
 
@@ -105,5 +105,6 @@ PROTOCOL = Protocol(
     folder=Folder(assemble, read, general.is_last, problems),
     builder=Builder(whole, stream, error_body, error_body, framing_of, chunk),
     reuse=Reuse(),
+    caching=Caching(("tools",)),
     vocabulary=Vocabulary(history=("messages", "prompt"), signs={"reasoning": r"thinking", "tool": r"tool_calls"}),
 )

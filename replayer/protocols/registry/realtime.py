@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from replayer.cassette import Request
 from replayer.protocols.call import Call
 from replayer.protocols.fields import Fields
-from replayer.protocols.loose import Json
-from replayer.protocols.record import Builder, Folder, Protocol, Socket, Vocabulary
+from replayer.protocols.loose import Json, obj
+from replayer.protocols.record import Builder, Caching, Folder, Protocol, Socket, Vocabulary
 from replayer.protocols.registry import responses
 from replayer.protocols.reply import Error, Reply
 
@@ -56,6 +56,17 @@ def acknowledgement(message: Json) -> Json | None:
     return {"type": "session.updated", "event_id": "event_updated", "session": message.get("session")}
 
 
+def turns_of(sent: list[Json]) -> Iterator[Json]:
+    """The socket is the conversation, and the server holds its items. What a client can change is the session."""
+    session: Json = {}
+    conversation = object()
+    for message in sent:
+        session = session | obj(message.get("session"))
+        # The server may answer speech unasked.
+        if responses.asks_for_reply(message) or message.get("type") == "input_audio_buffer.append":
+            yield {"session": session, "conversation": conversation}
+
+
 def greeting(request: Request) -> Json:
     session = {"type": "realtime", "id": "sess_scripted", "model": request.query.get("model")}
     return {"type": "session.created", "event_id": "event_created", "session": session}
@@ -75,6 +86,7 @@ PROTOCOL = Protocol(
         over_http=False,
         socket=Socket(responses.asks_for_reply, acknowledgement, greeting),
     ),
+    caching=Caching(("session.tools", "session.instructions"), on_socket=turns_of),
     vocabulary=Vocabulary(
         history=("item",),
         optional=r"\[(?: (?:output_)?audio | rate_limits\.updated | output_audio_buffer\.\w+ )\]",

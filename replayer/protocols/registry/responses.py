@@ -7,7 +7,7 @@ from replayer.protocols import loose
 from replayer.protocols.call import CREATED, Call, arguments_object, arguments_text, deltas, stop_word
 from replayer.protocols.fields import COMMON, Fields, Role
 from replayer.protocols.loose import Json, number, obj, objects, string
-from replayer.protocols.record import Builder, Folder, Protocol, Reuse, Socket, Vocabulary
+from replayer.protocols.record import Builder, Caching, Folder, Protocol, Reuse, Socket, Vocabulary
 from replayer.protocols.registry import chat
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 
@@ -282,6 +282,14 @@ PROTOCOL = Protocol(
         socket=Socket(asks_for_reply),
     ),
     reuse=Reuse(leaves_state),
+    caching=Caching(
+        ("tools", "text.format.schema", "prompt", "instructions"),
+        "input",
+        ("parameters", "schema"),
+        "previous_response_id",
+        as_messages=lambda given: [{"role": "user", "content": given}] if isinstance(given, str) else given,
+        on_socket=lambda sent: filter(asks_for_reply, sent),
+    ),
     vocabulary=Vocabulary(
         history=("input", "prompt"),
         opaque=("tools", "metadata", "logprobs", "annotations", "action", "operation", "results", "outputs"),
