@@ -18,7 +18,7 @@ _STATUS_NAMES = {
 class GrpcExchange(Exchange):
     def __init__(self, url: str, headers: Headers, body: bytes, started: float) -> None:
         notes = headers.get(grpc.NOTE, "").split()
-        request = make_request("POST", url, headers, b"")
+        request = make_request("POST", url, messages.opened_metadata(headers), b"")
         self._method = messages.methods.get(request.path) if grpc.HAS_TYPES in notes else None
         self._sent = grpc.MessageReader(headers)
         self._received: grpc.MessageReader | None = None
@@ -35,7 +35,7 @@ class GrpcExchange(Exchange):
         return frames
 
     def add_head(self, at: float, status: int, lines: HeaderLines, reason: bytes | None) -> None:
-        headers = decode_headers(lines)
+        headers = messages.opened_metadata(decode_headers(lines))
         if status == 200 and grpc.is_grpc(headers):
             self._received = grpc.MessageReader(headers)
         elif "grpc-status" not in headers:
@@ -52,6 +52,7 @@ class GrpcExchange(Exchange):
                 super().add_piece(at, text if method and not method.server_streams else text + b"\n")
 
     def finish(self, at: float | None, end: Ending, close: Close | None = None) -> Timed:
+        self.trailers = messages.opened_metadata(self.trailers)
         return super().finish(at, end, self._conclude(end))
 
     @property

@@ -4,7 +4,7 @@ from urllib.parse import unquote
 
 from replayer.cassette.compression import Decoder
 from replayer.cassette.limits import MAX_BODY, check_size
-from replayer.cassette.model import Frame, Headers, Response, media_type
+from replayer.cassette.model import Frame, Headers, Interaction, Response, media_type
 from replayer.errors import CassetteError
 
 MEDIA_TYPE = "application/grpc"
@@ -28,6 +28,11 @@ _PREFIX = 5
 def is_grpc(headers: Headers) -> bool:
     """gRPC-Web is ordinary HTTP, and does not count."""
     return media_type(headers).partition("+")[0] == MEDIA_TYPE
+
+
+def kind_of(item: Interaction) -> str:
+    """What to call an interaction, in front of its URL."""
+    return "gRPC" if is_grpc(item.request.headers) else item.request.method if item.frames is None else "WebSocket"
 
 
 def status_headers(name: str) -> Headers:

@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from replayer.cassette import Headers, Interaction, Request, headers_from
+from replayer.cassette.grpc import is_grpc, kind_of
 from replayer.cassette.printable import printable
 from replayer.cassette.validation import read_headers
 from replayer.diff.causes import counted
@@ -46,6 +47,8 @@ def run(args: Namespace) -> int:
     items = [item for item in cassette.interactions if not is_token_exchange(item.request)]
     if not items:
         raise UsageError(f"{args.cassette} holds no request to send")
+    if any(is_grpc(item.request.headers) for item in items):
+        raise UsageError(f"{args.cassette} holds gRPC calls, which only a client that has their types can send")
     filler, report = Filler(cassette, headers, values), _reporter(scrubber, headers)
     with closing(Gateway(args.to, args.timeout)) as gateway:
         passed = [_send(number, item, gateway, filler, report) for number, item in enumerate(items, 1)]
@@ -61,7 +64,7 @@ def _send(number: int, item: Interaction, gateway: Gateway, filler: Filler, repo
         status, found = live.response.status if live.response else "-", problems(item, live)
     except ExchangeError as error:
         status, found = "-", [str(error)]
-    method = item.request.method if item.frames is None else "WebSocket"
+    method = kind_of(item)
     report(f"{number}  {method} {item.request.path}  {status}  {'failed' if found else 'ok'}")
     for line in [*found, *map(_note, list(filler.unfilled)[known:])]:
         report(f"     {line}")

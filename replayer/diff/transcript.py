@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from replayer.cassette import jsontext
+from replayer.cassette.grpc import is_grpc, kind_of
 from replayer.cassette.printable import printable
 from replayer.diff.echoes import sorted_json
 from replayer.diff.turns import ID, Turn
@@ -102,7 +103,7 @@ def _marked(old: str, new: str) -> tuple[list[Piece], list[Piece]]:
 
 def _heading(turn: Turn) -> str:
     interaction = turn.interaction
-    method = "WebSocket" if interaction.frames is not None else interaction.request.method
+    method = kind_of(interaction)
     marks = ["same connection"] * (turn.view.get("connection") == "reused") + ["unverified"] * interaction.unverified
     return printable(f"{method} {interaction.request.url}{''.join(f' ({mark})' for mark in marks)}").replace("\n", " ")
 
@@ -156,10 +157,11 @@ def _received(turn: Turn) -> Iterator[tuple[str, Any]]:
     if response is None:
         yield "reply", "none was recorded"
         return
+    is_call = is_grpc(turn.interaction.request.headers)
     if turn.view.get("connection") != "reused":
         form = [
             str(response.status),
-            response.framing and f"{response.framing} stream",
+            response.framing and ("stream" if is_call else f"{response.framing} stream"),
             response.end.replace("complete", ""),
         ]
         yield "status", ", ".join(filter(None, form))
@@ -174,7 +176,7 @@ def _received(turn: Turn) -> Iterator[tuple[str, Any]]:
         yield from (("event", event) for event in events or [])
         yield "body", events is None and response.chunks and body_value(response.headers, response.body)
     if close and turn.is_last:
-        yield "closed", f"by the {close.sender} with {close.code} {close.reason}".strip()
+        yield "closed", f"by the {close.sender} {'' if is_call else f'with {close.code}'} {close.reason}".strip()
 
 
 def _text(value: Any) -> str:

@@ -9,6 +9,7 @@ from itertools import zip_longest
 from typing import Any
 
 from replayer.cassette import Interaction, jsontext
+from replayer.cassette.grpc import kind_of
 from replayer.cassette.jsonpath import JsonPath
 from replayer.diff import vocabulary
 from replayer.match.values import last_key, leaves
@@ -51,7 +52,7 @@ class Turn:
 
     @property
     def title(self) -> str:
-        method = "WebSocket" if self.interaction.frames is not None else self.view["method"]
+        method = kind_of(self.interaction)
         return f"{method} {self.view['path']}"
 
     @cached_property

@@ -43,8 +43,9 @@ class Filler:
             chunks = list(map(self._aws_frame, chunks))
         elif self._mark in response.body:
             chunks = [self.body(chunk, in_json=response.framing is not None) for chunk in chunks]
-        is_same = headers == response.headers and chunks == response.chunks
-        return response if is_same else replace(response, headers=headers, chunks=chunks)
+        trailers = response.trailers and self.headers(response.trailers)
+        is_same = headers == response.headers and chunks == response.chunks and trailers == response.trailers
+        return response if is_same else replace(response, headers=headers, chunks=chunks, trailers=trailers)
 
     def frame(self, frame: Frame) -> Frame:
         return replace(frame, data=self.body(frame.data)) if self._mark in frame.data else frame

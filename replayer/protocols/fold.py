@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from replayer.cassette import Frame, Interaction, Request, Response, jsontext
+from replayer.cassette import Frame, Interaction, Request, Response, grpc, jsontext
 from replayer.protocols import general
 from replayer.protocols.detect import protocol_of
 from replayer.protocols.events import TEXT, frame_event, stream_events
@@ -31,6 +31,13 @@ def fold(interaction: Interaction) -> list[Reply]:
 
 def fold_turns(interaction: Interaction) -> list[Folded]:
     """Like `fold`, with what each Reply was read from, and with any client frames that got no answer."""
+    turns, response = _turns_of(interaction), interaction.response
+    if turns and response and (failure := grpc.failure_of(response)):
+        turns[-1].reply.error = Error(response.status, failure[1], failure[0])
+    return turns
+
+
+def _turns_of(interaction: Interaction) -> list[Folded]:
     response = interaction.response
     folder = _folder_of(interaction.request)
     if interaction.frames:

@@ -53,6 +53,7 @@ class GrpcCall(Call):
 
     async def read(self, playback: Playback, *, is_live: bool) -> None:
         path = self.request.path
+        self.request.headers = messages.opened_metadata(self.request.headers)
         recorded = playback.recorded_at(path, only_played=is_live)
         method = messages.methods.get(path)
         is_own = method is not None and not self._is_from_child
@@ -192,7 +193,7 @@ class GrpcCall(Call):
         self._is_head_due = False
         fails_at_once = "grpc-status" in self._response.headers or self._response.status != 200
         if not (self.stream.has_sent_head or (is_optional and fails_at_once)):
-            self.stream.send_head(self._head())
+            self.stream.send_head(messages.closed_metadata(self._head()))
 
     def _head(self) -> Headers:
         headers = self._response.headers
@@ -235,7 +236,7 @@ class GrpcCall(Call):
         self._end(head | grpc.status_headers(status) | {"grpc-message": message})
 
     def _end(self, trailers: Headers) -> None:
-        self.stream.end(trailers)
+        self.stream.end(messages.closed_metadata(trailers))
         self.stream.close()
 
 

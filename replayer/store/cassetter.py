@@ -8,8 +8,9 @@ from replayer.cassette import Cassette, Close, Frame, Interaction, Sender
 from replayer.cassette.stored import CloseCode, Status
 from replayer.errors import CassetteError
 from replayer.scrub.placeholders import SECRET
-from replayer.store.importer import HOLDS_GRPC, Importer, as_bytes, as_json, foreign_headers, frame_timing, read_time
+from replayer.store.importer import Importer, as_bytes, as_json, foreign_headers, frame_timing, read_time
 
+_HOLDS_GRPC = "it holds gRPC calls, of which cassetter keeps neither the host nor whether they streamed"
 _BodyType = Literal["json", "text", "binary", "none"]
 
 
@@ -86,8 +87,8 @@ def read(document: dict[str, Any]) -> Cassette:
     importer = Importer()
     if file.grpc_interactions:
         if not items:
-            raise CassetteError(HOLDS_GRPC)
-        importer.warnings.append(f"{HOLDS_GRPC}: {len(file.grpc_interactions)} left out")
+            raise CassetteError(f"{_HOLDS_GRPC}. Record it again")
+        importer.warnings.append(f"{_HOLDS_GRPC}: {len(file.grpc_interactions)} left out")
     for item in file.interactions:
         sent, reply = item.request, item.response
         request = importer.request(

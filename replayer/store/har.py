@@ -26,9 +26,10 @@ from replayer.cassette import (
 )
 from replayer.errors import CassetteError
 from replayer.store.disk import read_bytes
-from replayer.store.importer import HOLDS_GRPC, Importer, as_bytes, foreign_headers, frame_timing, read_time
+from replayer.store.importer import Importer, as_bytes, foreign_headers, frame_timing, read_time
 
 # HAR wants absolute URLs, so this stands for the origin of a request that has none.
+_HOLDS_GRPC = "it holds gRPC calls, whose trailers and two-way streams HAR does not keep"
 NO_ORIGIN = "http://origin.invalid"
 TEXT_OPCODE, BINARY_OPCODE = 1, 2
 
@@ -119,8 +120,8 @@ def read(document: dict[str, Any], folder: Path) -> Cassette:
             importer.warnings.append(f"HAR entry {index + 1} is left out: {reason}")
         else:
             importer.interactions.append(_interaction(importer, entry, folder))
-    if log.entries and all(_why_left_out(entry) == HOLDS_GRPC for entry in log.entries):
-        raise CassetteError(HOLDS_GRPC)
+    if log.entries and all(_why_left_out(entry) == _HOLDS_GRPC for entry in log.entries):
+        raise CassetteError(_HOLDS_GRPC)
     cassette = importer.cassette(starts[order[0]] if order else None)
     if log.metadata:
         cassette.recorded_at, cassette.credential_env = log.metadata.recorded_at, log.metadata.credential_env
@@ -133,7 +134,7 @@ def _why_left_out(entry: _Entry) -> str | None:
     if not re.match(r"(http|ws)s?://", entry.request.url, re.IGNORECASE) or entry.request.method == "CONNECT":
         return "it is no HTTP or WebSocket exchange"
     if re.match(r"application/grpc(\+|$)", media_type(_headers(entry.request.headers, None))):
-        return HOLDS_GRPC
+        return _HOLDS_GRPC
     if not 100 <= status <= 999 and not entry.extras.request_only:
         return f"the request got no reply (status {status})"
     return None

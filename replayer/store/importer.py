@@ -29,7 +29,6 @@ from replayer.scrub.placeholders import SECRET
 
 # The key in a cassette's notes that lists what the source lacked or what was left out.
 IMPORT_WARNINGS = "importWarnings"
-HOLDS_GRPC = "it holds gRPC calls, which Replayer does not replay"
 HOLDS_FRAMES_WITHOUT_URL = "it holds WebSocket frames with no URL, so no connection could be matched to them"
 
 _MASK = r"(?:[*<\[_]|%2A|%3C|%5B)*(?:redacted|filtered|scrubbed|censored|masked|x{4,}|\*{3,})(?:[*>\]_]|%2A|%3E|%5D)*"

@@ -12,13 +12,14 @@ from replayer.cassette.wire import with_spelling
 from replayer.errors import CassetteError
 from replayer.store.importer import (
     HOLDS_FRAMES_WITHOUT_URL,
-    HOLDS_GRPC,
     Importer,
     as_bytes,
     as_json,
     foreign_headers,
     read_time,
 )
+
+_HOLDS_GRPC = "it holds gRPC calls with no host or method path, so no request could match them. Record it again"
 
 
 class _Message(msgspec.Struct, kw_only=True):
@@ -103,9 +104,9 @@ def stored_interactions(document: dict[str, Any]) -> list[Any]:
         if isinstance(item, dict) and "request" not in item:
             if "direction" in item:
                 raise CassetteError(HOLDS_FRAMES_WITHOUT_URL)
-            # A gRPC call is stored as protobuf bytes, under a key that names its method.
+            # A gRPC call is stored as protobuf bytes, under a key that names a function of its SDK.
             if any(key.startswith("request_") and isinstance(value, dict) for key, value in item.items()):
-                raise CassetteError(HOLDS_GRPC)
+                raise CassetteError(_HOLDS_GRPC)
     return items
 
 

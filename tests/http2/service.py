@@ -92,6 +92,11 @@ class Server:
         if note.text == "fail":
             context.set_trailing_metadata([("why", "asked")])
             context.abort(grpc.StatusCode.NOT_FOUND, "no such thing: Zürich")
+        if note.text == "refuse":
+            quote = f"bad {self.calls[-1]['authorization']}"
+            details = Note(max_words=16, parts=[Note(text=quote), Note(text="after")])
+            context.set_trailing_metadata([("grpc-status-details-bin", details.SerializeToString())])
+            context.abort(grpc.StatusCode.UNAUTHENTICATED, quote)
         if note.text == "hang":
             ended = threading.Event()
             context.add_callback(ended.set)

@@ -13,6 +13,7 @@ import pytest
 
 import replayer
 from replayer import VerificationError
+from replayer.cli import main
 from tests.http2.service import Note, stub
 
 KEY = "xai-" + "madeUp0Key1For2Tests3Only4" * 3
@@ -181,6 +182,25 @@ def test_no_secret_reaches_the_disk(typed, field, server, use, monkeypatch):
     )
     with use():
         assert ask("xai-short") == "after"
+
+
+def test_an_errors_details_still_decode_without_the_secret_that_they_quoted(server, use):
+    for mode in ("record", "replay"):
+        with use(mode):
+            call = connect(server).Ask.future(Note(text="refuse"), metadata=[("authorization", f"Bearer {KEY}")])
+            details = Note.FromString(dict(call.trailing_metadata())["grpc-status-details-bin"])
+            assert [part.text for part in details.parts] == [call.details(), "after"]
+    assert call.details().startswith("bad Bearer replayer-secret")
+
+
+def test_show_gives_the_messages_and_the_status(server, use, capsys):
+    with use("record"):
+        whole(connect(server).Ask.future(Note(text="fail")))
+        outcome(connect(server).Chat(notes("a", "fail")))
+    assert main(["show", str(use.path)]) == 0
+    shown = capsys.readouterr().out
+    assert shown.count("error: NOT_FOUND: no such thing: Zürich") == 2
+    assert "/talk.Talk/Chat" in shown and "text: A" in shown and "WebSocket" not in shown
 
 
 def test_messages_with_no_types_are_compared_whole(server, use):

@@ -28,6 +28,13 @@ def test_with_its_type_a_message_comes_back(note):
     assert from_json(to_json(note.SerializeToString(), Note), Note) == note.SerializeToString()
 
 
+def test_fields_that_the_type_lacks_are_kept():
+    newer = Note.FromString(Note(text="a").SerializeToString() + b"\x48\x07")
+    data = Note(parts=[Note(), newer]).SerializeToString()
+    assert json.loads(to_json(data, Note)) == {"parts": [{}, {"text": "a", "@unknown": {"9": 7}}]}
+    assert from_json(to_json(data, Note), Note) == data
+
+
 def test_with_no_type_text_stays_whole():
     note = Note(text="hi", parts=[Note(text="a" * 40), Note(max_words=3)])
     assert json.loads(to_json(note.SerializeToString())) == {"1": "hi", "4": [{"1": "a" * 40}, {"2": 3}]}

@@ -62,7 +62,7 @@ def test_nothing_is_dropped_silently():
     assert cassette.notes[IMPORT_WARNINGS] == [
         "HAR entry 1 is left out: the request got no reply (status 0)",
         "HAR entry 2 is left out: it is no HTTP or WebSocket exchange",
-        "HAR entry 3 is left out: it holds gRPC calls, which Replayer does not replay",
+        "HAR entry 3 is left out: it holds gRPC calls, whose trailers and two-way streams HAR does not keep",
         "interaction 1: the source did not keep the reply's body",
     ]
     with pytest.raises(CassetteError, match="gRPC"):
