@@ -21,8 +21,8 @@ _UNKNOWN = "@unknown"
 class Method:
     """What a client's stub shows of a method. The types are protobuf's classes."""
 
-    client_streams: bool
-    server_streams: bool
+    client_streams: bool = False
+    server_streams: bool = False
     reply_type: Any = None
     request_type: Any = None
 

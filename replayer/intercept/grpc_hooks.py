@@ -31,14 +31,14 @@ def _noting_types(make_callable: Callable[..., Any], kind: str) -> Callable[...,
         *args: Any,
         **kwargs: Any,
     ) -> Any:
-        known = Method(kind.startswith("stream"), kind.endswith("stream"))
+        # An interceptor makes a stub for each call, which must not undo what a call under way has shown.
+        known = methods.setdefault(method, Method())
+        known.client_streams, known.server_streams = kind.startswith("stream"), kind.endswith("stream")
         known.reply_type = _protobuf_class(getattr(response_deserializer, "__self__", None))
-        methods[method] = known
 
         def serialize(message: object) -> Any:
             # A serializer does not tell its class. Its message does.
             known.request_type = _protobuf_class(type(message))
-            methods[method] = known
             return request_serializer(message) if request_serializer else message
 
         return make_callable(channel, method, serialize, response_deserializer, *args, **kwargs)

@@ -98,12 +98,10 @@ class Playback:
                 return self.recordings.find(anonymous, socket=socket)
             return recording or self._find_traded(compared)
 
-    def recorded_at(self, path: str, *, only_played: bool) -> list[Interaction]:
+    def recorded_at(self, path: str) -> list[Interaction]:
         """What this cassette, or else a fixture's, holds for a path."""
-        held = (item.interaction for item in self.recordings.all if item.played or not only_played)
-        own = [item for item in held if item.request.url.endswith(path)]
-        fixtures = () if own or only_played else self._fixtures
-        return own or [item for fixture in fixtures for item in fixture.recorded_at(path, only_played=False)]
+        own = [item.interaction for item in self.recordings.all if item.interaction.request.url.endswith(path)]
+        return own or [item for fixture in self._fixtures for item in fixture.recorded_at(path)]
 
     def fixture_for(self, request: SentRequest) -> "Playback | None":
         return next((fixture for fixture in self._fixtures if fixture.recording_for(request)), None)

@@ -10,7 +10,7 @@ from replayer.hosts.way_out import Proxy, Target, proxy_for
 from replayer.providers import provider_of
 from replayer.server.channel import Channel
 from replayer.server.connection import Connection
-from replayer.server.opening import REQUEST_LINE, Opening, read_opening
+from replayer.server.opening import HTTP2_PREFACE, REQUEST_LINE, Opening, read_opening
 from replayer.server.parting import Parting
 from replayer.server.receivers import NO_TEST, Address, Caller, GateState, Receiver, Refuser
 from replayer.server.replies import refusal_bytes
@@ -49,8 +49,8 @@ class Dispatcher(asyncio.Protocol):
         return False
 
     def gets_past(self, rules: HostRules) -> bool:
-        is_sealed = self._opening.kind in ("tls", "http2") if self._opening else self._is_grpc and bool(self._tunnel)
-        is_sealed = is_sealed and not self._is_recorded
+        is_unreadable = self._is_grpc or (self._opening is not None and self._opening.kind in ("tls", "http2"))
+        is_sealed = is_unreadable and self._tunnel is not None and not self._is_recorded
         return is_sealed and self._destination is not None and rules.captures(*self._destination)
 
     def abort(self) -> None:
@@ -88,6 +88,8 @@ class Dispatcher(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._gate.activity += 1
         if self._tunnel and not self._unread and not self._opens_anew(self._tunnel, data):
+            # Its server spoke first, as HTTP/2's may. Nothing later on the connection is an opening.
+            self._opening = self._opening or Opening("http2" if data.startswith(HTTP2_PREFACE) else "other", b"")
             self._tunnel.write(data)
             return
         self._unread += data
@@ -106,7 +108,7 @@ class Dispatcher(asyncio.Protocol):
         return self._opening.kind == "http" and tunnel.has_answered and REQUEST_LINE.match(data) is not None
 
     def _await_first_bytes(self) -> None:
-        if self._destination:
+        if self._destination and not self._is_grpc:
             self._timer = asyncio.get_running_loop().call_later(_SILENCE_BEFORE_DIALLING, self._meet_silence)
 
     def _meet_silence(self) -> None:

@@ -54,7 +54,8 @@ class GrpcCall(Call):
     async def read(self, playback: Playback, *, is_live: bool) -> None:
         path = self.request.path
         self.request.headers = messages.opened_metadata(self.request.headers)
-        recorded = playback.recorded_at(path, only_played=is_live)
+        # A cassette that is being mended may still give some of the recording.
+        recorded = [] if is_live and not playback.detour else playback.recorded_at(path)
         method = messages.methods.get(path)
         is_own = method is not None and not self._is_from_child
         self._typed = self._choose_types(method, recorded, is_own=is_own)

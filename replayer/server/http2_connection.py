@@ -4,8 +4,6 @@ import asyncio
 import ssl
 from contextlib import suppress
 
-from h2.exceptions import ProtocolError
-
 from replayer.cassette import grpc
 from replayer.errors import LimitError, ReplayerError
 from replayer.hosts.grpc_channels import grpc_proxy_for
@@ -69,7 +67,7 @@ class Http2Connection(asyncio.Protocol):
             if not self._link.receive(plain):
                 self._link.lose()
                 self.channel.close()
-        except ProtocolError as error:
+        except Exception as error:
             self._give_up(f"a client's HTTP/2 could not be read ({type(error).__name__})")
 
     def _write(self, data: bytes) -> None:

@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+from concurrent.futures import ThreadPoolExecutor
 
 import httpcore
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import replayer
 from replayer import VerificationError
 from replayer.cassette import Interaction, Request, Response
+from replayer.intercept.guard import guard
 from tests.recordings import write
 
 EVENTS = [b"data: 1\n\n", b"data: 2\n\n"]
@@ -82,3 +84,22 @@ def test_http_1_0_gets_no_chunks(chunk, tmp_path):
         head, _, body = client.makefile("rb").read().partition(b"\r\n\r\n")
     assert body == b"".join(EVENTS)
     assert b"chunked" not in head
+
+
+@pytest.mark.parametrize("agent", [b"grpc-c/1", b"other"])
+def test_a_tunnel_whose_server_spoke_first_is_closed_when_a_test_starts(agent, server, use):
+    settings, ping = b"\0\0\0\4\0\0\0\0\0", b"\0\0\x08\6\0\0\0\0\0in touch"
+    with socket.create_connection(("127.0.0.1", guard().gate.port), timeout=5) as client:
+        client.sendall(b"CONNECT localhost:%d HTTP/1.1\r\nUser-Agent: %b\r\n\r\n" % (server.port, agent))
+        heard = b""
+        while not heard.partition(b"\r\n\r\n")[2]:
+            heard += client.recv(1024)
+        for data in (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", settings + ping):
+            client.sendall(data)
+            guard().gate.settle()
+        while b"in touch" not in heard:
+            heard += client.recv(1024)
+        with ThreadPoolExecutor() as pool:
+            closed = pool.submit(lambda: (client.makefile("rb").read(), client.close()))
+            with use():
+                closed.result()
