@@ -72,7 +72,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 def _apply_early_settings(config: pytest.Config, mode: str) -> None:
     settings = settings_of(config)
     if settings.vcr:
-        config.pluginmanager.import_plugin("replayer.pytest_plugin.vcr")
+        from replayer.pytest_plugin import vcr
+
+        vcr.install(config)
     if settings.dummy_env and mode not in runs.LIVE_MODES:
         from replayer.session.credentials import dummy_for
 

@@ -5,6 +5,7 @@ import pytest
 from replayer.hosts.rules import HostRules
 from replayer.intercept.guard import guard
 from replayer.intercept.owners import Owner
+from replayer.runs import under_way
 from replayer.server.ports import owner_of
 from replayer.session.outcome import Outcome
 from replayer.session.plan import Commands, Plan
@@ -52,6 +53,11 @@ class WholeRun:
     def end(self) -> None:
         self.conclude()
         self._guard.end_run(self._rules)
+
+    def pytest_collection_finish(self) -> None:
+        """A module may probe a provider as it is imported. In a proof that is refused, but says nothing of a test."""
+        if under_way[-1].proof_folder:
+            self.take_problems()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self) -> None:

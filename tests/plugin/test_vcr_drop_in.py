@@ -234,7 +234,7 @@ def test_stale_bodies_and_both_ways_on(project):
     project.write_tests(source + "\n        pytestmark = pytest.mark.vcr(additional_matchers=['body'])")
     project.run_tests().assert_outcomes(failed=3)
     project.makepyprojecttoml("[tool.replayer]\nvcr = true")
-    project.write_tests(source)
+    project.write_tests(source + "\n        IS_REACHABLE = swallow({})")
     project.run_proved("--cassettes=accept").assert_outcomes(passed=3)
     bodies = [item["request"]["body"] for item in yaml.safe_load(paths[0].read_text())["interactions"]]
     assert bodies == ['{"n": 1}', '{"n": 0}']
@@ -261,3 +261,17 @@ def test_after_an_import_every_test_finds_its_cassette(project):
     project.write_tests(source.replace('vcr(filter_headers=["x-badge"])', "cassette"))
     project.run_tests("--prune-cassettes").assert_outcomes(passed=3)
     assert all(path.with_suffix(".json").exists() for path in paths)
+
+
+def test_without_vcrpy_and_with_fixtures_in_a_plugin(project):
+    project.makepyfile(shared="import pytest\n@pytest.fixture\ndef vcr_config(): return {'match_on': ['uri']}")
+    project.makeconftest("import sys\nsys.modules['vcr'] = None\npytest_plugins = ['shared']")
+    project.write_tests("""
+        @pytest.mark.vcr(before_record_response=dict)
+        def test_a(vcr):
+            assert ask({"n": 1}) == 1 and vcr.all_played and vcr.requests[0].uri == "https://llm.test/echo"
+    """)
+    project.save("test_a.yaml", call(1))
+    result = project.run_tests()
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["vcr: the suite's hooks and matchers were not run*"])

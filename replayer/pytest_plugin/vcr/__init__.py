@@ -1,9 +1,9 @@
 """With `vcr = true`: runs a suite that was written for pytest-recording or pytest-vcr, on its own files in place.
 
 Those plugins may stay installed. Our fixtures have the names of theirs and are registered later, so ours are used.
-"""
 
-from argparse import Namespace
+PYTEST_DONT_REWRITE
+"""
 
 import pytest
 
@@ -41,13 +41,17 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     )
 
 
+def install(config: pytest.Config) -> None:
+    """Before conftest.py is imported, so that the plugins which it names can override our fixtures."""
+    config.pluginmanager.import_plugin(__name__)
+    config.pluginmanager.import_plugin(f"{__name__}.fixtures")
+    if flavour.needs_pytest_vcrs_fixtures(config):
+        config.pluginmanager.import_plugin(f"{__name__}.pytest_vcr_fixtures")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     for marker in _MARKERS:
         config.addinivalue_line("markers", marker)
-    options: Namespace = config.option
-    flags.reconcile(options, config.invocation_params.args)
-    config.pluginmanager.import_plugin(f"{__name__}.fixtures")
-    if flavour.needs_pytest_vcrs_fixtures(config):
-        config.pluginmanager.import_plugin(f"{__name__}.pytest_vcr_fixtures")
+    flags.reconcile(config.option, config.invocation_params.args)
     config.pluginmanager.register(advice.Advice(config))
