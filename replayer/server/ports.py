@@ -19,7 +19,7 @@ _other_ports: set[int] = set()
 
 
 def owner_of(host: str, port: int, *, only_descendants: bool = False) -> PortOwner:
-    """`only_descendants` is for Replayer's own commands, whose process runs none of the user's code."""
+    """`only_descendants` is for where a server in this very process is not the code under test."""
     if (port in _other_ports or _own_pid(port) is None) and not _accepts(host, port):
         _other_ports.discard(port)
         return PortOwner.NOBODY

@@ -275,3 +275,28 @@ def test_without_vcrpy_and_with_fixtures_in_a_plugin(project):
     result = project.run_tests()
     result.assert_outcomes(passed=1)
     result.stdout.fnmatch_lines(["vcr: the suite's hooks and matchers were not run*"])
+
+
+def test_a_loopback_server_on_a_random_port_is_replayed_and_never_reached(project):
+    project.write_tests("""
+        import http.server, threading, httpx
+
+        @pytest.fixture(scope="module")
+        def url():
+            server = http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler)
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            return f"http://127.0.0.1:{server.server_port}/echo"
+
+        @pytest.mark.vcr(match_on=["method", "host", "path"])
+        def test_recorded(url): assert httpx.post(url).json() == 1
+
+        @pytest.mark.vcr(ignore_localhost=True)
+        def test_ignored(url): assert httpx.post(url).status_code == 501
+
+        @pytest.mark.vcr
+        def test_missing(url): httpx.post(url)
+    """)
+    project.save("test_recorded.yaml", call(1, uri="http://127.0.0.1:1/echo"))
+    result = project.run_tests()
+    result.assert_outcomes(passed=2, failed=1)
+    result.stdout.fnmatch_lines(["*there is no cassette at*test_missing.json*"])

@@ -84,7 +84,8 @@ class Usage:
             file=self.file,
             settings=replace(settings, scrub_hook=hook, new_matcher=self.matching.new_matcher),
             is_shared=True,
-            loopback_calls="none" if options.get("ignore_localhost") else "llm",
+            # To vcrpy, a server on this machine is one like any other.
+            loopback_calls="none" if options.get("ignore_localhost") else "all",
             allows_leftovers=True,
             orphans=None,
         )
