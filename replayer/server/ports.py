@@ -2,8 +2,10 @@
 
 import _socket
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import cache
 
 import psutil
 
@@ -30,7 +32,18 @@ def owner_of(host: str, port: int, *, only_descendants: bool = False) -> PortOwn
     return PortOwner.OTHER if only_descendants and pid == os.getpid() else PortOwner.TESTS
 
 
+@cache
+def _system_names_listeners() -> bool:
+    """Wine doesn't, and takes seconds over each question, in which a starting server gets nowhere."""
+    with closing(_socket.socket()) as ours:
+        ours.bind(("127.0.0.1", 0))
+        ours.listen()
+        return _listens(psutil.Process(), ours.getsockname()[1])
+
+
 def _own_pid(port: int) -> int | None:
+    if sys.platform == "win32" and not _system_names_listeners():
+        return None
     if port not in _listening_pids and (found := next((one for one in _family() if _listens(one, port)), None)):
         _listening_pids[port] = found.pid
     return _listening_pids.get(port)
