@@ -1,6 +1,7 @@
 """WebSocket connections in play. Client frames are matched in order; server frames go out up to the next of them."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, takewhile
 from typing import TYPE_CHECKING, Any
 
@@ -117,6 +118,7 @@ class RecordedConversation(Conversation):
         super().__init__(request, pacer, verdict)
         self._recordings = recordings
         self._others = others
+        self._spoken = 0
         self._play(recording)
 
     def _play(self, recording: Recording) -> None:
@@ -124,6 +126,7 @@ class RecordedConversation(Conversation):
         if self._pacer.turn:
             self._pacer.turn.play(recording)
         self._turns = [position for position, frame in enumerate(self._frames) if frame.sender == "client"]
+        self._answers = [position for position, frame in enumerate(self._frames) if frame.sender == "server"]
 
     @property
     def _frames(self) -> list[Frame]:
@@ -144,12 +147,14 @@ class RecordedConversation(Conversation):
 
     def _speak(self) -> Iterator[Step]:
         turn, interaction = len(self._heard), self._recording.interaction
-        start = self._turns[turn - 1] + 1 if turn else 0
         end = self._turns[turn] if turn < len(self._turns) else len(self._frames)
-        frames = list(map(self._recordings.comparer.bindings.fill_frame, self._frames[start:end]))
-        if interaction.response is None:  # A request-only capture has no server frames of its own.
-            frames = self._built_by_default(None)
-        steps = self._pacer.events(frames, interaction.timing[start + 1 : end + 1], frames=True, first=start)
+        # Counted, since a twin's client may have got further before its server answered.
+        due = self._answers[self._spoken : end - turn]
+        self._spoken += len(due)
+        fill, events = self._recordings.comparer.bindings.fill_frame, partial(self._pacer.events, frames=True)
+        said = [events([fill(self._frames[at])], interaction.timing[at + 1 : at + 2], first=at) for at in due]
+        # A request-only capture has no server frames of its own.
+        steps = chain(*said, events(self._built_by_default(None) if interaction.response is None else (), ()))
         server_closes = turn == len(self._turns) and interaction.close and interaction.close.sender == "server"
         return chain(steps, [interaction.close]) if server_closes and interaction.close else steps
 

@@ -78,15 +78,21 @@ class Flight:
     def wait_for(self, moment: Moment) -> Iterator[Pause]:
         if (entry := self._schedule.orders[self._index].get(moment)) is None:
             return
+        index = self._index
+
+        def is_over() -> bool:
+            # A twin may take this recording meanwhile, and its order with it.
+            return self._index != index or self.is_released()
+
         if self._is_json_rpc(moment):
-            yield Pause(_PATIENCE_FOR_A_QUESTION, lambda: self._have_come(entry) or self.is_released())
+            yield Pause(_PATIENCE_FOR_A_QUESTION, lambda: is_over() or self._have_come(entry))
         limit = self._recorded_seconds(moment)
 
         def is_due() -> bool:
             is_free = (other.is_free for other in self._earlier(entry))
-            return self.is_released() or (self._have_come(entry) and all(is_free))
+            return is_over() or (self._have_come(entry) and all(is_free))
 
-        while self._waited < limit and not self.is_released():
+        while self._waited < limit and not is_over():
             if not is_due():
                 started = monotonic()
                 yield Pause(limit - self._waited, is_due)

@@ -100,6 +100,23 @@ def test_a_call_is_the_same_live_recorded_and_replayed(name, server, use):
     assert not server.calls
 
 
+@pytest.mark.parametrize("order", ["xy", "yx"])
+def test_calls_that_start_alike_get_each_reply_once(order, server, use):
+    with use("record"):
+        talk = connect(server)
+        in_turns(talk, "setup", "x")
+        in_turns(talk, "setup", "y")
+    file = json.loads(use.path.read_text())
+    # As if the second client had not waited for the answer to its first message.
+    frames = file["interactions"][1]["frames"]
+    frames[2], frames[3] = frames[3], frames[2]
+    use.path.write_text(json.dumps(file))
+    with use():
+        for text in order:
+            call = talk.Chat(notes("setup", text), timeout=10)
+            assert [note.text for note in call] == ["hello", "SETUP", text.upper(), "bye"]
+
+
 def test_the_async_client(server, use):
     async def converse():
         async with grpc.aio.insecure_channel(f"localhost:{server.port}") as channel:
