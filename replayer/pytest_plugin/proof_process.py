@@ -1,6 +1,5 @@
 """Starting the proof's process: the same pytest command, offline, with no keys and another hash seed."""
 
-import os
 import pickle
 import random
 import subprocess
@@ -13,6 +12,7 @@ from typing import NamedTuple
 
 import pytest
 
+from replayer.intercept.guard import guard
 from replayer.portable.director import exempt
 from replayer.providers import holds_credential
 from replayer.pytest_plugin import ENVIRON_AT_START, PROOF_OPTION, settings_of
@@ -51,7 +51,7 @@ class ProofProcess:
     def __init__(self, config: pytest.Config, task: Task) -> None:
         self._config = config
         self._task = task
-        self._environ = config.stash.get(ENVIRON_AT_START, os.environ)
+        self._environ = config.stash.get(ENVIRON_AT_START, {}) or guard().real_environ()
         self.hidden = sorted(name for name, value in self._environ.items() if holds_credential(name, value))
         self.results: dict[str, Result] = {}
         # The end of what it printed, for when a test has no result.

@@ -14,6 +14,7 @@ from replayer.cassette import Cassette
 from replayer.protocols.auth import FAR_FUTURE
 from replayer.protocols.fields import Role
 from replayer.scrub.literals import Literals
+from replayer.scrub.placeholders import VARIED
 from replayer.scrub.texts import Field, Text
 from replayer.scrub.tokens import Syntax
 from replayer.scrub.traffic import SEPARATOR, Traffic
@@ -133,7 +134,9 @@ def _quotes(found: _Time) -> set[bytes]:
     """How a client may pass a time on: as a number, or by its date."""
     value = found.field.value
     date = datetime.fromtimestamp(min(int(found.instant), _FUTURE), UTC).date().isoformat().encode()
-    return {date, b"%d" % found.instant, value[:10] if b":" in value else value.partition(b".")[0].rjust(10)}
+    # The proof's placeholders stand where the date did, so a second scrubbing must decide as the first.
+    marks = {b"-" + date.replace(b"-", b""), *(f"{VARIED}{start}".encode() for start in ("iso", "date"))}
+    return {date, b"%d" % found.instant, value[:10] if b":" in value else value.partition(b".")[0].rjust(10), *marks}
 
 
 def _spelled(seconds: int, like: bytes) -> bytes:

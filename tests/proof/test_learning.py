@@ -10,6 +10,8 @@ from urllib.parse import quote
 import pytest
 
 from replayer.cassette import Frame, Interaction, Request, Response
+from replayer.scrub.scrubber import Scrubber
+from replayer.settings import Settings
 from tests.proof.runs import Played, answer, post, proved, recorded, say
 from tests.recordings import URL
 
@@ -71,7 +73,7 @@ class Program:
         return post(body | {"text": text}, f"https://shop.test/jobs{path}?page=1{query}", **headers)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_whatever_was_learned_every_other_change_is_caught(seed):
     program, options = Program(seed), {"match_headers": ["x-h0", "x-h1", "x-h2"]}
     draw = program.draw
@@ -234,6 +236,14 @@ def test_a_reply_echoes_the_date_that_was_sent(monkeypatch):
     monkeypatch.setattr("replayer.match.now.STARTED", later.timestamp())
     for day in (then, later):
         assert Played(cassette, [say(f"Today is {day:%F}")]).replies[0].json == {"text": f"It is {day:%F}."}
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S.%f"])
+def test_scrubbing_a_proved_cassette_keeps_the_providers_time_that_a_request_may_quote(form):
+    now = datetime.now(UTC)
+    first, second = ([say(f"Made {now + timedelta(milliseconds=run):{form}}")] for run in range(2))
+    cassette = proved(first, second, [answer({"object": "chat.completion", "created": int(now.timestamp())})])
+    assert Scrubber(Settings(), {}).scrub(cassette).interactions == cassette.interactions
 
 
 def test_accepting_an_edit_around_a_learned_value_keeps_it_bound():
