@@ -103,8 +103,7 @@ class Proof:
                 candidate.writers.add(test)
         for test, uses in self._summary.uses.items():
             for path in uses.keys() & found.keys():
-                if uses[path].has_passed or uses[path].is_fixture or found[path].unproved.is_accepted:
-                    found[path].tests[test] = uses[path]
+                found[path].tests[test] = uses[path]
         return list(found.values())
 
     def _prove(self, candidates: list[_Candidate], doing: str) -> list[Result]:
@@ -121,7 +120,7 @@ class Proof:
             results = process.results
             for test in uses.keys() - results.keys():
                 results[test] = Result(test, uses[test].location, _absence(process.last_words))
-            # A test that failed before may still show that its fixture's recording replays.
+            # A test that failed before may still show that its fixture's or its block's recording replays.
             excused = {test for test, use in uses.items() if not use.has_passed}
             held = {item.key: self._objectors(item, results, excused) for item in candidates}
             # A test's recording quotes its fixture's, and does not fit the fixture's old one.
@@ -137,7 +136,8 @@ class Proof:
 
     def _objectors(self, candidate: _Candidate, results: dict[str, Result], excused: set[str]) -> list[Result]:
         users = [item for item in results.values() if item.test in candidate.tests or candidate.key in item.used]
-        failed = [item for item in users if item.failure and not (item.test in excused and candidate.is_a_fixtures)]
+        is_strict = candidate.unproved.is_accepted and _is_shared(candidate)
+        failed = [item for item in users if item.failure and (is_strict or item.test not in excused)]
         proved = _proved(candidate, results)
         if not users or (candidate.is_a_fixtures and proved and not candidate.unproved.target.exists()):
             # No cassette is lost to a fixture's first recording, and the tests that did replay need it.

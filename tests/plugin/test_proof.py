@@ -110,7 +110,7 @@ def test_a_failed_proof_keeps_the_old_cassettes_and_its_remedy_costs_no_call(pro
 def test_what_cannot_replay_fails_with_its_cause(project, monkeypatch):
     monkeypatch.setenv("ACME_API_KEY", project.key)
     project.write_tests(f"""{IN_PROOF}
-import uuid
+import replayer, uuid
 pytestmark = pytest.mark.cassette
 
 def test_real_change(): ask({{"text": "pears" if IN_PROOF else "apples"}})
@@ -122,6 +122,11 @@ def test_skipped_with_no_key(): ask({{}})
 @pytest.mark.parametrize("run", [uuid.uuid4().hex[:4] + str(IN_PROOF)])
 def test_new_id(run): ask({{}})
 
+@pytest.mark.parametrize("text", ["steady", "unsteady"])
+def test_failing_after_its_block(text):
+    with replayer.use(f"cassettes/test_it/{{text}}.json"): ask({{"proof": IN_PROOF and text == "unsteady"}})
+    assert False
+
 @pytest.mark.xfail
 def test_expected_failure(): assert not ask({{}})
 
@@ -129,10 +134,11 @@ def test_expected_failure(): assert not ask({{}})
 def test_not_proved(): ask({{"proof": IN_PROOF}})
 """)
     result = project.run_proved("--cassettes=record", "-rN")
-    result.assert_outcomes(failed=4, passed=1, xfailed=1)
+    result.assert_outcomes(failed=6, passed=1, xfailed=1)
     for line in ('sent:     "pears"', "assert not True", "dummy_env = ['ACME_API_KEY']", "its id is another"):
         assert line in result.stdout.str()
     assert sorted(path.stem for path in project.cassettes.glob("*.json")) == [
+        "steady",
         "test_expected_failure",
         "test_not_proved",
     ]
