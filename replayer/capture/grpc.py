@@ -21,6 +21,7 @@ class GrpcExchange(Exchange):
         request = make_request("POST", url, messages.opened_metadata(headers), b"")
         self._method = messages.methods.get(request.path) if grpc.HAS_TYPES in notes else None
         self._sent = grpc.MessageReader(headers)
+        self._has_client_ended = False
         self._received: grpc.MessageReader | None = None
         self.client_streams = grpc.CLIENT_STREAMS in notes
         if not self.client_streams:
@@ -30,7 +31,10 @@ class GrpcExchange(Exchange):
     def add_sent(self, at: float, piece: bytes) -> list[Frame]:
         """The client frames that a piece completes. An empty piece is the client's end."""
         frames = [Frame("client", self._request_json(message)) for message in self._sent.feed(piece)]
-        for frame in (frames := frames if piece else [grpc.END]):
+        # Some releases of mitmproxy report the end twice.
+        if not (piece or self._has_client_ended):
+            frames, self._has_client_ended = [grpc.END], True
+        for frame in frames:
             self.add_frame(at, frame)
         return frames
 
@@ -65,6 +69,8 @@ class GrpcExchange(Exchange):
             return None
         if self.status is None:
             super().add_head(self._started, 200, encode_headers({"content-type": grpc.MEDIA_TYPE}), None)
+        # The head often follows the client's first messages, and no wait may be negative.
+        self._answered = min([self._answered, *self._times[:1]])
         if end == "abandoned" and self._frames[-1:] == [grpc.END]:
             # Whether a client gets to say this just before it leaves is a matter of chance.
             del self._frames[-1], self._times[-1]

@@ -47,8 +47,9 @@ def closed(message: dict[str, Any]) -> bytes:
 def _value(data: bytes, depth: int) -> str | dict[str, Any]:
     text = None if _CONTROL.search(data) else as_text(data)
     fields = _fields(data) if data and depth < _DEEPEST else None
-    # Plain words often parse as a message by chance. Cut up like one, a secret would not be found.
-    if fields and (text is None or (not data[:1].isalnum() and all(kind == _DELIMITED for _, kind, _ in fields))):
+    # Plain words often parse as a message by chance. Cut up like one, a secret would not be found. So text counts as
+    # a message only if it holds nothing but field 1, whose tag is a line break.
+    if fields and (text is None or all(field[:2] == (1, _DELIMITED) for field in fields)):
         runs = [(number, list(run)) for number, run in groupby(fields, lambda field: field[0])]
         # An object can't keep the order of a field that comes back after another.
         if len(runs) == len(dict(runs)):

@@ -40,6 +40,11 @@ def test_with_no_type_text_stays_whole():
     assert json.loads(to_json(note.SerializeToString())) == {"1": "hi", "4": [{"1": "a" * 40}, {"2": 3}]}
 
 
+def test_text_that_parses_as_a_message_by_chance_is_not_cut():
+    quoted = '"A' + "k" * 64 + '"'
+    assert json.loads(to_json(Note(text=quoted).SerializeToString())) == {"1": quoted}
+
+
 @pytest.mark.parametrize(
     "message", [wrappers_pb2.StringValue(value="a"), struct_pb2.Struct(fields={"1": {"number_value": 2}})]
 )
