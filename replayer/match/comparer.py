@@ -14,11 +14,12 @@ from replayer.match.unordered import in_recorded_order
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference, differences
 from replayer.match.view import View, frame_view, request_view
-from replayer.providers import DUMMY_KEY
+from replayer.scrub import cookies
 from replayer.scrub.placeholders import PLACEHOLDER, SECRET, VARIED
 from replayer.settings import Settings
 
-_FROM_A_VARIABLE = f"{SECRET}-of-"
+# Starts the placeholder of a secret that came from a variable or from a reply.
+_OF_KNOWN_ORIGIN = f"{SECRET}-"
 
 
 class Comparison(NamedTuple):
@@ -40,11 +41,8 @@ class Comparer:
     def view(self, request: Request) -> View:
         """Beside the parts that are compared, it has the credentials, of which the headers show only the scheme."""
         view = request_view(request, self._match_headers)
-        return view | {
-            "credentials": {
-                name: request.headers[name] for name, value in view["header"].items() if value.endswith(ANY_CREDENTIAL)
-            }
-        }
+        names = [name for name, value in view["header"].items() if value.endswith(ANY_CREDENTIAL)]
+        return view | {"credentials": {name: request.headers.get(name, "") for name in (*names, "cookie")}}
 
     def is_verbatim(self, recorded: Request, sent: Request) -> bool:
         """Whether they match with nothing to parse. False says nothing: `compare` decides then."""
@@ -56,7 +54,7 @@ class Comparer:
         expected, got = self.gaps.comparable(
             meaningful_headers(recorded, names), meaningful_headers(sent, names), names
         )
-        return expected == got and not any(self._other_variables(recorded.headers, sent.headers))
+        return expected == got and not any(self._other_secrets(recorded.headers, sent.headers))
 
     def compare(self, recorded: View, sent: View, *, afresh: bool = False) -> Comparison:
         expected, got = self.gaps.comparable(recorded["header"], sent["header"], self._match_headers)
@@ -66,18 +64,31 @@ class Comparer:
         comparison = self._compare(
             recorded | {"header": expected, "credentials": sent["credentials"]}, comparable, afresh
         )
-        comparison.differences.extend(self._other_variables(recorded["credentials"], sent["credentials"]))
+        # A client keeps a host's cookies from the base URL that stands in for it.
+        credentials = recorded["credentials"] | ({"cookie": ""} if sent["host"] is ABSENT else {})
+        comparison.differences.extend(self._other_secrets(credentials, sent["credentials"]))
         return comparison
 
-    def _other_variables(self, recorded: Headers, sent: Headers) -> Iterator[Difference]:
-        """The credentials that came from one variable when recording, and come from another now."""
+    def _other_secrets(self, recorded: Headers, sent: Headers) -> Iterator[Difference]:
+        """The credentials that came from one variable or reply when recording, and come from another now."""
         for name, value in recorded.items():
-            secret = PLACEHOLDER.search(value) if _FROM_A_VARIABLE in value else None
-            dummy = DUMMY_KEY.search(sent.get(name, "")) if secret else None
-            if secret and dummy and not self.ignored(("header", name)) and not self.ignored(("header",)):
+            if _OF_KNOWN_ORIGIN not in value or self.ignored(("header", name)) or self.ignored(("header",)):
+                continue
+            if name == "cookie":
+                yield from self._other_sessions(value, sent.get(name, ""))
+            elif secret := PLACEHOLDER.search(value):
                 hole = self.bindings.hole(secret[0])
-                if not hole.allows(dummy[0], is_whole=True):
-                    yield Difference(("header", name), hole.meaning, f"the secret in {dummy['variable']}")
+                if origin := hole.other_origin(sent.get(name, "")):
+                    yield Difference(("header", name), hole.meaning, origin)
+
+    def _other_sessions(self, recorded: str, sent: str) -> Iterator[Difference]:
+        """Only the cookies that this cassette's replies set count. A shared client may have any others."""
+        jar = cookies.in_request(sent)
+        for name, value in cookies.in_request(recorded).items():
+            if (secret := PLACEHOLDER.search(value)) and secret["secret_number"]:
+                hole = self.bindings.hole(secret[0])
+                if origin := hole.other_origin(jar[name]) if name in jar else "absent":
+                    yield Difference(("header", "cookie"), f"{name}: {hole.meaning}", f"{name}: {origin}")
 
     def compare_frames(self, recorded: Frame, sent: Frame, *, afresh: bool) -> Comparison:
         views = ({}, {}) if recorded == sent else (frame_view(recorded), frame_view(sent))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from replayer.cassette import Frame, Headers, Request, Response, aws
 from replayer.protocols import framing
-from replayer.scrub.placeholders import MARK, NUMBER, PLACEHOLDER, WINDOWS_PATH
+from replayer.scrub.placeholders import ENCODING_NOTE, MARK, NUMBER, PLACEHOLDER, WINDOWS_PATH
 
 _MARK = MARK.encode()
 # The mark inside the base64 of a Bedrock event, at each alignment.
@@ -29,7 +29,7 @@ class Filler:
         self._mark = b"" if pattern else _MARK
         key = pattern or PLACEHOLDER.pattern
         self._pattern = re.compile(
-            rf'(?P<number>"{NUMBER})?(?P<key>{key})(?(number)"|(?:{WINDOWS_PATH})?)',
+            rf'(?P<number>"{NUMBER})?(?P<key>{key})(?(number)"|(?:{WINDOWS_PATH}|{ENCODING_NOTE})?)',
             re.ASCII,
         )
 
@@ -75,6 +75,10 @@ class Filler:
                 return found[0]
             if found["number"]:
                 return value if _NUMERAL.fullmatch(value) else f'"{NUMBER}{escape(value)}"'
+            if MARK not in value and found["encoded"]:
+                return (
+                    quote(value, safe="") if found["encoded"] == "%2F" else quote(value.replace("\\", "/"), safe="/:")
+                )
             if MARK not in value and (found["separator"] or _is_windows_folder(found["key"], value)):
                 return _path(value, found["separator"], found["rest"] or "", escape)
             return escape(value) + text[found.end("key") : found.end()]

@@ -23,6 +23,8 @@ _NAMES_BY_ROLE = {
         x-amzn-bedrock-(?:accept|trace|performanceconfig-latency|service-tier) x-amzn-sagemaker-(?:accept|content-type)
         x-vertex-ai-llm-.* extra-parameters x-amz-(?:invocation|log)-type
         """,
+    # Most clients send these with every request, and change them from one release to the next.
+    "occasional": "accept cache-control",
     # These depend on the caller's account, or on what the server holds.
     "context": """
         openai-(?:organization|project) anthropic-(?:organization|workspace|user-profile)-id x-goog-user-project
@@ -31,9 +33,19 @@ _NAMES_BY_ROLE = {
         (?:x-amz-(?:.*-)?)?if-(?:match|none-match|modified-since|unmodified-since|range) last-event-id mcp-session-id
         x-amz-(?:acl|grant-.*|copy-source|copy-source-range|storage-class|tagging|meta-.*|object-lock-.*)
         x-amz-server-side-encryption(?:-aws-kms-key-id)? x-amz-(?:source-)?expected-bucket-owner
+        content-(?:disposition|language) x-goog-(?:fieldmask|acl|meta-.*|if-.*) x-ms-(?:meta-.*|blob-type|access-tier)
+        x-(?:[a-z]+-)?(?:tenant|org|organi[sz]ation|account|project|workspace|team)-id x-tenant
+        stripe-(?:account|context) chatgpt-account-id
+        (?:x-)?(?:[a-z]+-)?(?:auth|[cx]srf-?token|access-token|private-token)
+        x-portkey-(?:provider|config|virtual-key|custom-host|cache-.*) cf-aig-(?:skip-cache|cache-ttl|collect-log)
+        helicone-(?:target-url|cache-enabled|retry-enabled|fallbacks|omit-.*|model-override|.*-security-enabled)
         """,
 }
 _ROLES = re.compile("|".join(f"(?P<{role}>{'|'.join(names.split())})" for role, names in _NAMES_BY_ROLE.items()))
+
+_OWN_FORMAT = re.compile(r"/vnd\.(?!amazon\.eventstream)")
+# The roles that earlier formats and other tools' recordings are not compared on.
+_SINCE_FORMAT_3 = ("context", "occasional")
 
 
 def meaningful_headers(request: Request, match_headers: tuple[str, ...]) -> Headers:
@@ -42,6 +54,9 @@ def meaningful_headers(request: Request, match_headers: tuple[str, ...]) -> Head
     for name, value in request.headers.items():
         if (role := _role(name)) is None:
             if name in match_headers:
+                meaningful[name] = value
+        elif role == "occasional":
+            if name in match_headers or _counts(name, request):
                 meaningful[name] = value
         elif role == "credential":
             scheme, space, _ = value.partition(" ")
@@ -55,6 +70,11 @@ def meaningful_headers(request: Request, match_headers: tuple[str, ...]) -> Head
         elif request.body:
             meaningful[name] = media_type(request.headers)
     return meaningful
+
+
+def _counts(name: str, request: Request) -> bool:
+    """`accept` counts where it picks one of an API's own formats, and `cache-control` where it is stored."""
+    return request.method == "PUT" if name == "cache-control" else _OWN_FORMAT.search(request.headers[name]) is not None
 
 
 class HeaderGaps(NamedTuple):
@@ -73,7 +93,11 @@ class HeaderGaps(NamedTuple):
         """Both sides' meaningful headers, without what the recording doesn't know."""
         if self.lacks_context:
             recorded, other = (
-                {name: value for name, value in side.items() if _role(name) != "context" or name in match_headers}
+                {
+                    name: value
+                    for name, value in side.items()
+                    if _role(name) not in _SINCE_FORMAT_3 or name in match_headers
+                }
                 for side in (recorded, other)
             )
         if self.partial:

@@ -9,6 +9,8 @@ from replayer.match import now
 from replayer.providers import DUMMY, DUMMY_KEY
 from replayer.scrub import placeholders, shapes
 from replayer.scrub.folders import BASETEMP, folders_of, numbered_folder, spellings_of
+from replayer.scrub.secret_search import secrets_in
+from replayer.scrub.tokens import to_bytes
 from replayer.settings import Settings
 
 _DAY = 24 * 3600
@@ -43,6 +45,10 @@ class Hole:
         """`is_whole` says that the placeholder is all of a recorded string, so no text beside it could be swallowed."""
         return is_whole or _ONE_WORD.fullmatch(value) is not None
 
+    def other_origin(self, value: str) -> str | None:
+        """For a secret: where the value is from, if that is known and is not where the recorded one was from."""
+        return None
+
     def binds(self, value: str) -> bool:
         return self.group is not None
 
@@ -61,9 +67,38 @@ class _Secret(Hole):
         self.meaning = f"the secret in {' or '.join(self._holders)}" if self._holders else "a secret, which is one word"
 
     def allows(self, value: str, *, is_whole: bool) -> bool:
+        # A variable may hold a passphrase. But words beside a key are no part of it.
+        may_have_words = is_whole and not (self._holders and (DUMMY in value or any(secrets_in(to_bytes(value)))))
+        return self.other_origin(value) is None and super().allows(value, is_whole=may_have_words)
+
+    def other_origin(self, value: str) -> str | None:
         dummy = DUMMY_KEY.search(value)
-        is_anothers = bool(self._holders) and dummy is not None and dummy["variable"] not in self._holders
-        return not is_anothers and super().allows(value, is_whole=is_whole)
+        is_anothers = self._holders and dummy and dummy["variable"] not in self._holders
+        return _origin(value) if is_anothers else None
+
+
+class _IssuedSecret(Hole):
+    """A token or cookie that a reply of this cassette gave."""
+
+    def __init__(self, found: re.Match[str], settings: Settings) -> None:
+        super().__init__(found, settings)
+        self.meaning = _origin(found[0]) or ""
+
+    def allows(self, value: str, *, is_whole: bool) -> bool:
+        return self.other_origin(value) is None and super().allows(value, is_whole=is_whole)
+
+    def other_origin(self, value: str) -> str | None:
+        origin = _origin(value)
+        return None if origin == self.meaning else origin
+
+
+def _origin(secret: str) -> str | None:
+    """Where a replay's client got a secret, if its value shows that."""
+    if dummy := DUMMY_KEY.search(secret):
+        return f"the secret in {dummy['variable']}"
+    found = placeholders.PLACEHOLDER.search(secret)
+    is_numbered = found and found["secret"] and not found["holders"]
+    return f"secret {found['secret_number'] or 1} from the replies" if found and is_numbered else None
 
 
 class _AnyonesAccount(Hole):
@@ -232,6 +267,7 @@ class _TemporaryFolder(Hole):
 
 # The first of these groups that a placeholder has decides its kind.
 _KINDS: dict[str, type[Hole]] = {
+    "secret_number": _IssuedSecret,
     "secret": _Secret,
     "account_shape": _Account,
     "account": _AnyonesAccount,

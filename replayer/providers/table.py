@@ -251,6 +251,7 @@ PROVIDERS = (
     Provider("Slack", key_shapes=_shapes("xox", r"[abeprs]-[\w-]{20,}+")),
     Provider("Stripe", key_shapes=_shapes("sk_ rk_live_")),
     Provider("Tavily", key_shapes=_shapes("tvly-")),
+    Provider("Telegram", key_shapes=(KeyShape(":AA", r"[\w-]{32,33}+(?![\w-])", before=r"(?<!\d)\d{8,12}"),)),
     Provider(
         "Standards: JWT, PEM and OAuth",
         key_shapes=(

@@ -45,6 +45,13 @@ _PLACES = {
         (b":assumed-role/", b":user/"),
         rb"\d{12}:(?:assumed-role/%b|user)/%b" % (_an("role", _IAM_NAME), _an("user", _IAM_NAME)),
     ),
+    "an AWS session": _Place((b"AROA",), rb"AROA[A-Z0-9]{16,17}:" + _an("user", _IAM_NAME)),
+    "the id of an AWS user or role": _Place(
+        (b"AROA", b"AIDA"), rb"\b" + _an("principal", rb"A(?:RO|ID)A[A-Z0-9]{16,17}\b")
+    ),
+    "an AWS queue": _Place(
+        (b".amazonaws.",), rb"\.amazonaws\.com%b%b%b" % (_SLASH, _an("account", rb"\d{12}"), _SLASH)
+    ),
     "an AWS host": _Place(
         (b".amazonaws.", b".api.aws"),
         rb"[.-]%b\.(?:amazonaws\.com|api\.aws)" % _an("region", shapes.AWS_REGION.encode()),

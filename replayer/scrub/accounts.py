@@ -28,6 +28,7 @@ _KIND_IN_A_NAME = re.compile(rf"{_KIND_WORDS.decode()}|space|region|location|cli
 _SAME_KINDS = {"org": "organization", "organisation": "organization", "location": "region", "resource": "host"}
 # How an error names one: "in project 123", "projects/demo" or "your organization's (…)".
 _NAMED = re.compile(rb"(?i)\b(?P<kind>%b)(?:'?s)?(?:[ _]?id)?[\s:=/('\"`\\]{1,6}(?P<value>%b)" % (_KIND_WORDS, NAME))
+_AWS_ADDRESS = re.compile(r"(?:\w+_)?(?:arn|queue_url)s?|secret_id")
 _REGION = re.compile(rb"[a-z]+(?:-[a-z]+)+-?\d{1,2}")
 _URL_OR_WORDS = re.compile(rb"(?s)\w{2,5}://[^\s\"'<>]*|(?:(?!\w{2,5}://).)+")
 _STEP_OF_A_URL = re.compile(rb"(?<=[/.=])[\w-]+")
@@ -79,6 +80,10 @@ class Accounts:
             text.read(self._given_in(self._in_places(text.data)))
         for field in text.error_fields:
             field.value = _NAMED.sub(self._named_in_error, self._in_places(field.value))
+        if text.rules is None and "x-amz-target" in text.exchange.item.request.headers:
+            # The rest of such a body may be the application's data.
+            for field in (field for field in text.fields if _AWS_ADDRESS.fullmatch(field.name)):
+                field.value = self._in_places(field.value)
         for field in text.envelope:
             role, value = field.label.role, field.value
             if (
@@ -90,6 +95,8 @@ class Accounts:
                 field.value = self._placeholder(value, "project")
             elif role is Role.ACCOUNT and _holds_account(text, field) and not self._is_the_applications(text, field):
                 field.value = self._placeholder(value, field.name)
+            elif field.name.endswith("bucket_owner"):
+                field.value = self._placeholder(value, "account")
             elif text.syntax is Syntax.HEADERS and value in self._given:
                 field.value = self._placeholder(value, self._given[value])
             elif role in _MAY_NAME_A_RESOURCE and 16 < len(value) < _LONGEST_PLACE:

@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 from email.utils import format_datetime
 
 from replayer.protocols.auth import FAR_FUTURE
+from replayer.scrub.envelope import Exchange
 from replayer.scrub.texts import Text
 from replayer.scrub.times import http_date
-from replayer.scrub.tokens import Syntax
+from replayer.scrub.tokens import Syntax, to_text
 
 NAMES = frozenset({"cookie", "set_cookie", "set_cookie2"})
 
@@ -23,6 +24,18 @@ _NEVER = format_datetime(datetime.fromtimestamp(FAR_FUTURE, UTC), usegmt=True).e
 
 def is_a_credentials(name: bytes) -> bool:
     return re.search(rb"(?i)[cx]srf|token|sess|sid|auth|nonce", name) is not None
+
+
+def in_request(header: str) -> dict[str, str]:
+    pairs = (cookie.partition("=") for cookie in re.split("[;\n]", header))
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def starts_a_session(name: bytes, exchange: Exchange) -> bool:
+    """One that only renews a session is left out: whether a parallel request has it yet is a matter of chance."""
+    sent = in_request(exchange.item.request.headers.get("cookie", ""))
+    is_new = to_text(name).partition("=")[0].strip() not in sent
+    return is_new and is_a_credentials(name) and not exchange.is_token_exchange
 
 
 def with_values(header: bytes, change: Callable[[bytes, bytes], bytes], *, sent: bool) -> bytes:

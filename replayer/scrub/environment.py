@@ -9,11 +9,14 @@ from pathlib import Path
 
 from replayer.providers import DUMMY_KEY, holds_credential, is_account, is_address, is_secret
 from replayer.providers.env_files import read_env_files
-from replayer.scrub.looks import has_random_part, is_distinctive
+from replayer.scrub.looks import has_random_part, is_distinctive, is_key_like
+from replayer.scrub.secret_places import SHORTEST_PASSWORD
+from replayer.scrub.secret_search import in_user_info, secrets_in
 from replayer.scrub.tokens import to_bytes, to_text
 
 _SETTING = re.compile(rb"(?i)\d{1,6}|true|false|yes|no|on|off")
 _HOST = re.compile(rb"(?:\w+://)?([\w-]+)\.")
+_NAMED_PART = re.compile(rb'(?i)(?:key|token|secret|password|pwd)"?\s*[=:]\s*"?([^\s;,&"]+)')
 _URL_PASSWORD = re.compile(rb"://[^/:@\s]*:(?![${])([^/@\s]+)@")
 
 
@@ -37,7 +40,7 @@ class Environment:
                 yield value
                 yield from filter(has_random_part, re.split(rb"[\s,]+", value))
         for _, value in self._variables:
-            yield from _URL_PASSWORD.findall(value) if b"@" in value else ()
+            yield from _secrets_inside(value)
 
     def holders_of(self, readings: Iterable[bytes]) -> set[str]:
         """The variables whose value is one of `readings`, or whose dummy is."""
@@ -56,6 +59,13 @@ class Environment:
                 held = bool(accounts and is_address(name) and (host := _HOST.match(value)) and host[1] in accounts)
             if held:
                 yield name
+
+
+@lru_cache(maxsize=1024)
+def _secrets_inside(value: bytes) -> list[bytes]:
+    """Any variable may hold a URL, a connection string or JSON with a secret in it, or a key of a known shape."""
+    named = (part for part in _NAMED_PART.findall(value) if is_key_like(part, SHORTEST_PASSWORD))
+    return [*_URL_PASSWORD.findall(value), *in_user_info(value), *secrets_in(value), *named]
 
 
 def _is_credential(name: str, value: bytes) -> bool:

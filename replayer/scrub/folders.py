@@ -76,7 +76,12 @@ class Folders:
     def in_reply(self, text: bytes) -> list[Span]:
         """Only a folder that a request named can be an echo."""
         spans = disjoint(span for span in self._find(text) if span[2] in self._marked) if self._marked else []
-        return [(start, end, placeholder + _separator_note(text[start:end])) for start, end, placeholder in spans]
+        return [(start, end, placeholder + self._note(text[start:end])) for start, end, placeholder in spans]
+
+    def _note(self, spelled_folder: bytes) -> bytes:
+        if b"%" in spelled_folder and not to_text(spelled_folder).startswith(tuple(self._names)):
+            return placeholders.encoding_note(separators_too=b"/" not in spelled_folder).encode()
+        return _separator_note(spelled_folder)
 
     def _find(self, text: bytes) -> Iterator[Span]:
         """One folder may lie inside another."""

@@ -3,6 +3,7 @@
 import re
 
 from replayer.scrub import placeholders, shapes
+from replayer.scrub.tokens import to_text
 
 SECRET = placeholders.SECRET.encode()
 UUID = re.compile(shapes.UUID.encode())
@@ -23,8 +24,13 @@ _DUMMY_WORD = re.compile(
     rb"|invalid|wrong|bad|incorrect|expired|default|local|any(?:thing)?|some(?:thing)?|whatever|(?:test|abc)?1234?",
     re.IGNORECASE,
 )
+# A letter of another script, or a byte that is no text.
+_BEYOND_ASCII = re.compile(r"[^\W\0-\x7f]|[\udc80-\udcff]")
 # A template's slot, an address or a path, where a key might have stood.
 _ABOUT_A_KEY = re.compile(rb"\s|\$\{|\{\{|\A[{<$%]|://|\A(?:\.{0,2}|~)/[a-z]+/|EXAMPLE")
+
+# On a blockchain, a `token` is named by its address.
+_PUBLIC_ADDRESS = re.compile(rb"0x[0-9a-fA-F]{40}")
 
 
 def has_random_part(value: bytes, length: int = 8) -> bool:
@@ -41,7 +47,7 @@ def is_dummy(value: bytes) -> bool:
     """Whether a credential is plainly not a real one: "test-key", "<REDACTED>", "***"."""
     if is_placeholder(value) or (_MASK.search(value[:100]) and not has_random_part(value)):
         return True
-    return all(map(_DUMMY_WORD.fullmatch, _TOKENS.findall(value)))
+    return all(map(_DUMMY_WORD.fullmatch, _TOKENS.findall(value))) and not _BEYOND_ASCII.search(to_text(value))
 
 
 def is_distinctive(secret: bytes) -> bool:
@@ -57,6 +63,8 @@ def is_distinctive(secret: bytes) -> bool:
 
 def is_key_like(value: bytes, shortest: int = 16) -> bool:
     """Whether a value under a credential's name is one. In content the name alone proves nothing."""
+    if _PUBLIC_ADDRESS.fullmatch(value):
+        return False
     if len(value) < shortest or _ABOUT_A_KEY.search(value) or is_dummy(value):
         return False
     # A long number is an order's or an account's.

@@ -23,7 +23,7 @@ VARIED = "replayer-varied-"
 NUMBER = "#"
 
 _COUNT = r"-\d+x"
-_SECRET = rf"(?P<secret>secret)(?:{_COUNT}|-of-(?P<holders>\w+(?:-or-\w+)*)-x)?"
+_SECRET = r"(?P<secret>secret)(?:-(?P<secret_number>\d+)x|-of-(?P<holders>\w+(?:-or-\w+)*)-x)?"
 _ACCOUNT = rf"account-(?P<account>[a-z]+)(?:-(?P<account_shape>{shapes.SPELLING}))?{_COUNT}"
 _CLIENT_ID = rf"(?P<client>client)(?:-(?P<client_shape>{shapes.SPELLING}))?{_COUNT}"
 _VARIABLE = rf"var-(?P<variable>\w+){_COUNT}"
@@ -38,12 +38,19 @@ PLACEHOLDER = re.compile(
 PLACEHOLDER_BYTES = re.compile(PLACEHOLDER.pattern.encode())
 # A `separator_note`, and the rest of its path.
 WINDOWS_PATH = rf"""-\[(?P<separator>\\+)\](?P<rest>(?:(?P=separator)(?:(?!{MARK})[^\\\s"'<>|])*)*)"""
+# Follows a folder's placeholder in a reply that had it percent-encoded: all of it, or all but its separators.
+ENCODING_NOTE = r"-\[(?P<encoded>%2F|%)\]"
 TRIMMED = re.compile(r"…\[replayer-trimmed (?P<length>\d+) sha256:(?P<digest>[0-9a-f]{16})\]\Z")
 
 
 def secret(number: int) -> str:
     """In a reply or a message, where two secrets must not look like one."""
     return SECRET if number == 1 else f"{SECRET}-{number}x"
+
+
+def issued_secret(in_reply: str) -> str:
+    """In a request that sends back what a reply gave. It matches no other reply's secret, and no variable's dummy."""
+    return f"{SECRET}-1x" if in_reply == SECRET else in_reply
 
 
 def secret_of(variables: Iterable[str]) -> str:
@@ -91,6 +98,10 @@ def temporary_folder(name: str, number: int) -> str:
 def separator_note(backslashes: str) -> str:
     """Follows a Windows folder's placeholder in a reply. Each JSON string around a path doubles its backslashes."""
     return f"-[{backslashes}]"
+
+
+def encoding_note(*, separators_too: bool) -> str:
+    return "-[%2F]" if separators_too else "-[%]"
 
 
 def stand_in(placeholder: str) -> str | None:

@@ -1,5 +1,6 @@
 """Removing the secrets that have been found from wherever else they stand, in any spelling or wrapping."""
 
+import html
 import re
 from base64 import b64encode
 from functools import lru_cache
@@ -11,7 +12,7 @@ from replayer.scrub.literals import Literals, unescaped
 from replayer.scrub.looks import SECRET, is_dummy, is_placeholder
 from replayer.scrub.secrets import Secrets, own_field
 from replayer.scrub.texts import Text
-from replayer.scrub.tokens import Syntax, json_spellings
+from replayer.scrub.tokens import Syntax, json_spellings, to_bytes, to_text
 from replayer.scrub.traffic import SEPARATOR
 
 # "sk-proj-********abcd", as an error shows a key.
@@ -125,7 +126,10 @@ class _Removal:
 @lru_cache(maxsize=256)
 def _spellings(value: bytes) -> set[bytes]:
     """`Literals` sees through the other escapes of JSON and URLs."""
-    spellings = json_spellings(value) | {value.replace(b" ", b"+"), value.replace(b"&", b"&amp;"), _as_utf_16(value)}
+    in_markup = {to_bytes(html.escape(to_text(value), quote=quote)) for quote in (True, False)}
+    in_markup |= {form.replace(b"&#x27;", apostrophe) for form in in_markup for apostrophe in (b"&#39;", b"&apos;")}
+    spellings = json_spellings(value) | in_markup
+    spellings |= {value.replace(b" ", b"+"), value.replace(b"&", b"&amp;"), _as_utf_16(value)}
     return spellings | {value.hex().encode()} if len(value) >= 16 else spellings
 
 

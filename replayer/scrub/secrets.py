@@ -7,7 +7,7 @@ from urllib.parse import unquote_to_bytes
 
 from replayer.protocols.auth import returns_bare_token
 from replayer.protocols.fields import Role
-from replayer.scrub import cookies, jwt, placeholders, secret_search, wrappers
+from replayer.scrub import cookies, jwt, placeholders, secret_search, vaults, wrappers
 from replayer.scrub.environment import Environment
 from replayer.scrub.literals import unescaped
 from replayer.scrub.looks import has_random_part, is_distinctive, is_dummy, is_placeholder
@@ -50,7 +50,12 @@ class Secrets:
         self.seen: set[bytes] = set()
         # The fields that held what may be a real credential.
         self.places: list[str] = []
+        # What replies have said so far, and the secrets that a request held before any reply did.
+        self._replied: set[bytes] = set()
+        self._brought: set[bytes] = set()
         for text in traffic.texts:
+            if not text.sent:
+                self._hear(text)
             self._take_from_places(text)
         self.layers = wrappers.unwrap(traffic.content(), _bodies(traffic), SEPARATOR)
         for layer in self.layers:
@@ -58,9 +63,31 @@ class Secrets:
 
     def placeholder(self, values: Sequence[bytes], *, sent: bool) -> bytes:
         """`values` are the readings of one secret."""
-        if sent and not self.is_message:
-            return placeholders.secret_of(self._environment.holders_of(values)).encode()
-        return self._numbering.placeholder(values[0], placeholders.secret)
+        if self.is_message:
+            return self._numbering.placeholder(values[0], placeholders.secret)
+        if not sent:
+            return self._numbered(values)
+        holders = self._environment.holders_of(values)
+        is_issued = not self._replied.isdisjoint(values) and self._brought.isdisjoint(values)
+        if holders or not is_issued or is_placeholder(values[0]):
+            self._brought.update(values)
+            return placeholders.secret_of(holders).encode()
+        return placeholders.issued_secret(self._numbered(values).decode()).encode()
+
+    def _numbered(self, readings: Sequence[bytes]) -> bytes:
+        numbered = self._numbering.placeholders
+        known = next((value for value in readings if value in numbered), readings[0])
+        new = self._numbering.placeholder(known, placeholders.secret)
+        # A client may send a secret back in another spelling than it got it in.
+        numbered.update({value: new for value in readings if value not in numbered})
+        return new
+
+    def _hear(self, reply: Text) -> None:
+        for value in vaults.handed_out(reply):
+            self.learn(value)
+        # A client may have cached an exchange's token in another test, where it had another number.
+        if not reply.exchange.is_token_exchange:
+            self._replied.update(reply.pieces)
 
     def _take_from_places(self, text: Text) -> None:
         is_json = text.syntax is Syntax.JSON
@@ -112,7 +139,10 @@ class Secrets:
     def _take_cookie(self, text: Text, field: Field, name: bytes, value: bytes) -> bytes:
         # Another may hold a user's name, say, which the application's data holds too.
         everywhere = has_random_part(value) or cookies.is_a_credentials(name)
-        return self._take(text, field, [unquote_to_bytes(value), value], everywhere=everywhere)
+        spellings = [unquote_to_bytes(value), value]
+        if not text.sent and cookies.starts_a_session(name, text.exchange):
+            self._replied.update(spellings)
+        return self._take(text, field, spellings, everywhere=everywhere)
 
     def learn(self, value: bytes) -> None:
         self.seen.add(value)

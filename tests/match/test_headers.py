@@ -2,7 +2,7 @@
 
 import pytest
 
-from replayer.cassette import Cassette
+from replayer.cassette import Cassette, Interaction, Request, Response
 from replayer.cassette.reader import decode_cassette
 from replayer.cassette.writer import encode_cassette
 from replayer.diff.compare import compare
@@ -11,7 +11,9 @@ from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
+from tests.match.replaying import Replay
 from tests.recordings import JSON, exchange
+from tests.scrub.making import KEY, scrub
 
 OPTIONS = {
     "range": "bytes=0-9",
@@ -34,6 +36,11 @@ CONTEXT = {
     "x-amzn-sagemaker-target-variant": "b",
     "x-amz-server-side-encryption": "AES256",
     "azureml-model-deployment": "blue",
+    "content-disposition": "attachment",
+    "x-goog-fieldmask": "places.id",
+    "x-portkey-provider": "openai",
+    "helicone-cache-enabled": "true",
+    "accept": "application/vnd.github.diff",
 }
 ACCOUNTS = {
     "openai-organization": "org-abc",
@@ -43,7 +50,8 @@ ACCOUNTS = {
 }
 TELEMETRY = """user-agent accept accept-encoding x-stainless-package-version x-stainless-runtime-version traceparent
     x-stainless-helper x-goog-api-client x-amz-user-agent amz-sdk-request x-amz-checksum-mode x-fern-sdk-version
-    x-amzn-trace-id x-amzn-bedrock-agentcore-runtime-session-id anthropic-worker-id x-server-timeout"""
+    x-amzn-trace-id x-amzn-bedrock-agentcore-runtime-session-id anthropic-worker-id x-server-timeout
+    cache-control x-portkey-package-version helicone-session-id"""
 EARLIER = {"format 2": {"recorded_format": 2}, "another tool": {"partial_headers": True}}
 
 
@@ -72,6 +80,29 @@ def test_a_header_that_changes_what_the_provider_does_may_not_come_or_go(name, v
 @pytest.mark.parametrize(("name", "value"), (OPTIONS | CONTEXT).items())
 def test_nor_may_its_value_change(name, value):
     assert f"header.{name}" in failure(recording({name: value}), {name: value + "1"})
+
+
+@pytest.mark.parametrize("name", ["helicone-auth", "x-xsrf-token", "x-access-token"])
+def test_a_second_credential_may_change_but_not_go(name):
+    cassette = recording({name: KEY})
+    assert failure(cassette, {name: "another"}) == ""
+    assert f"header.{name}" in failure(cassette, {})
+
+
+@pytest.mark.parametrize("name", ["x-tenant-id", "x-acme-account-id", "stripe-account"])
+def test_another_apis_tenant_is_compared(name):
+    def call(tenant):
+        return Interaction(Request("GET", "https://shop.test/orders", {name: tenant}), Response(200))
+
+    assert not Replay(scrub(call("acme"))).problem(call("acme"))
+    assert f"header.{name}" in Replay(scrub(call("acme"))).problem(call("globex"))
+
+
+def test_cache_control_counts_where_it_is_stored():
+    def upload(value):
+        return Interaction(Request("PUT", "https://files.test/a", {"cache-control": value}), Response(200))
+
+    assert "header.cache-control" in Replay(Cassette([upload("no-store")])).problem(upload("public"))
 
 
 @pytest.mark.parametrize("name", TELEMETRY.split())

@@ -5,6 +5,7 @@ import json
 import re
 import uuid
 from pathlib import Path, PureWindowsPath
+from urllib.parse import quote
 
 import pytest
 
@@ -162,6 +163,13 @@ def test_a_secret_matches_anything_but_another_variables_dummy(call):
     assert "C_KEY" in Replay(cassette).problem(call(dummy_key("C_KEY")))
 
 
+@pytest.mark.parametrize("key", [dummy_key("A_KEY"), SHAPED_KEY])
+def test_words_beside_a_key_are_no_part_of_it(key):
+    cassette = record(say(SHAPED_KEY), environ={"A_KEY": SHAPED_KEY})
+    assert not Replay(cassette).problem(say(key))
+    assert "$.content" in Replay(cassette).problem(say(f"Publish {key}"))
+
+
 def test_a_cookie_that_the_client_copies_still_matches():
     def submit(value):
         return exchange({"csrf": value}, headers={"x-csrf": value, "cookie": f"csrf={value}"}, url=f"{SHOP}/form")
@@ -292,6 +300,15 @@ def test_a_replys_paths_are_valid_on_this_system_at_any_depth_of_json(recorder, 
     expected = json.loads(answer(path[: -len("/new/a.txt")], path))
     got = json.loads(reply.json["content"])
     assert (got["text"], json.loads(got["arguments"])) == (expected["text"], json.loads(expected["arguments"]))
+
+
+@pytest.mark.parametrize("safe", ["", "/"])
+def test_a_folder_that_a_reply_percent_encoded_is_encoded_again(safe):
+    def call(root):
+        return say(f"I am in {root}", f"app://open?file={quote(f'{root}/a.py', safe=safe)} {root}")
+
+    cassette = record(call("/users/ann b/shop"), settings=at("/users/ann b/shop"))
+    assert Replay(cassette, at("/ci/zoë c")).send(call("/ci/zoë c")).body == call("/ci/zoë c").response.body
 
 
 def test_temporary_folders():

@@ -27,8 +27,8 @@ def test_a_cookie_keeps_its_name_and_attributes():
         f"user={SECRET}-3x",
     ]
     assert first.response.json == {"echo": SECRET, "name": "ann_smith"}
-    assert second.request.headers == {"cookie": f"sid={SECRET}; lang=en-US", "x-csrf": SECRET}
-    assert second.request.json == {"csrf": SECRET}
+    assert second.request.headers == {"cookie": f"sid={SECRET}-1x; lang=en-US", "x-csrf": f"{SECRET}-2x"}
+    assert second.request.json == {"csrf": f"{SECRET}-2x"}
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,8 @@ def test_a_jwt_still_decodes(where, expiry, stored):
     claims = decoded(first.response.json[where])
     assert (claims["sub"], claims["exp"], claims["key"].startswith(SECRET)) == ("u-1", stored, True)
     assert noise(43) not in first.response.text
-    assert (second.request.headers, second.request.json) == ({"authorization": f"Bearer {SECRET}"}, {"jwt": SECRET})
+    assert second.request.headers == {"authorization": f"Bearer {SECRET}-1x"}
+    assert second.request.json == {"jwt": f"{SECRET}-1x"}
 
 
 def test_a_providers_jwt_names_no_account():
