@@ -76,9 +76,9 @@ class Comparer:
                 continue
             if name == "cookie":
                 yield from self._other_sessions(value, sent.get(name, ""))
-            elif secret := PLACEHOLDER.search(value):
+            elif name in sent and (secret := PLACEHOLDER.search(value)):
                 hole = self.bindings.hole(secret[0])
-                if origin := hole.other_origin(sent.get(name, "")):
+                if origin := hole.other_origin(sent[name]):
                     yield Difference(("header", name), hole.meaning, origin)
 
     def _other_sessions(self, recorded: str, sent: str) -> Iterator[Difference]:

@@ -1,5 +1,6 @@
 """What may stand in a placeholder's place. There is one class for each kind of placeholder."""
 
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from functools import cached_property
 from replayer.match import now
 from replayer.providers import DUMMY, DUMMY_KEY
 from replayer.scrub import placeholders, shapes
+from replayer.scrub.environment import Environment
 from replayer.scrub.folders import BASETEMP, folders_of, numbered_folder, spellings_of
 from replayer.scrub.secret_search import secrets_in
 from replayer.scrub.tokens import to_bytes
@@ -69,7 +71,16 @@ class _Secret(Hole):
     def allows(self, value: str, *, is_whole: bool) -> bool:
         # A variable may hold a passphrase. But words beside a key are no part of it.
         may_have_words = is_whole and not (self._holders and (DUMMY in value or any(secrets_in(to_bytes(value)))))
-        return self.other_origin(value) is None and super().allows(value, is_whole=may_have_words)
+        return self.other_origin(value) is None and (
+            super().allows(value, is_whole=may_have_words) or self._is_held(value)
+        )
+
+    def _is_held(self, value: str) -> bool:
+        return any(name in self._environment.names_holding({to_bytes(value)}, set()) for name in self._holders)
+
+    @cached_property
+    def _environment(self) -> Environment:
+        return Environment(os.environ, self._settings.root)
 
     def other_origin(self, value: str) -> str | None:
         dummy = DUMMY_KEY.search(value)
@@ -85,10 +96,10 @@ class _IssuedSecret(Hole):
         self.meaning = _origin(found[0]) or ""
 
     def allows(self, value: str, *, is_whole: bool) -> bool:
-        return self.other_origin(value) is None and super().allows(value, is_whole=is_whole)
+        return self.other_origin(value) is None and super().allows(value, is_whole=False)
 
     def other_origin(self, value: str) -> str | None:
-        origin = _origin(value)
+        origin = _origin(value) or "a value that no reply gave as a secret"
         return None if origin == self.meaning else origin
 
 

@@ -49,7 +49,7 @@ def secret(number: int) -> str:
 
 
 def issued_secret(in_reply: str) -> str:
-    """In a request that sends back what a reply gave. It matches no other reply's secret, and no variable's dummy."""
+    """In a request that sends back what a reply gave. It matches only what replay gives in that place."""
     return f"{SECRET}-1x" if in_reply == SECRET else in_reply
 
 

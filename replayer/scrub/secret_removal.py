@@ -53,6 +53,9 @@ class _Removal:
             if spelling not in table:
                 self._secrets.seen.add(spelled[spelling])
                 new = self._secrets.placeholder([spelled[spelling]], sent=sent)
+                if sent and spelling == spelled[spelling].hex().encode():
+                    # The client will encode whatever it is given, so its origin won't show.
+                    new = SECRET
                 table[spelling] = _as_utf_16(new) if b"\0" in spelling else new
         # This finds a value at any alignment, and inside data that is not text.
         encoded = Literals({form: value for value in self._secrets.values for form in _base64_forms(value)})

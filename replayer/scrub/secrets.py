@@ -10,7 +10,7 @@ from replayer.protocols.fields import Role
 from replayer.scrub import cookies, jwt, placeholders, secret_search, vaults, wrappers
 from replayer.scrub.environment import Environment
 from replayer.scrub.literals import unescaped
-from replayer.scrub.looks import has_random_part, is_distinctive, is_dummy, is_placeholder
+from replayer.scrub.looks import has_random_part, is_distinctive, is_dummy, is_key_like, is_placeholder
 from replayer.scrub.numbering import Numbering
 from replayer.scrub.roles import letters, snake_case
 from replayer.scrub.secret_places import holds_secret, readings, without_scheme
@@ -68,8 +68,9 @@ class Secrets:
         if not sent:
             return self._numbered(values)
         holders = self._environment.holders_of(values)
-        is_issued = not self._replied.isdisjoint(values) and self._brought.isdisjoint(values)
-        if holders or not is_issued or is_placeholder(values[0]):
+        # A client may know any other value by itself, such as a mock server's constant.
+        is_issued = values[0] in self._replied and self._brought.isdisjoint(values) and is_key_like(values[0])
+        if holders or not is_issued:
             self._brought.update(values)
             return placeholders.secret_of(holders).encode()
         return placeholders.issued_secret(self._numbered(values).decode()).encode()

@@ -1,6 +1,7 @@
 """A token or cookie that a reply gave must come back, and no other in its place."""
 
 import re
+from base64 import b64encode
 
 import pytest
 
@@ -26,17 +27,26 @@ def login(user, value, url=f"{SHOP}/login"):
 @pytest.mark.parametrize("use", USES.values(), ids=USES)
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 @pytest.mark.parametrize("recorded", ["ann", "bob"])
-@pytest.mark.parametrize("sent", ["ann", "bob", "variable"])
+@pytest.mark.parametrize("sent", ["ann", "bob", dummy_key("A_KEY"), "None"])
 def test_one_users_token_does_not_pass_for_anothers(use, form, recorded, sent):
     logins = {user: login(user, form(user)) for user in ("ann", "bob")}
     replay = Replay(scrub(*logins.values(), use(form(recorded))))
     tokens = {user: replay.send(item).json["access_token"] for user, item in logins.items()}
-    assert bool(replay.problem(use(tokens.get(sent, dummy_key("A_KEY"))))) == (sent != recorded)
+    assert bool(replay.problem(use(tokens.get(sent, sent)))) == (sent != recorded)
 
 
 def test_a_token_from_an_exchange_may_be_another_tests():
     cassette = scrub(login("ann", KEY, f"{SHOP}/oauth/token"), USES["header"](KEY))
     assert not Replay(cassette).problem(USES["header"]("replayer-secret-2x"))
+
+
+def test_a_token_that_the_client_encodes():
+    def uses(value):
+        basic = b64encode(f"ann:{value}".encode()).decode()
+        return exchange({"hex": value.encode().hex()}, headers={"authorization": f"Basic {basic}"}, url=SHOP)
+
+    replay = Replay(scrub(login("ann", KEY), uses(KEY)))
+    replay.send(uses(replay.send(login("ann", KEY)).json["access_token"]))
 
 
 def test_a_key_that_a_reply_only_echoes_is_still_the_clients():

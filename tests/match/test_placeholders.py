@@ -170,6 +170,13 @@ def test_words_beside_a_key_are_no_part_of_it(key):
     assert "$.content" in Replay(cassette).problem(say(f"Publish {key}"))
 
 
+def test_a_variables_own_passphrase_matches_inside_a_text(monkeypatch):
+    monkeypatch.setenv("A_PASSWORD", phrase := "correct horse battery")
+    cassette = record(say(f"Log in with {phrase}."), environ={"A_PASSWORD": phrase})
+    assert not Replay(cassette).problem(say(f"Log in with {phrase}."))
+    assert Replay(cassette).problem(say("Log in with any other words."))
+
+
 def test_a_cookie_that_the_client_copies_still_matches():
     def submit(value):
         return exchange({"csrf": value}, headers={"x-csrf": value, "cookie": f"csrf={value}"}, url=f"{SHOP}/form")

@@ -27,8 +27,8 @@ def test_a_cookie_keeps_its_name_and_attributes():
         f"user={SECRET}-3x",
     ]
     assert first.response.json == {"echo": SECRET, "name": "ann_smith"}
-    assert second.request.headers == {"cookie": f"sid={SECRET}-1x; lang=en-US", "x-csrf": f"{SECRET}-2x"}
-    assert second.request.json == {"csrf": f"{SECRET}-2x"}
+    assert second.request.headers == {"cookie": f"sid={SECRET}-1x; lang=en-US", "x-csrf": SECRET}
+    assert second.request.json == {"csrf": SECRET}
 
 
 @pytest.mark.parametrize(
