@@ -65,7 +65,9 @@ class Scrubber:
         opened = Opened(replace(cassette, interactions=items))
         traffic = Traffic(opened.texts)
 
-        secrets = self._learn_secrets(traffic, now)
+        # Another tool's or an earlier format's recording has to go on matching what it matched.
+        is_own = cassette.recorded_format >= 3 and not (cassette.foreign or cassette.partial_headers)
+        secrets = self._learn_secrets(traffic, now, binds=is_own)
         cookies.keep_from_expiring(traffic.replies, now)
         mark_folders(traffic, settings)
         self._accounts = self._account_numbering(traffic, self._inherited)
@@ -132,12 +134,12 @@ class Scrubber:
         remove(self._find_secrets(traffic, is_message=True), now=0)
         return Accounts(self._account_numbering(traffic, (self, *self._inherited)), self._environment.accounts)
 
-    def _find_secrets(self, traffic: Traffic, *, is_message: bool = False) -> Secrets:
+    def _find_secrets(self, traffic: Traffic, *, is_message: bool = False, binds: bool = True) -> Secrets:
         known = self._secrets.union(*(other._secrets for other in self._inherited))
-        return Secrets(traffic, known, self._environment, self._settings, is_message=is_message)
+        return Secrets(traffic, known, self._environment, self._settings, is_message=is_message, binds=binds)
 
-    def _learn_secrets(self, traffic: Traffic, now: float) -> Secrets:
-        secrets = self._find_secrets(traffic)
+    def _learn_secrets(self, traffic: Traffic, now: float, *, binds: bool = True) -> Secrets:
+        secrets = self._find_secrets(traffic, binds=binds)
         remove(secrets, now)
         self._secrets |= secrets.values
         return secrets

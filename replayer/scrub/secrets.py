@@ -26,7 +26,8 @@ _KEY_AS_SUBPROTOCOL = re.compile(rb"(?i)(?P<name>(?:key|token|bearer)(?:\.|[,\n]
 class Secrets:
     """Those that stand in a secret's place are replaced at once. `secret_removal` does the rest.
 
-    In a message, every secret is numbered, and none is made to look like what it was.
+    In a message, every secret is numbered, and none is made to look like what it was. With `binds`, a request that
+    sends back a reply's secret says which.
     """
 
     def __init__(
@@ -37,11 +38,13 @@ class Secrets:
         settings: Settings,
         *,
         is_message: bool = False,
+        binds: bool = True,
     ) -> None:
         self.traffic = traffic
         self._environment = environment
         self.settings = settings
         self.is_message = is_message
+        self._binds = binds
         self._own_fields = frozenset(map(letters, settings.secret_fields))
         self._numbering = Numbering(traffic.placeholders)
         # Those that can be removed wherever they stand.
@@ -70,7 +73,7 @@ class Secrets:
         holders = self._environment.holders_of(values)
         # A client may know any other value by itself, such as a mock server's constant.
         is_issued = values[0] in self._replied and self._brought.isdisjoint(values) and is_key_like(values[0])
-        if holders or not is_issued:
+        if holders or not (is_issued and self._binds):
             self._brought.update(values)
             return placeholders.secret_of(holders).encode()
         return placeholders.issued_secret(self._numbered(values).decode()).encode()

@@ -9,7 +9,7 @@ from replayer.cassette import Cassette
 from replayer.providers import dummy_key
 from replayer.settings import Settings
 from tests.match.replaying import Replay
-from tests.scrub.making import KEY, SHOP, exchange, noise, scrub
+from tests.scrub.making import KEY, SHOP, exchange, noise, scrub, scrubber
 from tests.scrub.test_cookies_and_tokens import token
 
 USES = {
@@ -38,6 +38,12 @@ def test_one_users_token_does_not_pass_for_anothers(use, form, recorded, sent):
 def test_a_token_from_an_exchange_may_be_another_tests():
     cassette = scrub(login("ann", KEY, f"{SHOP}/oauth/token"), USES["header"](KEY))
     assert not Replay(cassette).problem(USES["header"]("replayer-secret-2x"))
+
+
+@pytest.mark.parametrize("origin", [{"recorded_format": 1}, {"partial_headers": True}, {"foreign": True}])
+def test_an_earlier_or_another_tools_recording_takes_any_token(origin):
+    items = [login("ann", KEY), USES["header"](KEY)]
+    assert not Replay(scrubber().scrub(Cassette(items, **origin))).problem(*items)
 
 
 def test_a_token_that_the_client_encodes():
