@@ -66,11 +66,14 @@ class Replay:
         status: int | None = None,
         headers: Mapping[str, str] | None = None,
         times: int | None = 1,
+        request_headers: Mapping[str, Any] | None = None,
     ) -> None:
         """Expect a request whose path ends in `path` and whose body holds `body`. The method "WS" is a WebSocket."""
         from replayer.playback.scripts import Script
 
-        script = Script(method, path, body, reply, json, events, frames, status, headers or {}, times)
+        script = Script(
+            method, path, body, reply, json, events, frames, status, headers or {}, times, request_headers or {}
+        )
         self._go_offline()
         self._playback.expectations.scripts.append(script)
 

@@ -16,9 +16,8 @@ from replayer.cli.terminal import say
 from replayer.errors import CassetteError, ReplayerError, UsageError
 from replayer.portable.variables import steering_variables
 from replayer.scrub.scrubber import Scrubber
-from replayer.session.control import COMMANDS
 from replayer.session.outcome import server_lines
-from replayer.session.plan import Capturing, Plan
+from replayer.session.plan import RECORD_COMMAND, Capturing, Plan
 from replayer.session.session import Session
 from replayer.session.spending import spending_lines
 from replayer.settings import load_settings
@@ -76,7 +75,7 @@ class _Recording:
         plan = Plan(
             name="the command",
             settings=self._settings,
-            commands=COMMANDS,
+            commands=RECORD_COMMAND,
             mode="rerecord",
             file=self._file,
             stands_alone=True,

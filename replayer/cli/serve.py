@@ -11,15 +11,16 @@ from replayer.cli.terminal import say
 from replayer.errors import CassetteError, UsageError
 from replayer.match.merging import merge
 from replayer.portable.variables import steering_variables
-from replayer.session.control import COMMANDS, ControlApi
+from replayer.runs import MODES
 from replayer.session.credentials import replay_variables
-from replayer.session.plan import Plan
+from replayer.session.plan import RECORD_COMMAND, Plan
 from replayer.session.session import Session
 from replayer.settings import Settings, load_settings
 from replayer.store.files import find_recordings
 from replayer.store.playable import load_playable
 
-_COMMANDS = COMMANDS._replace(leniency=". With --repeat, unplayed requests don't fail.")
+_COMMANDS = RECORD_COMMAND._replace(leniency=". With --repeat, unplayed requests don't fail.")
+_NO_PLAYBACK = "it was sent outside any playback, or after its playback was closed."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,47 +33,45 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--chunk", metavar="event|byte|N|random:SEED", help="the pieces that replies are sent in")
     parser.add_argument("--pace", type=float, metavar="FACTOR", help="wait as recorded, times FACTOR")
     parser.add_argument("--control", type=Path, metavar="DIR", help="turn the control API on, for cassettes below DIR")
+    parser.add_argument(
+        "--cassettes", dest="mode", choices=MODES, help="with --control: the playbacks' mode (default: replay)"
+    )
+    parser.add_argument("--prune-cassettes", action="store_true", help="with --control: delete orphaned cassettes")
 
 
 def run(args: argparse.Namespace) -> int:
     if not args.cassettes and not args.control:
         raise UsageError("name a cassette to serve, or give --control DIR")
+    if (args.mode or args.prune_cassettes) and not args.control:
+        raise UsageError("--cassettes and --prune-cassettes need --control DIR. To record a program, use `record`")
     given = {"chunk": args.chunk, "pace": args.pace, "repeat": ["*"] if args.repeat else None}
     settings = load_settings(Path.cwd()).override(
         {key: value for key, value in given.items() if value is not None}, "serve"
     )
     cassettes, scripts = _read(find_recordings(args.cassettes), settings)
-    cassette = merge(cassettes)
-    name = str(args.cassettes[0]) if len(args.cassettes) == 1 else "the cassettes"
-    plan = Plan(name=name, settings=settings, commands=_COMMANDS, cassette=cassette, keeps_requests=False)
-    session = Session(plan, os.environ.copy)
-    playback = session.playback
-    playback.verdict.on_problem = say
-    for path, document in scripts.items():
-        from replayer.playback.script_file import add_scripts
+    session = _session(args, merge(cassettes), scripts, settings)
+    suite = None
+    if args.control:
+        from replayer.control.suite import Suite
 
-        add_scripts(playback, document, str(path))
-    for script in playback.expectations.scripts if args.repeat else ():
-        script.times = None
-    if scripts:
-        session.go_offline()
-    control = ControlApi(args.control, settings) if args.control else None
+        suite = Suite(args.control, args.mode or "replay", session, args.port)
+    gate = suite.gate if suite else session.open_gate(args.port)
 
-    gate = session.open_gate(args.port, control)
-    variables = {"REPLAYER_URL": gate.url, **steering_variables(os.environ, gate.address, "")}
     # A base URL that the user has pointed at this server stays.
     inherited = {name: value for name, value in os.environ.items() if f":{gate.port}" not in value}
-    dummies = replay_variables(cassettes or [cassette], settings, os.environ, keep_real=False, at_start=inherited)
+    if suite:
+        dummies = suite.variables(cassettes, inherited, reach_the_suite=bool(args.command))
+    else:
+        dummies = replay_variables(cassettes or [Cassette()], settings, os.environ, keep_real=False, at_start=inherited)
+    cassette, playback = session.cassette or Cassette(), session.playback
     if not args.command:
         say(f"serving {len(cassette.interactions)} interactions on {gate.url}. Ctrl-C ends it.")
+    variables = {"REPLAYER_URL": gate.url, **steering_variables(os.environ, gate.address, "")}
     outcome = run_command(args.command, variables | dummies)
 
+    failures = suite.conclude(say, prune=args.prune_cassettes) if suite else 0
     session.conclude(passed=True)
-    failures = playback.verdict.count
-    for left_open in control.open.values() if control else ():
-        if failure := left_open.conclude(passed=True).failure:
-            say(failure)
-            failures += left_open.playback.verdict.count
+    failures += playback.verdict.count
     if args.cassettes:
         notes = [
             f"{count} {what}"
@@ -81,6 +80,30 @@ def run(args: argparse.Namespace) -> int:
         ]
         say(", ".join([f"{playback.request_count} request(s) replayed", *notes]))
     return 1 if failures else outcome.code
+
+
+def _session(args: argparse.Namespace, cassette: Cassette, scripts: dict[Path, Any], settings: Settings) -> Session:
+    """For all traffic that belongs to no playback of the control API."""
+    plan = Plan(
+        name=str(args.cassettes[0]) if len(args.cassettes) == 1 else "the cassettes",
+        settings=settings,
+        commands=_COMMANDS,
+        cassette=cassette,
+        absence=None if args.cassettes else _NO_PLAYBACK,
+        keeps_requests=False,
+    )
+    session = Session(plan, os.environ.copy)
+    session.playback.verdict.on_problem = say
+    for path, document in scripts.items():
+        from replayer.playback.script_file import add_scripts
+
+        if add_scripts(session.playback, document, str(path)):
+            raise UsageError(f"{path} has a hold, which only the control API can release")
+    for script in session.playback.expectations.scripts if args.repeat else ():
+        script.times = None
+    if scripts:
+        session.go_offline()
+    return session
 
 
 def _read(paths: list[Path], settings: Settings) -> tuple[list[Cassette], dict[Path, Any]]:

@@ -42,7 +42,9 @@ class Expectations:
         if waiting := [script for script in scripts if not script.is_spent]:
             script = min(waiting, key=lambda script: len(script.differences(request)))
             script.blamed = True
-            found = script.differences(verdict.scrubber.scrub_request(request)) or script.differences(request)
+            # Scrubbing makes a difference of a key that was as expected.
+            real, scrubbed = script.differences(request), script.differences(verdict.scrubber.scrub_request(request))
+            found = [item for item in scrubbed if any(item.path == other.path for other in real)] or real
             return verdict.add_differences(f"{sent} differs from {script}:", found, "expected", "")
         if scripts:
             return verdict.add(f"{sent} is an extra request: {scripts[-1]} has been played.", ["an extra request"])

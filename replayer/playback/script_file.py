@@ -7,11 +7,12 @@ import msgspec
 
 from replayer.errors import UsageError
 from replayer.match.values import ABSENT
+from replayer.playback.faults import Hold
 from replayer.playback.playback import Playback
 from replayer.playback.scripts import Script
 from replayer.protocols.reply import Reply
 
-_FAULTS = {"status", "delay", "cut", "reset", "stall", "error_event", "close"}
+_FAULTS = {"status", "delay", "cut", "reset", "stall", "hold", "error_event", "close"}
 
 
 class _Entry(msgspec.Struct, forbid_unknown_fields=True):
@@ -25,6 +26,7 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     status: int | None = None
     headers: dict[str, str] = {}
     times: int | None = 1
+    request_headers: dict[str, str] = {}
 
 
 class _Fault(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -49,11 +51,18 @@ def is_script(document: Any) -> bool:
     return isinstance(document, dict) and not document.keys().isdisjoint(_File.__struct_fields__)
 
 
-def add_scripts(playback: Playback, document: Any, source: str) -> None:
+def has_replies(document: dict[str, Any]) -> bool:
+    """As opposed to faults alone, which a recording's replies can have too."""
+    return bool(document.get("expect")) or document.get("answer_any") is not None
+
+
+def add_scripts(playback: Playback, document: Any, source: str) -> list[Hold]:
+    holds = []
     try:
         file = msgspec.convert(document, _File)
         for entry in file.expect:
             fields = msgspec.structs.asdict(entry) | {"body": _expectation(entry.body), "reply": _reply(entry.reply)}
+            fields["request_headers"] = _expectation(entry.request_headers)
             if entry.frames is not None:
                 fields["frames"] = list(map(_frame, entry.frames))
             playback.expectations.scripts.append(Script(**fields))
@@ -68,9 +77,11 @@ def add_scripts(playback: Playback, document: Any, source: str) -> None:
                 signature(plan).bind(**options)
             except TypeError as error:
                 raise UsageError(f"the fault {fault.kind}: {error}") from None
-            plan(**options)
+            if hold := plan(**options):
+                holds.append(hold)
     except (msgspec.ValidationError, UsageError) as error:
         raise UsageError(f"{source} is not a valid script: {error}") from None
+    return holds
 
 
 def _reply(value: Any) -> Any:

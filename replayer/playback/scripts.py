@@ -41,6 +41,7 @@ class Script:
     headers: Mapping[str, str] = field(default_factory=dict)
     # None: any number of times, or never.
     times: int | None = 1
+    request_headers: Mapping[str, Any] = field(default_factory=dict)
 
     played: int = field(default=0, init=False)
     # A mismatch has named this script, and saying that it is unplayed would add nothing.
@@ -94,9 +95,11 @@ class Script:
         )
 
     def differences(self, request: Request) -> list[Difference]:
-        if self.body is ABSENT:
-            return []
-        return list(subset(self.body).differences(body_value(request.headers, request.body)))
+        headers = subset({name.lower(): value for name, value in self.request_headers.items()})
+        found = [item._replace(path=("header", *item.path[1:])) for item in headers.differences(request.headers)]
+        if self.body is not ABSENT:
+            found += subset(self.body).differences(body_value(request.headers, request.body))
+        return found
 
     def response(self, request: Request, serial: int) -> Response:
         if self.method == "WS" and self.status in (None, 101):

@@ -1,9 +1,12 @@
 // Loaded by Node child processes, through NODE_OPTIONS: their clients ignore proxy variables.
 // Like child.py, it asks the gate where each connection goes.
+const { AsyncLocalStorage } = require("node:async_hooks");
 const net = require("node:net");
 
 const { gate, token } = JSON.parse(process.env.REPLAYER_GUARD || "{}");
 const connect = net.Socket.prototype.connect;
+// The npm package runs each test inside this, so that the gate can tell which playback a connection is for.
+const playback = new AsyncLocalStorage();
 
 function ask(host, port, then) {
   const line = connect.call(new net.Socket(), gate[0], "127.0.0.1");
@@ -11,7 +14,7 @@ function ask(host, port, then) {
   let answer = "";
   line.on("data", (data) => (answer += data)).on("error", () => {});
   line.on("close", () => then(answer.trim() || (isLoopback ? "direct" : "replayer: the test run has ended")));
-  line.write(`STEER ${token || "-"} ${port} ${host}\n`);
+  line.write(`STEER ${playback.getStore()?.id || token || "-"} ${port} ${host}\n`);
 }
 
 function steeredConnect(...args) {
@@ -32,4 +35,7 @@ function steeredConnect(...args) {
   return this;
 }
 
-if (gate) net.Socket.prototype.connect = steeredConnect;
+if (gate) {
+  net.Socket.prototype.connect = steeredConnect;
+  process[Symbol.for("replayer.playback")] = playback;
+}

@@ -1,17 +1,12 @@
 """One run of one test."""
 
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import pytest
 
-from replayer.cassette import Cassette
-from replayer.errors import CassetteError
 from replayer.intercept.owners import Owner
-from replayer.session.plan import Plan
 from replayer.session.session import Session
-from replayer.store import drafts
-from replayer.store.files import load
 
 
 @dataclass
@@ -37,15 +32,3 @@ class Attempt:
     @property
     def played_a_draft(self) -> bool:
         return self.session is not None and self.session.plan.cassette is not None
-
-
-def promotable_draft(plan: Plan) -> Cassette | None:
-    assert plan.file
-    try:
-        draft = load(drafts.draft_path(plan.file.own_path))
-    except CassetteError:
-        return None
-    with suppress(CassetteError):
-        if drafts.new_failure(plan.file.read(plan.settings), draft):
-            return None
-    return None if drafts.INCOMPLETE in draft.notes else draft

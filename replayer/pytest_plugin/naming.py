@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from hashlib import md5, sha256
+from hashlib import md5
 from pathlib import Path
 
 import pytest
@@ -12,11 +12,9 @@ import pytest
 from replayer.pytest_plugin import CHUNK_PARAMETER
 from replayer.pytest_plugin.secret_parameters import secret_parameters
 from replayer.runs import under_way
+from replayer.store.names import file_name
 
 FOLDER = "cassettes"
-_UNSAFE = re.compile(r"[^A-Za-z0-9_.,=+@\[\]-]+")
-_RESERVED = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)", re.IGNORECASE)
-_LONGEST = 100
 _LONGEST_FILE_NAME = 255
 _IMPORTED = re.compile(rb'"partialHeaders": ?true')
 
@@ -42,7 +40,7 @@ class Names:
 
     def _path(self, item: pytest.Item, name: str) -> Path:
         clashes = len(self._spellings[item.path, name.lower()]) > 1 and name != name.lower()
-        return module_folder(item.path) / _file_name(name, needs_digest=clashes)
+        return module_folder(item.path) / file_name(name, needs_digest=clashes)
 
 
 def module_folder(test_file: Path) -> Path:
@@ -85,7 +83,7 @@ def imported_path(item: pytest.Item) -> Path | None:
 def fixture_path(home: Path, node: pytest.Collector, fixture: str, request: pytest.FixtureRequest) -> Path:
     def path(parameter: str) -> Path:
         name = ".".join(["fixture", *_classes(node), fixture]) + parameter
-        return module_folder(home) / _file_name(name, needs_digest=False)
+        return module_folder(home) / file_name(name, needs_digest=False)
 
     if not hasattr(request, "param"):
         return path("")
@@ -121,12 +119,3 @@ def chunk_of(item: pytest.Item) -> object:
 
 def _classes(node: pytest.Item | pytest.Collector) -> list[str]:
     return [ancestor.name for ancestor in node.listchain() if isinstance(ancestor, pytest.Class)]
-
-
-def _file_name(name: str, *, needs_digest: bool) -> str:
-    safe = _UNSAFE.sub("_", name)[:_LONGEST]
-    safe = f"_{safe}" if _RESERVED.match(safe) else safe
-    if safe != name or needs_digest:
-        # "~" is not among the safe characters, so no other test's plain name can look like this.
-        safe += f"~{sha256(name.encode(errors='backslashreplace')).hexdigest()[:8]}"
-    return f"{safe}.json"

@@ -4,9 +4,9 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from replayer.pytest_plugin import reports, wants_cassette
-from replayer.pytest_plugin.attempt import promotable_draft
 from replayer.pytest_plugin.repeats import run_until_settled
 from replayer.pytest_plugin.runner import Runner
+from replayer.session.plan import promotable_draft
 
 
 class Protocol:

@@ -13,7 +13,7 @@ from replayer.errors import ReplayerError
 from replayer.intercept.guard import guard
 from replayer.intercept.owners import THE_RUN, Owner, owner
 from replayer.pytest_plugin import collected_items, is_vcr_test, reports, settings_of, wants_cassette
-from replayer.pytest_plugin.attempt import Attempt, promotable_draft
+from replayer.pytest_plugin.attempt import Attempt
 from replayer.pytest_plugin.naming import Names
 from replayer.pytest_plugin.orphans import Orphans, find_orphans
 from replayer.pytest_plugin.plans import own_path, plan_for, read_path
@@ -22,11 +22,9 @@ from replayer.pytest_plugin.summary import Use, attach, note_uses, summary_of
 from replayer.pytest_plugin.whole_run import WholeRun
 from replayer.pytest_plugin.writers import Writers
 from replayer.session.outcome import Outcome
-from replayer.session.plan import Plan
+from replayer.session.plan import Plan, promotable_draft
 from replayer.session.session import Session
 from replayer.store import drafts
-
-_WROTE = ("recorded", "unchanged", "promoted", "accepted")
 
 
 class Runner:
@@ -220,9 +218,7 @@ class Runner:
             if session is None:
                 return []
             outcome = session.conclude(passed=passed)
-            # `record` must not mend a cassette for one test after another has found it right.
-            is_confirmed = session.mending is not None and outcome.action == "replayed"
-            if session.plan.is_shared and (outcome.action in _WROTE or is_confirmed):
+            if session.plan.is_shared and session.has_settled_cassette(outcome):
                 self._writers.note_written(own_path(session.plan), is_unproved=outcome.unproved is not None)
             return [outcome]
 

@@ -3,9 +3,7 @@
 import pickle
 import shutil
 from base64 import b64decode, b64encode
-from collections import Counter
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,20 +12,8 @@ import pytest
 from replayer import runs
 from replayer.pytest_plugin import SUMMARY
 from replayer.pytest_plugin.shared_causes import SharedCauses
-from replayer.session.outcome import Outcome, server_lines
-
-_MOST_LISTED = 20
-_COUNTED = {
-    "replayed": "replayed",
-    "scripted": "scripted",
-    "recorded": "recorded",
-    "unchanged": "recorded with no change",
-    "promoted": "promoted from a draft",
-    "drafted": "kept as a draft",
-    "accepted": "accepted",
-    "compared": "compared with live replies",
-    "failed": "failed",
-}
+from replayer.session.outcome import Outcome
+from replayer.session.summary import changes_text, delete_orphans, note_lines, orphan_lines, outcome_lines
 
 
 class Use(NamedTuple):
@@ -98,11 +84,9 @@ class Summary:
         if (output := getattr(self._config, "workeroutput", None)) is not None:
             output["replayer"] = {"orphans": list(map(str, orphans)), "notes": self.notes, "spent": dict(self._spent)}
             return
-        self._orphans = orphans = [path for path in orphans if path.exists()]
-        for path in orphans if self._config.getoption("prune_cassettes") else ():
-            path.unlink(missing_ok=True)
-            with suppress(OSError):
-                path.parent.rmdir()
+        self._orphans = [path for path in orphans if path.exists()]
+        if self._config.getoption("prune_cassettes"):
+            delete_orphans(self._orphans)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         outcomes = attached(report)
@@ -135,13 +119,11 @@ class Summary:
         if not runs.under_way[-1].proof_folder:
             self._give_up_on_unproved()
         lines = [
-            *self._counts(),
-            *self._written(),
-            *self._money(),
-            *self._servers(),
+            *outcome_lines(self.outcomes, self._spent),
             *self.causes.lines(),
-            *self._notes(),
-            *self._orphan_lines(),
+            *note_lines(self.outcomes),
+            *dict.fromkeys(self.notes),
+            *orphan_lines(self._orphans, self._config.rootpath, were_deleted=self._config.getoption("prune_cassettes")),
         ]
         if not lines:
             return
@@ -150,13 +132,8 @@ class Summary:
         terminalreporter.section("replayer")
         for line in lines:
             terminalreporter.write_line(printable(line))
-        if changes := [change for outcome in self.outcomes for change in outcome.changes]:
-            from replayer.diff.causes import group
-            from replayer.diff.text import render_text
-
-            # No later command could list the rest.
-            text = render_text(group(changes), colour=terminalreporter.hasmarkup, full=True)
-            terminalreporter.write_line(f"\n{text.rstrip()}")
+        if text := changes_text(self.outcomes, colour=terminalreporter.hasmarkup):
+            terminalreporter.write_line(f"\n{text}")
 
     def _give_up_on_unproved(self) -> None:
         for outcome in self.outcomes:
@@ -169,49 +146,3 @@ class Summary:
                     outcome.action, outcome.notes = "failed", ["left as it was, because the change was not proved."]
                 else:
                     outcome.action, outcome.draft = "drafted", drafts.name_of(unproved.path)
-
-    def _counts(self) -> list[str]:
-        counts = Counter[str](outcome.action for outcome in self.outcomes)
-        lines = [", ".join(f"{counts[action]} {words}" for action, words in _COUNTED.items() if action in counts)]
-        if unverified := {outcome.cassette: outcome.unverified for outcome in self.outcomes if outcome.unverified}:
-            lines.append(
-                f"{sum(unverified.values())} unverified interaction(s) in {len(unverified)} cassette(s): "
-                "no provider has seen their requests. --cassettes=record clears them."
-            )
-        return list(filter(None, lines))
-
-    def _written(self) -> list[str]:
-        written = [item for item in self.outcomes if item.action in ("recorded", "promoted")]
-        return _listed(list(dict.fromkeys(f"{item.action} {item.cassette}" for item in written)))
-
-    def _money(self) -> list[str]:
-        if not self._spent:
-            return []
-        from replayer.session.spending import spending_lines
-
-        return spending_lines(self._spent)
-
-    def _servers(self) -> list[str]:
-        servers = [pair for outcome in self.outcomes for pair in outcome.servers.items()]
-        # A port that one test's traffic showed to be an LLM's is no news where another test only looked at it.
-        return server_lines(dict(sorted(servers, key=lambda pair: pair[1] == "captured")))
-
-    def _notes(self) -> list[str]:
-        about_cassettes = [
-            ": ".join(filter(None, [item.cassette, note])) for item in self.outcomes for note in item.all_notes()
-        ]
-        return [*_listed(about_cassettes), *dict.fromkeys(self.notes)]
-
-    def _orphan_lines(self) -> list[str]:
-        if not self._orphans:
-            return []
-        fate = "were deleted" if self._config.getoption("prune_cassettes") else "can be deleted with --prune-cassettes"
-        names = [
-            f"  {path.relative_to(self._config.rootpath) if path.is_relative_to(self._config.rootpath) else path}"
-            for path in self._orphans
-        ]
-        return [f"{len(names)} orphaned cassette(s), whose tests are gone, {fate}:", *_listed(names)]
-
-
-def _listed(lines: list[str]) -> list[str]:
-    return [*lines[:_MOST_LISTED], f"... and {len(lines) - _MOST_LISTED} more"] if len(lines) > _MOST_LISTED else lines

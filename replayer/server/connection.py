@@ -3,9 +3,11 @@
 import asyncio
 import ssl
 from collections.abc import Coroutine
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from replayer.cassette import Response
 from replayer.cassette.wire import opens_websocket
 from replayer.errors import CassetteError, LimitError
 from replayer.hosts.rules import HostRules
@@ -136,8 +138,8 @@ class Connection(asyncio.Protocol):
             method, url.replace("http", "ws", 1) if is_websocket and url[0] != "/" else url, headers, body
         )
         keep_alive = keep_alive and self._keep_alive
-        if self._gate.control and (response := self._gate.control(request)):
-            self._write(replies.whole_reply(method, response), keep_alive)
+        if self._gate.control and (coming := self._gate.control(request)):
+            self._start(self._send_when_ready(method, coming, keep_alive), keep_alive)
             return
         answer, conversation = (
             self._playback.connect(request) if is_websocket else (self._playback.answer(request), None)
@@ -152,6 +154,10 @@ class Connection(asyncio.Protocol):
             self._start(replies.send_until_closed(self._channel, self._playback.bell, method, answer), keep_alive=False)
         else:
             self._reply(request, answer, keep_alive and not is_websocket)
+
+    async def _send_when_ready(self, method: str, coming: Future[Response], keep_alive: bool) -> None:
+        reply = replies.whole_reply(method, await asyncio.wrap_future(coming))
+        await self._channel.send(reply if keep_alive else replies.closing(reply))
 
     def _url(self, target: str, host_header: str) -> str:
         tls, destination = self._channel.tls, self._destination

@@ -147,7 +147,7 @@ class _Routed:
         await call.read(playback, is_live=port is not None)
         if port is None:
             controlled = self._gate.control and self._gate.control(call.request)
-            answer = Answer(controlled) if controlled else call.ask(playback)
+            answer = Answer(await asyncio.wrap_future(controlled)) if controlled else call.ask(playback)
             if (port := await self._detour(receiver, answer)) is None:
                 await call.play(playback, answer)
                 return

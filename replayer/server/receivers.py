@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from typing import NamedTuple, Protocol
 
 from replayer.cassette import Response
@@ -12,8 +13,8 @@ from replayer.playback.sent import SentRequest
 NO_TEST = "replayer: no test with a cassette is running"
 
 Address = tuple[str, int]
-# Answers the control API's requests, and returns None for any other.
-Control = Callable[[SentRequest], Response | None]
+# Starts answering a request of the control API, and returns None for any other.
+Control = Callable[[SentRequest], Future[Response] | None]
 
 
 class Receiver(Protocol):

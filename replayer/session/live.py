@@ -33,6 +33,8 @@ from replayer.session.splicing import Piece, spliced
 from replayer.store.drafts import INCOMPLETE
 
 _recorders: list[Recorder] = []
+# Sessions may go live on several threads at once.
+_opening = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_recorders.clear)
 
@@ -80,7 +82,7 @@ class Live:
     def start(self) -> None:
         capturing, settings = self._capturing, self._plan.settings
         self.has_started = True
-        with self._starting:
+        with self._starting, _opening:
             if self._has_ended:
                 return
             self._capture = _open_capture(

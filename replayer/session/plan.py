@@ -1,16 +1,20 @@
 """All that a session is built from."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import gettempdir
 from typing import NamedTuple
 
 from replayer.cassette import Cassette, Interaction, Request, Response
+from replayer.errors import CassetteError
 from replayer.hosts.rules import LoopbackCalls
 from replayer.playback.verdict import Remedies
 from replayer.runs import LIVE_MODES, temporary_folders, under_way
 from replayer.settings import Settings
+from replayer.store import drafts
+from replayer.store.files import load
 from replayer.store.location import CassetteFile
 
 
@@ -33,6 +37,9 @@ class Commands(NamedTuple):
             f"If the request is meant, {again}",
             f"If they are no longer needed, {again}{self.leniency}",
         )
+
+
+RECORD_COMMAND = Commands("`replayer record`", "`replayer record`")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,3 +103,15 @@ class Plan:
     def clients_may_go_live(self) -> bool:
         """Whether a client that is built during its replay may make a live call later, and needs real keys."""
         return self.serves_unmarked_tests or self.mode in LIVE_MODES or under_way[-1].mode in LIVE_MODES
+
+
+def promotable_draft(plan: Plan) -> Cassette | None:
+    assert plan.file
+    try:
+        draft = load(drafts.draft_path(plan.file.own_path))
+    except CassetteError:
+        return None
+    with suppress(CassetteError):
+        if drafts.new_failure(plan.file.read(plan.settings), draft):
+            return None
+    return None if drafts.INCOMPLETE in draft.notes else draft

@@ -14,7 +14,6 @@ from replayer.playback.verdict import SAME_CODE
 from replayer.runs import LIVE_MODES, WRITING_MODES, under_way
 from replayer.server.gate import Gate
 from replayer.server.ports import owner_of
-from replayer.server.receivers import Control
 from replayer.session.outcome import Outcome, ServerFate
 from replayer.session.plan import Plan
 from replayer.store import drafts
@@ -106,9 +105,9 @@ class Session:
     def url(self) -> str:
         return self.open_gate().url
 
-    def open_gate(self, port: int = 0, control: Control | None = None) -> Gate:
+    def open_gate(self, port: int = 0) -> Gate:
         """A port for this session alone."""
-        gate = Gate(lambda token: self, self._environ, port=port, control=control)
+        gate = Gate(lambda token: self, self._environ, port=port)
         self._own_gates[gate.port] = gate
         return gate
 
@@ -202,6 +201,11 @@ class Session:
         if self.mending and outcome.action == "recorded":
             self.mending.release_orphan(outcome)
         return outcome
+
+    def has_settled_cassette(self, outcome: Outcome) -> bool:
+        """Whether no other test may write it now. `record` must not mend what one test has found right."""
+        is_confirmed = self.mending is not None and outcome.action == "replayed"
+        return is_confirmed or outcome.action in ("recorded", "unchanged", "promoted", "accepted")
 
     @cached_property
     def scrubber(self) -> "Scrubber":

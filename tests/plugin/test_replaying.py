@@ -150,9 +150,9 @@ def test_one_test_under_several_chunkings_has_one_cassette(project):
                 assert "".join(piece.decode() for piece in response.iter_raw()) == f'["{word}"]'
     """)
     project.run_tests("--collect-only")
-    from replayer.pytest_plugin.naming import _file_name
+    from replayer.store.names import file_name
 
-    name = _file_name(r"test_naive_parser[\xe9]", needs_digest=False)
+    name = file_name(r"test_naive_parser[\xe9]", needs_digest=False)
     write(project.cassettes / name, exchange(b"", ["é"], method="GET", url="https://llm.test/word", headers={}))
     result = project.run_tests("-v")
     result.stdout.fnmatch_lines(

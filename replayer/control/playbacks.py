@@ -1,0 +1,253 @@
+"""The playbacks of one server. Each is a session, as a pytest test's is."""
+
+import os
+import threading
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from pathlib import Path
+from secrets import token_hex
+from typing import Any
+
+import msgspec
+
+from replayer.api import Replay
+from replayer.control.folder import Folder, Test
+from replayer.errors import MissingCassetteError, UsageError
+from replayer.intercept.owners import Owner
+from replayer.playback.faults import Hold
+from replayer.playback.script_file import add_scripts, has_replies
+from replayer.runs import LIVE_MODES, MODES, WRITING_MODES, under_way
+from replayer.server.gate import Gate
+from replayer.session.outcome import Outcome
+from replayer.session.plan import Commands, Plan, promotable_draft
+from replayer.session.session import Session
+from replayer.settings import Settings
+from replayer.store.location import CassetteFile
+
+_COMMANDS = Commands(*(f"`replayer serve --cassettes={mode}`" for mode in ("record", "rerecord", "accept")))
+_NO_CASSETTE = "the playback was given no cassette, and there is no script."
+_SECONDS_FOR_A_TURN = 120
+
+
+class Opening(msgspec.Struct, forbid_unknown_fields=True):
+    cassette: str | None = None
+    test: Test | None = None
+    mode: str | None = None
+    upstream: str | None = None
+    script: dict[str, Any] | None = None
+    settings: dict[str, Any] = {}
+    # The id of this test's last try.
+    replaces: str | None = None
+
+
+class Try(Enum):
+    FIRST = "on the draft, if there is one"
+    LIVE = "on the cassette and the provider"
+    LAST = "on the draft that the live try has made"
+
+
+@dataclass
+class Opened:
+    session: Session
+    kind: Try = Try.FIRST
+    # Why it replays although the run records.
+    caveat: str = ""
+    id: str = field(default_factory=lambda: token_hex(8))
+    holds: list[Hold] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        owner = Owner(self.session.plan.name)
+        owner.session = self.session
+        self.replay = Replay(owner)
+        self._reuse_at_start = self._reuse()
+
+    def add_script(self, document: dict[str, Any]) -> list[int]:
+        """Returns the numbers of its holds."""
+        if has_replies(document):
+            self.session.go_offline()
+        first = len(self.holds)
+        self.holds += add_scripts(self.session.playback, document, "script")
+        return list(range(first, len(self.holds)))
+
+    def let_through(self, number: int, events: int | None) -> None:
+        if number >= len(self.holds):
+            raise UsageError(f"there is no hold {number}: this playback has {len(self.holds)}, numbered from 0")
+        if events is None:
+            self.holds[number].release()
+        else:
+            self.holds[number].step(events)
+
+    def next_try(self, *, is_sound: bool) -> Try | None:
+        """Each setback lowers what the cassette may reuse, so there are few tries."""
+        session = self.session
+        if is_sound or session.plan.mode != "record" or self.kind is Try.LAST:
+            return None
+        has_setback = session.mending and session.mending.setback and self._reuse() != self._reuse_at_start
+        if has_setback or session.plan.cassette is not None:
+            return Try.LIVE
+        # Faults can't be put into live traffic, so a test that needs them gets its chance on the recording.
+        lacked_faults = session.live and session.playback.faults.planned
+        return Try.LAST if lacked_faults and promotable_draft(session.plan) else None
+
+    def _reuse(self) -> tuple[int | None, int | None]:
+        run, file = under_way[-1], self.session.plan.file
+        return (run.reuse.get(file.path), run.reuse_ends.get(file.path)) if file else (None, None)
+
+
+class Playbacks:
+    """Its methods run on many threads at once."""
+
+    def __init__(self, folder: Folder, settings: Settings) -> None:
+        self._folder = folder
+        self._settings = settings
+        self._mode = under_way[-1].mode
+        # Takes the traffic of clients that keep their real base URL.
+        self.gate: Gate
+        # The route variables that the suite has from cassettes alone.
+        self.borrowed_routes: Collection[str] = ()
+        self._open: dict[str, Opened] = {}
+        self._closing: set[str] = set()
+        # By playback. A try that was replaced is in neither.
+        self.outcomes: dict[str, Outcome] = {}
+        self.failures: dict[str, str] = {}
+        self._changed = threading.Condition()
+        # By cassette: whether a playback may be writing it now, which one has, and how it is to be tried next.
+        self._busy: set[Path] = set()
+        self._writers: dict[Path, str] = {}
+        self._next_tries: dict[Path, Try] = {}
+
+    def find(self, name: str) -> Opened | None:
+        return self._open.get(name)
+
+    def open(self, opening: Opening) -> Opened:
+        plan = self._plan(opening)
+        self._wait_for_turn(plan)
+        try:
+            opened = self._start(plan, opening)
+        except BaseException:
+            self._end_turn(plan)
+            raise
+        if opened.caveat:
+            self._end_turn(plan)
+        self._open[opened.id] = opened
+        self.failures.pop(opening.replaces or "", None)
+        self.outcomes.pop(opening.replaces or "", None)
+        return opened
+
+    def close(self, opened: Opened, *, passed: bool, expects_problems: bool = False) -> dict[str, Any]:
+        """Returns the verdict, as the API gives it."""
+        with self._changed:
+            if opened.id in self._closing or opened.id not in self._open:
+                raise UsageError(f"the playback {opened.id} is closed already")
+            self._closing.add(opened.id)
+        try:
+            return self._conclude(opened, passed=passed, expects_problems=expects_problems)
+        except Exception as error:
+            self.failures[opened.id] = f"{opened.session.plan.name} could not be closed: {error!r}"
+            raise
+        finally:
+            del self._open[opened.id]
+            self.gate.forget(opened.id)
+            self._end_turn(opened.session.plan)
+            with self._changed:
+                self._closing.remove(opened.id)
+                self._changed.notify_all()
+
+    def close_all(self) -> None:
+        """Nobody has vouched for what was left open, so it may not become a cassette."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._closing)
+        for opened in tuple(self._open.values()):
+            plan = opened.session.plan
+            self.close(opened, passed=not _may_write(plan))
+            if _may_write(plan):
+                self.failures.setdefault(opened.id, f"{plan.name} was never closed, so its cassette was not written.")
+
+    def _plan(self, opening: Opening) -> Plan:
+        if "scrub_hook" in opening.settings:
+            raise UsageError("scrub_hook runs code, so it can be set only in pyproject.toml")
+        given = opening.settings | ({} if opening.upstream is None else {"upstream": opening.upstream})
+        settings = self._settings.override(given, "settings")
+        file, mode = self._folder.file_for(opening.cassette, opening.test), self._checked(opening.mode or self._mode)
+        if file and opening.test is None and mode not in LIVE_MODES and not os.path.lexists(file.path):
+            raise MissingCassetteError(f"{file.name} does not exist. Record it with {_COMMANDS.record}")
+        if file and opening.cassette and mode == "rerecord":
+            file.check_replaceable()
+        return Plan(
+            name=str(opening.test or opening.cassette or "the playback"),
+            settings=settings,
+            commands=_COMMANDS,
+            mode=mode if file or mode == "off" else "replay",
+            file=file,
+            absence=None if file else _NO_CASSETTE,
+            orphans=self._folder.unclaimed if opening.test else None,
+        )
+
+    def _checked(self, mode: str) -> str:
+        if mode not in MODES:
+            raise UsageError(f"the mode {mode!r} is not one of {', '.join(MODES)}")
+        if mode in LIVE_MODES and self._mode == "offline":
+            raise UsageError(f"the mode {mode!r} may go live, and the server runs with --cassettes=offline")
+        if mode in LIVE_MODES and self.borrowed_routes:
+            raise UsageError(
+                f"the mode {mode!r} may go live, but {min(self.borrowed_routes)} was set from a cassette. "
+                f"Start the server with --cassettes={mode}"
+            )
+        return mode
+
+    def _start(self, plan: Plan, opening: Opening) -> Opened:
+        kind, caveat = Try.FIRST, ""
+        if plan.file and _may_write(plan):
+            kind = self._next_tries.pop(plan.file.own_path, Try.FIRST)
+            if opening.mode is None and self._writers.get(plan.file.own_path) not in (None, opening.replaces):
+                caveat = f"Another test has made or confirmed {plan.file.name}, so this one only replays it."
+                plan = replace(plan, mode="replay", file=CassetteFile(plan.file.path))
+            elif plan.mode == "record" and kind is not Try.LIVE:
+                plan = replace(plan, cassette=promotable_draft(plan))
+        opened = Opened(Session(plan, os.environ.copy), kind, caveat)
+        opened.session.join(self.gate)
+        try:
+            opened.add_script(opening.script or {})
+        except UsageError:
+            opened.session.stop()
+            raise
+        return opened
+
+    def _conclude(self, opened: Opened, *, passed: bool, expects_problems: bool) -> dict[str, Any]:
+        session, plan = opened.session, opened.session.plan
+        outcome = session.conclude(passed=passed)
+        if not (expects_problems and outcome.action == "failed"):
+            self.outcomes[opened.id] = outcome
+        verdict: dict[str, Any] = {"ok": True, "problems": []}
+        if outcome.failure:
+            problems = [problem.text for problem in session.playback.verdict.problems] or [outcome.failure]
+            message = f"{outcome.failure}\n\n{opened.caveat}".rstrip()
+            verdict = {"ok": False, "problems": problems, "message": message}
+            if not expects_problems:
+                self.failures[opened.id] = f"{plan.name}: {message}"
+        if plan.file and _may_write(plan):
+            if session.has_settled_cassette(outcome):
+                self._writers[plan.file.own_path] = opened.id
+            if kind := opened.next_try(is_sound=passed and not outcome.failure):
+                self._next_tries[plan.file.own_path] = kind
+                verdict["again"] = True
+        return verdict
+
+    def _wait_for_turn(self, plan: Plan) -> None:
+        if plan.file and _may_write(plan):
+            path = plan.file.own_path
+            with self._changed:
+                if not self._changed.wait_for(lambda: path not in self._busy, _SECONDS_FOR_A_TURN):
+                    raise UsageError(f"another playback that may write {plan.file.name} is still open")
+                self._busy.add(path)
+
+    def _end_turn(self, plan: Plan) -> None:
+        if plan.file and _may_write(plan):
+            with self._changed:
+                self._busy.remove(plan.file.own_path)
+                self._changed.notify_all()
+
+
+def _may_write(plan: Plan) -> bool:
+    return plan.file is not None and plan.mode in WRITING_MODES

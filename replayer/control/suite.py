@@ -1,0 +1,82 @@
+"""One run of a test suite against `replayer serve --control`: its gate, its environment and its summary."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from replayer import runs
+from replayer.cassette import Cassette
+from replayer.control.folder import Folder
+from replayer.control.playbacks import Playbacks
+from replayer.control.routes import ControlApi
+from replayer.errors import CassetteError, UsageError
+from replayer.providers import DUMMY, is_route
+from replayer.server.gate import Gate
+from replayer.session import summary
+from replayer.session.credentials import Variables, replay_variables
+from replayer.session.session import Session
+from replayer.store.files import find_recordings, load
+
+
+class Suite:
+    def __init__(self, path: Path, mode: str, rest: Session, port: int) -> None:
+        """`rest` gets the traffic that belongs to no playback. It only ever replays."""
+        if not path.is_dir() and (path.exists() or mode not in runs.LIVE_MODES):
+            raise UsageError(f"{path} is not a folder. Make it, or record into it with --cassettes=record")
+        self._path, self._folder, self._rest = path, Folder(path), rest
+        self._run = runs.Run(mode)
+        runs.under_way.append(self._run)
+        self._playbacks = Playbacks(self._folder, rest.settings)
+        # A client that pooled a connection would carry one test's requests to another's playback.
+        self.gate = self._playbacks.gate = Gate(
+            self._admit, os.environ.copy, port=port, keep_alive=False, control=ControlApi(self._playbacks)
+        )
+        rest.join(self.gate)
+
+    def variables(self, served: list[Cassette], inherited: Mapping[str, str], *, reach_the_suite: bool) -> Variables:
+        """The dummy credentials and routes. A process has one environment, so all cassettes have a say in it."""
+        may_go_live = self._run.mode in runs.LIVE_MODES
+        cassettes = [*served, *self._recordings()] or [Cassette()]
+        changes = replay_variables(
+            cassettes, self._rest.settings, os.environ, keep_real=may_go_live, at_start=inherited
+        )
+        # A real key must not go where only a cassette says.
+        borrowed = {
+            name
+            for name, value in changes.items()
+            if value and is_route(name) and DUMMY not in value and value != os.environ.get(name)
+        }
+        if may_go_live:
+            return {name: value for name, value in changes.items() if name not in borrowed}
+        self._playbacks.borrowed_routes = borrowed if reach_the_suite else ()
+        return changes
+
+    def conclude(self, say: Callable[[str], None], *, prune: bool) -> int:
+        """Returns how many playbacks fail the run."""
+        self._playbacks.close_all()
+        failures, outcomes = list(self._playbacks.failures.values()), list(self._playbacks.outcomes.values())
+        orphans = self._folder.orphans()
+        if prune:
+            summary.delete_orphans(orphans)
+        lines = [
+            *failures,
+            *summary.outcome_lines(outcomes, self._run.spent),
+            *summary.note_lines(outcomes),
+            *summary.orphan_lines(orphans, Path.cwd(), were_deleted=prune),
+            summary.changes_text(outcomes, colour=False),
+        ]
+        for line in filter(None, lines):
+            say(line)
+        runs.under_way.remove(self._run)
+        return len(failures)
+
+    def _admit(self, token: str) -> Session:
+        opened = self._playbacks.find(token)
+        return opened.session if opened and not opened.session.has_stopped else self._rest
+
+    def _recordings(self) -> Iterator[Cassette]:
+        for path in find_recordings([self._path]) if self._path.is_dir() else ():
+            # The playback that asks for an unreadable one will say what is wrong with it.
+            with suppress(CassetteError):
+                yield load(path)
