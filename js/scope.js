@@ -1,0 +1,25 @@
+// Sends the connections that a test opens, and no others, to its playback.
+import { ReplayerError } from "./control.js";
+
+const DISPATCHER = Symbol.for("undici.globalDispatcher.1");
+// An AsyncLocalStorage of the script that `replayer serve` has Node load, which reads it for each connection.
+const scope = process[Symbol.for("replayer.playback")];
+
+export function requireServer() {
+  if (scope && process.env.REPLAYER_URL) return;
+  throw new ReplayerError("Run the tests through Replayer, as in `replayer serve --control cassettes -- npm test`.");
+}
+
+export function within(id, work) {
+  return scope.run({ id, agent: newAgent() }, work);
+}
+
+/** fetch's shared pool may connect for one test's request while it handles another's, so each test gets its own. */
+function newAgent() {
+  void Headers; // Node sets fetch up at its first use.
+  const shared = globalThis[DISPATCHER];
+  if (shared?.constructor.name !== "Agent") return undefined;
+  const { dispatch } = Object.getPrototypeOf(shared);
+  shared.dispatch = (...request) => dispatch.apply(scope.getStore()?.agent ?? shared, request);
+  return new shared.constructor();
+}
