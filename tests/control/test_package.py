@@ -1,0 +1,89 @@
+"""The npm package under `node --test`. examples/node runs it under vitest too."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+
+PREAMBLE = f"""
+import assert from "node:assert/strict";
+import {{ describe, test }} from "node:test";
+import {{ cassette }} from "{(Path(__file__).parents[2] / "js" / "index.js").as_uri()}";
+const ask = (content) => fetch("https://api.openai.com/v1/chat/completions", {{
+  method: "POST", body: JSON.stringify({{ model: "m", messages: [{{ role: "user", content }}] }}),
+}}).then((reply) => reply.json());
+"""
+
+
+@pytest.fixture
+def run(tmp_path, provider):
+    (tmp_path / "cassettes").mkdir()
+
+    def run(source, *options):
+        """Returns the exit code, the names of the tests that failed, and all that was said."""
+        (tmp_path / "a.test.mjs").write_text(PREAMBLE + source)
+        serve = [sys.executable, "-m", "replayer", "serve", "--control", "cassettes", *options]
+        command = [*serve, "--", "node", "--test-reporter=tap", "a.test.mjs"]
+        environ = os.environ | provider.environ
+        done = subprocess.run(command, cwd=tmp_path, env=environ, capture_output=True, encoding="utf-8", timeout=120)
+        return done.returncode, re.findall(r"not ok \d+ - (.*)", done.stdout), done.stdout + done.stderr
+
+    return run
+
+
+def test_concurrent_tests_on_one_host_keep_to_their_own_playbacks(run, provider):
+    code, failed, said = run("""
+        describe("all", { concurrency: true }, () => {
+          for (let n = 0; n < 12; n++) test(`t${n}`, cassette({ script: { answer_any: `a${n}` } }, async (replay) => {
+            for (let turn = 0; turn < 6; turn++) assert.equal((await ask(`q${n}`)).choices[0].message.content, `a${n}`);
+            const asked = (await replay.requests()).map((request) => request.json.messages[0].content);
+            assert.deepEqual(asked, Array(6).fill(`q${n}`));
+          }));
+        });
+        let leftover, wake;
+        test("leaves", cassette(() => { leftover = new Promise((go) => (wake = go)).then(() => ask("late")); }));
+        test("strays", cassette(async (replay) => {
+          wake();
+          assert.match(JSON.stringify(await leftover), /outside any playback/);
+          assert.deepEqual(await replay.requests(), []);
+        }));
+        test("has none", async () => assert.match(JSON.stringify(await ask("q")), /outside any playback/));
+    """)
+    assert (code, failed, provider.connections) == (1, [], 0), said
+
+
+def test_the_verdict_fails_the_test_and_only_a_passing_test_makes_a_cassette(run, provider, tmp_path):
+    pytest.importorskip("mitmproxy")
+    code, failed, said = run(
+        """
+        test("kept", cassette(() => ask("one")));
+        test("throws", cassette(async () => { await ask("stale"); throw undefined; }));
+        test("skips", cassette(async (replay, t) => { await ask("one"); t.skip(); }));
+        test("slow", { timeout: 300 }, cassette(async () => { await new Promise((go) => setTimeout(go, 600)); }));
+        test("needs a fault", cassette(async (replay) => {
+          await replay.faults.status({ code: 429 });
+          assert.ok((await ask("one")).error);
+          assert.ok((await ask("one")).choices);
+        }));
+        """,
+        "--cassettes=record",
+    )
+    folder = tmp_path / "cassettes" / "a.test"
+    assert (code, failed) == (1, ["throws", "slow"]), said
+    assert sorted(path.name.partition("~")[0] for path in folder.glob("*.json")) == ["kept", "needs_a_fault"]
+
+    provider.reset()
+    code, failed, said = run('test("throws", cassette(() => ask("new")));', "--cassettes=record")
+    assert (code, len(provider.requests), len(list(folder.glob("*.json")))) == (0, 1, 3), said
+
+    code, failed, said = run("""
+        test("kept", cassette(() => ask("changed")));
+        test("throws", cassette({ problem: /messages/ }, () => ask("new")));
+    """)
+    assert (code, failed, "$.messages[0].content" in said) == (1, ["kept", "throws"], True), said
