@@ -64,11 +64,11 @@ PROTOCOL = Protocol(
     fields=COMMON + Fields(words=("citations",), roles={"encrypted_content": Role.BLOB}),
     folder=Folder(assemble, read, is_last, problems),
     reuse=Reuse(leaves_state),
+    # Every protocol's replies are read with these names, so only xAI's own are here.
     vocabulary=Vocabulary(
         history=("messages",),
-        opaque=("settings", "logprobs", "citations", "debug_output"),
+        opaque=("debug_output",),
         # Protobuf leaves out a count of zero.
-        optional=r"\w+_tokens | num_sources_used | server_side_tools_used | citations | index",
-        signs={"text": "content", "reasoning": "reasoning_content | encrypted_content", "tool": "tool_calls"},
+        optional=r"cached_prompt_text_tokens | prompt_image_tokens | num_sources_used | server_side_tools_used",
     ),
 )
