@@ -97,10 +97,10 @@ class Replay:
         _require_hangup(await wait(self._playback.bell, lambda: self._has_hung_up(request), timeout), timeout)
 
     def _go_offline(self) -> None:
-        was_live = self._session.live is not None
+        could_go_live = bool(self._session.live or self._session.mending)
         self._session.go_offline()
         # It now needs the dummy keys of a replay.
-        if was_live and guard().pause(self._owner):
+        if could_go_live and guard().pause(self._owner):
             guard().resume(self._owner)
 
     def _has_new_request(self) -> bool:

@@ -109,7 +109,8 @@ class Guard(Director):
             credentials = {name: environ.get(name) for name in self._overlays.names}
         else:
             credentials = replay_variables(
-                resumed.cassettes,
+                # With nothing recorded yet, a made-up key would take the place of the user's real login.
+                [cassette for cassette in resumed.cassettes if cassette.interactions or not session.mending],
                 session.settings,
                 environ,
                 keep_real=session.plan.clients_may_go_live,
