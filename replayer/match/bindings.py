@@ -14,7 +14,7 @@ from replayer.scrub import placeholders
 from replayer.scrub.folders import SEPARATOR, Folders
 from replayer.scrub.literals import splice
 from replayer.scrub.numbering import Numbering
-from replayer.scrub.placeholders import MARK, NUMBER, PLACEHOLDER, TRIMMED
+from replayer.scrub.placeholders import MARK, NUMBER, PLACEHOLDER, TRIMMED, VARIED
 from replayer.scrub.tokens import to_bytes, to_text
 from replayer.settings import Settings
 
@@ -37,6 +37,16 @@ class Bindings:
         if placeholder not in self._holes:
             self._holes[placeholder] = hole_for(placeholder, self.settings)
         return self._holes[placeholder]
+
+    @property
+    def learned(self) -> dict[str, str]:
+        """This run's values of the placeholders that a proof has learned."""
+        return {name: value for name, value in self.values.items() if name.startswith(VARIED)}
+
+    def inherit(self, fixture: "Bindings") -> None:
+        """What the proof learned of a shared fixture has the same placeholders in its tests' cassettes."""
+        self.values |= fixture.learned
+        self.owners |= {claim: name for claim, name in fixture.owners.items() if name.startswith(VARIED)}
 
     def keep(self, trial: "Trial") -> None:
         for placeholder, value in trial.values.items():

@@ -1,5 +1,6 @@
 """Comparing one recorded request or frame with one that was sent, under the user's settings."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import lru_cache
@@ -14,7 +15,8 @@ from replayer.match.unordered import in_recorded_order
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference, differences
 from replayer.match.view import View, frame_view, request_view
-from replayer.scrub import cookies
+from replayer.scrub import cookies, shapes
+from replayer.scrub.looks import has_random_part
 from replayer.scrub.placeholders import PLACEHOLDER, SECRET, VARIED
 from replayer.settings import Settings
 
@@ -116,6 +118,22 @@ class Comparer:
 
         arranged: View = in_recorded_order(recorded, sent, self.unordered, distance) if self.unordered else sent
         return arranged
+
+    def bind_across_changes(self, comparison: Comparison) -> None:
+        """A text that was edited around a value that varies still holds that value, and replies may echo it."""
+        for _, old, new in comparison.differences:
+            if not (isinstance(old, str) and isinstance(new, str)):
+                continue
+            for place in PLACEHOLDER.finditer(old):
+                if shape := self.bindings.hole(place[0]).shape:
+                    values = re.findall(rf"(?<![A-Za-z0-9])(?:{shapes.pattern_of(shape).pattern})(?![A-Za-z0-9])", new)
+                    taken = {*comparison.trial.values.values(), *self.bindings.values.values()}
+                    new_values = [value for value in values if value not in old and value not in taken]
+                    # A shape of letters fits many a word.
+                    drawn = (
+                        value for value in new_values if re.search(r"\d", value) or has_random_part(value.encode())
+                    )
+                    comparison.trial.same(place[0], next(drawn, ""))
 
     def bind_mirrored(self, recorded: Headers, sent: Headers) -> None:
         """A header that is not compared may hold a value that the reply quotes."""

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from replayer.cassette import Frame, Headers, Request, Response, aws
+from replayer.cassette import Frame, Headers, Interaction, Request, Response, aws
 from replayer.protocols import framing
 from replayer.scrub.placeholders import ENCODING_NOTE, MARK, NUMBER, PLACEHOLDER, WINDOWS_PATH
 
@@ -31,6 +31,14 @@ class Filler:
         self._pattern = re.compile(
             rf'(?P<number>"{NUMBER})?(?P<key>{key})(?(number)"|(?:{WINDOWS_PATH}|{ENCODING_NOTE})?)',
             re.ASCII,
+        )
+
+    def interaction(self, item: Interaction) -> Interaction:
+        return replace(
+            item,
+            request=self.request(item.request),
+            response=item.response and self.response(item.response),
+            frames=item.frames and list(map(self.frame, item.frames)),
         )
 
     def request(self, request: Request) -> Request:

@@ -4,9 +4,11 @@ import os
 import re
 import time
 from collections.abc import Iterator
+from datetime import timedelta
 from functools import cached_property
 
 from replayer.match import now
+from replayer.match.distance import Distance
 from replayer.providers import DUMMY, DUMMY_KEY
 from replayer.scrub import placeholders, shapes
 from replayer.scrub.environment import Environment
@@ -161,6 +163,22 @@ class _Varied(_Shaped):
         if self._shape in shapes.TIMES:
             # A replay is so quick that two readings of the clock may be one.
             self.group = self.placeholder
+        self._distance = Distance(*minutes) if (minutes := placeholders.distance_in(found)) else None
+        if self._distance:
+            ahead = self._distance.ahead - self._distance.zone
+            self.meaning += (
+                f", about {timedelta(minutes=abs(ahead))} {'ago' if ahead < 0 else 'from now'}"
+                if ahead
+                else ", about now"
+            )
+
+    def allows(self, value: str, *, is_whole: bool) -> bool:
+        if value == self.placeholder:
+            return True
+        # All zeros is what code sends when it has no id.
+        if not (value.strip("0-") and super().allows(value, is_whole=is_whole)):
+            return False
+        return self._distance is None or self._distance.allows(self._shape, value)
 
     def agrees(self, bound: str, value: str) -> bool:
         """A clock that counts seconds may have ticked between two readings that were equal when recording."""

@@ -4,8 +4,9 @@ import re
 from datetime import UTC, datetime
 
 from replayer.cassette import Cassette
+from replayer.match.distance import is_present
 from replayer.match.now import DATES, FORMS, MINUTES, OFFSET, WEEKDAYS, moments, spelled, stamp_of
-from replayer.scrub import placeholders
+from replayer.scrub import placeholders, shapes
 from replayer.scrub.literals import Literals, Span, disjoint, unescaped
 from replayer.scrub.opening import NO_EXCHANGE, Opened
 from replayer.scrub.tokens import Syntax
@@ -74,5 +75,8 @@ class _Marker:
             dates = (found for found, (other, _) in self._meanings.items() if other in DATES)
             return b"today" in before.lower() or any(date in around for date in dates)
         # A reading of the clock to the second differs in the proof, which learns it together with its date.
+        stamp = shapes.pattern_of("filesecond").match((value + after).decode(errors="replace"))
+        if stamp and is_present("filesecond", stamp[0]):
+            return False
         clock = _SECONDS_AFTER.match(after) if form == "date" else None
         return clock is None or (clock["minute"] not in self._meanings and clock["seconds"][:2] in (b"00", b"59"))

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from replayer.cassette import Cassette, Interaction
 from replayer.match.filling import Filler
 from replayer.match.holes import hole_for
@@ -28,13 +26,4 @@ def _renumbered(interactions: list[Interaction], position: int) -> list[Interact
         is_bound = hole_for(placeholder, Settings()).group is not None
         return _NUMBER.sub(lambda number: f"{position}{number[0]:0>9}", placeholder) if is_bound else None
 
-    renaming = Filler(new_name)
-    return [
-        replace(
-            item,
-            request=renaming.request(item.request),
-            response=item.response and renaming.response(item.response),
-            frames=item.frames and list(map(renaming.frame, item.frames)),
-        )
-        for item in interactions
-    ]
+    return list(map(Filler(new_name).interaction, interactions))

@@ -15,10 +15,8 @@ from replayer.match.filling import Filler
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference
 from replayer.match.view import describe_place
-from replayer.scrub import shapes
 from replayer.scrub.ids import provider_values
-from replayer.scrub.looks import has_random_part
-from replayer.scrub.placeholders import PLACEHOLDER, VARIED
+from replayer.scrub.placeholders import VARIED
 
 _VERSION_OR_MODEL = re.compile(r"/v\d\w*(?=/)|(?<=/models/)[^/:]+(?=:)|(?:(?<=/model/)|(?<=/deployments/))[^/]+(?=/)")
 # A shorter value may as well be a word of a prompt's own.
@@ -51,7 +49,7 @@ class Accepted:
         return None
 
     def take_request(self, number: int, sent: Request, comparison: Comparison) -> None:
-        _bind_across_changes(self._comparer, comparison)
+        self._comparer.bind_across_changes(comparison)
         interaction = self._current(number)
         recorded, parts = interaction.request, {found.path[0] for found in comparison.differences}
         url, restorer = recorded.url, self._restorer(comparison, shortest=1)
@@ -70,7 +68,7 @@ class Accepted:
         )
 
     def take_frame(self, number: int, position: int, sent: Frame, comparison: Comparison) -> None:
-        _bind_across_changes(self._comparer, comparison)
+        self._comparer.bind_across_changes(comparison)
         interaction = self._current(number)
         frames = list(interaction.frames or ())
         frames[position] = Frame("client", self._with_placeholders(sent.data, comparison), sent.binary)
@@ -113,21 +111,6 @@ class Accepted:
 
     def _echoes(self, values: Iterable[Any]) -> list[str]:
         return self._provider_value.findall(_url_safe(json.dumps([value for value in values if value is not ABSENT])))
-
-
-def _bind_across_changes(comparer: Comparer, comparison: Comparison) -> None:
-    """A text that was edited around a value that varies still holds that value, and replies may echo it."""
-    for _, old, new in comparison.differences:
-        if not (isinstance(old, str) and isinstance(new, str)):
-            continue
-        for place in PLACEHOLDER.finditer(old):
-            if shape := comparer.bindings.hole(place[0]).shape:
-                values = re.findall(rf"(?<![A-Za-z0-9])(?:{shapes.pattern_of(shape).pattern})(?![A-Za-z0-9])", new)
-                taken = {*comparison.trial.values.values(), *comparer.bindings.values.values()}
-                new_values = [value for value in values if value not in old and value not in taken]
-                # A shape of letters fits many a word.
-                drawn = (value for value in new_values if re.search(r"\d", value) or has_random_part(value.encode()))
-                comparison.trial.same(place[0], next(drawn, ""))
 
 
 def _url_safe(text: str) -> str:

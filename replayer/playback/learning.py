@@ -2,13 +2,14 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 
 from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Frame, Interaction, Request
 from replayer.match.comparer import Comparer, Comparison
+from replayer.match.distance import distance_of
 from replayer.match.matcher import Matcher, Recording
 from replayer.match.values import Difference
 from replayer.match.variations import Variation, Variations
@@ -28,11 +29,15 @@ _WHOLE_VALUES = [
 
 
 class Learning:
-    def __init__(self, cassette: Cassette, matcher: Matcher, comparer: Comparer, fixtures: Sequence[Cassette]) -> None:
+    def __init__(
+        self, cassette: Cassette, matcher: Matcher, comparer: Comparer, fixtures: Cassette, namespace: str
+    ) -> None:
+        """`fixtures` is what the shared fixtures have played, with placeholders for what they have learned."""
         self._cassette = cassette
         self._matcher = matcher
         self._comparer = comparer
         self._fixtures = fixtures
+        self._namespace = namespace
         # The shape of each recorded value that has become a placeholder.
         self.learned: dict[str, str] = {}
 
@@ -105,12 +110,13 @@ class Learning:
         return opened.close().interactions
 
     def _placeholder(self, variation: Variation) -> bytes:
-        """A continued or accepted cassette may have one for this value already, in its older part."""
+        """A fixture may have one for this value already, and so may the older part of a continued cassette."""
         bindings = self._comparer.bindings
         for placeholder, value in () if variation.shape in shapes.COARSE_TIMES else bindings.values.items():
             if value == variation.new and bindings.hole(placeholder).shape:
                 return placeholder.encode()
-        return self._numbering.placeholder(variation.old.encode(), partial(placeholders.varied, variation.shape))
+        spell = partial(placeholders.varied, variation.shape, distance=distance_of(variation.shape, variation.new))
+        return self._numbering.placeholder(variation.old.encode(), spell)
 
     @staticmethod
     def _is_over(recording: Recording) -> bool:
@@ -118,14 +124,12 @@ class Learning:
 
     @cached_property
     def _numbering(self) -> Numbering:
-        return Numbering(Traffic(Opened(self._cassette).texts).placeholders)
+        return Numbering(Traffic(Opened(self._cassette).texts).placeholders, self._namespace)
 
     @cached_property
     def _contents(self) -> dict[Recording | None, list[bytes]]:
         """What each side said when recording. The fixtures' traffic is under None."""
-        contents: dict[Recording | None, list[bytes]] = {
-            None: [Traffic(Opened(cassette).texts).content() for cassette in self._fixtures]
-        }
+        contents: dict[Recording | None, list[bytes]] = {None: [Traffic(Opened(self._fixtures).texts).content()]}
         for recording, interaction in zip(self._matcher.recordings, self._cassette.interactions, strict=True):
             traffic = Traffic(Opened(Cassette([interaction])).texts)
             contents[recording] = [traffic.content(traffic.requests), traffic.content(traffic.replies)]

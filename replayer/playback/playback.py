@@ -62,13 +62,13 @@ class Playback:
         self.faults = Faults(self.bell)
         self.verdict = Verdict(settings, environ)
         self._remedies, self._accept = remedies or Remedies(), accept
+        self._fixtures = fixtures
         self.load(cassette, name)
         # Has the first say on each request while recording. None from it leaves the request to the playback.
         self.detour: Callable[[SentRequest], Answer | None] | None = None
         self.expectations = Expectations(self.verdict)
         self._path = path
         self._absence = absence
-        self._fixtures = fixtures
         # Its clients may make live calls later, so they must not keep a dummy token.
         self._may_go_live = may_go_live
         self.requests: list[SentRequest] = []
@@ -84,10 +84,13 @@ class Playback:
     def load(self, cassette: Cassette, name: str) -> None:
         """Play this cassette. Nothing of an earlier one may have been played."""
         self.recordings = Recordings(cassette, name, self.settings, self.verdict, self._remedies, accept=self._accept)
+        bindings = self.recordings.comparer.bindings
+        for fixture in self._fixtures:
+            bindings.inherit(fixture.recordings.comparer.bindings)
         self.retries = Retries(self.recordings.all)
         has_order = any(item.order for item in cassette.interactions)
         self._schedule = Schedule(self.recordings.all, self.bell, self._may_never_come) if has_order else None
-        self._trading = Trading(self.recordings.all) if has_order else None
+        self._trading = Trading(self.recordings.all, bindings.values) if has_order else None
 
     def recording_for(self, request: SentRequest) -> Recording | None:
         """The recording that would answer now."""

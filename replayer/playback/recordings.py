@@ -46,11 +46,12 @@ class Recordings:
 
             self.accepted = accepting.Accepted(cassette, self.comparer)
 
-    def start_learning(self, fixtures: Sequence[Cassette]) -> None:
+    def start_learning(self, fixtures: Sequence["Recordings"], namespace: str = "") -> None:
         """The code that plays the cassette is the code that recorded it, so what differs varies."""
         from replayer.playback.learning import Learning
 
-        self.learning = Learning(self._cassette, self._matcher, self.comparer, fixtures)
+        played = Cassette([item.interaction for fixture in fixtures for item in fixture.all if item.played])
+        self.learning = Learning(self._cassette, self._matcher, self.comparer, played, namespace)
 
     def hooked(self, interaction: Interaction) -> Interaction:
         """The user's hook changed what was recorded, so it has to change what is sent in the same way."""

@@ -3,15 +3,17 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from replayer.cassette import Interaction, Request, jsontext
 from replayer.cassette.order import named_by, stays_open
+from replayer.match.filling import Filler
 from replayer.match.matcher import Recording
 from replayer.protocols.fold import fold
+from replayer.scrub.placeholders import PLACEHOLDER_BYTES
 
 
 class Twins:
@@ -21,7 +23,7 @@ class Twins:
         self.indexes = indexes
         self._items = items
         # Pairs of an answer that was sent, and the one that the recording had in its place.
-        self._trades: set[tuple[int, int]] = set()
+        self.trades: set[tuple[int, int]] = set()
 
     @cached_property
     def _spellings(self) -> dict[bytes, tuple[int, set[int]]]:
@@ -48,7 +50,7 @@ class Twins:
         """Only their order may differ. Code that picks another answer than it did has changed."""
         new, old = self.quoted_in(sent), self.quoted_in(recorded)
         trades = {pair for pair in zip(new, old, strict=False) if pair[0] != pair[1]}
-        if len(new) != len(old) or (sorted(new) != sorted(old) and not trades <= self._trades):
+        if len(new) != len(old) or (sorted(new) != sorted(old) and not trades <= self.trades):
             return sent
         originals = iter(self._quote.findall(recorded))
 
@@ -61,14 +63,18 @@ class Twins:
 
     def keep_trades(self, sent: bytes, recorded: bytes) -> None:
         """A judge that names an answer by its position now names another."""
-        self._trades.update(zip(self.quoted_in(sent), self.quoted_in(recorded), strict=False))
+        self.trades.update(zip(self.quoted_in(sent), self.quoted_in(recorded), strict=False))
 
 
 def twins_in(items: Sequence[Interaction]) -> list[Twins]:
     equal = defaultdict(list)
     for index, item in enumerate(items):
         if item.response and item.frames is None:
-            equal[item.request.method, item.request.url, item.request.body].append(index)
+            equal[
+                item.request.method,
+                _unnumbered(item.request.url.encode(errors="replace")),
+                _unnumbered(item.request.body),
+            ].append(index)
     found = []
     for indexes in (indexes for indexes in equal.values() if len(indexes) > 1):
         overlapping = set()
@@ -80,6 +86,11 @@ def twins_in(items: Sequence[Interaction]) -> list[Twins]:
     return found
 
 
+def _unnumbered(text: bytes) -> bytes:
+    """Requests that differ only in values that vary can't be told apart either."""
+    return PLACEHOLDER_BYTES.sub(lambda found: found[0].rpartition(b"-")[0] if found["varied"] else found[0], text)
+
+
 def compact(body: bytes) -> bytes:
     """With one spelling for each string."""
     value = jsontext.parse(body)
@@ -87,21 +98,32 @@ def compact(body: bytes) -> bytes:
 
 
 class Trading:
-    def __init__(self, recordings: list[Recording]) -> None:
+    def __init__(self, recordings: list[Recording], values: Mapping[str, str]) -> None:
+        """`values` are those that placeholders have been bound to. Answers and their quotes may hold them."""
         self._recordings = recordings
+        self._values = values
+        self._filler = Filler(values.get)
+        self._twins: list[Twins] = []
+        self._values_seen: dict[str, str] | None = None
 
-    @cached_property
-    def _twins(self) -> list[Twins]:
-        return twins_in([recording.interaction for recording in self._recordings])
+    def _find_twins(self) -> None:
+        items = [recording.interaction for recording in self._recordings]
+        filled = [replace(item, response=item.response and self._filler.response(item.response)) for item in items]
+        trades = {tuple(twins.indexes): twins.trades for twins in self._twins}
+        self._twins, self._values_seen = twins_in(filled), dict(self._values)
+        for twins in self._twins:
+            twins.trades |= trades.get(tuple(twins.indexes), set())
 
     def variants(self, request: Request) -> Iterator[Request]:
         """The request as it would be with the answers where an unplayed recording has them."""
+        if self._values_seen != self._values:
+            self._find_twins()
         if not self._twins:
             return
         sent = compact(request.body)
         for recording in self._recordings:
             if not recording.played and recording.interaction.request.path == request.path:
-                body, recorded = sent, compact(recording.interaction.request.body)
+                body, recorded = sent, compact(self._filler.body(recording.interaction.request.body))
                 for twins in self._twins:
                     body = twins.traded_back(body, recorded)
                 if body != sent:

@@ -74,16 +74,21 @@ class Verdict:
     def add_mismatch(self, headline: str, comparer: Comparer, comparison: Comparison, remedy: str) -> str:
         """Bound values are shown in place of their placeholders, so that an excerpt shows the real change."""
         trial = comparison.trial
-        found = [
-            item._replace(old=trial.expected(item.old)) if isinstance(item.old, str) else item
-            for item in comparison.differences
-        ]
+
+        def shown() -> list[Difference]:
+            return [
+                item._replace(old=trial.expected(item.old)) if isinstance(item.old, str) else item
+                for item in comparison.differences
+            ]
+
         reasons = [f"The recording's {placeholder} {reason}." for placeholder, reason in trial.refusals.items()]
         # Only a failure needs it.
         from replayer.match.diagnosis import Diagnosis
 
-        advice = Diagnosis(comparer, comparison, found).lines(is_same_code=remedy == SAME_CODE.changed)
-        return self.add_differences(headline, found, "recorded", "\n".join([*reasons[:_MOST_SHOWN], *advice, remedy]))
+        advice = Diagnosis(comparer, comparison, shown()).lines(is_same_code=remedy == SAME_CODE.changed)
+        if not trial.refusals:
+            comparer.bind_across_changes(comparison)
+        return self.add_differences(headline, shown(), "recorded", "\n".join([*reasons[:_MOST_SHOWN], *advice, remedy]))
 
     def add_differences(self, headline: str, found: Sequence[Difference], label: str, remedy: str) -> str:
         lines = [headline, "", indent("\n".join(explain(found, (label, "sent"), self.scrubber.scrub_text)), "  "), ""]

@@ -29,7 +29,8 @@ _CLIENT_ID = rf"(?P<client>client)(?:-(?P<client_shape>{shapes.SPELLING}))?{_COU
 _VARIABLE = rf"var-(?P<variable>\w+){_COUNT}"
 _FOLDER = rf"folder-(?P<folder>\w+(?:-or-\w+)*?)(?:-at-(?P<usual_path>\w+(?:-\w+)*?))?{_COUNT}"
 _TEMPORARY_FOLDER = rf"temp-(?P<temporary>\w+(?:-\w+)*?){_COUNT}"
-_VARIED = rf"varied-(?P<varied>{shapes.SPELLING}){_COUNT}"
+_DISTANCE = r"-at-(?P<ahead>[pm]\d{1,12})(?:-in-(?P<zone>[pm]\d{1,4}))?"
+_VARIED = rf"varied-(?P<varied>{shapes.SPELLING})(?:{_DISTANCE})?{_COUNT}"
 _NOW = r"now-(?P<now>[a-z]+)-(?P<stamp>\d{8}(?:T\d{4})?(?:[pm]\d{4})?)x"
 
 PLACEHOLDER = re.compile(
@@ -69,9 +70,20 @@ def client_id(number: int, shape: str | None = None) -> str:
     return f"{MARK}client-{shape}-{number}x" if shape else f"{MARK}client-{number}x"
 
 
-def varied(shape: str, number: int) -> str:
-    """Bound to one value of the shape. Two runs of the same code sent different ones."""
-    return f"{VARIED}{shape}-{number}x"
+def varied(shape: str, number: int, distance: tuple[int, int] | None = None) -> str:
+    """Bound to one value of the shape. Two runs of the same code sent different ones.
+
+    A time's `distance` is how many minutes it lay ahead of the clock, and how many the recorder's zone did.
+    """
+    ahead, zone = (f"{'m' if minutes < 0 else 'p'}{abs(minutes)}" for minutes in distance or (0, 0))
+    place = f"-at-{ahead}{f'-in-{zone}' if distance[1] else ''}" if distance else ""
+    return f"{VARIED}{shape}{place}-{number}x"
+
+
+def distance_in(found: re.Match[str]) -> tuple[int, int] | None:
+    """What `varied` was given, for a match of PLACEHOLDER."""
+    ahead, zone = (int((found[name] or "0").replace("p", "").replace("m", "-")) for name in ("ahead", "zone"))
+    return (ahead, zone) if found["ahead"] else None
 
 
 def now(form: str, stamp: str) -> str:

@@ -55,7 +55,7 @@ TIMES = {
     "datesecond": _constant(rf"{_DATE} {_CLOCK}", "2020-01-01 00:00:00"),
     "clocktime": _constant(rf"{_CLOCK}\.\d+", "00:00:00.000001"),
     "clocksecond": _constant(_CLOCK, "00:00:00"),
-    "filesecond": _constant(r"20\d{6}[T_-]?\d{6}", "20200101T000000"),
+    "filesecond": _constant(r"20(?:\d{6}|\d\d-\d\d-\d\d)[T_-]?(?:\d{6}|\d\d-\d\d-\d\d)", "20200101T000000"),
     "unixtime": _constant(r"[12]\d{9}\.\d+", "1577836800.5"),
     "unixnano": _constant(r"[12]\d{18}", "1577836800000000000"),
     "unixmicro": _constant(r"[12]\d{15}", "1577836800000000"),
@@ -102,8 +102,9 @@ def seconds_in(shape: str, value: str) -> float | None:
     if shape.startswith("unix"):
         return float(f"{value[:10]}.{value[10:].lstrip('.')}")
     text = f"1970-01-01T{value}" if shape.startswith("clock") else value
+    digits = text.replace("-", "")
     try:
-        moment = datetime.fromisoformat(f"{text[:8]}T{text[-6:]}" if shape == "filesecond" else text)
+        moment = datetime.fromisoformat(f"{digits[:8]}T{digits[-6:]}" if shape == "filesecond" else text)
     except ValueError:
         return None
     return (moment - datetime(1970, 1, 1)).total_seconds()

@@ -12,6 +12,7 @@ from replayer.cassette.order import busy_periods, bypassing, rearranged
 from replayer.cassette.wire import make_request
 from replayer.errors import RecordingError
 from replayer.hosts.rules import HostRules
+from replayer.match.filling import Filler
 from replayer.match.lookups import may_be_lookup
 from replayer.match.matcher import Recording
 from replayer.match.urls import address_of, addresses_in, split_origin
@@ -97,7 +98,7 @@ class Mending:
             dropped = list(playback.recordings.unplayed()) if passed and not self._plan.allows_leftovers else []
             if self._has_changed_midway(dropped, passed=passed):
                 self._set_back(Reuse.MODEL_CALLS, _STATE)
-            elif passed and (dropped or self._orphan):
+            elif passed and (dropped or self._orphan or self._to_learn_again):
                 kept = self._without(dropped)
         if not self.setback:
             self._run.reuse.pop(self._path, None)
@@ -273,7 +274,14 @@ class Mending:
         assert self._cassette
         items = self._cassette.interactions
         kept = sorted(set(range(len(items))) - {item.number - 1 for item in dropped})
-        return replace(self._cassette, interactions=rearranged(items, kept))
+        filler = Filler(self._to_learn_again.get)
+        return replace(self._cassette, interactions=list(map(filler.interaction, rearranged(items, kept))))
+
+    @property
+    def _to_learn_again(self) -> dict[str, str]:
+        """A fixture's new recording may number its values otherwise. The proof links the test's to them anew."""
+        is_due = self._plan.awaits_proof and any(fixture.has_changed for fixture in self._fixtures())
+        return self._playback.recordings.comparer.bindings.learned if is_due else {}
 
     def _pieces(self) -> list[Piece]:
         """A reused call is taken as it went in this run, so that it is scrubbed together with the live ones."""

@@ -79,7 +79,7 @@ class Session:
             environ=environ,
         )
         if learns and self.cassette and not self.cassette.foreign:
-            self.playback.recordings.start_learning([fixture.cassette for fixture in fixtures if fixture.cassette])
+            self.playback.recordings.start_learning([item.playback.recordings for item in fixtures], plan.namespace)
         self.mending: Mending | None = None
         if may_go_live:
             self._prepare_to_go_live(mends=mends)

@@ -4,6 +4,7 @@ import asyncio
 import queue
 import threading
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import httpx
@@ -228,6 +229,20 @@ def test_a_trade_holds_however_the_answers_are_quoted(tmp_path):
     ask(["b\n2", "a\n1"], str)
     with pytest.raises(VerificationError, match="Draw"):
         ask(["b\n2", "a\n1"], lambda answer: answer.replace("\n", "\\n"))
+
+
+def test_requests_that_differ_only_in_learned_ids_may_trade_their_answers(tmp_path):
+    one, two = "replayer-varied-uuid-1x", "replayer-varied-uuid-2x"
+    guesses = call(f"Guess {one}", f"Cat {one}", [Order("head", [1])]), call(f"Guess {two}", f"Dog {two}")
+
+    def judge(first, second):
+        with play(tmp_path, *guesses, call(f"Cat {one} or Dog {two}?", "1")):
+            answers = [said(httpx.post(URL, json=prompt(f"Guess {uuid.uuid4()}"))) for _ in guesses]
+            httpx.post(URL, json=prompt(f"{answers[first]} or {answers[second]}?"))
+
+    judge(1, 0)
+    with pytest.raises(VerificationError, match="Dog"):
+        judge(1, 1)
 
 
 def test_equal_requests_are_stored_in_the_order_that_their_answers_are_quoted(stage):

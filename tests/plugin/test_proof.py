@@ -256,3 +256,28 @@ def test_rerecord_applies_a_loosened_setting(project, setting, shown):
         project.makepyprojecttoml(f"[tool.replayer]\n{line}")
         project.run_tests(f"--cassettes={mode}").assert_outcomes(passed=1)
         assert (shown in (project.cassettes / "test_a.json").read_text()) is (mode == "rerecord")
+
+
+def test_what_a_fixture_drew_is_the_same_value_in_its_tests(project, provider, monkeypatch):
+    source = """
+        import uuid
+
+        @pytest.fixture(scope="module")
+        def tenant():
+            name = str(uuid.uuid4())
+            ask({"text": f"Open {name}"})
+            return name
+
+        @pytest.mark.cassette
+        def test_quotes(tenant): ask({"text": f"Use {uuid.uuid4() if os.environ.get('BROKEN') else tenant}"})
+
+        @pytest.mark.cassette
+        def test_draws(tenant): ask({"text": f"Make {tenant if os.environ.get('BROKEN') else uuid.uuid4()}"})
+    """
+    # The second recording of the fixture numbers its values otherwise.
+    for text in (source, source.replace("Open {name}", "In {uuid.uuid4()}, open {name}")):
+        project.write_tests(text)
+        project.run_proved("--cassettes=record").assert_outcomes(passed=2)
+    project.run_tests().assert_outcomes(passed=2)
+    monkeypatch.setenv("BROKEN", "1")
+    project.run_tests().assert_outcomes(failed=2)

@@ -5,6 +5,7 @@ import time
 import uuid
 from base64 import urlsafe_b64encode
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
@@ -16,6 +17,7 @@ from tests.proof.runs import Played, answer, post, proved, recorded, say
 from tests.recordings import URL
 
 START = datetime(2026, 3, 1, 9, 30, 15, 123456)
+HOUR = 3600
 
 
 def moment(draw, run):
@@ -257,3 +259,69 @@ def test_accepting_an_edit_around_a_learned_value_keeps_it_bound():
     job, last = run("Launch")
     replay = Played(accepted, last)
     assert (replay.failure, replay.replies[0].json) == ("", {"text": f"Started {job}"})
+
+
+def set_clock(monkeypatch, seconds, zone=0):
+    monkeypatch.setattr(time, "time", lambda: seconds)
+    monkeypatch.setattr(time, "localtime", lambda *_: SimpleNamespace(tm_gmtoff=zone * HOUR))
+    monkeypatch.setattr("replayer.match.distance.STARTED", seconds - 3)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        int,
+        lambda seconds: int(seconds * 1000),
+        lambda seconds: datetime.fromtimestamp(seconds, UTC).isoformat(),
+        lambda seconds: f"report_{datetime.fromtimestamp(seconds, UTC):%Y%m%d_%H%M%S}.csv",
+        lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d_%H-%M-%S}",
+    ],
+)
+@pytest.mark.parametrize(
+    ("hours", "right", "wrong"), [(0, 0, -2), (1, 1, -1), (-7 * 24, -7 * 24, 0), (31 * 24, 28 * 24, 62 * 24)]
+)
+def test_a_learned_time_keeps_its_distance_from_the_clock(spell, hours, right, wrong, monkeypatch):
+    def run(clock, hours):
+        return [post({"at": spell(clock + hours * HOUR)})]
+
+    then = int(time.time()) + 0.25
+    first = recorded(run(then, hours))
+    set_clock(monkeypatch, then + 5)
+    cassette = Played(first, run(then + 5, hours), learns=True).cassette
+    later = then + 400 * 24 * HOUR
+    set_clock(monkeypatch, later)
+    assert Played(cassette, run(later, right)).failure == ""
+    assert "about " in Played(cassette, run(later, wrong)).failure
+
+
+def test_a_learned_time_may_be_local_or_in_the_recorders_zone(monkeypatch):
+    def run(clock, zone):
+        return [say(f"{datetime.fromtimestamp(clock + zone * HOUR, UTC):%Y-%m-%d %H:%M:%S}")]
+
+    then = time.time()
+    first = recorded(run(then, 9))
+    set_clock(monkeypatch, then + 5, zone=9)
+    cassette = Played(first, run(then + 5, 9), learns=True).cassette
+    set_clock(monkeypatch, then + 99, zone=-5)
+    assert [zone for zone in (-9, -5, 0, 9, 10) if not Played(cassette, run(then + 99, zone)).failure] == [-5, 9, 10]
+
+
+def test_a_time_that_was_read_as_a_long_proof_began_is_not_taken_for_a_past_one(monkeypatch):
+    then = int(time.time())
+    first = recorded([post({"at": then})])
+    set_clock(monkeypatch, then + 1500)
+    monkeypatch.setattr("replayer.match.distance.STARTED", then + 5)
+    cassette = Played(first, [post({"at": then + 5})], learns=True).cassette
+    set_clock(monkeypatch, then + 9000)
+    assert Played(cassette, [post({"at": then + 9000})]).failure == ""
+
+
+def test_the_nil_uuid_is_no_drawn_id():
+    cassette = proved([say(f"Job {uuid.uuid4()}")], [say(f"Job {uuid.uuid4()}")])
+    assert Played(cassette, [say(f"Job {uuid.UUID(int=0)}")]).failure
+
+
+def test_an_edit_before_a_learned_value_is_shown_alone():
+    cassette = proved([say(f"Start job {uuid.uuid4()}")], [say(f"Start job {uuid.uuid4()}")])
+    job = uuid.uuid4()
+    assert f'recorded: "Start job {job}"' in Played(cassette, [say(f"Launch job {job}")]).failure
