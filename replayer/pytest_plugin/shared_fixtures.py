@@ -45,6 +45,8 @@ class SharedFixtures:
         self._orphans = orphans
         self.open: list[Session] = []
         self._uses: dict[Session, _Use] = {}
+        # By cassette, since trying the last test's draft tears a fixture down, and it is then set up again.
+        self._passed: dict[Path | None, dict[pytest.Item, None]] = {}
         self._items_under: dict[pytest.Collector, list[pytest.Item]] = {}
         # The fixtures that a test has asked for only as it ran. Later tests may do so too, and nothing shows it.
         self._asked_for_late: set[Session] = set()
@@ -155,7 +157,8 @@ class SharedFixtures:
             session = guard().open(shared, plan)
             session.playback.report(str(error))
         self.open.append(session)
-        self._uses[session] = _Use(partial(fixture.finish, request), {})  # type: ignore[arg-type]
+        tests = self._passed.setdefault(session.plan.file and session.plan.file.own_path, {})
+        self._uses[session] = _Use(partial(fixture.finish, request), tests)  # type: ignore[arg-type]
 
     def _finish(self, shared: Owner, *, passed: bool) -> None:
         session = shared.session

@@ -281,3 +281,25 @@ def test_what_a_fixture_drew_is_the_same_value_in_its_tests(project, provider, m
     project.run_tests().assert_outcomes(passed=2)
     monkeypatch.setenv("BROKEN", "1")
     project.run_tests().assert_outcomes(failed=2)
+
+
+def test_a_fixture_that_a_drafts_try_tore_down_still_knows_its_earlier_tests(project, provider):
+    source = """
+        pytestmark = pytest.mark.cassette
+
+        @pytest.fixture(scope="module")
+        def count(): return ask({"open": True})["count"]
+
+        def test_first(count): ask({"first": count})
+    """
+
+    class Counting(dict):
+        def __ror__(self, reply):
+            return reply | {"count": len(provider.requests)}
+
+    provider.overrides = Counting()
+    project.write_tests(source + "\n        def test_last(count): ask({'last': count}); assert False")
+    project.run_tests("--cassettes=record").assert_outcomes(passed=1, failed=1)
+    project.write_tests(source + "\n        def test_last(count): ask({'mended': count})")
+    project.run_tests("--cassettes=record").assert_outcomes(passed=2)
+    project.run_tests().assert_outcomes(passed=2)
