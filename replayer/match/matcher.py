@@ -111,6 +111,13 @@ class Matcher:
         for bucket in (self._all, *self._by_key.values()):
             bucket.start = 0
 
+    def note_accepted(self, recording: Recording, request: Request) -> None:
+        """`accept` has let `recording` answer a request that it does not match."""
+
+    def is_spare(self, recording: Recording) -> bool:
+        """Whether another recording always answers in this one's place, so that no request could play it."""
+        return False
+
     def nearest(self, request: Request, among: Iterable[Recording]) -> tuple[Recording, Comparison] | None:
         view, words = self._comparer.view(request), _words(request)
 

@@ -87,6 +87,7 @@ class Recordings:
             objection = self.accepted.objection(comparison.differences, recording.interaction.request, request)
             if objection is None:
                 self.accepted.take_request(recording.number, request, comparison)
+                self._matcher.note_accepted(recording, request)
                 self.comparer.bindings.keep(comparison.trial)
                 return recording
             remedies = remedies._replace(changed=f"This can't be accepted: {objection}. {remedies.new}")
@@ -129,9 +130,9 @@ class Recordings:
     def unplayed(self) -> Iterator[Recording]:
         for recording in self.all:
             request = recording.interaction.request
-            if not (
-                recording.played or recording in self._blamed or self._repeats(recording) or is_token_exchange(request)
-            ):
+            if recording.played or recording in self._blamed or self._repeats(recording):
+                continue
+            if not (is_token_exchange(request) or self._matcher.is_spare(recording)):
                 yield recording
 
     def report_unplayed(self) -> None:

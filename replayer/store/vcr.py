@@ -1,7 +1,7 @@
 """vcrpy's cassettes, and the dialects that its users' serializers write."""
 
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, unquote, urlencode
 
 import msgspec
 
@@ -20,6 +20,8 @@ from replayer.store.importer import (
 )
 
 _HOLDS_GRPC = "it holds gRPC calls with no host or method path, so no request could match them. Record it again"
+# The origin of a request whose URL a hook replaced with other text, as LangChain's does with `**REDACTED**`.
+_MASKED_ORIGIN = "https://masked.invalid/"
 
 
 class _Message(msgspec.Struct, kw_only=True):
@@ -76,7 +78,7 @@ def read(document: dict[str, Any]) -> Cassette:
     for item in items:
         sent, reply = item.request, item.response
         headers = foreign_headers((sent.headers or {}).items())
-        request = importer.request(sent.method, sent.uri, headers, _content(sent, sent.body, headers))
+        request = importer.request(sent.method, url_of(sent.uri), headers, _content(sent, sent.body, headers))
         if (status := reply.status.code if reply.status else reply.status_code) is None:
             raise CassetteError(f"reply {len(importer.interactions) + 1} has no status. The file may be truncated")
         headers = foreign_headers((reply.headers or {}).items())
@@ -89,6 +91,15 @@ def read(document: dict[str, Any]) -> Cassette:
         response = with_spelling(response, reason, [(head_bytes(name), b"") for name in reply.headers or ()])
         importer.interactions.append(Interaction(request, response, unverified=reply.unverified))
     return importer.cassette(read_time(items[0].recorded_at) if items else None)
+
+
+def url_of(uri: str) -> str:
+    """Masks that differ give URLs that differ."""
+    return uri if "://" in uri or uri.startswith("/") else _MASKED_ORIGIN + quote(uri, safe="/?&=*")
+
+
+def uri_of(url: str) -> str:
+    return unquote(url.removeprefix(_MASKED_ORIGIN)) if url.startswith(_MASKED_ORIGIN) else url
 
 
 def stored_interactions(document: dict[str, Any]) -> list[Any]:

@@ -7,6 +7,7 @@ import re
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qs, urlencode
 
 from replayer.cassette import Request, jsontext
 from replayer.cassette.compression import GZIP_MAGIC
@@ -18,6 +19,8 @@ from replayer.store.files import parse
 from replayer.store.foreign import unzipped
 from replayer.store.safe_yaml import load_yaml
 from replayer.store.yaml_edit import edit_yaml
+
+_FORM = re.compile(rb"[!-~]+=[!-~]*")
 
 
 def update_requests(
@@ -45,10 +48,11 @@ def update_requests(
         # Copies, because YAML aliases may share these mappings with other interactions.
         sent, reply = deepcopy(items[index]["request"]), {"unverified": True} | items[index]["response"]
         sent["method"] = sent["method"] if new.method == old.method else new.method
-        sent["uri"] = changed_url(sent["uri"], old.url, new.url, ignored)
+        sent["uri"] = vcr.uri_of(changed_url(vcr.url_of(sent["uri"]), old.url, new.url, ignored))
         size = None
         if new.body != old.body:
-            body = _changed_body(before[index].request, old.body, new.body, ignored)
+            is_parsed = sent.get("parsed_body") is not None or isinstance(sent.get("body"), dict)
+            body = _changed_body(before[index].request, old.body, new.body, ignored, is_parsed=is_parsed)
             size = _store_body(sent, body, is_cassetter=isinstance(reply.get("status"), int))
         _update_headers(sent.get("headers") or {}, old, new, size)
         items[index] = items[index] | {"request": sent, "response": reply}
@@ -65,6 +69,8 @@ def _update_headers(headers: dict[str, Any], old: Request, new: Request, size: i
     """`size` is the body's, if that has changed. No header is added: the suite's filters chose which may be on disk."""
     for name, value in list(headers.items()):
         key = name.lower()
+        if key == "content-length" and not re.search(r"\d", str(value)):
+            continue  # Masked.
         if (key == "content-encoding" and size is not None) or (key in old.headers and key not in new.headers):
             del headers[name]
         elif (key == "content-length" and size is not None) or old.headers.get(key) not in (None, new.headers.get(key)):
@@ -72,14 +78,14 @@ def _update_headers(headers: dict[str, Any], old: Request, new: Request, size: i
             headers[name] = lines.split("\n") if isinstance(value, list) else lines
 
 
-def _changed_body(stored: Request, old: bytes, new: bytes, ignored: Ignored) -> bytes:
+def _changed_body(stored: Request, old: bytes, new: bytes, ignored: Ignored, *, is_parsed: bool) -> bytes:
     values = [jsontext.parse(body) for body in (stored.body, old, new)]
     if any(value is jsontext.NOT_JSON for value in values):
         texts = [jsontext.as_text(body) for body in (stored.body, old, new)]
         return new if None in texts else str(changed_value(texts[0], texts[1], texts[2], ignored)).encode()
     value = changed_value(values[0], values[1], values[2], ignored)
     # Without this header, vcrpy compares bytes.
-    is_compared_as_json = "json" in stored.headers.get("content-type", "")
+    is_compared_as_json = is_parsed or "json" in stored.headers.get("content-type", "")
     return new if value == values[2] and not is_compared_as_json else _json_like(stored.body, value)
 
 
@@ -106,11 +112,22 @@ def _store_body(stored: dict[str, Any], body: bytes, *, is_cassetter: bool) -> i
         stored["parsed_body"] = value
     elif isinstance(stored.get("body"), dict) and value is not jsontext.NOT_JSON:
         stored["body"] = value
+    elif isinstance(stored.get("body"), dict) and _FORM.fullmatch(body):
+        stored["body"] = _form_like(stored["body"], body.decode())
     else:
         stored.pop("parsed_body", None)
         text = jsontext.as_text(body)
         stored["body"] = body if text is None or isinstance(stored.get("body"), bytes) else text
     return len(body)
+
+
+def _form_like(model: dict[str, Any], form: str) -> dict[str, Any]:
+    """aiohttp's `data=`, which vcrpy compares as it was before encoding. A field that is the same keeps its type."""
+    before, after = (parse_qs(text, keep_blank_values=True) for text in (urlencode(model, doseq=True), form))
+    return {
+        name: model[name] if before.get(name) == values else values if len(values) > 1 else values[0]
+        for name, values in after.items()
+    }
 
 
 def _typed_body(body: bytes, value: Any) -> dict[str, Any]:

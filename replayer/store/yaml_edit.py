@@ -11,6 +11,7 @@ from replayer.errors import CassetteError
 from replayer.store.safe_yaml import load_yaml
 
 _NO_FOLDING = 1 << 30
+_PLAIN_COLLECTIONS = ("tag:yaml.org,2002:map", "tag:yaml.org,2002:seq")
 # What stands for a space in a scalar that is folded over lines.
 _SPACE = re.compile(r"(\\\n +\\ |\n +| )")
 
@@ -59,11 +60,12 @@ class _Editor:
 
     def _block(self, node: Any, old: Any, new: Any, start: int, end: int) -> str | None:
         """The text from `start` to `end`, which ends with the block mapping or list `node`. None if it is neither."""
-        if not (isinstance(node, yaml.CollectionNode) and not node.flow_style and new and type(old) is type(new)):
+        # Under one of vcrpy's Python tags, the nodes are not laid out as the data that they hold.
+        if not (node.tag in _PLAIN_COLLECTIONS and not node.flow_style and new and type(old) is type(new)):
             return None
         is_mapping = isinstance(new, dict)
         firsts = [key for key, _ in node.value] if is_mapping else node.value
-        column = (firsts[0] if is_mapping else node).start_mark.column
+        column: int = (firsts[0] if is_mapping else node).start_mark.column
         lines = [self._lines[first.start_mark.line] for first in firsts]
         if len(lines) != len(old) or lines != sorted(set(lines)) or not start <= lines[0] + column < end:
             return None

@@ -300,3 +300,50 @@ def test_a_loopback_server_on_a_random_port_is_replayed_and_never_reached(projec
     result = project.run_tests()
     result.assert_outcomes(passed=2, failed=1)
     result.stdout.fnmatch_lines(["*there is no cassette at*test_missing.json*"])
+
+
+def test_a_suite_that_masks_its_urls_and_compares_bodies_itself(project, provider):
+    project.makeconftest("""
+        import json, pytest
+
+        def masked(request):
+            request.uri = "**REDACTED**"
+            return request
+
+        def pytest_recording_configure(config, vcr):
+            vcr.register_matcher("json", lambda one, other: json.loads(one.body) == json.loads(other.body))
+
+        @pytest.fixture
+        def vcr_config():
+            return {"before_record_request": masked, "match_on": ["uri", "json"], "allow_playback_repeats": True}
+    """)
+    project.write_tests("""
+        pytestmark = pytest.mark.vcr
+
+        def test_same(vcr): assert ask({"n": 1}) == "a" and vcr.requests[0].uri == "**REDACTED**"
+
+        def test_changed(): assert ask({"n": 2}) == ask({"n": 2}) == "a"
+
+        def test_new(): ask({"n": 3}), ask({"n": 3})
+    """)
+    _, path = (project.save(f"test_{name}.yaml", call("a", {"n": 1}, "**REDACTED**")) for name in ("same", "changed"))
+    project.run_proved("--record-mode=once").assert_outcomes(passed=2, failed=1)
+    assert len(provider.requests) == 2 and "llm.test" not in (project.cassettes / "test_new.json").read_text()
+    project.run_proved("--cassettes=accept").assert_outcomes(passed=3)
+    request = yaml.safe_load(path.read_text())["interactions"][0]["request"]
+    assert (request["uri"], request["body"]) == ("**REDACTED**", '{"n": 2}')
+
+
+def test_the_fixture_shows_a_new_recording_filtered_and_repeats_hide_no_dropped_request(project, provider):
+    project.write_tests("""
+        @pytest.mark.vcr(filter_post_data_parameters=["who"], allow_playback_repeats=True)
+        def test_a(vcr):
+            ask({"who": "someone", "n": 1})
+            assert vcr.requests[0].body == b'{"n": 1}' and vcr.dirty == (vcr.record_mode == "once")
+            if not os.environ.get("FEWER"):
+                ask({"n": 2})
+    """)
+    project.run_proved("--record-mode=once").assert_outcomes(passed=1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FEWER", "1")
+        project.run_tests().stdout.fnmatch_lines(["*1 of the 2 requests*never came*"])

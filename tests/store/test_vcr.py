@@ -16,6 +16,7 @@ from replayer.cassette import Interaction, Request, Response, aws
 from replayer.errors import CassetteError
 from replayer.store.files import load, parse
 from replayer.store.importer import IMPORT_WARNINGS
+from replayer.store.vcr import uri_of
 from replayer.store.vcr_update import update_requests
 from tests.store.samples import URL, read_vcr, vcr_file, vcr_item
 
@@ -273,3 +274,30 @@ def test_a_url_gets_no_placeholder_and_no_filtered_parameter(tmp_path):
     old = posted({}, url % ("v1beta", "replayer-account-project-1x", "replayer-secret"))
     new = posted({}, url % ("v1", "replayer-account-project-2x", "replayer-secret-of-KEY-x") + "&token=1")
     assert changed_lines(tmp_path, data, old, new)[1] == "+ uri: " + url % ("v1", "acme", "DUMMY")
+
+
+@pytest.mark.parametrize("body", [io.BytesIO(b"old"), iter([b"o", b"ld"])], ids=["file", "iterator"])
+def test_updating_a_body_under_a_python_tag(tmp_path, body):
+    path = tmp_path / "a.yaml"
+    path.write_bytes(written_by_vcrpy(body))
+    update_requests(path, {0: (Request("POST", URL, {}, b"old"), Request("POST", URL, {}, b"new"))})
+    (request,), _ = deserialize(path.read_text(), yamlserializer)
+    assert request.body == b"new"
+
+
+def test_a_dict_body_keeps_its_order_and_a_masked_length_its_mask(tmp_path):
+    data = vcr_file(vcr_item({"headers": {"content-length": ["**REDACTED**"]}, "body": {"a": 1, "z": 1}}))
+    assert changed_lines(tmp_path, data, posted({"a": 1, "z": 1}), posted({"z": 2, "a": 1})) == ["- z: 1", "+ z: 2"]
+
+
+def test_masked_urls_are_told_apart():
+    masks = ["**REDACTED**", "", "<ENDPOINT>/v1/chat?a=%20"]
+    cassette = parse(vcr_file(*(vcr_item({"uri": mask}) for mask in masks)), "a.yaml")
+    assert [uri_of(item.request.url) for item in cassette.interactions] == masks
+
+
+def test_aiohttp_s_form_stays_a_mapping(tmp_path):
+    form = {"content-type": "application/x-www-form-urlencoded"}
+    data = vcr_file(vcr_item({"headers": form, "body": {"n": 1, "q": "old", "tags": ["a", "b"]}}))
+    old, new = (Request("POST", URL, form, b"n=1&q=%s&tags=a&tags=b" % word) for word in (b"old", b"new+one"))
+    assert changed_lines(tmp_path, data, old, new) == ["- q: old", "+ q: new one"]

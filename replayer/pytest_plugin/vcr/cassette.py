@@ -31,7 +31,7 @@ class _Played:
             self._session.sync()
             reused = self._session.mending.reused if self._session.mending else []
             pairs = map(as_pair, self._usage.file.worth_keeping([*reused, *self._session.live.interactions]))
-            return list(map(self._convert, pairs))
+            return [self._convert(self._as_written(pair)) for pair in pairs]
         return self._stored
 
     @property
@@ -54,6 +54,10 @@ class _Played:
     @property
     def all_played(self) -> bool:
         return len(self.play_counts) == len(self)
+
+    @property
+    def dirty(self) -> bool:
+        return self._is_live and len(self) > 0
 
     @property
     def allow_playback_repeats(self) -> bool:
@@ -79,7 +83,14 @@ class _Played:
     @cached_property
     def _stored(self) -> list[tuple[Any, Any]]:
         cassette = self._session.cassette if self._session else None
-        return list(map(self._convert, self._usage.file.pairs(cassette))) if cassette else []
+        pairs = self._usage.file.pairs(cassette) if cassette else ()
+        return [self._convert(self._as_read(pair)) for pair in pairs]
+
+    def _as_written(self, pair: Pair) -> Pair:
+        return pair
+
+    def _as_read(self, pair: Pair) -> Pair:
+        return pair
 
     @staticmethod
     def _convert(pair: Pair) -> tuple[Any, Any]:
@@ -104,6 +115,13 @@ def _with_vcrpy() -> type[_Played]:
                 setattr(self, name, unplayed[name])
             _Played.__init__(self, usage, session)
             self.record_mode = RecordMode("all" if self.record_mode == "rewrite" else self.record_mode)
+
+        def _as_written(self, pair: Pair) -> Pair:
+            return self._usage.code.saved(pair) or pair
+
+        def _as_read(self, pair: Pair) -> Pair:
+            # The file runs vcrpy's filters only for a suite that has code of its own.
+            return pair if self._usage.filters.code else self._usage.code.loaded(pair) or pair
 
     return PlayedCassette
 

@@ -12,7 +12,9 @@ from msgspec.structs import replace
 from replayer.cassette import Cassette, Interaction, Request
 from replayer.cassette.reader import decode_cassette
 from replayer.errors import CassetteError, MissingCassetteError
+from replayer.match.comparer import places_matcher
 from replayer.pytest_plugin.vcr.filtering import Filters
+from replayer.pytest_plugin.vcr.options import for_own_matchers
 from replayer.pytest_plugin.vcr.pairs import Pair, as_pair, changed_to
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
@@ -26,12 +28,12 @@ from replayer.store.vcr_update import update_requests
 class VcrFile(CassetteFile):
     """Nothing is scrubbed as it is read: replies are played as they are, and the matcher scrubs if it has to."""
 
-    def __init__(self, path: str, extras: Iterable[str], filters: Filters) -> None:
+    def __init__(self, path: str, extras: Iterable[str], filters: Filters, settings: Settings) -> None:
         super().__init__(path, successor=successor_of(Path(path)))
         self.given_path = path
         others = (CassetteFile(extra, successor=successor_of(Path(extra))).path for extra in extras)
         self._extras = [other for other in dict.fromkeys(others) if other != self.path]
-        self._filters = filters
+        self._filters, self._settings = filters, settings
         # The file itself, or the change to it that waits for its proof.
         self._loaded_path = self.path
         # For each interaction: its file, and its position there.
@@ -62,6 +64,9 @@ class VcrFile(CassetteFile):
     def update(
         self, changes: dict[int, tuple[Request, Request]], path: Path, scrubber: Scrubber, ignored: Callable[..., bool]
     ) -> None:
+        if self._filters.code and self._filters.code.own_matchers:
+            # Such a matcher may look at any part, so every part has to follow the change.
+            ignored = places_matcher(for_own_matchers(self._settings).ignore)
         by_file: dict[str, dict[int, tuple[Request, Request]]] = defaultdict(dict)
         for index, change in changes.items():
             origin, position = self.origins[index]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from msgspec import structs
@@ -14,6 +14,7 @@ from replayer.match.matcher import Matcher, Recording
 from replayer.match.urls import address_of, split_origin
 from replayer.match.values import Difference
 from replayer.pytest_plugin.vcr.filtering import LEFT_OUT
+from replayer.pytest_plugin.vcr.options import for_own_matchers
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
 
@@ -49,11 +50,16 @@ class _VcrMatcher(Matcher):
         super().__init__(cassette.interactions, comparer)
         self._cassette = cassette
         self._matching = matching
+        self._accepted: dict[int, Request] = {}
 
     def find(self, request: Request, *, socket: bool, reusable: Callable[[Recording], bool]) -> Recording | None:
         if LEFT_OUT in request.headers:
             return self._answer_left_out(request)
         repeats = self._matching.allows_repeats
+        for number, accepted in self._accepted.items() if repeats else ():
+            if (accepted.method, accepted.url, accepted.body) == (request.method, request.url, request.body):
+                self._matching.plays[number] += 1
+                return self.recordings[number - 1]
         among = [item for item in self.recordings if (item.interaction.frames is not None) == socket]
         unplayed = [item for item in among if repeats or not item.played]
         due = self._due(request, among) if len(unplayed) > 1 and not repeats else None
@@ -81,10 +87,23 @@ class _VcrMatcher(Matcher):
         comparison = self._comparison(found[0], request, is_scrubbed=True)
         if name := self._matching.objection(request, found[0].interaction.request):
             # The matcher may have looked at anything, so this shows all that differs.
-            strict = Comparer(replace(self._matching.settings, unmatched=frozenset()), self._comparer.gaps)
+            strict = Comparer(for_own_matchers(self._matching.settings), self._comparer.gaps)
             comparison = strict.compare(strict.view(self._scrubbed(found[0])), strict.view(request))
             comparison.differences.append(Difference(("matcher", name), "matches", "does not match"))
         return found[0], comparison
+
+    def note_accepted(self, recording: Recording, request: Request) -> None:
+        self._accepted[recording.number] = request
+
+    def is_spare(self, recording: Recording) -> bool:
+        request = recording.interaction.request
+        # A file of vcrpy's may have any leftovers, and the summary counts these among them.
+        return (self._matching.allows_repeats and not self._cassette.partial_headers) and any(
+            not self._comparison(first, request, is_scrubbed=False).differences
+            and self._matching.objection(request, first.interaction.request) is None
+            for first in self.recordings
+            if first.played
+        )
 
     def _due(self, request: Request, among: list[Recording]) -> Recording | None:
         """The one that vcrpy would play: it takes those that its matchers can't tell apart in their order."""

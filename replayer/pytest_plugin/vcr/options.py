@@ -65,5 +65,10 @@ def translate(settings: Settings, options: Mapping[str, Any], parts: frozenset[s
     )
 
 
+def for_own_matchers(settings: Settings) -> Settings:
+    """With every part compared that a matcher of the suite's may have looked at."""
+    return replace(settings, unmatched=frozenset(), ignore=tuple(place for place in settings.ignore if place != "body"))
+
+
 def _names(filters: Iterable[Any]) -> list[str]:
     return [item if isinstance(item, str) else item[0] for item in filters]

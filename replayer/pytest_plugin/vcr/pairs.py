@@ -16,7 +16,7 @@ def stored_request(request: Request) -> dict[str, Any]:
     # vcrpy gives hooks what the client had: None from requests and urllib, and empty bytes from httpx.
     has_none = request.headers.get("user-agent", "").lower().startswith(("python-requests", "python-urllib"))
     body = None if has_none and not request.body else request.body
-    return {"method": request.method, "uri": request.url, "body": body, "headers": dict(request.headers)}
+    return {"method": request.method, "uri": vcr.uri_of(request.url), "body": body, "headers": dict(request.headers)}
 
 
 def as_pair(item: Interaction) -> Pair:

@@ -65,11 +65,11 @@ class Usage:
         if self.lacks_vcrpy and mode in LIVE_MODES:
             raise UsageError("this suite's hooks may keep secrets out of a recording, and they need vcrpy. Install it")
         code = self.code if (vcr or needs_own_code(options)) and has_vcrpy() else None
-        filters = Filters(code, options)
+        self.filters = filters = Filters(code, options)
         parts = self._compared_parts(code)
         settings = translate(plan.settings, options, parts)
         settings = replace(settings, secret_patterns=(*settings.secret_patterns, *filters.sensitive.patterns))
-        self.file = VcrFile(path, extras, filters)
+        self.file = VcrFile(path, extras, filters, settings)
         self.matching = Matching(
             settings,
             parts,
