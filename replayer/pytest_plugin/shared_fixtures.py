@@ -46,7 +46,7 @@ class SharedFixtures:
         self.open: list[Session] = []
         self._uses: dict[Session, _Use] = {}
         # By cassette, since trying the last test's draft tears a fixture down, and it is then set up again.
-        self._passed: dict[Path | None, dict[pytest.Item, None]] = {}
+        self._passed: dict[Path, dict[pytest.Item, None]] = {}
         self._items_under: dict[pytest.Collector, list[pytest.Item]] = {}
         # The fixtures that a test has asked for only as it ran. Later tests may do so too, and nothing shows it.
         self._asked_for_late: set[Session] = set()
@@ -157,7 +157,7 @@ class SharedFixtures:
             session = guard().open(shared, plan)
             session.playback.report(str(error))
         self.open.append(session)
-        tests = self._passed.setdefault(session.plan.file and session.plan.file.own_path, {})
+        tests = self._passed.setdefault(session.plan.file.own_path, {}) if session.plan.file else {}
         self._uses[session] = _Use(partial(fixture.finish, request), tests)  # type: ignore[arg-type]
 
     def _finish(self, shared: Owner, *, passed: bool) -> None:
