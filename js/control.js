@@ -1,6 +1,7 @@
 // Calls to the control API of `replayer serve --control`.
 import { request } from "node:http";
 import { json } from "node:stream/consumers";
+import { outside } from "./scope.js";
 
 export class ReplayerError extends Error {
   name = "ReplayerError";
@@ -10,7 +11,7 @@ export class ReplayerError extends Error {
 export async function control(method, path, body) {
   const url = `${process.env.REPLAYER_URL}/__replayer/playbacks${path}`;
   const reply = await new Promise((resolve, reject) => {
-    request(url, { method, agent: false }, resolve).on("error", reject).end(JSON.stringify(body));
+    outside(() => request(url, { method, agent: false }, resolve)).on("error", reject).end(JSON.stringify(body));
   });
   const result = await json(reply);
   if (reply.statusCode >= 400) throw new ReplayerError(result.error);

@@ -1,10 +1,11 @@
 import { control, ReplayerError } from "./control.js";
 import { newReplay } from "./replay.js";
 import { runningTest } from "./runners.js";
-import { requireServer, within } from "./scope.js";
+import { isServed, within } from "./scope.js";
 
 export { ReplayerError };
 
+const NOT_SERVED = "Run the tests through Replayer, as in `replayer serve --control cassettes -- npm test`.";
 // By test, the id of its latest playback.
 const lastTries = new WeakMap();
 
@@ -16,7 +17,7 @@ export function cassette(options, body) {
 
   // With declared parameters, node:test would wait for a callback.
   return async (...given) => {
-    requireServer();
+    if (!isServed) throw new ReplayerError(NOT_SERVED);
     const context = given.at(-1);
     const { test, key, flaws } = runningTest(context);
     for (;;) {

@@ -1,13 +1,12 @@
 // Sends the connections that a test opens, and no others, to its playback.
-import { ReplayerError } from "./control.js";
-
 const DISPATCHER = Symbol.for("undici.globalDispatcher.1");
 // An AsyncLocalStorage of the script that `replayer serve` has Node load, which reads it for each connection.
 const scope = process[Symbol.for("replayer.playback")];
 
-export function requireServer() {
-  if (scope && process.env.REPLAYER_URL) return;
-  throw new ReplayerError("Run the tests through Replayer, as in `replayer serve --control cassettes -- npm test`.");
+export const isServed = Boolean(scope && process.env.REPLAYER_URL);
+
+export function outside(work) {
+  return scope.run(undefined, work);
 }
 
 export function within(id, work) {

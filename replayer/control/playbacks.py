@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
@@ -28,6 +28,7 @@ from replayer.store.location import CassetteFile
 _COMMANDS = Commands(*(f"`replayer serve --cassettes={mode}`" for mode in ("record", "rerecord", "accept")))
 _NO_CASSETTE = "the playback was given no cassette, and there is no script."
 _SECONDS_FOR_A_TURN = 120
+_ALL_PORTS = range(1 << 16)
 
 
 class Opening(msgspec.Struct, forbid_unknown_fields=True):
@@ -66,6 +67,7 @@ class Opened:
         """Returns the numbers of its holds."""
         if has_replies(document):
             self.session.go_offline()
+            self.session.rules.ports_to_ask = _ALL_PORTS
         first = len(self.holds)
         self.holds += add_scripts(self.session.playback, document, "script")
         return list(range(first, len(self.holds)))
@@ -105,7 +107,9 @@ class Playbacks:
         # Takes the traffic of clients that keep their real base URL.
         self.gate: Gate
         # The route variables that the suite has from cassettes alone.
-        self.borrowed_routes: Collection[str] = ()
+        self.borrowed_routes: Mapping[str, str] = {}
+        # Where a cassette has a server on loopback, which need not be running.
+        self.recorded_ports: set[int] = set()
         self._open: dict[str, Opened] = {}
         self._closing: set[str] = set()
         # By playback. A try that was replaced is in neither.
@@ -189,7 +193,8 @@ class Playbacks:
             raise UsageError(f"the mode {mode!r} is not one of {', '.join(MODES)}")
         if mode in LIVE_MODES and self._mode == "offline":
             raise UsageError(f"the mode {mode!r} may go live, and the server runs with --cassettes=offline")
-        if mode in LIVE_MODES and self.borrowed_routes:
+        # `record` checks each request that would go live.
+        if mode in LIVE_MODES and mode != "record" and self.borrowed_routes:
             raise UsageError(
                 f"the mode {mode!r} may go live, but {min(self.borrowed_routes)} was set from a cassette. "
                 f"Start the server with --cassettes={mode}"
@@ -207,6 +212,9 @@ class Playbacks:
                 plan = replace(plan, cassette=promotable_draft(plan))
         opened = Opened(Session(plan, os.environ.copy), kind, caveat)
         opened.session.join(self.gate)
+        opened.session.rules.ports_to_ask = self.recorded_ports
+        if opened.session.mending:
+            opened.session.mending.note_variables(self.borrowed_routes)
         try:
             opened.add_script(opening.script or {})
         except UsageError:
@@ -222,7 +230,7 @@ class Playbacks:
         verdict: dict[str, Any] = {"ok": True, "problems": []}
         if outcome.failure:
             problems = [problem.text for problem in session.playback.verdict.problems] or [outcome.failure]
-            message = f"{outcome.failure}\n\n{opened.caveat}".rstrip()
+            message = "\n\n".join(filter(None, [outcome.failure, opened.caveat, self._route_advice(session)]))
             verdict = {"ok": False, "problems": problems, "message": message}
             if not expects_problems:
                 self.failures[opened.id] = f"{plan.name}: {message}"
@@ -233,6 +241,11 @@ class Playbacks:
                 self._next_tries[plan.file.own_path] = kind
                 verdict["again"] = True
         return verdict
+
+    def _route_advice(self, session: Session) -> str:
+        if session.mending and session.mending.setback and self.borrowed_routes:
+            return f"Or set {', '.join(sorted(self.borrowed_routes))}, so that only what has changed is recorded."
+        return ""
 
     def _wait_for_turn(self, plan: Plan) -> None:
         if plan.file and _may_write(plan):

@@ -11,6 +11,8 @@ from replayer.control.folder import Folder
 from replayer.control.playbacks import Playbacks
 from replayer.control.routes import ControlApi
 from replayer.errors import CassetteError, UsageError
+from replayer.hosts.rules import is_local
+from replayer.match.urls import addresses_in
 from replayer.providers import DUMMY, is_route
 from replayer.server.gate import Gate
 from replayer.session import summary
@@ -28,6 +30,10 @@ class Suite:
         self._run = runs.Run(mode)
         runs.under_way.append(self._run)
         self._playbacks = Playbacks(self._folder, rest.settings)
+        self._cassettes = list(self._recordings())
+        self._playbacks.recorded_ports = {
+            port for cassette in self._cassettes for host, port in addresses_in(cassette) if is_local(host)
+        }
         # A client that pooled a connection would carry one test's requests to another's playback.
         self.gate = self._playbacks.gate = Gate(
             self._admit, os.environ.copy, port=port, keep_alive=False, control=ControlApi(self._playbacks)
@@ -37,19 +43,19 @@ class Suite:
     def variables(self, served: list[Cassette], inherited: Mapping[str, str], *, reach_the_suite: bool) -> Variables:
         """The dummy credentials and routes. A process has one environment, so all cassettes have a say in it."""
         may_go_live = self._run.mode in runs.LIVE_MODES
-        cassettes = [*served, *self._recordings()] or [Cassette()]
+        cassettes = [*served, *self._cassettes] or [Cassette()]
         changes = replay_variables(
             cassettes, self._rest.settings, os.environ, keep_real=may_go_live, at_start=inherited
         )
         # A real key must not go where only a cassette says.
         borrowed = {
-            name
+            name: value
             for name, value in changes.items()
             if value and is_route(name) and DUMMY not in value and value != os.environ.get(name)
         }
-        if may_go_live:
+        if may_go_live and not (self._run.mode == "record" and reach_the_suite):
             return {name: value for name, value in changes.items() if name not in borrowed}
-        self._playbacks.borrowed_routes = borrowed if reach_the_suite else ()
+        self._playbacks.borrowed_routes = borrowed if reach_the_suite else {}
         return changes
 
     def conclude(self, say: Callable[[str], None], *, prune: bool) -> int:

@@ -1,7 +1,7 @@
 """Whether an address is captured, blocked or left alone."""
 
 import platform
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 from enum import Enum
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
@@ -55,6 +55,8 @@ class HostRules:
         self.is_recording = False
         # Scripts answer for a server that need not be running.
         self.has_scripts = False
+        # Python's clients name a request's path before they connect. On these ports, others are accepted to hear it.
+        self.ports_to_ask: Container[int] = ()
         # The loopback ports that were connected to, for the summary.
         self.seen_ports: dict[int, PortOwner] = {}
 
@@ -110,6 +112,8 @@ class HostRules:
             self.seen_ports[port] = owner
         if owner is PortOwner.OTHER:
             self._others.add(port)
+        if owner is PortOwner.NOBODY and method is None and port in self.ports_to_ask:
+            return Route.BY_REQUEST
         # A GET on a closed port is a test waiting for its own server to start.
         if owner is PortOwner.TESTS or (owner is PortOwner.NOBODY and not self._expects_answer(method, is_wanted)):
             return Route.DIRECT

@@ -42,7 +42,7 @@ class Gate:
         self._loop = server_loop()
         self._servers: dict[int, Future[asyncio.Server]] = {}
         # A redirected client can't say who it is and where it was going, so each pair gets a port of its own.
-        self._redirects: dict[tuple[str, Address, bool], int] = {}
+        self._redirects: dict[tuple[str, Address | None, bool], int] = {}
         self._settled_at = 0
         try:
             self.port = self._state.port = self._listen(port, "", None)
@@ -62,7 +62,9 @@ class Gate:
     def steer(self, token: str, host: str, port: int, *, is_child: bool = False) -> int | None:
         """The port that a client is to connect to instead, if any. Raises ConnectionRefusedError to refuse."""
         if port in replayer_ports and is_local(host):
-            return None
+            # The tests of a suite share one proxy URL, which therefore can't say whose a connection is.
+            is_a_test_at_the_proxy = token and port == self.port and self._state.control
+            return self._redirect(token, None, is_child) if is_a_test_at_the_proxy else None
         if (receiver := self._state.admit(token)) is None:
             # Only here can a connection that a child has pooled be closed when a marked test starts.
             route = Route.BY_REQUEST if is_child and self._may_serve_later(token, host, port) else Route.DIRECT
@@ -71,12 +73,7 @@ class Gate:
                 raise ConnectionRefusedError(errno.ECONNREFUSED, receiver.refuse(f"{host}:{port}"))
             if port in _NOT_HTTP and not is_local(host):
                 raise ConnectionRefusedError(errno.ECONNREFUSED, receiver.playback.report(not_http(host, port)))
-        if route is Route.DIRECT:
-            return None
-        self._state.activity += 1
-        if (caller := (token, (host, port), is_child)) not in self._redirects:
-            self._redirects.setdefault(caller, self._listen(0, *caller))
-        return self._redirects[caller]
+        return None if route is Route.DIRECT else self._redirect(token, (host, port), is_child)
 
     def announce(self, token: str, method: str, host: str, port: int, path: str) -> bool:
         """Returns whether the request has shown that its port is to be captured."""
@@ -128,6 +125,12 @@ class Gate:
             return str(self.steer(token, host, int(port), is_child=True) or "direct")
         except ConnectionRefusedError as refusal:
             return str(refusal.strerror)
+
+    def _redirect(self, token: str, destination: Address | None, is_child: bool) -> int:
+        self._state.activity += 1
+        if (caller := (token, destination, is_child)) not in self._redirects:
+            self._redirects.setdefault(caller, self._listen(0, *caller))
+        return self._redirects[caller]
 
     def _listen(self, port: int, token: str, destination: Address | None, is_child: bool = False) -> int:
         listening = _Socket()

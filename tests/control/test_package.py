@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -13,9 +14,11 @@ pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
 
 PREAMBLE = f"""
 import assert from "node:assert/strict";
+import {{ once }} from "node:events";
+import {{ createServer, request }} from "node:http";
 import {{ describe, test }} from "node:test";
 import {{ cassette }} from "{(Path(__file__).parents[2] / "js" / "index.js").as_uri()}";
-const ask = (content) => fetch("https://api.openai.com/v1/chat/completions", {{
+const ask = (content) => fetch(`${{process.env.OPENAI_BASE_URL ?? "https://api.openai.com/v1"}}/chat/completions`, {{
   method: "POST", body: JSON.stringify({{ model: "m", messages: [{{ role: "user", content }}] }}),
 }}).then((reply) => reply.json());
 """
@@ -25,12 +28,12 @@ const ask = (content) => fetch("https://api.openai.com/v1/chat/completions", {{
 def run(tmp_path, provider):
     (tmp_path / "cassettes").mkdir()
 
-    def run(source, *options):
+    def run(source, *options, **variables):
         """Returns the exit code, the names of the tests that failed, and all that was said."""
         (tmp_path / "a.test.mjs").write_text(PREAMBLE + source)
         serve = [sys.executable, "-m", "replayer", "serve", "--control", "cassettes", *options]
         command = [*serve, "--", "node", "--test-reporter=tap", "a.test.mjs"]
-        environ = os.environ | provider.environ
+        environ = os.environ | provider.environ | variables
         done = subprocess.run(command, cwd=tmp_path, env=environ, capture_output=True, encoding="utf-8", timeout=120)
         return done.returncode, re.findall(r"not ok \d+ - (.*)", done.stdout), done.stdout + done.stderr
 
@@ -46,6 +49,18 @@ def test_concurrent_tests_on_one_host_keep_to_their_own_playbacks(run, provider)
             assert.deepEqual(asked, Array(6).fill(`q${n}`));
           }));
         });
+        test("obeys the proxy variable", cassette({ script: { answer_any: "x" } }, async (replay) => {
+          const options = { method: "POST", path: "https://api.openai.com/v1/responses" };
+          const reply = await new Promise((go) => request(process.env.HTTPS_PROXY, options, go).end("{}"));
+          assert.deepEqual([reply.resume().statusCode, (await replay.requests()).length], [200, 1]);
+        }));
+        test("needs no local server", cassette({ script: { answer_any: "x" } }, async () => {
+          const server = createServer();
+          await once(server.listen(0, "127.0.0.1"), "listening");
+          const url = `http://127.0.0.1:${server.address().port}/v1/responses`;
+          await once(server.close(), "close");
+          assert.equal((await fetch(url, { method: "POST", body: "{}" })).status, 200);
+        }));
         let leftover, wake;
         test("leaves", cassette(() => { leftover = new Promise((go) => (wake = go)).then(() => ask("late")); }));
         test("strays", cassette(async (replay) => {
@@ -87,3 +102,25 @@ def test_the_verdict_fails_the_test_and_only_a_passing_test_makes_a_cassette(run
         test("throws", cassette({ problem: /messages/ }, () => ask("new")));
     """)
     assert (code, failed, "$.messages[0].content" in said) == (1, ["kept", "throws"], True), said
+
+
+def test_a_route_that_only_a_cassette_names_is_replayed_and_never_called(run, provider):
+    pytest.importorskip("mitmproxy")
+    old, new = 'test("old", cassette(() => ask("one")));', 'test("new", cassette(() => ask("two")));'
+    assert run(old, "--cassettes=record", OPENAI_BASE_URL=f"http://127.0.0.1:{provider.port}/v1")[0] == 0
+    code, failed, said = run(old + new, "--cassettes=record")
+    assert (code, failed, len(provider.requests), "Or set OPENAI_BASE_URL" in said) == (1, ["new"], 1, True), said
+
+
+def test_a_renamed_test_gets_its_cassette_while_the_local_server_is_down(run, provider, tmp_path):
+    pytest.importorskip("mitmproxy")
+    test = 'test("%s", cassette(() => ask("one").catch(() => {})));'
+    assert run(test % "old", "--cassettes=record", OPENAI_BASE_URL=f"http://127.0.0.1:{provider.port}/v1")[0] == 0
+    (path,) = (tmp_path / "cassettes" / "a.test").glob("*.json")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        path.write_text(path.read_text().replace(f":{provider.port}", f":{closed.getsockname()[1]}"))
+        code, failed, said = run(test % "new")
+        assert (code, failed, "seems to have been renamed" in said) == (1, ["new"], True), said
+        code, failed, said = run(test % "new", "--cassettes=record")
+        assert (code, "copied from" in said, len(provider.requests)) == (0, True, 1), said
