@@ -230,6 +230,8 @@ class Playback:
         if is_token_exchange(request):
             reply = (recording and recording.interaction.response) or token_reply(request)
             if reply.status < 400:
+                if recording and not is_token_exchange(recording.interaction.request):
+                    recording.played = True  # A hook has changed it, so nothing else excuses it from being played.
                 reply = self.recordings.comparer.bindings.fill_response(reply)
                 return Answer(short_lived(request, reply) if self._may_go_live else reply)
         if recording:

@@ -325,11 +325,15 @@ def test_a_suite_that_masks_its_urls_and_compares_bodies_itself(project, provide
         def test_changed(): assert ask({"n": 2}) == ask({"n": 2}) == "a"
 
         def test_new(): ask({"n": 3}), ask({"n": 3})
+
+        def test_login(vcr):
+            assert ask({"grant_type": "client_credentials"}, "/oauth/token") == "a" and vcr.all_played
     """)
     _, path = (project.save(f"test_{name}.yaml", call("a", {"n": 1}, "**REDACTED**")) for name in ("same", "changed"))
-    project.run_proved("--record-mode=once").assert_outcomes(passed=2, failed=1)
+    project.save("test_login.yaml", call("a", {"grant_type": "client_credentials"}, "**REDACTED**"))
+    project.run_proved("--record-mode=once").assert_outcomes(passed=3, failed=1)
     assert len(provider.requests) == 2 and "llm.test" not in (project.cassettes / "test_new.json").read_text()
-    project.run_proved("--cassettes=accept").assert_outcomes(passed=3)
+    project.run_proved("--cassettes=accept").assert_outcomes(passed=4)
     request = yaml.safe_load(path.read_text())["interactions"][0]["request"]
     assert (request["uri"], request["body"]) == ("**REDACTED**", '{"n": 2}')
 
