@@ -4,8 +4,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import pytest
+from msgspec.structs import replace
 
+from replayer.cassette import Cassette
+from replayer.cassette.order import rearranged
 from replayer.intercept.owners import Owner
+from replayer.playback.retries import has_failed
 from replayer.session.session import Session
 
 
@@ -32,3 +36,16 @@ class Attempt:
     @property
     def played_a_draft(self) -> bool:
         return self.session is not None and self.session.plan.cassette is not None
+
+    def paid_start(self) -> Cassette | None:
+        """After it has failed on a draft: the calls that need not be paid for again.
+
+        None where the test got through all of them and still failed, since their replies may be the cause.
+        """
+        assert self.session and self.session.plan.cassette
+        draft = self.session.plan.cassette
+        items = draft.interactions
+        end = next((index for index, item in enumerate(items) if has_failed(item)), len(items))
+        if end == 0 or not (has_failed(items[-1]) or self.session.playback.verdict.problems):
+            return None
+        return replace(draft, interactions=rearranged(items, range(end)))

@@ -3,6 +3,7 @@
 import pytest
 from _pytest.runner import runtestprotocol
 
+from replayer.cassette import Cassette
 from replayer.pytest_plugin import reports, wants_cassette
 from replayer.pytest_plugin.repeats import run_until_settled
 from replayer.pytest_plugin.runner import Runner
@@ -46,7 +47,7 @@ class Protocol:
         self._tried.add(item)
         results = self._run(item, nextitem, tries_draft=tries_draft)
         if self._runner.last.played_a_draft and not self._runner.last.is_sound:
-            results = self._run(item, nextitem, tries_draft=False)
+            results = self._run(item, nextitem, tries_draft=False, paid_start=self._runner.last.paid_start())
         # Faults can't be put into live traffic, so a test that needs them gets its chance on the recording.
         test, session = self._runner.last, self._runner.last.session
         lacked_faults = session and session.live and session.playback.faults.planned
@@ -54,13 +55,15 @@ class Protocol:
             results = self._run(item, nextitem, tries_draft=True)
         return results
 
-    def _run(self, item: pytest.Item, nextitem: pytest.Item | None, *, tries_draft: bool) -> list[pytest.TestReport]:
+    def _run(
+        self, item: pytest.Item, nextitem: pytest.Item | None, *, tries_draft: bool, paid_start: Cassette | None = None
+    ) -> list[pytest.TestReport]:
         """The verdict is known only after teardown, yet it is the test's failure and not an error of its fixtures."""
-        self._runner.tries_drafts = tries_draft
+        self._runner.tries_drafts, self._runner.paid_start = tries_draft, paid_start
         try:
             *_, call, teardown = results = runtestprotocol(item, log=False, nextitem=nextitem)
         finally:
-            self._runner.tries_drafts = False
+            self._runner.tries_drafts, self._runner.paid_start = False, None
         if self._runner.last.failed_in_teardown and call.when == "call":
             reports.fail(call, "\n\n".join(report.longreprtext for report in (teardown, call) if report.failed))
             teardown.outcome, teardown.longrepr = "passed", None

@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from replayer import runs
+from replayer.cassette import Cassette
 from replayer.errors import ReplayerError
 from replayer.intercept.guard import guard
 from replayer.intercept.owners import THE_RUN, Owner, owner
@@ -41,6 +42,7 @@ class Runner:
         self._names: Names | None = None
         self.last: Attempt
         self.tries_drafts = False
+        self.paid_start: Cassette | None = None
         summary_of(config)
 
     def plan(self, item: pytest.Item) -> Plan:
@@ -80,6 +82,9 @@ class Runner:
             plan = replace(plan, mode="replay")
         elif self.tries_drafts:
             plan = replace(plan, cassette=promotable_draft(plan))
+        # What a draft quotes from a fixture that has gone live since is no value of the code's own.
+        elif self.paid_start and not any(fixture.live for fixture in fixtures):
+            plan = replace(plan, paid_start=self.paid_start)
         test.session = guard().open(test.owner, plan, fixtures)
         # Added before any function-scoped fixture's own finalizer, so it runs after them all.
         test.item.addfinalizer(lambda: self._stop(test))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -29,6 +30,7 @@ from replayer.session.plan import Plan
 from replayer.session.reuse import is_reusable, is_stateless, provider_only
 from replayer.session.splicing import Piece
 from replayer.store.disk import remove
+from replayer.store.drafts import draft_path
 from replayer.store.location import CassetteFile
 
 _STATE = "it follows a call that was replayed, and that may have left something at its server"
@@ -192,10 +194,15 @@ class Mending:
         return self._run.failures > self._failures_before and not (is_fixture or self._live.has_started)
 
     def _adopt(self, request: SentRequest) -> None:
-        if orphan := orphan_with(self._plan, request):
+        start = self._plan.paid_start
+        orphan = Orphan(draft_path(Path(self._path)), start, False) if start else orphan_with(self._plan, request)
+        if orphan:
             self._orphan, self._cassette = orphan, orphan.cassette
             self._playback.load(orphan.cassette, CassetteFile(orphan.path).name)
             self._rules.hold(addresses_in(orphan.cassette))
+        # No proof has seen a draft, so its times and ids are still those of its own run.
+        if start and self._plan.awaits_proof:
+            self._playback.recordings.start_learning([fixture._playback.recordings for fixture in self._fixtures()])
 
     def _go_live(self) -> Answer:
         live = self._live

@@ -69,6 +69,8 @@ class Plan:
     cassette: Cassette | None = None
     # What to say of any request, where there is neither.
     absence: str | None = None
+    # The start of a draft, from which `record` goes on where there is no cassette.
+    paid_start: Cassette | None = None
     # Its cassette holds its lookups too, so that the file is all that a replay needs.
     stands_alone: bool = False
     # Other tests may have the same file.

@@ -399,3 +399,22 @@ def test_xdist_adds_up_what_its_workers_spent(project, provider):
     """)
     result = project.record("-p", "xdist", "-n", "2", passed=4)
     result.stdout.fnmatch_lines(["m: 4 live calls (40 tokens in, 4 out)"])
+
+
+def test_a_first_recording_that_broke_off_goes_on_from_its_draft(project, provider, monkeypatch):
+    project.write_tests("""
+    import uuid
+
+    def test_story():
+        job = uuid.uuid4()
+        chat(f"one {job}")
+        chat(f"two {job}")
+        assert MORE
+        chat(f"three {job}")
+    """)
+    # The second run gets fresh replies, since the first one's may be why it failed.
+    for more, calls in [("", 2), ("", 4), ("1", 5)]:
+        monkeypatch.setenv("MORE", more)
+        project.run_proved("--cassettes=record").assert_outcomes(passed=bool(more), failed=not more)
+        assert len(provider.requests) == calls
+    project.run_tests().assert_outcomes(passed=1)
