@@ -32,10 +32,11 @@ class Recorder:
         self._captures: dict[int, Traffic] = {}
         self._calls: dict[int, Future[Any]] = {}
         self._stopped = False
+        self._roots = root_files(environ, usual_roots())
         ca = authority()
         # mitmproxy takes one file of roots. The authority's folder is private, and is removed at exit.
         with NamedTemporaryFile(suffix=".pem", dir=ca.folder, delete=False) as roots:
-            roots.write(read_roots(root_files(environ, usual_roots())))
+            roots.write(read_roots(self._roots))
         self._process = RecorderProcess(
             environ, (ca.certificate_pem, ca.key_pem, roots.name, environ.get("SSL_CERT_DIR"), MAX_BODY, MAX_HEADERS)
         )
@@ -48,6 +49,9 @@ class Recorder:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def trusts_all_of(self, environ: Mapping[str, str]) -> bool:
+        return set(root_files(environ, usual_roots())) <= set(self._roots)
 
     def open(self, **options: Any) -> "Capture":
         """Listen on a loopback port of its own. The keywords are the fields of `traffic.Options`."""

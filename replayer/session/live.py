@@ -226,8 +226,8 @@ def _without_replies(cassette: Cassette) -> Cassette:
 
 
 def _open_capture(real_environ: Mapping[str, str], **options: Any) -> Capture:
-    """One recorder serves the whole run. If it has died, an earlier test failed for it, and this one gets another."""
-    if _recorders:
+    """One recorder serves the whole run, unless it has died or the project has named other certificates since."""
+    if _recorders and _recorders[-1].trusts_all_of(real_environ):
         with suppress(RecordingError):
             return _recorders[-1].open(**options)
     token = exempt.set(True)
