@@ -22,12 +22,17 @@ class Distance(NamedTuple):
     # The recorder's offset from UTC. A time of day may be local, and then it moves with the machine's zone.
     zone: int = 0
 
+    @property
+    def likeliest(self) -> int:
+        """Whether the time was in UTC or local is not known. The nearer reading is taken."""
+        return min(self.ahead, self.ahead - self.zone, key=abs)
+
     def allows(self, shape: str, value: str) -> bool:
         seconds, now = shapes.seconds_in(shape, value), time.time()
         if seconds is None:
             return False
         is_text = not shape.startswith("unix")
-        slack = _SLACK + 60 * abs(self.ahead - self.zone) * _SHARE + _SUMMER_TIME * is_text
+        slack = _SLACK + 60 * abs(self.likeliest) * _SHARE + _SUMMER_TIME * is_text
         shifts = (0, _own_zone(shape) - self.zone)
         readings = (seconds - 60 * (self.ahead + shift) for shift in shifts)
         # The code may have read the clock as it was imported.
@@ -41,7 +46,7 @@ def distance_of(shape: str, value: str) -> Distance | None:
     if seconds is None:
         return None
     found = Distance(round((seconds - now) / _STEP) * _STEP // 60, _own_zone(shape))
-    away = 60 * min(abs(found.ahead), abs(found.ahead - found.zone))
+    away = 60 * abs(found.likeliest)
     return None if away and now - STARTED > _STEP + away * _SHARE else found
 
 
@@ -50,4 +55,5 @@ def is_present(shape: str, value: str) -> bool:
 
 
 def _own_zone(shape: str) -> int:
-    return 0 if shape.startswith("unix") else time.localtime().tm_gmtoff // 60
+    # Under freezegun, `localtime` has no offset unless it is given the time.
+    return 0 if shape.startswith("unix") else time.localtime(time.time()).tm_gmtoff // 60

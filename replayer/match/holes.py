@@ -165,7 +165,7 @@ class _Varied(_Shaped):
             self.group = self.placeholder
         self._distance = Distance(*minutes) if (minutes := placeholders.distance_in(found)) else None
         if self._distance:
-            ahead = self._distance.ahead - self._distance.zone
+            ahead = self._distance.likeliest
             self.meaning += (
                 f", about {timedelta(minutes=abs(ahead))} {'ago' if ahead < 0 else 'from now'}"
                 if ahead

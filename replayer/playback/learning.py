@@ -79,7 +79,8 @@ class Learning:
         return True
 
     def _variations(self, found: Iterable[Difference], recording: Recording) -> list[Variation] | None:
-        age = time.time() - moment_of(self._cassette) if self._cassette.recorded_at else None
+        # The test may have set the clock back.
+        age = max(0, time.time() - moment_of(self._cassette)) if self._cassette.recorded_at else None
         variations = Variations(self._comparer.bindings, age).explaining(found)
         return variations if variations and all(self._is_drawn(item, recording) for item in variations) else None
 

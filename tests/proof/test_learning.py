@@ -263,7 +263,7 @@ def test_accepting_an_edit_around_a_learned_value_keeps_it_bound():
 
 def set_clock(monkeypatch, seconds, zone=0):
     monkeypatch.setattr(time, "time", lambda: seconds)
-    monkeypatch.setattr(time, "localtime", lambda *_: SimpleNamespace(tm_gmtoff=zone * HOUR))
+    monkeypatch.setattr(time, "localtime", lambda seconds: SimpleNamespace(tm_gmtoff=zone * HOUR))
     monkeypatch.setattr("replayer.match.distance.STARTED", seconds - 3)
 
 
@@ -314,6 +314,13 @@ def test_a_time_that_was_read_as_a_long_proof_began_is_not_taken_for_a_past_one(
     cassette = Played(first, [post({"at": then + 5})], learns=True).cassette
     set_clock(monkeypatch, then + 9000)
     assert Played(cassette, [post({"at": then + 9000})]).failure == ""
+
+
+def test_a_time_is_learned_under_a_clock_that_the_test_set_back(monkeypatch):
+    then = int(time.time()) - 72 * HOUR
+    first = recorded([post({"at": then})])
+    set_clock(monkeypatch, then + 5)
+    assert Played(first, [post({"at": then + 5})], learns=True).failure == ""
 
 
 def test_the_nil_uuid_is_no_drawn_id():
