@@ -75,6 +75,12 @@ class HostRules:
             return False
         return port in self.held_ports or _is_listed(self._settings.local, host, port)
 
+    def keeps(self, host: str, port: int) -> bool:
+        """For a request that has reached the recorder, perhaps with only its Host header to say where it goes."""
+        return self.captures(host, port) or (
+            self._loopback_calls == "all" and self.route(host, port, "GET", "/") is Route.CAPTURE
+        )
+
     def is_known_provider(self, host: str, port: int) -> bool:
         """Whether a connection that is already open must go. One on another port may be a database's."""
         is_web = port in WEB_PORTS or (host, port) in self._recorded or is_local(host)

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import socket
 import socketserver
 import threading
@@ -44,8 +45,6 @@ def test_an_in_process_asgi_client():
 
 
 def test_a_passthrough_host_keeps_its_traffic_and_its_key(provider, monkeypatch):
-    import os
-
     monkeypatch.setenv("VECTORS_API_KEY", "real")
     with replayer.use(passthrough=[f"127.0.0.1:{provider.port}", "api.vectors.test"]):
         httpx.post(f"http://127.0.0.1:{provider.port}/v1/embeddings").raise_for_status()
@@ -80,8 +79,6 @@ def test_a_server_that_speaks_first_is_refused_at_once():
 
 
 def test_the_environment_comes_back_when_blocks_end_out_of_order():
-    import os
-
     before, entered, may_leave = dict(os.environ), threading.Event(), threading.Event()
 
     def other_thread():
@@ -116,6 +113,7 @@ def test_respx_answers_its_own_routes_and_passes_the_others_on():
         ]
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_can_run_blocks_of_its_own():
     import multiprocessing
