@@ -84,17 +84,17 @@ class Replay:
 
     def next_request(self, timeout: float = _TIMEOUT) -> SentRequest:
         """The first request that this method has not returned yet, waiting for it if need be."""
-        return self._take_request(self._playback.bell.wait(self._has_new_request, timeout), timeout)
+        return self._take_request(self._playback.notifier.wait(self._has_new_request, timeout), timeout)
 
     async def next_request_async(self, timeout: float = _TIMEOUT) -> SentRequest:
-        return self._take_request(await wait(self._playback.bell, self._has_new_request, timeout), timeout)
+        return self._take_request(await wait(self._playback.notifier, self._has_new_request, timeout), timeout)
 
     def wait_for_hangup(self, request: int = -1, timeout: float = _TIMEOUT) -> None:
         """Fail unless the client closes the connection of `requests[request]` before its reply has ended."""
-        _require_hangup(self._playback.bell.wait(lambda: self._has_hung_up(request), timeout), timeout)
+        _require_hangup(self._playback.notifier.wait(lambda: self._has_hung_up(request), timeout), timeout)
 
     async def wait_for_hangup_async(self, request: int = -1, timeout: float = _TIMEOUT) -> None:
-        _require_hangup(await wait(self._playback.bell, lambda: self._has_hung_up(request), timeout), timeout)
+        _require_hangup(await wait(self._playback.notifier, lambda: self._has_hung_up(request), timeout), timeout)
 
     def _go_offline(self) -> None:
         could_go_live = bool(self._session.live or self._session.mending)

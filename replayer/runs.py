@@ -54,7 +54,7 @@ class Run:
         self.reuse: dict[str, Reuse] = {}
         # For some of those, the index of the first interaction that may not be reused.
         self.reuse_ends: dict[str, int] = {}
-        self.setbacks = 0
+        self.false_starts = 0
         # What all attempts have cost. See session/spending.py.
         self.spent = Counter[tuple[str, str]]()
 

@@ -81,12 +81,12 @@ class Opened:
             self.holds[number].step(events)
 
     def next_try(self, *, is_sound: bool) -> Try | None:
-        """Each setback lowers what the cassette may reuse, so there are few tries."""
+        """Each false start lowers what the cassette may reuse, so there are few tries."""
         session = self.session
         if is_sound or session.plan.mode != "record" or self.kind is Try.LAST:
             return None
-        has_setback = session.mending and session.mending.setback and self._reuse() != self._reuse_at_start
-        if has_setback or session.plan.cassette is not None:
+        has_false_start = session.mending and session.mending.false_start and self._reuse() != self._reuse_at_start
+        if has_false_start or session.plan.cassette is not None:
             return Try.LIVE
         # Faults can't be put into live traffic, so a test that needs them gets its chance on the recording.
         lacked_faults = session.live and session.playback.faults.planned
@@ -243,7 +243,7 @@ class Playbacks:
         return verdict
 
     def _route_advice(self, session: Session) -> str:
-        if session.mending and session.mending.setback and self.borrowed_routes:
+        if session.mending and session.mending.false_start and self.borrowed_routes:
             return f"Or set {', '.join(sorted(self.borrowed_routes))}, so that only what has changed is recorded."
         return ""
 

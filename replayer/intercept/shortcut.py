@@ -78,13 +78,13 @@ class _Exchange:
 
     def wait(self, pause: Pause) -> None:
         seconds = self._start_waiting(pause)
-        is_over = self._playback.bell.wait(pause.over, 0 if _timed_out(pause, seconds) else seconds)
+        is_over = self._playback.notifier.wait(pause.over, 0 if _timed_out(pause, seconds) else seconds)
         self._end_waiting(pause, seconds, is_over=is_over)
 
     async def wait_async(self, pause: Pause) -> None:
         seconds = self._start_waiting(pause)
         is_certain = _timed_out(pause, seconds) and not may_be_cancelled_within(seconds or 0)
-        is_over = await wait(self._playback.bell, pause.over, 0 if is_certain else seconds)
+        is_over = await wait(self._playback.notifier, pause.over, 0 if is_certain else seconds)
         self._end_waiting(pause, seconds, is_over=is_over)
 
     def _start_waiting(self, pause: Pause) -> float | None:
@@ -187,7 +187,7 @@ def _sync_shortcut(name: str, guard: Callable[[], _Guard | None], handle: Callab
         exchange = _Exchange(library, playback, request, request.read())
         if detour := exchange.detour:
             # Here, so that the recorder's start does not count against the client's timeout.
-            playback.bell.wait(detour.is_ready, None)
+            playback.notifier.wait(detour.is_ready, None)
             return handle(transport, request)
         try:
             for pause in exchange.before_head():
@@ -228,7 +228,7 @@ def _async_shortcut(name: str, guard: Callable[[], _Guard | None], handle: Calla
         exchange = _Exchange(library, playback, request, await request.aread())
         if detour := exchange.detour:
             with detour.awaited():
-                await wait(playback.bell, detour.is_ready, None)
+                await wait(playback.notifier, detour.is_ready, None)
             return await handle(transport, request)
         try:
             for pause in exchange.before_head():

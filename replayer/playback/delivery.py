@@ -31,7 +31,7 @@ class ErrorFrame(Frame):
 
 
 class Pause(NamedTuple):
-    """Wait for `seconds` (None: with no end), or until `over()`, which may change when the playback's bell rings."""
+    """Wait for `seconds` (None: with no end), or until `over()`, which may change when the playback notifies."""
 
     seconds: float | None
     over: Callable[[], object]
@@ -43,7 +43,7 @@ Step = bytes | Frame | Close | Pause | Mark
 
 
 class Detour(NamedTuple):
-    """The way to the recorder, which may still be starting. The playback's bell rings when it is ready."""
+    """The way to the recorder, which may still be starting. The playback notifies when it is ready."""
 
     is_ready: Callable[[], bool]
     # None if it could not start.

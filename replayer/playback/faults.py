@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from replayer.errors import UsageError
-from replayer.playback.bell import Bell
+from replayer.playback.notifier import ChangeNotifier
 
 
 @dataclass
@@ -40,26 +40,26 @@ def close_code(code: object) -> int:
 class Hold:
     """A stream that moves only when the test says so."""
 
-    def __init__(self, fault: Fault, bell: Bell) -> None:
+    def __init__(self, fault: Fault, notifier: ChangeNotifier) -> None:
         self._fault = fault
-        self._bell = bell
+        self._notifier = notifier
 
     def step(self, events: int = 1) -> None:
         """Let the next events through."""
         self._fault.released += events
-        self._bell.ring()
+        self._notifier.notify()
 
     def release(self) -> None:
         """Let all the rest through."""
         self._fault.released = float("inf")
-        self._bell.ring()
+        self._notifier.notify()
 
 
 class Faults:
     """Each call queues a fault for the next reply that has none yet. `request=N` aims at `replay.requests[N]`."""
 
-    def __init__(self, bell: Bell) -> None:
-        self._bell = bell
+    def __init__(self, notifier: ChangeNotifier) -> None:
+        self._notifier = notifier
         self._queued: deque[Fault] = deque()
         self._aimed: dict[int, Fault] = {}
         self.planned: list[Fault] = []
@@ -97,7 +97,7 @@ class Faults:
 
     def hold(self, *, after: int = 0, request: int | None = None) -> Hold:
         """Pause after some events, until the test steps or releases the returned hold."""
-        return Hold(self._plan(Fault("hold", after), request), self._bell)
+        return Hold(self._plan(Fault("hold", after), request), self._notifier)
 
     def take(self, request_index: int) -> Fault | None:
         return self._aimed.pop(request_index, None) or (self._queued.popleft() if self._queued else None)

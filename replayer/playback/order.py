@@ -7,8 +7,8 @@ from time import monotonic, process_time
 from replayer.cassette import Interaction, Order
 from replayer.cassette.order import bypassing
 from replayer.match.matcher import Recording
-from replayer.playback.bell import Bell
 from replayer.playback.delivery import Moment, Pause, Step
+from replayer.playback.notifier import ChangeNotifier
 from replayer.playback.sent import SentRequest
 
 # A client needs a moment to deal with one reply, or the next could overtake it.
@@ -22,11 +22,13 @@ _PATIENCE_FOR_A_QUESTION = 10.0
 class Schedule:
     """For a cassette in which calls overlapped. Nothing waits for a recording that `is_optional`."""
 
-    def __init__(self, recordings: list[Recording], bell: Bell, is_optional: Callable[[Interaction], bool]) -> None:
+    def __init__(
+        self, recordings: list[Recording], notifier: ChangeNotifier, is_optional: Callable[[Interaction], bool]
+    ) -> None:
         items = [recording.interaction for recording in recordings]
         optional = {index for index, item in enumerate(items) if is_optional(item)}
         self.recordings = recordings
-        self.bell = bell
+        self.notifier = notifier
         self.orders = [{entry.before: entry for entry in item.order} for item in bypassing(items, optional)]
         self.flights: dict[int, Flight] = {}
         self._awaited = {
@@ -42,7 +44,7 @@ class Schedule:
         has_part = self.orders[index] or index in self._awaited or request.is_websocket
         if has_part and index not in self.flights:
             flight = self.flights[index] = Flight(self, recording, request, is_released)
-        self.bell.ring()
+        self.notifier.notify()
         return flight
 
 
@@ -70,10 +72,10 @@ class Flight:
             self._steps_taken += 1
             was_paused, self._is_paused = self._is_paused, isinstance(step, Pause)
             if was_paused and not self._is_paused:
-                self._schedule.bell.ring()
+                self._schedule.notifier.notify()
             yield step
         self._is_paused = False
-        self._schedule.bell.ring()
+        self._schedule.notifier.notify()
 
     def wait_for(self, moment: Moment) -> Iterator[Pause]:
         if (entry := self._schedule.orders[self._index].get(moment)) is None:

@@ -13,12 +13,12 @@ from replayer.hosts.rules import is_blocked
 from replayer.match.lookups import is_lookup
 from replayer.match.matcher import Recording
 from replayer.match.urls import address_of, is_repeatable, split_origin
-from replayer.playback.bell import Bell
 from replayer.playback.conversations import Conversation, RecordedConversation, ScriptedConversation
 from replayer.playback.delivery import Answer, Mark, Pacer, Pause, Step, in_pieces, refusal
 from replayer.playback.expectations import Expectations
 from replayer.playback.faults import Fault, Faults
 from replayer.playback.lookups import ELSEWHERE, shared_lookup
+from replayer.playback.notifier import ChangeNotifier
 from replayer.playback.order import Flight, Schedule
 from replayer.playback.recordings import Recordings
 from replayer.playback.retries import Retries, has_failed, hurried
@@ -58,8 +58,8 @@ class Playback:
     ) -> None:
         """`absence` is said of any request, where there is no cassette. `fixtures` answer what the cassette can't."""
         self.settings = settings
-        self.bell = Bell()
-        self.faults = Faults(self.bell)
+        self.notifier = ChangeNotifier()
+        self.faults = Faults(self.notifier)
         self.verdict = Verdict(settings, environ)
         self._remedies, self._accept = remedies or Remedies(), accept
         self._fixtures = fixtures
@@ -89,7 +89,7 @@ class Playback:
             bindings.inherit(fixture.recordings.comparer.bindings)
         self.retries = Retries(self.recordings.all)
         has_order = any(item.order for item in cassette.interactions)
-        self._schedule = Schedule(self.recordings.all, self.bell, self._may_never_come) if has_order else None
+        self._schedule = Schedule(self.recordings.all, self.notifier, self._may_never_come) if has_order else None
         self._trading = Trading(self.recordings.all, bindings.values) if has_order else None
 
     def recording_for(self, request: SentRequest) -> Recording | None:
@@ -142,7 +142,7 @@ class Playback:
                 steps = conversation.hear(frame) if frame else conversation.open()
             except BaseException as error:
                 steps = conversation.fail(self._failure(request, error))
-        self.bell.ring()
+        self.notifier.notify()
         return steps
 
     def disconnect(self, conversation: Conversation) -> None:
@@ -155,7 +155,7 @@ class Playback:
         self.request_count += 1
         if self._keep_requests:
             self.requests.append(request)
-            self.bell.ring()
+            self.notifier.notify()
 
     def note_reply(self, request: SentRequest, response: Response | None) -> None:
         if self.settings.stable_prefix:
@@ -163,7 +163,7 @@ class Playback:
 
     def hang_up(self, request: SentRequest) -> None:
         request.hung_up = True
-        self.bell.ring()
+        self.notifier.notify()
 
     def report(self, text: str) -> str:
         with self._lock:
@@ -172,7 +172,7 @@ class Playback:
     def end(self) -> None:
         """Wake whoever still waits on a held or stalled reply."""
         self.ended = True
-        self.bell.ring()
+        self.notifier.notify()
 
     def close(self, *, expect_all: bool = True) -> Verdict:
         self.end()
@@ -208,7 +208,7 @@ class Playback:
             if isinstance(source, Playback):
                 return source._play_decoded(request)
             if isinstance(source, str):
-                self.bell.ring()
+                self.notifier.notify()
                 return refusal(400, "replayer_mismatch", source), None
             fault = self.faults.take(serial) if self.faults.planned else None
             if fault and fault.kind == "status":

@@ -19,16 +19,16 @@ _UNEVENTFUL = ("idle", "replayed", "scripted", "failed")
 def run_until_settled(
     run_once: RunOnce, fixtures: SharedFixtures, item: pytest.Item, nextitem: pytest.Item | None
 ) -> list[pytest.TestReport]:
-    """The last attempt's reports. Each setback lowers what some cassette may reuse, so there are few attempts."""
+    """The last attempt's reports. Each false start lowers what some cassette may reuse, so there are few attempts."""
     run = runs.under_way[-1]
     waiting = [item]
     latest: dict[pytest.Item, list[pytest.TestReport]] = {}
     written: list[Outcome] = []
     while waiting:
-        current, setbacks = waiting.pop(0), run.setbacks
+        current, false_starts = waiting.pop(0), run.false_starts
         latest[current] = run_once(current, waiting[0] if waiting else nextitem)
         written += (outcome for outcome in _told(latest[current]) if outcome.action not in _UNEVENTFUL)
-        if run.setbacks > setbacks:
+        if run.false_starts > false_starts:
             # A fixture's new recording must suit the tests that have already run with its old one.
             waiting = list(dict.fromkeys([*fixtures.start_over(), current, *waiting]))
             waiting.sort(key=lambda other: other is item)

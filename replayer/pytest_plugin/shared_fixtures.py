@@ -63,10 +63,10 @@ class SharedFixtures:
             self._uses[session].tests[item] = None
 
     def start_over(self) -> list[pytest.Item]:
-        """Tear down the fixtures that have had a setback. Returns the tests that passed with their old traffic."""
+        """Tear down the fixtures that have had a false start. Returns the tests that passed with their old traffic."""
         tests: list[pytest.Item] = []
         for session, use in reversed(list(self._uses.items())):
-            if session.mending and session.mending.setback:
+            if session.mending and session.mending.false_start:
                 if session in self.open:
                     with suppress(Exception):  # Its requests may be refused now.
                         use.tear_down()
@@ -170,7 +170,7 @@ class SharedFixtures:
         if outcome.failure and session not in self._explained:
             self._problems.append(outcome.failure)
         self._outcomes.append(outcome)
-        if not (session.mending and session.mending.setback):
+        if not (session.mending and session.mending.false_start):
             del self._uses[session]
 
     def _users(self, node: pytest.Collector, fixture: str) -> list[pytest.Item]:

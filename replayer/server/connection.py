@@ -145,13 +145,15 @@ class Connection(asyncio.Protocol):
             self._playback.connect(request) if is_websocket else (self._playback.answer(request), None)
         )
         if answer.detour:
-            self._taker = Handover(self._channel, self._playback.bell, parsed, url, answer)
+            self._taker = Handover(self._channel, self._playback.notifier, parsed, url, answer)
             self._start(self._taker.run(), keep_alive=False)
         elif conversation:
             self._upgrade(request, answer, conversation)
         elif answer.is_chunked and not knows_chunks:
             self._replying = request
-            self._start(replies.send_until_closed(self._channel, self._playback.bell, method, answer), keep_alive=False)
+            self._start(
+                replies.send_until_closed(self._channel, self._playback.notifier, method, answer), keep_alive=False
+            )
         else:
             self._reply(request, answer, keep_alive and not is_websocket)
 
@@ -175,7 +177,7 @@ class Connection(asyncio.Protocol):
         self._replying = request
         sending = replies.send_steps(
             self._channel,
-            self._playback.bell,
+            self._playback.notifier,
             head if keep_alive else replies.closing(head),
             answer,
             with_body=replies.has_body(request.method, status),

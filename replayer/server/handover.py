@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from replayer.cassette import head_bytes
 from replayer.cassette.wire import encode_headers
-from replayer.playback.bell import Bell
 from replayer.playback.delivery import Answer
+from replayer.playback.notifier import ChangeNotifier
 from replayer.server import replies
 from replayer.server.channel import Channel
 from replayer.server.parsing import Parsed
@@ -16,9 +16,9 @@ _SLICE = 1 << 16
 
 
 class Handover:
-    def __init__(self, channel: Channel, bell: Bell, parsed: Parsed, url: str, answer: Answer) -> None:
+    def __init__(self, channel: Channel, notifier: ChangeNotifier, parsed: Parsed, url: str, answer: Answer) -> None:
         self._channel = channel
-        self._bell = bell
+        self._notifier = notifier
         self._method = parsed.method
         self._answer = answer
         self._unsent = _as_for_a_proxy(parsed, url)
@@ -34,7 +34,7 @@ class Handover:
         detour = self._answer.detour
         assert detour
         with detour.awaited():
-            await wait(self._bell, detour.is_ready, None)
+            await wait(self._notifier, detour.is_ready, None)
         if (port := detour.port()) is None:
             self._channel.write(replies.closing(replies.whole_reply(self._method, self._answer.response)))
             return

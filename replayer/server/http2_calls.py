@@ -74,7 +74,7 @@ class Call:
             # Lets each piece leave in a packet of its own, and other calls have their turn.
             await asyncio.sleep(0)
         elif isinstance(step, Pause):
-            await wait(playback.bell, step.over, step.seconds)
+            await wait(playback.notifier, step.over, step.seconds)
         elif step is Mark.HEAD:
             self._send_head()
         else:

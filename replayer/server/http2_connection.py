@@ -164,7 +164,7 @@ class _Routed:
 
         async def await_recorder() -> None:
             with detour.awaited():
-                await wait(receiver.playback.bell, detour.is_ready, None)
+                await wait(receiver.playback.notifier, detour.is_ready, None)
 
         await self._stream.while_open(await_recorder())
         return detour.port() if detour.is_ready() else None

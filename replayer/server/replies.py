@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from replayer.cassette import Headers, Response, head_bytes
 from replayer.cassette.wire import encode_headers, reason_of
-from replayer.playback.bell import Bell
 from replayer.playback.delivery import Answer, Mark, Pause, Step, refusal
+from replayer.playback.notifier import ChangeNotifier
 from replayer.server.channel import Channel
 from replayer.server.waiting import wait
 
@@ -54,31 +54,33 @@ def refusal_bytes(status: int, explanation: str) -> bytes:
     return closing(whole_reply("GET", refusal(status, "replayer_refused", explanation).response))
 
 
-async def send_steps(channel: Channel, bell: Bell, start: bytes, answer: Answer, *, with_body: bool) -> bool:
+async def send_steps(
+    channel: Channel, notifier: ChangeNotifier, start: bytes, answer: Answer, *, with_body: bool
+) -> bool:
     """Returns whether the reply ended whole."""
     for step in answer.steps or ():
         if isinstance(step, bytes):
             await channel.send(b"" if not with_body else _chunk(step) if answer.is_chunked else step)
             # Lets each piece leave in a packet of its own, and other connections have their turn.
             await asyncio.sleep(0)
-        elif not await take_step(channel, bell, start, step):
+        elif not await take_step(channel, notifier, start, step):
             return False
     await channel.send(_LAST_CHUNK if with_body and answer.is_chunked else b"")
     return True
 
 
-async def send_until_closed(channel: Channel, bell: Bell, method: str, answer: Answer) -> bool:
+async def send_until_closed(channel: Channel, notifier: ChangeNotifier, method: str, answer: Answer) -> bool:
     """For HTTP/1.0, which has no chunks: the body ends where the connection does."""
     response = answer.response
     start = head(response, {name: value for name, value in response.headers.items() if name not in _LENGTH_HEADERS})
     plain = Answer(replace(response, framing=None), answer.all_steps(), is_intact=True)
-    return await send_steps(channel, bell, closing(start), plain, with_body=has_body(method, response.status))
+    return await send_steps(channel, notifier, closing(start), plain, with_body=has_body(method, response.status))
 
 
-async def take_step(channel: Channel, bell: Bell, start: bytes, step: Step) -> bool:
+async def take_step(channel: Channel, notifier: ChangeNotifier, start: bytes, step: Step) -> bool:
     """The steps that HTTP and WebSocket share. Returns whether the connection is still open."""
     if isinstance(step, Pause):
-        await wait(bell, step.over, step.seconds)
+        await wait(notifier, step.over, step.seconds)
     elif step is Mark.HEAD:
         channel.write(start)
     else:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from replayer.playback.bell import Bell
+from replayer.playback.notifier import ChangeNotifier
 
 # More turns of the loop than it takes for a waiting connection or byte to cause some activity.
 _QUIET_TURNS = 12
@@ -14,17 +14,17 @@ _QUIET_TURNS = 12
 _MOST_TURNS = 3000
 
 
-async def wait(bell: Bell, ready: Callable[[], object], seconds: float | None) -> bool:
-    """`Bell.wait` for asyncio and trio."""
+async def wait(notifier: ChangeNotifier, ready: Callable[[], object], seconds: float | None) -> bool:
+    """`ChangeNotifier.wait` for asyncio and trio."""
     try:
         loop = asyncio.get_running_loop()
     except RuntimeError:
-        return await _wait_in_trio(bell, ready, seconds)
-    rung = asyncio.Event()
+        return await _wait_in_trio(notifier, ready, seconds)
+    changed = asyncio.Event()
 
     def wake() -> None:
         with suppress(RuntimeError):  # The loop has closed under a task that was still waiting.
-            loop.call_soon_threadsafe(rung.set)
+            loop.call_soon_threadsafe(changed.set)
 
     expired = threading.Event()
 
@@ -38,10 +38,10 @@ async def wait(bell: Bell, ready: Callable[[], object], seconds: float | None) -
     elif seconds is not None:
         timer = loop.call_later(seconds, expire)
     try:
-        with bell.listening(wake):
+        with notifier.listening(wake):
             while not (ready() or expired.is_set()):
-                await rung.wait()
-                rung.clear()
+                await changed.wait()
+                changed.clear()
     finally:
         if timer:
             timer.cancel()
@@ -58,17 +58,17 @@ def may_be_cancelled_within(seconds: float) -> bool:
     return any(not timer.cancelled() and timer.when() <= loop.time() + seconds for timer in timers)
 
 
-async def _wait_in_trio(bell: Bell, ready: Callable[[], object], seconds: float | None) -> bool:
+async def _wait_in_trio(notifier: ChangeNotifier, ready: Callable[[], object], seconds: float | None) -> bool:
     import trio
 
-    token, rung = trio.lowlevel.current_trio_token(), trio.Event()
+    token, changed = trio.lowlevel.current_trio_token(), trio.Event()
     with (
-        bell.listening(lambda: token.run_sync_soon(lambda: rung.set())),
+        notifier.listening(lambda: token.run_sync_soon(lambda: changed.set())),
         trio.move_on_after(float("inf") if seconds is None else seconds),
     ):
         while not ready():
-            await rung.wait()
-            rung = trio.Event()
+            await changed.wait()
+            changed = trio.Event()
     return bool(ready())
 
 

@@ -77,7 +77,7 @@ class WebSocket:
             else:
                 self._protocol.send_close(step.code, step.reason.encode()[:_LONGEST_REASON].decode(errors="ignore"))
         else:
-            await take_step(self._channel, self._playback.bell, self._head, step)
+            await take_step(self._channel, self._playback.notifier, self._head, step)
         self._flush()
 
     def _flush(self) -> None:

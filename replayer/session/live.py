@@ -89,7 +89,7 @@ class Live:
                 self._environ_at_start,
                 upstream=settings.upstream,
                 block=settings.block,
-                keeps=self._rules.captures,
+                keeps=self._rules.keeps,
                 base_url_ports=self._base_url_ports,
                 environ=self.note_environ,
                 keep_alive=capturing.keep_alive,
@@ -105,7 +105,7 @@ class Live:
             self.port, self.is_ready = self._capture.port, True
 
     def start_soon(self, on_failure: Callable[[Exception], object]) -> None:
-        """For a caller that must not block, such as the gate's loop. The playback's bell tells of `is_ready`."""
+        """For a caller that must not block, such as the gate's loop. The playback's notifier tells of `is_ready`."""
 
         def start() -> None:
             try:
@@ -114,7 +114,7 @@ class Live:
                 on_failure(error)
             finally:
                 self.is_ready = True
-                self._playback.bell.ring()
+                self._playback.notifier.notify()
 
         if not self.has_started:
             self.has_started = True
@@ -203,7 +203,7 @@ class Live:
             # Only its first frame shows that a gRPC call has any.
             sent.frames = sent.frames or []
             sent.frames.append(frame)
-            self._playback.bell.ring()
+            self._playback.notifier.notify()
             self.check(request, frame)
 
     def _on_exchange(self, interaction: Interaction) -> None:

@@ -47,7 +47,7 @@ class _Replayed(NamedTuple):
 class Mending:
     """Decides for each request whether it is replayed or goes live.
 
-    It may turn out too late that something should not have been replayed. That is a setback: nothing more is sent,
+    It may turn out too late that something should not have been replayed. That is a false start: nothing more is sent,
     nothing is saved, and the run notes that the next attempt must reuse less.
     """
 
@@ -77,7 +77,7 @@ class Mending:
         self._borrows_routes = False
         self.has_changed = self._reuse is Reuse.NOTHING
         self._orphan: Orphan | None = None
-        self.setback: str | None = None
+        self.false_start: str | None = None
         playback.detour = self._detour
         live.check, live.reused = self._check, self._pieces
 
@@ -96,13 +96,13 @@ class Mending:
     def conclude(self, *, passed: bool) -> Cassette | None:
         """What is to be saved although nothing went live: the cassette less what was not asked for, or an orphan."""
         playback, kept = self._playback, None
-        if self._cassette and not (self.setback or self.has_changed or self._is_staged()):
+        if self._cassette and not (self.false_start or self.has_changed or self._is_staged()):
             dropped = list(playback.recordings.unplayed()) if passed and not self._plan.allows_leftovers else []
             if self._has_changed_midway(dropped, passed=passed):
-                self._set_back(Reuse.MODEL_CALLS, _STATE)
+                self._note_false_start(Reuse.MODEL_CALLS, _STATE)
             elif passed and (dropped or self._orphan or self._to_learn_again):
                 kept = self._without(dropped)
-        if not self.setback:
+        if not self.false_start:
             self._run.reuse.pop(self._path, None)
             self._run.reuse_ends.pop(self._path, None)
         return kept
@@ -122,8 +122,8 @@ class Mending:
     def _detour(self, request: SentRequest) -> Answer | None:
         """None leaves the request to the playback."""
         playback = self._playback
-        if self.setback:
-            return None if playback.recording_for(request) else refusal(400, "replayer_mismatch", self.setback)
+        if self.false_start:
+            return None if playback.recording_for(request) else refusal(400, "replayer_mismatch", self.false_start)
         # A recording can't be made with faults in it, and this one is being made.
         self.has_changed |= bool(playback.faults.planned) and self._reuse < Reuse.EVERYTHING
         if self.has_changed:
@@ -147,12 +147,14 @@ class Mending:
             self._replayed.append(_Replayed(playback.request_count, request, None, False))
             return None
         if not all(item.is_reusable for item in self._replayed) and not is_aside:
-            return refusal(400, "replayer_mismatch", self._set_back(Reuse.MODEL_CALLS, _STATE))
+            return refusal(400, "replayer_mismatch", self._note_false_start(Reuse.MODEL_CALLS, _STATE))
         # Once all other calls go live, only a model call can show where the change begins.
         is_change = not is_aside and (self._reuse is Reuse.EVERYTHING or is_stateless(request))
         if is_change and (period := self._period_under_way()):
             reason = "it overlaps with calls that were replayed, and the order of their replies has to be recorded"
-            return refusal(400, "replayer_mismatch", self._set_back(Reuse.MODEL_CALLS, reason, end=period.start))
+            return refusal(
+                400, "replayer_mismatch", self._note_false_start(Reuse.MODEL_CALLS, reason, end=period.start)
+            )
         self.has_changed = is_change
         return self._go_live()
 
@@ -207,7 +209,9 @@ class Mending:
     def _go_live(self) -> Answer:
         live = self._live
         # The test may have mocked what a process needs to start. The next attempt starts it before the test.
-        live.start_soon(lambda error: self._set_back(Reuse.MODEL_CALLS, f"the recorder did not start ({error})"))
+        live.start_soon(
+            lambda error: self._note_false_start(Reuse.MODEL_CALLS, f"the recorder did not start ({error})")
+        )
         answer = refusal(400, "replayer_not_recorded", "replayer: the recorder could not start")
         return replace(answer, detour=Detour(lambda: live.is_ready, lambda: live.port, self._awaited))
 
@@ -217,19 +221,19 @@ class Mending:
             yield
         finally:
             if not self._live.is_ready:
-                self._set_back(Reuse.MODEL_CALLS, "its client gave up while the recorder was starting")
+                self._note_false_start(Reuse.MODEL_CALLS, "its client gave up while the recorder was starting")
 
     def _check(self, request: Request, frame: Frame | None) -> None:
         """Raises if the provider must not be sent the request, or that frame on it."""
         head = "\n".join([request.url, *request.headers.values()])
         sent = frame.data if frame else head.encode(errors="replace") + request.body
-        if self.setback is None and self._reuse is not Reuse.NOTHING and DUMMY in head and self._cassette:
-            self._set_back(Reuse.NOTHING, "it holds a dummy credential")
+        if self.false_start is None and self._reuse is not Reuse.NOTHING and DUMMY in head and self._cassette:
+            self._note_false_start(Reuse.NOTHING, "it holds a dummy credential")
         for source in (self, *self._fixtures()):
-            if self.setback is None and (need := source._need_of(request, sent)):
-                self.setback = source._set_back(*need)
-        if self.setback:
-            raise RecordingError(self.setback)
+            if self.false_start is None and (need := source._need_of(request, sent)):
+                self.false_start = source._note_false_start(*need)
+        if self.false_start:
+            raise RecordingError(self.false_start)
 
     def _need_of(self, request: Request, sent: bytes) -> tuple[Reuse, str] | None:
         """What a live request needs that this session has only replayed."""
@@ -251,20 +255,20 @@ class Mending:
             items = [item.recording.interaction for item in new if item.recording and item.is_reusable == is_reused]
             self._provider_only += [(value, is_reused) for value in provider_only(items)] if items else []
 
-    def _set_back(self, reuse: Reuse, reason: str, *, end: int | None = None) -> str:
+    def _note_false_start(self, reuse: Reuse, reason: str, *, end: int | None = None) -> str:
         run, path = self._run, self._path
         if end is not None and end < self._reuse_end:
             run.reuse_ends[path] = end
-            run.setbacks += 1
+            run.false_starts += 1
         if reuse < run.reuse.get(path, self._reuse):
             run.reuse[path] = reuse
-            run.setbacks += 1
+            run.false_starts += 1
         # As a problem of the playback, it also ends the waits of replies that keep their order.
-        self.setback = self.setback or self._playback.report(
+        self.false_start = self.false_start or self._playback.report(
             f"A changed request was not sent: {reason}.\n"
             f"So {self._plan.name} can't go live midway. Record it whole with {self._plan.commands.rerecord}"
         )
-        return self.setback
+        return self.false_start
 
     def _has_changed_midway(self, dropped: list[Recording], *, passed: bool) -> bool:
         """Whether something other than a new request shows that what was replayed is out of date."""

@@ -156,8 +156,8 @@ class Session:
     def problems(self) -> str | None:
         """What has gone wrong so far."""
         self.sync()
-        if self.mending and self.mending.setback:
-            return self.mending.setback
+        if self.mending and self.mending.false_start:
+            return self.mending.false_start
         if self.live and (missing := self.live.problems):
             scrubber = self.new_scrubber()
             for request in self.playback.requests:
@@ -262,7 +262,7 @@ class Session:
         from replayer.session.spending import spending_on
 
         live = self.live.interactions if self.live and not self.plan.capturing.answer else []
-        reused = self.mending.reused if self.mending and not self.mending.setback else []
+        reused = self.mending.reused if self.mending and not self.mending.false_start else []
         outcome.spent = spending_on(live, reused, self.scrubber.scrub_text)
         under_way[-1].spent.update(outcome.spent)
 
@@ -298,7 +298,7 @@ class Session:
         plan, accepted = self.plan, self.playback.recordings.accepted
         if plan.file is None or plan.mode == "off":
             return Outcome("scripted" if passed and self._is_scripted() else "idle", "")
-        if self.mending and self.mending.setback:
+        if self.mending and self.mending.false_start:
             return Outcome("failed", plan.file.name)
         has_recorded = self.live is not None and self.live.count > 0
         if self._has_left_cassette and not has_recorded:

@@ -309,5 +309,7 @@ def test_a_draft_from_which_traffic_is_missing_is_marked(upstream, record, path)
 
 def test_a_request_that_names_a_loopback_server_only_in_its_host_header_is_kept(servers, record, path):
     host = f"127.0.0.1:{servers.http(whole())}"
-    assert record(python=f"import httpx, os; httpx.get(os.environ['REPLAYER_URL'], headers={{'host': {host!r}}})")[0] == 0
+    assert (
+        record(python=f"import httpx, os; httpx.get(os.environ['REPLAYER_URL'], headers={{'host': {host!r}}})")[0] == 0
+    )
     assert load(path).interactions[0].request.url == f"http://{host}/"

@@ -1,1 +1,1 @@
-from tests.plugin.conftest import project  # noqa: F401
+from tests.pytest_plugin.conftest import project  # noqa: F401

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 import replayer
-from tests.plugin.conftest import CLIENT
+from tests.pytest_plugin.conftest import CLIENT
 
 SOURCE = Path(__file__).with_name("rows.py")
 ROWS = re.findall(r"^def (test_\w+)", SOURCE.read_text(), re.MULTILINE)

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from time import monotonic
 
 
-class Bell:
-    """Rung at each change. A listener then looks for itself whether what it waits for has happened."""
+class ChangeNotifier:
+    """Told of each change. A listener then looks for itself whether what it waits for has happened."""
 
     def __init__(self) -> None:
         self._listeners: set[Callable[[], object]] = set()
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         for listener in tuple(self._listeners):
             listener()
 
@@ -26,11 +26,11 @@ class Bell:
 
     def wait(self, ready: Callable[[], object], seconds: float | None) -> bool:
         """Block until `ready()`, or for `seconds`. Returns whether it became ready."""
-        rung = threading.Event()
+        changed = threading.Event()
         deadline = None if seconds is None else monotonic() + seconds
-        with self.listening(rung.set):
+        with self.listening(changed.set):
             while not ready():
-                if not rung.wait(None if deadline is None else deadline - monotonic()):
+                if not changed.wait(None if deadline is None else deadline - monotonic()):
                     return False
-                rung.clear()
+                changed.clear()
         return True
