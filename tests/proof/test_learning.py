@@ -316,7 +316,7 @@ def test_a_time_that_was_read_as_a_long_proof_began_is_not_taken_for_a_past_one(
     assert Played(cassette, [post({"at": then + 9000})]).failure == ""
 
 
-def test_a_time_is_learned_under_a_clock_that_the_test_note_false_start(monkeypatch):
+def test_a_time_is_learned_under_a_clock_that_the_test_set_back(monkeypatch):
     then = int(time.time()) - 72 * HOUR
     first = recorded([post({"at": then})])
     set_clock(monkeypatch, then + 5)
