@@ -1,12 +1,16 @@
 """SDKs back off before a retry, whatever the reply says. A recorded failure needs no time to pass."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from replayer.session.session import Session
+if TYPE_CHECKING:
+    from replayer.session.session import Session
 
-Receiver = Callable[[], object]
+
+Receiver = Callable[[], "Session | None"]
 
 # The functions that choose or take the wait, and what each returns when there is to be none. One that has been renamed
 # is not hooked, and then only costs time.
@@ -35,7 +39,7 @@ def backoff_hooks(receiver: Receiver) -> list[tuple[str, str, Any]]:
 def _skippable(receiver: Receiver, no_wait: int | None, wait: Callable[..., Any]) -> Callable[..., Any]:
     def hooked(*args: Any, **kwargs: Any) -> Any:
         session = receiver()
-        if isinstance(session, Session) and not session.live and session.playback.retries.is_due:
+        if session and not session.live and session.playback.retries.is_due:
             return no_wait
         return wait(*args, **kwargs)
 

@@ -1,5 +1,7 @@
 """The guard: one for a process. It knows which sessions are running, and finds each caller's."""
 
+from __future__ import annotations
+
 import errno
 import os
 import socket
@@ -7,7 +9,7 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from replayer import runs
 from replayer.cassette import Cassette
@@ -28,7 +30,9 @@ from replayer.server.gate import Gate
 from replayer.server.receivers import Refuser
 from replayer.session.credentials import replay_variables
 from replayer.session.plan import Plan
-from replayer.session.session import Session
+
+if TYPE_CHECKING:
+    from replayer.session.session import Session
 
 _QUIC_PORT = 443
 
@@ -53,7 +57,7 @@ class Guard(Director):
         current.director = self
         _watch_audit_events()
         patches.add([*child.HOOKS, *owner_hooks(_worker_variables), *shortcut_hooks(_own_guard)])
-        patches.add([*backoff_hooks(_own_receiver), *grpc_hooks(self.gate.url)])
+        patches.add([*backoff_hooks(_own_session), *grpc_hooks(self.gate.url)])
 
     # For the plugin and `replayer.use`.
 
@@ -91,6 +95,9 @@ class Guard(Director):
 
         `also` are further cassettes whose credentials it needs, and None says that it needs none at all.
         """
+        # Most of the package, which a run that opens no cassette is spared.
+        from replayer.session.session import Session
+
         session = opener.session = Session(plan, self.real_environ, fixtures)
         session.join(self.gate)
         if (run := runs.under_way[-1]).root:
@@ -153,14 +160,18 @@ class Guard(Director):
         """Where the calling code's traffic goes. None is the network."""
         return self._receiver_of(current_owner(), is_run_thread=threading.get_ident() == self._run_thread)
 
+    def session(self) -> Session | None:
+        receiver = self.receiver()
+        return None if isinstance(receiver, Refuser) else receiver
+
     # For the hooks.
 
     def is_guarded(self) -> bool:
         return self.receiver() is not None
 
     def is_recording(self) -> bool:
-        receiver = self.receiver()
-        return receiver.may_record if isinstance(receiver, Session) else self._outer.is_recording()
+        session = self.session()
+        return session.may_record if session else self._outer.is_recording()
 
     def hides(self, name: str, port: int) -> bool:
         is_hidden = self.is_guarded() and self.gate.hides(current_owner().token, name, port)
@@ -256,9 +267,9 @@ def _own_guard() -> Guard | None:
     return found if isinstance(found, Guard) else None
 
 
-def _own_receiver() -> Session | Refuser | None:
+def _own_session() -> Session | None:
     found = _own_guard()
-    return found.receiver() if found else None
+    return found.session() if found else None
 
 
 def _worker_variables() -> Variables | None:

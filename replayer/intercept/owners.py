@@ -1,18 +1,22 @@
 """Whose traffic this is. Threads, tasks, jobs and child processes remember who started them."""
 
+from __future__ import annotations
+
 import os
 import threading
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from functools import update_wrapper
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from replayer.cassette import Cassette
 from replayer.hosts.rules import HostRules
 from replayer.portable.child import adopt
 from replayer.portable.director import exempt
-from replayer.session.session import Session
+
+if TYPE_CHECKING:
+    from replayer.session.session import Session
 
 _STAMP = "_replayer_owner"
 _numbers = count(1)

@@ -1,20 +1,24 @@
 """httpx and httpx2 skip the socket when replaying. Each step must feel to them as it would over the server."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from functools import partial
 from sys import modules
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from replayer.cassette import head_bytes
 from replayer.cassette.wire import decode_headers, encode_headers, reason_of
 from replayer.playback.delivery import Mark, Pause
-from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
 from replayer.providers import DUMMY, with_real_keys
 from replayer.server.receivers import Refuser
 from replayer.server.replies import has_body, reply_headers
 from replayer.server.waiting import may_be_cancelled_within, wait
-from replayer.session.session import Session
+
+if TYPE_CHECKING:
+    from replayer.playback.playback import Playback
+    from replayer.session.session import Session
 
 _USUAL_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
 # The recorder sees a request a little after the client's timeout has started to run.

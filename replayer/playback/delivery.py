@@ -1,18 +1,22 @@
 """A reply as a series of steps, which the server and the httpx shortcut both carry out."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from enum import Enum
 from itertools import repeat
 from random import Random
-from typing import Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
 from replayer.cassette import Close, Frame, Request, Response
 from replayer.cassette.grpc import is_grpc
-from replayer.match.matcher import Recording
-from replayer.playback.faults import Fault
+
+if TYPE_CHECKING:
+    from replayer.match.matcher import Recording
+    from replayer.playback.faults import Fault
 
 _LARGEST_RANDOM_PIECE = 24
 

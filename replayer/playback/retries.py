@@ -1,9 +1,15 @@
 """Sparing a client the wait before it retries a recorded failure."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from msgspec.structs import replace
 
 from replayer.cassette import Interaction, Request, Response
-from replayer.match.matcher import Recording
+
+if TYPE_CHECKING:
+    from replayer.match.matcher import Recording
 
 # Past this, SDKs don't wait as they are told to, and some don't retry.
 _LONGEST_OBEYED_SECONDS = 60

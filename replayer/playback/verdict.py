@@ -1,17 +1,19 @@
 """What went wrong in a playback, in words."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from textwrap import indent
 from typing import TYPE_CHECKING, NamedTuple
 
 from replayer.cassette import Request
 from replayer.cassette.printable import printable
-from replayer.match.comparer import Comparer, Comparison
 from replayer.match.explain import cause_of, explain
 from replayer.match.values import Difference
 from replayer.settings import Settings
 
 if TYPE_CHECKING:
+    from replayer.match.comparer import Comparer, Comparison
     from replayer.scrub.scrubber import Scrubber
 
 _MOST_PROBLEMS = 100
@@ -53,7 +55,7 @@ class Verdict:
         self._scrubber: Scrubber | None = None
 
     @property
-    def scrubber(self) -> "Scrubber":
+    def scrubber(self) -> Scrubber:
         if self._scrubber is None:
             from replayer.scrub.scrubber import Scrubber
 

@@ -3,8 +3,6 @@
 from contextlib import suppress
 from pathlib import Path
 
-from dotenv import dotenv_values
-
 # These hold no one's real values.
 _TEMPLATES = (".example", ".sample", ".template", ".dist")
 
@@ -15,6 +13,8 @@ def read_env_files(root: Path | None) -> list[dict[str, str]]:
     for path in sorted(root.glob(".env*")) if root else ():
         with suppress(OSError, UnicodeError):
             if path.is_file() and path.suffix not in _TEMPLATES:
+                from dotenv import dotenv_values
+
                 values = dotenv_values(path, encoding="utf-8-sig")
                 found.append({name: value for name, value in values.items() if value})
     return found

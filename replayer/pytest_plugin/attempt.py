@@ -1,7 +1,10 @@
 """One run of one test."""
 
+from __future__ import annotations
+
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import pytest
 from msgspec.structs import replace
@@ -10,7 +13,9 @@ from replayer.cassette import Cassette
 from replayer.cassette.order import rearranged
 from replayer.intercept.owners import Owner
 from replayer.playback.retries import has_failed
-from replayer.session.session import Session
+
+if TYPE_CHECKING:
+    from replayer.session.session import Session
 
 
 @dataclass

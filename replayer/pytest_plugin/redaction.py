@@ -1,5 +1,7 @@
 """Keeping secrets out of what pytest writes about a test: its reports, warnings, logs and uncaptured output."""
 
+from __future__ import annotations
+
 import linecache
 import logging
 import os
@@ -12,17 +14,17 @@ from typing import TYPE_CHECKING, Any, TextIO
 import pytest
 
 from replayer import runs
-from replayer.session.session import Session
 
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
+    from replayer.session.session import Session
 
 
 class _PerThread(threading.local):
     """Each thread learns the running test's secrets for itself, so that no print or log call waits for a lock."""
 
     sessions: Sequence[Session] = ()
-    scrubber: "Scrubber"
+    scrubber: Scrubber
     # How many of each session's requests the scrubber has seen.
     observed: list[int]
     is_paused = False

@@ -1,10 +1,12 @@
 """Runs tests under their sessions."""
 
+from __future__ import annotations
+
 from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -24,8 +26,10 @@ from replayer.pytest_plugin.whole_run import WholeRun
 from replayer.pytest_plugin.writers import Writers
 from replayer.session.outcome import Outcome
 from replayer.session.plan import Plan, promotable_draft
-from replayer.session.session import Session
 from replayer.store import drafts
+
+if TYPE_CHECKING:
+    from replayer.session.session import Session
 
 
 class Runner:

@@ -1,12 +1,14 @@
 """Fixtures that outlive a test. Each that a marked test uses gets a cassette of its own."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
 from msgspec import structs
@@ -22,9 +24,11 @@ from replayer.pytest_plugin.orphans import Orphans
 from replayer.pytest_plugin.plans import commands_for, with_markers
 from replayer.session.outcome import Outcome
 from replayer.session.plan import Plan
-from replayer.session.session import Session
 from replayer.settings import Settings
 from replayer.store.location import CassetteFile
+
+if TYPE_CHECKING:
+    from replayer.session.session import Session
 
 _OUTLINE = pytest.StashKey[Cassette | None]()
 

@@ -1,5 +1,7 @@
 """A client connection that a playback answers."""
 
+from __future__ import annotations
+
 import asyncio
 import ssl
 from collections.abc import Coroutine
@@ -12,7 +14,6 @@ from replayer.cassette.wire import opens_websocket
 from replayer.errors import CassetteError, LimitError
 from replayer.hosts.rules import HostRules
 from replayer.hosts.way_out import Target
-from replayer.playback.conversations import Conversation
 from replayer.playback.delivery import Answer
 from replayer.playback.sent import SentRequest
 from replayer.server import replies
@@ -23,6 +24,7 @@ from replayer.server.parsing import Parsed, RequestParser, request_url
 from replayer.server.receivers import Address, Caller, GateState, Receiver
 
 if TYPE_CHECKING:
+    from replayer.playback.conversations import Conversation
     from replayer.server.websocket import WebSocket
 
 _TLS_HANDSHAKE = 0x16
@@ -201,7 +203,7 @@ class Connection(asyncio.Protocol):
         self._start(self._taker.run(), keep_alive=False)
 
     def _start(self, sending: Coroutine[Any, Any, object], keep_alive: bool) -> None:
-        def finish(task: "asyncio.Task[object]") -> None:
+        def finish(task: asyncio.Task[object]) -> None:
             self._task = self._replying = None
             if error := not task.cancelled() and task.exception():
                 self._playback.report(f"A reply could not be sent: {error!r}.")

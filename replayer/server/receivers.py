@@ -1,14 +1,18 @@
 """Whom a gate hands its traffic to."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from replayer.cassette import Response
 from replayer.hosts.rules import HostRules
-from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
+
+if TYPE_CHECKING:
+    from replayer.playback.playback import Playback
 
 NO_TEST = "replayer: no test with a cassette is running"
 

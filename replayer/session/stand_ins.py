@@ -8,9 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric import rsa
-
-from replayer.authority import authority, private_pem
+from replayer.authority import authority
 from replayer.protocols.auth import FAR_FUTURE, TOKEN
 from replayer.providers import DUMMY, OWNERS, dummy_key, is_address, is_route
 
@@ -45,13 +43,14 @@ def _write(name: str, text: str, mode: int = 0o600) -> Path:
 
 def _google_account() -> Path:
     """Google's libraries trade this for a token, and the playback answers that exchange itself."""
+    from replayer.certificates import dummy_rsa_key
+
     account = {
         "type": "service_account",
         "project_id": f"{DUMMY}-project",
         "client_email": f"{DUMMY}@{DUMMY}-project.iam.gserviceaccount.com",
         "token_uri": "https://oauth2.googleapis.com/token",
-        # It guards nothing, and a small key is quick to make.
-        "private_key": private_pem(rsa.generate_private_key(65537, 1024)).decode(),
+        "private_key": dummy_rsa_key(),
     }
     return _write("google-credentials.json", json.dumps(account))
 

@@ -1,0 +1,16 @@
+"""What a process loads before it has a cassette to play. benchmarks/pytest_run.py gives the time that is at stake."""
+
+import os
+import subprocess
+import sys
+
+
+def test_a_guarded_run_with_no_cassette_loads_no_playback(tmp_path):
+    (tmp_path / "pyproject.toml").write_text("[tool.replayer]\n")
+    (tmp_path / "test_it.py").write_text("import sys\n\ndef test_it():\n    print(*sys.modules)\n")
+    alone = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command = [sys.executable, "-m", "pytest", "-qs", "-p", "replayer"]
+    loaded = set(subprocess.check_output(command, cwd=tmp_path, env=alone, text=True).split())
+    assert "replayer.intercept.guard" in loaded
+    # Name a type under TYPE_CHECKING, or import it where a session first needs it.
+    assert not loaded & {"replayer.session.session", "replayer.playback.playback", "replayer.match.comparer", "psutil"}
