@@ -2,6 +2,7 @@
 
 Needs wrk, Java, and the peers from `npm install --prefix benchmarks`. Each server holds 20 recordings and picks among
 them by the body of a 4 KB request. `wrk -t1 -c16` sends them in turn, and the servers take turns too.
+Each rate is the median of three runs of a second, or of as many seconds as the one argument says.
 """
 
 import asyncio
@@ -28,7 +29,7 @@ PEERS = Path(__file__).parent / "node_modules"
 PATH = "/v1/chat/completions"
 HEADERS = {"content-type": "application/json", "authorization": "Bearer test"}
 ANSWER = "The weather in Paris is mild, with a light wind from the west. " * 8
-SECONDS, ROUNDS = 5, 3
+ROUNDS = 3
 
 
 def question(number):
@@ -104,7 +105,7 @@ def running(command, folder):
         process.wait()
 
 
-def requests_a_second(url, script, seconds=SECONDS):
+def requests_a_second(url, script, seconds):
     report = subprocess.check_output(["wrk", "-t1", "-c16", f"-d{seconds}", "-s", script, url], text=True)
     assert "Non-2xx" not in report, report
     return float(re.search(r"Requests/sec:\s+(\S+)", report)[1])
@@ -122,7 +123,7 @@ async def frames_a_second(url, turn):
     return 16 * 20 * 5 * len(turn) / (time.perf_counter() - started)
 
 
-def main():
+def main(seconds=1):
     with TemporaryDirectory() as name:
         folder = Path(name)
         kinds, piece, turn = write_recordings(folder)
@@ -144,12 +145,12 @@ def main():
         for tool, command in commands.items():
             starts = []
             for _ in range(ROUNDS):
-                with running(command, folder) as (_, seconds, _):
-                    starts.append(seconds)
+                with running(command, folder) as (_, start, _):
+                    starts.append(start)
             with running(command, folder) as (url, _, process):
                 requests_a_second(url, folder / "JSON.lua", 15 if tool == "WireMock" else 3)  # Warms the JITs.
                 rates = [
-                    statistics.median(requests_a_second(url, folder / f"{kind}.lua") for _ in range(ROUNDS))
+                    statistics.median(requests_a_second(url, folder / f"{kind}.lua", seconds) for _ in range(ROUNDS))
                     for kind in kinds
                 ]
                 memory = int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(process.pid)])) / 1000
@@ -168,4 +169,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

@@ -46,17 +46,21 @@ class Comparer:
         names = [name for name, value in view["header"].items() if value.endswith(ANY_CREDENTIAL)]
         return view | {"credentials": {name: request.headers.get(name, "") for name in (*names, "cookie")}}
 
-    def is_verbatim(self, recorded: Request, sent: Request) -> bool:
+    def is_verbatim(self, recorded: Request, sent: Request, matched_before: Headers | None = None) -> bool:
         """Whether they match with nothing to parse. False says nothing: `compare` decides then."""
         if recorded.body != sent.body or recorded.method != sent.method:
             return False
         if recorded.url != sent.url and split_origin(recorded.url)[1] != sent.url:
             return False
+        has_same_meaning = sent.headers == matched_before or self._headers_agree(recorded, sent)
+        return has_same_meaning and not any(self._other_secrets(recorded.headers, sent.headers))
+
+    def _headers_agree(self, recorded: Request, sent: Request) -> bool:
         names = self._match_headers
         expected, got = self.gaps.comparable(
             meaningful_headers(recorded, names), meaningful_headers(sent, names), names
         )
-        return expected == got and not any(self._other_secrets(recorded.headers, sent.headers))
+        return expected == got
 
     def compare(self, recorded: View, sent: View, *, afresh: bool = False) -> Comparison:
         expected, got = self.gaps.comparable(recorded["header"], sent["header"], self._match_headers)

@@ -6,7 +6,7 @@ from heapq import nlargest
 
 from msgspec.structs import replace
 
-from replayer.cassette import Interaction, Request
+from replayer.cassette import Headers, Interaction, Request
 from replayer.cassette.jsonpath import JsonPath
 from replayer.match.comparer import Comparer, Comparison
 from replayer.match.urls import split_origin
@@ -23,7 +23,7 @@ _SAMPLE = 1 << 15
 class Recording:
     """An interaction, and what has become of it in this run."""
 
-    __slots__ = ("interaction", "number", "played", "spelled", "view")
+    __slots__ = ("interaction", "matched_headers", "number", "played", "spelled", "view")
 
     def __init__(self, number: int, interaction: Interaction) -> None:
         self.number = number
@@ -31,6 +31,8 @@ class Recording:
         self.played = False
         # The request, with a body that is known to match it.
         self.spelled = interaction.request
+        # The headers that last matched beside that body.
+        self.matched_headers: Headers | None = None
         self.view: View | None = None
 
 
@@ -53,7 +55,9 @@ class _Bucket:
 
     def candidates(self, reusable: Callable[[Recording], bool]) -> Iterator[Recording]:
         yield from self.unplayed()
-        yield from (item for item in reversed(self.recordings) if item.played and reusable(item))
+        for recording in reversed(self.recordings):
+            if recording.played and reusable(recording):
+                yield recording
 
 
 _NO_BUCKET = _Bucket([])
@@ -84,7 +88,8 @@ class Matcher:
         for recording in bucket.candidates(reusable):
             if _is_socket(recording) != socket:
                 continue
-            if self._comparer.is_verbatim(recording.spelled, request):
+            if self._comparer.is_verbatim(recording.spelled, request, recording.matched_headers):
+                recording.matched_headers = request.headers.copy()
                 return recording
             view = view or self._comparer.view(request)
             comparison = self._comparer.compare(self._view(recording), view, afresh=reusable(recording))
@@ -100,9 +105,11 @@ class Matcher:
         self._by_spelling.pop(_spelling(recording.spelled), None)
         self._by_spelling[_spelling(request)] = bucket
         recording.spelled = replace(recording.interaction.request, body=request.body)
+        recording.matched_headers = None
 
     def rewrite(self, recording: Recording, interaction: Interaction) -> None:
         recording.interaction, recording.spelled, recording.view = interaction, interaction.request, None
+        recording.matched_headers = None
         self._by_key.clear()
         self._by_spelling.clear()
 

@@ -56,12 +56,12 @@ class Detour(NamedTuple):
     awaited: Callable[[], AbstractContextManager[None]]
 
 
-class Answer(Struct):
+class Answer(Struct, eq=False, weakref=True):
+    """A recording that repeats gives the very same one each time."""
+
     response: Response
     # None for the usual reply: the head and each chunk, at once.
     steps: Iterator[Step] | None = None
-    # The server keeps the bytes of a usual reply here, in case it is asked again.
-    wire: bytes | None = None
     # The request is to go live. `response` is then for the case that it can't.
     detour: Detour | None = None
     # Its steps only make it wait, so it keeps the usual reply's content-length.

@@ -129,17 +129,17 @@ class Connection(asyncio.Protocol):
             self._channel.transport.pause_reading()
 
     def _answer(self, parsed: Parsed) -> None:
-        method, target, headers, body, keep_alive, knows_chunks = parsed
+        method, headers = parsed.method, parsed.headers
         headers.pop("proxy-authorization", None)
         if method == "CONNECT":
             self._give_up(400, "a client asked for a tunnel inside another. Give it an http:// proxy, or none")
             return
         is_websocket = opens_websocket(headers)
-        url = self._url(target, headers.get("host", ""))
+        url = self._url(parsed.target, headers.get("host", ""))
         request = SentRequest(
-            method, url.replace("http", "ws", 1) if is_websocket and url[0] != "/" else url, headers, body
+            method, url.replace("http", "ws", 1) if is_websocket and url[0] != "/" else url, headers, parsed.body
         )
-        keep_alive = keep_alive and self._keep_alive
+        keep_alive = parsed.keep_alive and self._keep_alive
         if self._gate.control and (coming := self._gate.control(request)):
             self._start(self._send_when_ready(method, coming, keep_alive), keep_alive)
             return
@@ -151,7 +151,7 @@ class Connection(asyncio.Protocol):
             self._start(self._taker.run(), keep_alive=False)
         elif conversation:
             self._upgrade(request, answer, conversation)
-        elif answer.is_chunked and not knows_chunks:
+        elif not parsed.knows_chunks and answer.is_chunked:
             self._replying = request
             self._start(
                 replies.send_until_closed(self._channel, self._playback.notifier, method, answer), keep_alive=False
@@ -170,8 +170,7 @@ class Connection(asyncio.Protocol):
 
     def _reply(self, request: SentRequest, answer: Answer, keep_alive: bool) -> None:
         if answer.steps is None:
-            answer.wire = answer.wire or replies.whole_reply(request.method, answer.response)
-            self._write(answer.wire, keep_alive)
+            self._write(replies.usual_reply(request.method, answer), keep_alive)
             return
         status = answer.response.status
         headers = replies.reply_headers(request.method, answer.response, is_chunked=answer.is_chunked)

@@ -1,9 +1,9 @@
 """From a client's bytes to whole requests."""
 
 from collections import deque
-from typing import NamedTuple
 
 import httptools
+from msgspec import Struct
 
 from replayer.cassette import Headers, head_bytes, head_text, header_lines, headers_from
 from replayer.cassette.limits import MAX_BODY, MAX_HEADERS, check_size
@@ -14,7 +14,7 @@ from replayer.match.urls import address_of, split_origin
 _NOT_HTTP = "a client sent something that is not HTTP. If it is a database or a queue, list its host in `passthrough`"
 
 
-class Parsed(NamedTuple):
+class Parsed(Struct):
     method: str
     target: str
     headers: Headers

@@ -1,6 +1,7 @@
 """Replies as HTTP/1.1 bytes."""
 
 import asyncio
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from replayer.server.channel import Channel
 from replayer.server.waiting import wait
 
 _LAST_CHUNK = b"0\r\n\r\n"
+_encoded: WeakKeyDictionary[Answer, bytes] = WeakKeyDictionary()
 
 
 def has_body(method: str, status: int) -> bool:
@@ -44,6 +46,15 @@ def whole_reply(method: str, response: Response) -> bytes:
     return b"".join(
         [start, *map(_chunk, response.chunks), _LAST_CHUNK] if response.framing else [start, *response.chunks]
     )
+
+
+def usual_reply(method: str, answer: Answer) -> bytes:
+    """For an answer with no steps. One that is given again is encoded only once."""
+    if method == "HEAD":
+        return whole_reply(method, answer.response)
+    if (reply := _encoded.get(answer)) is None:
+        reply = _encoded[answer] = whole_reply(method, answer.response)
+    return reply
 
 
 def closing(reply: bytes) -> bytes:

@@ -265,3 +265,9 @@ REQUESTS = st.builds(
 @given(st.lists(REQUESTS, max_size=8), st.randoms(), st.sampled_from([[], ["$.seed"], ["query", "body"]]))
 def test_the_recorded_requests_match_in_any_order(recorded, random, ignore):
     assert play(recorded, random.sample(recorded, len(recorded)), ignore=ignore) == ""
+
+
+def test_a_repeated_request_still_has_its_headers_compared():
+    usual, changed = post({"a": 1}, anthropic_beta="one"), post({"a": 1}, anthropic_beta="two")
+    assert play(usual, [usual] * 4, repeat=["*"]) == ""
+    assert "anthropic-beta" in play(usual, [*[usual] * 3, changed], repeat=["*"])
