@@ -43,4 +43,5 @@ def test_any_bytes_give_requests_that_can_be_matched_or_one_clear_error(start, p
         for offset in range(0, len(data), size):
             parser.feed(data[offset : offset + size])
     for parsed in parser.requests:
-        assert request_view(SentRequest(*parsed[:4]), ())["method"] == parsed.method
+        sent = SentRequest(parsed.method, parsed.target, parsed.headers, parsed.body)
+        assert request_view(sent, ())["method"] == parsed.method
