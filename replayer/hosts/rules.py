@@ -42,7 +42,9 @@ class HostRules:
         loopback_calls: LoopbackCalls,
         owner_of: Callable[[str, int], PortOwner],
         environ: Callable[[], Mapping[str, str]],
+        answers_closed_port: Callable[[str], bool] | None = None,
     ) -> None:
+        self._answers_closed_port = answers_closed_port
         self._settings = settings
         self._loopback_calls = loopback_calls
         self._owner_of = owner_of
@@ -120,6 +122,8 @@ class HostRules:
             self._others.add(port)
         if owner is PortOwner.NOBODY and method is None and port in self.ports_to_ask:
             return Route.BY_REQUEST
+        if owner is PortOwner.NOBODY and is_wanted and self._answers_closed_port:
+            is_wanted = self.has_scripts or self._answers_closed_port(path.partition("?")[0])
         # A GET on a closed port is a test waiting for its own server to start.
         if owner is PortOwner.TESTS or (owner is PortOwner.NOBODY and not self._expects_answer(method, is_wanted)):
             return Route.DIRECT

@@ -15,6 +15,7 @@ from replayer import runs
 from replayer.cassette import Cassette
 from replayer.hosts.rules import HostRules, Route
 from replayer.intercept.backoff import backoff_hooks
+from replayer.intercept.blockbuster import BLOCKBUSTER_HOOKS
 from replayer.intercept.grpc_hooks import grpc_hooks
 from replayer.intercept.overlays import Overlays, Variables
 from replayer.intercept.owners import THE_RUN, Owner, current_owner, owner, owner_hooks, owner_of_thread
@@ -57,7 +58,7 @@ class Guard(Director):
         current.director = self
         _watch_audit_events()
         patches.add([*child.HOOKS, *owner_hooks(_worker_variables), *shortcut_hooks(_own_guard)])
-        patches.add([*backoff_hooks(_own_session), *grpc_hooks(self.gate.url)])
+        patches.add([*backoff_hooks(_own_session), *grpc_hooks(self.gate.url), *BLOCKBUSTER_HOOKS])
 
     # For the plugin and `replayer.use`.
 

@@ -99,7 +99,7 @@ class SharedFixtures:
     def setting_up(
         self, fixture: pytest.FixtureDef[Any], request: pytest.FixtureRequest, test: Attempt | None
     ) -> Iterator[None]:
-        if _is_pytests_own(fixture):
+        if _is_pytests_own(fixture) or (self._settings.vcr and _only_configures_vcr(fixture)):
             yield
             return
         shared = guard().new_owner(f"the fixture {fixture.argname}", is_shared=True)
@@ -138,11 +138,12 @@ class SharedFixtures:
     def _open(
         self, shared: Owner, fixture: pytest.FixtureDef[Any], request: pytest.FixtureRequest, users: list[pytest.Item]
     ) -> None:
-        marked = [item for item in users if wants_cassette(item) and not is_vcr_test(item)]
+        marked = [item for item in users if wants_cassette(item)]
         if not marked:
             shared.serves_marked_tests = False
             return
-        node, outlines = request.node, [self._outline_of(item) for item in marked]
+        # vcrpy's files name no credentials, and are slow to read.
+        node, outlines = request.node, [self._outline_of(item) for item in marked if not is_vcr_test(item)]
         plan = Plan(
             name=shared.name,
             settings=self._settings,
@@ -154,6 +155,10 @@ class SharedFixtures:
             file = CassetteFile(fixture_path(_home_of(fixture, node), node, fixture.argname, request))
             settings, orphans = with_markers(node, self._settings), partial(self._orphans.named, file.own_path.name)
             wanted = replace(plan, settings=settings, file=file, mode=self._mode, orphans=orphans)
+            if not outlines:
+                from replayer.pytest_plugin.vcr.shared import with_suites_filters
+
+                wanted = with_suites_filters(wanted, request, marked[0])
             # The fixture may only build a client or start an app, for the hosts that its tests call.
             session = guard().open(shared, wanted, self.open, also=list(filter(None, outlines)))
         except ReplayerError as error:
@@ -202,6 +207,11 @@ class SharedFixtures:
 def _is_pytests_own(fixture: pytest.FixtureDef[Any]) -> bool:
     """Those with a leading underscore run the user's `setup_module` and `setUpClass`."""
     return str(getattr(fixture.func, "__module__", "")).startswith("_pytest.") and not fixture.argname.startswith("_")
+
+
+def _only_configures_vcr(fixture: pytest.FixtureDef[Any]) -> bool:
+    """`vcr_config` has to see the real keys, so that it can filter them."""
+    return fixture.argname == "vcr_config" or str(getattr(fixture.func, "__module__", "")).startswith("replayer.")
 
 
 def _home_of(fixture: pytest.FixtureDef[Any], node: pytest.Collector) -> Path:

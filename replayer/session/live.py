@@ -144,7 +144,7 @@ class Live:
 
     @property
     def count(self) -> int:
-        return len(self.interactions)
+        return len(self._plan.file.worth_keeping(self.interactions) if self._plan.file else self.interactions)
 
     def scrubbed(self, scrubber: Scrubber, *, passed: bool = False) -> Cassette:
         """The exchanges that have ended, as they would be saved. Their lookups are stored apart, at once."""

@@ -130,6 +130,7 @@ class Mending:
             return self._go_live()
         self._live.note_environ()
         may_not_come = is_token_exchange(request) or may_be_lookup(request, self._plan.settings.lookups)
+        may_not_come |= bool(self._plan.file and not self._plan.file.worth_keeping([Interaction(request, None)]))
         if self._cassette is None and not may_not_come:
             self._adopt(request)
         recording = playback.recording_for(request)

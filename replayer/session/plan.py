@@ -78,6 +78,8 @@ class Plan:
     # A shared fixture's name keeps its placeholders apart from a test's.
     namespace: str = ""
     loopback_calls: LoopbackCalls = "llm"
+    # Given its path, whether a call to a closed loopback port is for the cassette, which does not name that port.
+    answers_closed_port: Callable[[str], bool] | None = None
     # vcrpy appends to its files and never checks that all is played, so they gather leftovers.
     allows_leftovers: bool = False
     # False for a server that may run for days.

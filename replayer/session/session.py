@@ -75,6 +75,7 @@ class Session:
             plan.settings,
             addresses_in(self.cassette) if self.cassette and (mends or not may_go_live) else (),
             loopback_calls=plan.loopback_calls,
+            answers_closed_port=plan.answers_closed_port,
             owner_of=partial(owner_of, only_descendants=plan.loopback_calls == "all"),
             environ=environ,
         )

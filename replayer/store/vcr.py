@@ -99,7 +99,11 @@ def url_of(uri: str) -> str:
 
 
 def uri_of(url: str) -> str:
-    return unquote(url.removeprefix(_MASKED_ORIGIN)) if url.startswith(_MASKED_ORIGIN) else url
+    return unquote(url.removeprefix(_MASKED_ORIGIN)) if is_masked(url) else url
+
+
+def is_masked(url: str) -> bool:
+    return url.startswith(_MASKED_ORIGIN)
 
 
 def stored_interactions(document: dict[str, Any]) -> list[Any]:

@@ -7,7 +7,8 @@ PYTEST_DONT_REWRITE
 
 import pytest
 
-from replayer.pytest_plugin.vcr import advice, flags, flavour
+from replayer.portable.patching import patches
+from replayer.pytest_plugin.vcr import advice, flags, flavour, nested
 
 _MARKERS = (
     "vcr(*paths, **options): replay this test's vcrpy cassette",
@@ -55,3 +56,5 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", marker)
     flags.reconcile(config.option, config.invocation_params.args)
     config.pluginmanager.register(advice.Advice(config))
+    if config.getoption("cassettes") != "off":
+        patches.add(nested.HOOKS)

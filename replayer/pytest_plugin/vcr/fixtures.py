@@ -1,13 +1,14 @@
 """pytest-recording's fixtures, and those of pytest-vcr that can stand beside them."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import pytest
 
 from replayer.pytest_plugin import is_vcr_test
 from replayer.pytest_plugin.naming import module_folder, vcr_name
-from replayer.pytest_plugin.vcr import names, network
+from replayer.pytest_plugin.vcr import names, nested, network
 from replayer.pytest_plugin.vcr.advice import OPENED
 from replayer.pytest_plugin.vcr.blocks import vcr_with_our_blocks
 from replayer.pytest_plugin.vcr.cassette import cassette_of
@@ -66,7 +67,7 @@ def _replayer_vcr(request: pytest.FixtureRequest) -> Iterator[None]:
     if is_vcr_test(request.node):
         request.getfixturevalue("_replayer_vcr_session")
     opened = request.node.stash.get(OPENED, None)
-    with network.blocking(request, opened[1].plan.mode if opened else None):
+    with nested.set_aside() if opened else nullcontext(), network.blocking(request, opened and opened[1].plan.mode):
         yield
 
 

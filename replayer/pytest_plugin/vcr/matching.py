@@ -11,12 +11,13 @@ from replayer.cassette import Cassette, Interaction, Request
 from replayer.cassette.wire import json_response
 from replayer.match.comparer import Comparer, Comparison
 from replayer.match.matcher import Matcher, Recording
-from replayer.match.urls import address_of, split_origin
+from replayer.match.urls import address_of, is_loopback, split_origin
 from replayer.match.values import Difference
 from replayer.pytest_plugin.vcr.filtering import LEFT_OUT
 from replayer.pytest_plugin.vcr.options import for_own_matchers
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
+from replayer.store.vcr import is_masked
 
 _LEFT_OUT = (
     "replayer: before_record_request leaves this request out of the cassette, and a replay sends nothing. "
@@ -36,13 +37,27 @@ class Matching:
     objection: Callable[[Request, Request], str | None]
     is_live: bool
     allows_repeats: bool
+    # A hook of the suite's sees each request before it is compared.
+    may_change_urls: bool
+    recorded: list[Interaction] = field(default_factory=list)
     plays: Counter[int] = field(default_factory=Counter)
     left_out: set[str] = field(default_factory=set)
     # For each request that had no recording: whether vcrpy, which ignores bodies, would have answered it.
     missed_on_body: list[bool] = field(default_factory=list)
 
     def new_matcher(self, cassette: Cassette, comparer: Comparer) -> Matcher:
+        self.recorded = cassette.interactions
         return _VcrMatcher(cassette, comparer, self)
+
+    def may_answer_elsewhere(self, path: str) -> bool:
+        """Whether a recording may match a request to a loopback address that is not in the cassette."""
+        if self.parts >= {"host", "port"} and not self.may_change_urls:
+            return False
+        requests = (item.request for item in self.recorded)
+        return any(
+            request.path == path or is_masked(request.url) or is_loopback(address_of(split_origin(request.url)[0])[0])
+            for request in requests
+        )
 
 
 class _VcrMatcher(Matcher):
@@ -152,7 +167,7 @@ class _VcrMatcher(Matcher):
         return Scrubber(self._matching.settings, {}).scrub(self._cassette).interactions
 
     def _answer_left_out(self, request: Request) -> Recording | None:
-        if self._matching.is_live and not self.recordings:
+        if self._matching.is_live:
             return None
         self._matching.left_out.add(address_of(split_origin(request.url)[0])[0])
         return _refusal(request, 403, _LEFT_OUT)

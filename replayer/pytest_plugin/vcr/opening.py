@@ -23,15 +23,22 @@ def marked_options(request: pytest.FixtureRequest) -> dict[str, Any]:
     return {name: value for marker in markers for name, value in marker.kwargs.items()}
 
 
+def vcr_of_the_hook(config: pytest.Config, folder: str) -> Any:
+    """vcrpy's `VCR`, as the suite's `pytest_recording_configure` leaves it. None if it has no such hook."""
+    if not (config.hook.pytest_recording_configure.get_hookimpls() and has_vcrpy()):
+        return None
+    vcr = new_vcr(cassette_library_dir=folder)
+    config.hook.pytest_recording_configure(config=config, vcr=vcr)
+    return vcr
+
+
 def open_session(request: pytest.FixtureRequest, vcr: Any = None) -> tuple[Usage, Session | None]:
     """`vcr` is the value of pytest-vcr's fixture of that name. With `--cassettes=off` there is no session."""
     config, is_pytest_vcr = request.config, vcr is not None
     options = own_options(request)
     if is_pytest_vcr:
         options |= options_of(vcr) | marked_options(request)
-    elif config.hook.pytest_recording_configure.get_hookimpls() and has_vcrpy():
-        vcr = new_vcr(cassette_library_dir=request.getfixturevalue("vcr_cassette_dir"))
-        config.hook.pytest_recording_configure(config=config, vcr=vcr)
+    elif vcr := vcr_of_the_hook(config, request.getfixturevalue("vcr_cassette_dir")):
         options = options_of(vcr) | options
     folder, runner = names.library_of(request, options), runner_of(config)
     extras = [str(folder / path) for marker in request.node.iter_markers("vcr") for path in marker.args]

@@ -76,6 +76,7 @@ class Usage:
             code.objection if code else lambda sent, recorded: None,
             is_live=mode in LIVE_MODES,
             allows_repeats=bool(options.get("allow_playback_repeats")),
+            may_change_urls=any(map(options.get, ("before_record", "before_record_request"))),
         )
         hook = _chained(filters.scrub_hook, settings) if filters else settings.scrub_hook
         self.plan = replace(
@@ -86,6 +87,7 @@ class Usage:
             is_shared=True,
             # To vcrpy, a server on this machine is one like any other.
             loopback_calls="none" if options.get("ignore_localhost") else "all",
+            answers_closed_port=self.matching.may_answer_elsewhere,
             allows_leftovers=True,
             orphans=None,
         )

@@ -19,8 +19,6 @@ YAML = textwrap.dedent("""\
 
 @pytest.fixture
 def suite(project):
-    project.makepyprojecttoml("[tool.replayer]\nvcr = true")
-
     def make(config, source, *names):
         fixtures = f"""
             @pytest.fixture(scope="module")

@@ -8,31 +8,9 @@ import sys
 import pytest
 import yaml
 
+from tests.pytest_plugin.vcr.samples import call
+
 ARN = "arn:aws:bedrock:eu-west-1:481516234200:guardrail/demo"
-
-
-def call(reply, body=None, uri="https://llm.test/echo"):
-    kind = "content-type"
-    request = {"method": "POST", "uri": uri, "headers": {kind: ["application/json"]}, "body": json.dumps(body or {})}
-    headers = {kind: ["application/json"], "Set-Cookie": ["flavour=lemon"]}
-    status = {"code": 200, "message": "OK"}
-    return {
-        "request": request,
-        "response": {"status": status, "headers": headers, "body": {"string": json.dumps(reply)}},
-    }
-
-
-@pytest.fixture
-def project(project):
-    def save(name, *calls, dump=yaml.safe_dump):
-        path = project.cassettes / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(dump({"version": 1, "interactions": list(calls)}))
-        return path
-
-    project.makepyprojecttoml("[tool.replayer]\nvcr = true")
-    project.save = save
-    return project
 
 
 def test_the_fixtures_and_the_choice_among_recordings(project, provider):

@@ -1,0 +1,69 @@
+"""vcrpy's own `use_cassette`, where a test or fixture that has a session of ours calls it."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from replayer import runs
+from replayer.blocks import use
+from replayer.intercept.guard import guard
+from replayer.session.plan import Plan
+
+# What to do as each open block of vcrpy's ends, before it saves its file.
+_endings: dict[object, ExitStack] = {}
+
+
+class _Unrecorded(use):
+    """What vcrpy records, vcrpy will replay. In our cassette too, it would stay unplayed."""
+
+    def _adapted(self, plan: Plan) -> Plan:
+        return replace(plan, mode="off", absence=None)
+
+
+def _entering(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def enter(block: Any) -> Any:
+        cassette = original(block)
+        ending = _endings[block] = ExitStack()
+        if (session := guard().session()) is None or cassette.write_protected:
+            return cassette
+        if runs.under_way[-1].mode in runs.LIVE_MODES:
+            ending.enter_context(_Unrecorded(passthrough=list(session.settings.passthrough)))
+            return cassette
+        verdict = session.playback.verdict
+        before = verdict.count
+
+        @ending.callback
+        def keep_refusals_out_of_the_file() -> None:
+            if verdict.count > before:
+                cassette.dirty = cassette.drop_unused_requests = False
+
+        return cassette
+
+    return enter
+
+
+def _leaving(original: Callable[..., Any]) -> Callable[..., Any]:
+    def leave(block: Any, *error: Any) -> Any:
+        try:
+            _endings.pop(block, ExitStack()).close()
+        finally:
+            original(block, *error)
+
+    return leave
+
+
+def set_aside() -> ExitStack:
+    """A shared fixture may keep a block open. To vcrpy, a test's cassette is the inner one, and takes its requests."""
+    stack = ExitStack()
+    if _endings:
+        from vcr.patch import force_reset
+
+        stack.enter_context(force_reset())
+    return stack
+
+
+HOOKS = [
+    ("vcr.cassette", "CassetteContextDecorator.__enter__", _entering),
+    ("vcr.cassette", "CassetteContextDecorator.__exit__", _leaving),
+]
