@@ -6,12 +6,19 @@ import errno
 import os
 from collections.abc import Mapping
 
-from . import announcing, caches, connections, lookups, processes, trust
+# Not `from . import NAME`, which imports `replayer` itself: a child's environment may not have it.
+from .announcing import HOOKS as ANNOUNCING
+from .announcing import HTTPX_HOOKS
+from .caches import HOOKS as CACHES
+from .connections import HOOKS as CONNECTIONS
 from .director import Director, current
+from .lookups import HOOKS as LOOKUPS
 from .patching import patches
+from .processes import HOOKS as PROCESSES
+from .trust import HOOKS as TRUST
 from .variables import GateAddress, guard_note, steering_variables, still_ours
 
-HOOKS = [*lookups.HOOKS, *connections.HOOKS, *announcing.HOOKS, *trust.HOOKS, *processes.HOOKS, *caches.HOOKS]
+HOOKS = [*LOOKUPS, *CONNECTIONS, *ANNOUNCING, *TRUST, *PROCESSES, *CACHES]
 _LONGEST_ANSWER = _LONGEST_PATH = 4096
 
 
@@ -90,7 +97,7 @@ def follow(environ: Mapping[str, str]) -> None:
         return
     port, certificate_file, usual_roots = note["gate"]
     current.director = GateClient(GateAddress(port, certificate_file, tuple(usual_roots)), note["token"])
-    patches.add([*HOOKS, *announcing.HTTPX_HOOKS])
+    patches.add([*HOOKS, *HTTPX_HOOKS])
 
 
 def adopt(variables: Mapping[str, str | None], work: object = None) -> object:
