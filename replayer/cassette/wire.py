@@ -114,6 +114,11 @@ def json_response(status: int, value: object) -> Response:
     return Response(status, {"content-type": "application/json"}, [jsontext.dump(value)])
 
 
+def cookies_in(header: str) -> dict[str, str]:
+    pairs = (cookie.partition("=") for cookie in header.replace("\n", ";").split(";"))
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
 def opens_websocket(headers: Headers) -> bool:
     return headers.get("upgrade", "").lower() == "websocket"
 

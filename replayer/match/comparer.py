@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from replayer.cassette import Frame, Headers, Request
 from replayer.cassette.jsonpath import JsonPath, path_matcher
+from replayer.cassette.wire import cookies_in
 from replayer.errors import UsageError
 from replayer.match.bindings import Bindings, Trial
 from replayer.match.headers import ANY_CREDENTIAL, HeaderGaps, meaningful_headers
@@ -15,7 +16,7 @@ from replayer.match.unordered import in_recorded_order
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference, differences
 from replayer.match.view import View, frame_view, request_view
-from replayer.scrub import cookies, shapes
+from replayer.scrub import shapes
 from replayer.scrub.looks import has_random_part
 from replayer.scrub.placeholders import PLACEHOLDER, SECRET, VARIED
 from replayer.settings import Settings
@@ -89,8 +90,8 @@ class Comparer:
 
     def _other_sessions(self, recorded: str, sent: str) -> Iterator[Difference]:
         """Only the cookies that this cassette's replies set count. A shared client may have any others."""
-        jar = cookies.in_request(sent)
-        for name, value in cookies.in_request(recorded).items():
+        jar = cookies_in(sent)
+        for name, value in cookies_in(recorded).items():
             if (secret := PLACEHOLDER.search(value)) and secret["secret_number"]:
                 hole = self.bindings.hole(secret[0])
                 if origin := hole.other_origin(jar[name]) if name in jar else "absent":

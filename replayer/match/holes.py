@@ -1,21 +1,25 @@
 """What may stand in a placeholder's place. There is one class for each kind of placeholder."""
 
+from __future__ import annotations
+
 import os
 import re
 import time
 from collections.abc import Iterator
 from datetime import timedelta
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from replayer.match import now
 from replayer.match.distance import Distance
 from replayer.providers import DUMMY, DUMMY_KEY
 from replayer.scrub import placeholders, shapes
-from replayer.scrub.environment import Environment
 from replayer.scrub.folders import BASETEMP, folders_of, numbered_folder, spellings_of
-from replayer.scrub.secret_search import secrets_in
 from replayer.scrub.tokens import to_bytes
 from replayer.settings import Settings
+
+if TYPE_CHECKING:
+    from replayer.scrub.environment import Environment
 
 _DAY = 24 * 3600
 _ONE_WORD = re.compile(r"\S+|[\w+/=\r\n-]+|-----BEGIN .+", re.DOTALL)
@@ -71,6 +75,9 @@ class _Secret(Hole):
         self.meaning = f"the secret in {' or '.join(self._holders)}" if self._holders else "a secret, which is one word"
 
     def allows(self, value: str, *, is_whole: bool) -> bool:
+        # The search for secrets takes long to load, and most replays never get here.
+        from replayer.scrub.secret_search import secrets_in
+
         # A variable may hold a passphrase. But words beside a key are no part of it.
         may_have_words = is_whole and not (self._holders and (DUMMY in value or any(secrets_in(to_bytes(value)))))
         return self.other_origin(value) is None and (
@@ -82,6 +89,8 @@ class _Secret(Hole):
 
     @cached_property
     def _environment(self) -> Environment:
+        from replayer.scrub.environment import Environment
+
         return Environment(os.environ, self._settings.root)
 
     def other_origin(self, value: str) -> str | None:

@@ -2,10 +2,11 @@
 
 import pytest
 
-from replayer.hosts.rules import HostRules, PortOwner
+from replayer.hosts.rules import HostRules
 from replayer.intercept.guard import guard
 from replayer.intercept.owners import Owner
 from replayer.runs import under_way
+from replayer.server.ports import owner_of
 from replayer.session.outcome import Outcome
 from replayer.session.plan import Commands, Plan
 from replayer.settings import Settings
@@ -16,9 +17,7 @@ _OFFLINE = "--cassettes=offline allows no network, and only marked tests have ca
 class WholeRun:
     def __init__(self, config: pytest.Config, mode: str, settings: Settings) -> None:
         self._guard = guard()
-        self._rules = HostRules(
-            settings, (), loopback_calls="llm", owner_of=_owner_of, environ=self._guard.real_environ
-        )
+        self._rules = HostRules(settings, (), loopback_calls="llm", owner_of=owner_of, environ=self._guard.real_environ)
         self._guard.start_run(self._rules)
         config.add_cleanup(self.end)
         # With `offline`, its session takes whatever belongs to no marked test.
@@ -64,10 +63,3 @@ class WholeRun:
     def pytest_xdist_setupnodes(self) -> None:
         """Each worker has a guard of its own, and needs the real environment for it."""
         self.end()
-
-
-def _owner_of(host: str, port: int) -> PortOwner:
-    # It loads psutil, which few runs without a cassette need.
-    from replayer.server.ports import owner_of
-
-    return owner_of(host, port)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from email.utils import format_datetime
 
+from replayer.cassette.wire import cookies_in
 from replayer.protocols.auth import FAR_FUTURE
 from replayer.scrub.envelope import Exchange
 from replayer.scrub.texts import Text
@@ -26,14 +27,9 @@ def is_a_credentials(name: bytes) -> bool:
     return re.search(rb"(?i)[cx]srf|token|sess|sid|auth|nonce", name) is not None
 
 
-def in_request(header: str) -> dict[str, str]:
-    pairs = (cookie.partition("=") for cookie in re.split("[;\n]", header))
-    return {name.strip(): value.strip() for name, _, value in pairs}
-
-
 def starts_a_session(name: bytes, exchange: Exchange) -> bool:
     """One that only renews a session is left out: whether a parallel request has it yet is a matter of chance."""
-    sent = in_request(exchange.item.request.headers.get("cookie", ""))
+    sent = cookies_in(exchange.item.request.headers.get("cookie", ""))
     is_new = to_text(name).partition("=")[0].strip() not in sent
     return is_new and is_a_credentials(name) and not exchange.is_token_exchange
 

@@ -1,4 +1,4 @@
-"""What a process loads before it has a cassette to play. benchmarks/pytest_run.py gives the time that is at stake."""
+"""What a process loads before it needs to. benchmarks/pytest_run.py gives the time that is at stake."""
 
 import os
 import subprocess
@@ -14,3 +14,10 @@ def test_a_guarded_run_with_no_cassette_loads_no_playback(tmp_path):
     assert "replayer.intercept.guard" in loaded
     # Name a type under TYPE_CHECKING, or import it where a session first needs it.
     assert not loaded & {"replayer.session.session", "replayer.playback.playback", "replayer.match.comparer", "psutil"}
+
+
+def test_a_playback_loads_no_scrubber_and_no_certificates():
+    program = "import sys, replayer.cli.serve; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    assert "replayer.playback.playback" in loaded
+    assert not loaded & {"replayer.scrub.secret_places", "replayer.scrub.texts", "cryptography", "psutil"}
