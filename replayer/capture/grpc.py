@@ -2,7 +2,7 @@
 
 from replayer.capture.exchange import Exchange
 from replayer.capture.order import Timed
-from replayer.cassette import Close, Ending, Frame, Headers, grpc, messages
+from replayer.cassette import Close, Ending, Frame, Headers, grpc, messages, methods
 from replayer.cassette.wire import HeaderLines, decode_headers, encode_headers, make_request
 
 # What a client makes of a reply that is not gRPC, as from a load balancer.
@@ -19,7 +19,7 @@ class GrpcExchange(Exchange):
     def __init__(self, url: str, headers: Headers, body: bytes, started: float) -> None:
         notes = headers.get(grpc.NOTE, "").split()
         request = make_request("POST", url, messages.opened_metadata(headers), b"")
-        self._method = messages.methods.get(request.path) if grpc.HAS_TYPES in notes else None
+        self._method = next(filter(None, map(methods.lent.get, notes)), None)
         self._sent = grpc.MessageReader(headers)
         self._has_client_ended = False
         self._received: grpc.MessageReader | None = None
@@ -57,7 +57,11 @@ class GrpcExchange(Exchange):
 
     def finish(self, at: float | None, end: Ending, close: Close | None = None) -> Timed:
         self.trailers = messages.opened_metadata(self.trailers)
-        return super().finish(at, end, self._conclude(end))
+        timed = super().finish(at, end, self._conclude(end))
+        if self._method:
+            said = [self.request.body, bytes(self._body), *(frame.data for frame in self._frames or ())]
+            timed.interaction.types = methods.types_of(self._method, said)
+        return timed
 
     @property
     def _has_conversed(self) -> bool:

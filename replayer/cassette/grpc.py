@@ -12,9 +12,9 @@ MEDIA_TYPE = "application/grpc"
 END = Frame("client", b'{"@end":true}')
 # The code of a conversation's `close` where the connection was lost, as for a WebSocket.
 DROPPED = 1006
-# The gate tells the capture in this header what it knows of a call: any of the words below. No provider sees it.
+# The gate tells the capture in this header what it knows of a call: the word below, and the key of a lent `Method`.
+# No provider sees it.
 NOTE = "replayer-grpc"
-HAS_TYPES = "types"
 CLIENT_STREAMS = "conversation"
 
 STATUS_NAMES = (

@@ -1,8 +1,7 @@
-"""gRPC messages as JSON: by field name where this process has their types, and otherwise by field number."""
+"""gRPC messages as JSON: by field name where their types are known, and otherwise by field number."""
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -15,20 +14,6 @@ from replayer.errors import CassetteError
 _OWN_PACKAGE, _VALUE = "google.protobuf", "@value"
 # The fields that are newer than the client's types. It may send them back, so they are kept, by number.
 _UNKNOWN = "@unknown"
-
-
-@dataclass
-class Method:
-    """What a client's stub shows of a method. The types are protobuf's classes."""
-
-    client_streams: bool = False
-    server_streams: bool = False
-    reply_type: Any = None
-    request_type: Any = None
-
-
-# By path, those that this process has made a stub for.
-methods: dict[str, Method] = {}
 
 
 def to_json(data: bytes, message_type: Any = None) -> bytes:

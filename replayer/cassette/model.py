@@ -142,6 +142,14 @@ class Order(Struct, forbid_unknown_fields=True, omit_defaults=True):
     replies: list[int] = []
 
 
+class Types(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """The types of a gRPC call's messages, by their full names. `descriptors` is a FileDescriptorSet: zlib, base64."""
+
+    request: str = ""
+    reply: str = ""
+    descriptors: str
+
+
 class Interaction(Struct):
     """One HTTP exchange, or one WebSocket connection (`frames` is a list, empty after a refused handshake)."""
 
@@ -156,6 +164,7 @@ class Interaction(Struct):
     unverified: bool = False
     unanswered: Unanswered | None = None
     order: list[Order] = []
+    types: Types | None = None
 
 
 class Cassette(Struct):

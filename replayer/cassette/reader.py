@@ -124,7 +124,9 @@ class _InteractionReader:
             close = Close(item.close.sender, item.close.code, item.close.reason) if item.close else None
         elif item.frames:
             raise CassetteError('an interaction has "frames" but its transport is not "websocket" or "grpc"')
-        return Interaction(request, response, frames, close, item.timing, item.unverified, item.unanswered, item.order)
+        return Interaction(
+            request, response, frames, close, item.timing, item.unverified, item.unanswered, item.order, item.types
+        )
 
     def _request(self, item: stored.Request) -> Request:
         request = Request(item.method, read_url(item.url), read_headers(item.headers), self._content(item))

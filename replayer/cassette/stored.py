@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct, field
 
-from replayer.cassette.model import FORMAT, Coding, Ending, Framing, Order, Sender, Unanswered
+from replayer.cassette.model import FORMAT, Coding, Ending, Framing, Order, Sender, Types, Unanswered
 
 MAX_INDENT = 8
 MAX_PAD = 255
@@ -114,6 +114,7 @@ class Interaction(_Stored, kw_only=True):
     close: Close | None = None
     order: list[Order] = []
     timing: list[int] = []
+    types: Types | None = None
 
 
 class Cassette(_Stored, kw_only=True):

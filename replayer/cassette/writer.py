@@ -148,6 +148,8 @@ def _interaction(item: Interaction) -> _Fields:
         fields["order"] = list(map(_Line, item.order))
     if item.timing:
         fields["timing"] = item.timing
+    if item.types:
+        fields["types"] = item.types
     return fields
 
 

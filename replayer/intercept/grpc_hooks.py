@@ -1,49 +1,14 @@
-"""Hooks in grpcio. Its sockets are native, so a channel is sent to the gate as to a proxy, whatever its options say.
-
-Its stubs are the one place that shows a method's message types, whatever generated them.
-"""
+"""Hooks in grpcio. Its sockets are native, so a channel is sent to the gate as to a proxy, whatever its options say."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from replayer.authority import authority
-from replayer.cassette.messages import Method, methods
 from replayer.hosts import grpc_channels
+from replayer.portable import grpc_stubs
 
-_MODULES = ("grpc._channel", "grpc.aio._channel")
 _PROXY, _USES_PROXY = "grpc.http_proxy", "grpc.enable_http_proxy"
-
-
-def _protobuf_class(found: object) -> Any:
-    """Google's SDKs wrap protobuf's classes in those of proto-plus."""
-    if isinstance(found, type) and type(found).__module__ == "proto.message":
-        return found.pb()  # type: ignore[attr-defined]
-    return found if isinstance(found, type) and hasattr(found, "DESCRIPTOR") else None
-
-
-def _noting_types(make_callable: Callable[..., Any], kind: str) -> Callable[..., Any]:
-    def noted(
-        channel: object,
-        method: str,
-        request_serializer: Any = None,
-        response_deserializer: Any = None,
-        *args: Any,
-        **kwargs: Any,
-    ) -> Any:
-        # An interceptor makes a stub for each call, which must not undo what a call under way has shown.
-        known = methods.setdefault(method, Method())
-        known.client_streams, known.server_streams = kind.startswith("stream"), kind.endswith("stream")
-        known.reply_type = _protobuf_class(getattr(response_deserializer, "__self__", None))
-
-        def serialize(message: object) -> Any:
-            # A serializer does not tell its class. Its message does.
-            known.request_type = _protobuf_class(type(message))
-            return request_serializer(message) if request_serializer else message
-
-        return make_callable(channel, method, serialize, response_deserializer, *args, **kwargs)
-
-    return noted
 
 
 def _through_the_gate(initialise: Callable[..., None], gate_url: str) -> Callable[..., None]:
@@ -71,9 +36,7 @@ def _trusting_us(make_credentials: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def grpc_hooks(gate_url: str) -> list[tuple[str, str, Any]]:
-    kinds = ("unary_unary", "unary_stream", "stream_unary", "stream_stream")
     return [
-        *((module, f"Channel.{kind}", partial(_noting_types, kind=kind)) for module in _MODULES for kind in kinds),
-        *((module, "Channel.__init__", partial(_through_the_gate, gate_url=gate_url)) for module in _MODULES),
+        *((module, "Channel.__init__", partial(_through_the_gate, gate_url=gate_url)) for module in grpc_stubs.MODULES),
         ("grpc", "ssl_channel_credentials", _trusting_us),
     ]

@@ -12,7 +12,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from replayer import runs
-from replayer.cassette import Cassette
+from replayer.cassette import Cassette, methods
 from replayer.hosts.rules import HostRules, Route
 from replayer.intercept.backoff import backoff_hooks
 from replayer.intercept.blockbuster import BLOCKBUSTER_HOOKS
@@ -22,7 +22,7 @@ from replayer.intercept.owners import THE_RUN, Owner, current_owner, owner, owne
 from replayer.intercept.pooled import Pooled
 from replayer.intercept.shortcut import shortcut_hooks
 from replayer.portable import child
-from replayer.portable.director import Director, current, director
+from replayer.portable.director import Director, Stub, current, director
 from replayer.portable.lookups import name_of
 from replayer.portable.patching import patches
 from replayer.portable.processes import process_environ
@@ -192,6 +192,10 @@ class Guard(Director):
         return (
             self._pooled.sever(lambda name, number: number == port and receiver.rules.captures(name, port)) or is_news
         )
+
+    def note_stub(self, stub: Stub) -> None:
+        methods.note(stub)
+        self._outer.note_stub(stub)
 
     def environment_for_child(self, environ: dict[str, str]) -> dict[str, str]:
         parent = current_owner()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import json
 import os
 from collections.abc import Mapping
 
@@ -11,14 +12,15 @@ from .announcing import HOOKS as ANNOUNCING
 from .announcing import HTTPX_HOOKS
 from .caches import HOOKS as CACHES
 from .connections import HOOKS as CONNECTIONS
-from .director import Director, current
+from .director import Director, Stub, current
+from .grpc_stubs import HOOKS as GRPC_STUBS
 from .lookups import HOOKS as LOOKUPS
 from .patching import patches
 from .processes import HOOKS as PROCESSES
 from .trust import HOOKS as TRUST
 from .variables import GateAddress, guard_note, steering_variables, still_ours
 
-HOOKS = [*LOOKUPS, *CONNECTIONS, *ANNOUNCING, *TRUST, *PROCESSES, *CACHES]
+HOOKS = [*LOOKUPS, *CONNECTIONS, *ANNOUNCING, *TRUST, *PROCESSES, *CACHES, *GRPC_STUBS]
 _LONGEST_ANSWER = _LONGEST_PATH = 4096
 
 
@@ -26,6 +28,7 @@ class GateClient(Director):
     def __init__(self, gate: GateAddress, token: str) -> None:
         self._gate = gate
         self._token = token
+        self._told: set[Stub] = set()
 
     def hides(self, name: str, port: int) -> bool:
         return self._ask("HIDES", name, port) == "yes"
@@ -50,6 +53,15 @@ class GateClient(Director):
         return (
             _may_be_loopback(host) and self._ask("ANNOUNCE", f"{host} {method} {path[:_LONGEST_PATH]}", port) == "yes"
         )
+
+    def note_stub(self, stub: Stub) -> None:
+        """With its types, the gate can name the fields of this process's gRPC messages."""
+        if stub not in self._told and (stub.request_type or stub.reply_type):
+            from .descriptors import described
+
+            told = [stub.path, stub.client_streams, stub.server_streams, described(stub.request_type, stub.reply_type)]
+            self._ask("TYPES", json.dumps(told), 0)
+            self._told.add(stub)
 
     def environment_for_child(self, environ: dict[str, str]) -> dict[str, str]:
         return with_steering(environ, self._gate, self._token, is_guarded=self.is_guarded())

@@ -3,6 +3,17 @@
 from __future__ import annotations
 
 from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+
+class Stub(NamedTuple):
+    """A gRPC client's view of a method. The types are protobuf's classes, or None for messages of another kind."""
+
+    path: str
+    client_streams: bool
+    server_streams: bool
+    reply_type: Any
+    request_type: Any = None
 
 
 class Director:
@@ -30,6 +41,9 @@ class Director:
     def announce(self, method: str, host: str, port: int, path: str) -> bool:
         """A request is about to be sent. Returns whether it must not use a connection that is already open."""
         return False
+
+    def note_stub(self, stub: Stub) -> None:
+        """A gRPC call or message is about to be sent."""
 
     def environment_for_child(self, environ: dict[str, str]) -> dict[str, str]:
         return environ

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 
 from replayer.authority import authority, usual_roots
+from replayer.cassette import methods
 from replayer.errors import UsageError
 from replayer.hosts.rules import HostRules, Route, is_local, replayer_ports
 from replayer.portable.variables import GateAddress
@@ -119,6 +120,9 @@ class Gate:
             return "yes" if receiver and not isinstance(receiver, Refuser) and receiver.may_record else "no"
         if question == "ANNOUNCE":
             return "yes" if self.announce(token, method, host, int(port), path.strip()) else "no"
+        if question == "TYPES":
+            methods.note_from_child(line.split(" ", 3)[3])
+            return "noted"
         if question == "HIDES":
             return "yes" if self.hides(token, host, int(port)) else "no"
         try:

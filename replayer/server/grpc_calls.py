@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from urllib.parse import quote
 
-from replayer.cassette import Close, Frame, Headers, Interaction, grpc, jsontext, messages
+from replayer.cassette import Close, Frame, Headers, Interaction, grpc, jsontext, messages, methods
 from replayer.errors import CassetteError
 from replayer.playback.conversations import Conversation
 from replayer.playback.delivery import Answer, ErrorFrame, Mark, Step
@@ -46,7 +46,7 @@ class GrpcCall(Call):
         self._reader = grpc.MessageReader(stream.head)
         self._heard: deque[bytes] = deque()
         # None where messages go by field number.
-        self._typed: messages.Method | None = None
+        self._typed: methods.Method | None = None
         self._conversation: Conversation | None = None
         self._client_streams = self._is_head_due = False
         self._unsent = b""
@@ -56,11 +56,13 @@ class GrpcCall(Call):
         self.request.headers = messages.opened_metadata(self.request.headers)
         # A cassette that is being mended may still give some of the recording.
         recorded = [] if is_live and not playback.detour else playback.recorded_at(path)
-        method = messages.methods.get(path)
-        is_own = method is not None and not self._is_from_child
-        self._typed = self._choose_types(method, recorded, is_own=is_own)
-        if method and is_own:
-            self._client_streams = method.client_streams
+        # The command of `replayer record` or `replayer serve` does not say that it is a child.
+        is_own = path in methods.own and not self._is_from_child
+        stub = (methods.own if is_own else methods.of_children).get(path)
+        self._typed = self._choose_types(stub, recorded, is_own=is_own)
+        # A recording that was made without the stub may hold a stream of one message as a plain request.
+        if stub and (is_own or all(item.types for item in recorded)):
+            self._client_streams = stub.client_streams
         else:
             self._client_streams = not await self._seems_whole(playback, recorded)
         if not self._client_streams:
@@ -68,8 +70,8 @@ class GrpcCall(Call):
                 pass
             message = grpc.MessageReader(self.stream.head).only_message(bytes(self.read_so_far))
             self.request.body = self._as_json(message)
-        known = {grpc.HAS_TYPES: self._typed, grpc.CLIENT_STREAMS: self._client_streams}
-        self.notes = {grpc.NOTE: " ".join(word for word, is_so in known.items() if is_so)}
+        words = [self._typed and self._typed.lend(), self._client_streams and grpc.CLIENT_STREAMS]
+        self.notes = {grpc.NOTE: " ".join(word for word in words if word)}
 
     def ask(self, playback: Playback) -> Answer:
         if not self._client_streams:
@@ -102,17 +104,20 @@ class GrpcCall(Call):
         self._fail("UNAVAILABLE", f"replayer: {reason}")
 
     def _choose_types(
-        self, method: messages.Method | None, recorded: list[Interaction], *, is_own: bool
-    ) -> messages.Method | None:
+        self, stub: methods.Method | None, recorded: list[Interaction], *, is_own: bool
+    ) -> methods.Method | None:
         """A recording keeps the form that it was made in."""
+        if any(item.types for item in recorded):
+            return stub if is_own and stub and stub.reply_type else methods.recorded_method(recorded)
         if not (said := [message for item in recorded for message in _messages_in(item)]):
-            return method if is_own else None
+            return stub
         if not any(map(messages.has_names, said)):
             return None
-        if method is None:
+        method = stub or methods.own.get(self.request.path)
+        if not (method and (method.reply_type or method.request_type)):
             raise CassetteError(
-                "its recording names the fields of its messages, and this process does not have their types. "
-                "Record it again with the client where it runs now"
+                'its recording names the fields of its messages, but has no "types" for a client like this one. '
+                "Record it again"
             )
         return method
 
@@ -214,7 +219,8 @@ class GrpcCall(Call):
                 await self._send_messages([whole])
 
     async def _send_messages(self, texts: Iterable[bytes]) -> None:
-        method = messages.methods.get(self.request.path)
+        # A script may name its fields where the request's have only numbers.
+        method = self._typed or methods.own.get(self.request.path)
         for text in texts:
             message = messages.from_json(text, method and method.reply_type)
             self._open_reply()

@@ -248,6 +248,55 @@ def test_a_child_process(server, use):
             command = [sys.executable, "-c", CHILD, f"localhost:{server.port}"]
             assert subprocess.check_output(command, text=True, timeout=30).strip() == "A a a+b hello C"
     assert len(server.calls) == 4
+    assert replayer.load(use.path).interactions[0].request.json == {"text": "a"}
+
+
+def test_the_command_of_replayer_record_is_stored_by_name(server, tmp_path):
+    path, client = tmp_path / "c.json", [sys.executable, "-c", CHILD, f"localhost:{server.port}"]
+    for command in ("record", "serve"):
+        said = subprocess.check_output([sys.executable, "-m", "replayer", command, path, "--", *client], timeout=60)
+        assert (said.strip(), len(server.calls)) == (b"A a a+b hello C", 4)
+    assert replayer.load(path).interactions[0].request.json == {"text": "a"}
+
+
+UNTYPED_CHILD = """
+import sys, grpc
+from tests.http2.service import Note, stub
+talk = stub(grpc.insecure_channel(sys.argv[1]), typed=False)
+talk.Join(iter([]))
+replies = talk.Ask(Note(text=sys.argv[2]).SerializeToString()), talk.Join(iter([Note(text="b").SerializeToString()]))
+print(*(Note.FromString(reply).text for reply in replies))
+"""
+
+
+def test_the_server_replays_a_cassette_by_name_for_a_client_with_no_types(server, use):
+    def served(text):
+        client = [sys.executable, "-c", UNTYPED_CHILD, f"localhost:{server.port}", text]
+        command = [sys.executable, "-m", "replayer", "serve", use.path, "--", *client]
+        return subprocess.run(command, capture_output=True, text=True, timeout=60)
+
+    with use("record"):
+        connect(server).Ask(Note(text="a"))
+        connect(server).Join(notes())
+        connect(server).Join(notes("b"))
+    same, changed = served("a"), served("changed")
+    assert (same.returncode, same.stdout.strip(), len(server.calls)) == (0, "A b", 3), same.stderr
+    assert (changed.returncode, "$.text" in changed.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("typed", [True, False])
+def test_a_cassette_by_name_with_no_types_needs_those_of_its_client(typed, server, use):
+    with use("record"):
+        connect(server).Ask(Note(text="a"))
+    file = json.loads(use.path.read_text())
+    del file["interactions"][0]["types"]
+    use.path.write_text(json.dumps(file))
+    if typed:
+        with use():
+            assert connect(server).Ask(Note(text="a")).text == "A"
+    else:
+        with pytest.raises(VerificationError, match='no "types"'), use(), pytest.raises(grpc.RpcError):
+            connect(server, typed=False).Ask(Note(text="a").SerializeToString())
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,15 @@
 import json
 
 import pytest
-from google.protobuf import struct_pb2, wrappers_pb2
+from google.protobuf import descriptor_pb2, struct_pb2, wrappers_pb2
+from google.rpc import error_details_pb2, status_pb2
 from hypothesis import given
 from hypothesis import strategies as st
+from xai_sdk.proto import chat_pb2
 
+from replayer.cassette import Interaction, Request, methods
 from replayer.cassette.messages import from_json, to_json
+from replayer.cassette.model import Types
 from replayer.errors import CassetteError
 from tests.http2.service import Note
 
@@ -57,3 +61,37 @@ def test_protobufs_own_types_come_back(message):
 def test_a_badly_edited_message_is_refused(text):
     with pytest.raises(CassetteError, match="can't be encoded"):
         from_json(text, Note)
+
+
+def rebuilt(types):
+    return methods.recorded_method([Interaction(Request("POST", "/a/b"), None, types=types)]).reply_type
+
+
+def with_any():
+    status = status_pb2.Status(code=8)
+    status.details.add().Pack(error_details_pb2.RetryInfo(retry_delay={"seconds": 3}))
+    return status
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        chat_pb2.GetChatCompletionResponse(created={"seconds": 5}, outputs=[{"finish_reason": "REASON_STOP"}]),
+        descriptor_pb2.DescriptorProto.ExtensionRange(start=1),
+        struct_pb2.Struct(fields={"@type": {"string_value": "schema.org/Person"}}),
+        with_any(),
+    ],
+    ids=["several files", "a nested type", "data that looks like an Any", "an Any"],
+)
+def test_stored_types_give_what_the_clients_own_give(message):
+    data = message.SerializeToString()
+    text = to_json(data, type(message))
+    stored = rebuilt(methods.types_of(methods.Method(reply_type=type(message)), [text]))
+    assert stored is not type(message)
+    assert (to_json(data, stored), from_json(text, stored)) == (text, data)
+
+
+@pytest.mark.parametrize("descriptors", ["", "not base64", "AAAA"])
+def test_damaged_types_are_refused(descriptors):
+    with pytest.raises(CassetteError, match="damaged"):
+        rebuilt(Types(reply="talk.Note", descriptors=descriptors))
