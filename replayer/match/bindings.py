@@ -9,6 +9,7 @@ from typing import Any
 from replayer.cassette import Frame, Response
 from replayer.match.filling import Filler
 from replayer.match.holes import Hole, hole_for
+from replayer.match.links import Links
 from replayer.match.values import same_scalar
 from replayer.scrub import placeholders
 from replayer.scrub.folders import SEPARATOR, Folders
@@ -31,11 +32,14 @@ class Bindings:
         self.owners: dict[_Claim, str] = {}
         # For the placeholders that are not bound: the value that replies echo.
         self.echoes: dict[str, str] = {}
+        self.links = Links()
         self._holes: dict[str, Hole] = {}
 
     def hole(self, placeholder: str) -> Hole:
         if placeholder not in self._holes:
             self._holes[placeholder] = hole_for(placeholder, self.settings)
+            if placeholder.startswith(VARIED):
+                self.links.meet(placeholder)
         return self._holes[placeholder]
 
     @property
@@ -54,7 +58,7 @@ class Bindings:
             self.values[placeholder] = value
         self.owners |= trial.owners
         for placeholder, value in trial.echoes.items():
-            if self.echoes.get(placeholder) in (None, self.hole(placeholder).usual):
+            if self.hole(placeholder).replaces_echo(self.echoes.get(placeholder), value):
                 self.echoes[placeholder] = value
 
     def fill_response(self, response: Response) -> Response:
@@ -175,6 +179,17 @@ class Trial:
         owner = self.owners.get((hole.group, value)) or self._earlier_owners.get((hole.group, value))
         if owner not in (None, hole.placeholder):
             return f"was recorded as another value than {owner}, and the two were now sent as one"
+        is_new = bound is None and hole.placeholder.startswith(VARIED)
+        return self._broken_link(hole.placeholder, value) if is_new else None
+
+    def _broken_link(self, placeholder: str, value: str) -> str | None:
+        for link in self._bindings.links.of(placeholder):
+            own, other = (
+                value if end.placeholder == placeholder else self._bound(self._bindings.hole(end.placeholder))
+                for end in (link.own, link.other)
+            )
+            if own and other and (rule := link.objection(own, other)):
+                return f"is not what was sent: in the recording, {rule}"
         return None
 
     def _take(self, hole: Hole, value: str) -> None:
@@ -182,7 +197,7 @@ class Trial:
             self.values[hole.placeholder] = value
         if hole.binds(value) or (hole.group and value == hole.usual):
             self.owners[hole.group, value] = hole.placeholder
-        elif (echo := hole.echo_of(value)) and self.echoes.get(hole.placeholder) in (None, hole.usual):
+        elif (echo := hole.echo_of(value)) and hole.replaces_echo(self.echoes.get(hole.placeholder), echo):
             self.echoes[hole.placeholder] = echo
 
     def _bound(self, hole: Hole) -> str | None:

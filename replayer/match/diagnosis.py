@@ -1,7 +1,7 @@
 """Why a request differs from its recording, and the setting that mends it. None is offered that hides a real change."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,6 +9,7 @@ from replayer.cassette.jsonpath import JsonPath
 from replayer.match import now
 from replayer.match.comparer import Comparer, Comparison
 from replayer.match.explain import setting_line
+from replayer.match.tokens import odd_pairs
 from replayer.match.values import ABSENT, Difference
 from replayer.match.variations import Variations, is_fixed
 from replayer.match.view import describe_place
@@ -26,6 +27,9 @@ _TIMES = {
 _IDS = {"uuid": r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", "random_hex": r"[0-9a-f]{16,}"}
 _VARYING = _TIMES | _IDS | {"time": r"\d\d:\d\d:\d\d(?:\.\d+)?", "temp_file": r"tmp[a-z0-9_]{8}"}
 _NUMBER = r"\d+(?:\.\d+)?"
+_WORD = r"[A-Za-z0-9]+"
+# Its parts have no words between them that a rule could name.
+_ENCODED_TIME = r"\d{4}-\d\d-\d\d(?:T|[+]|%20)\d\d%3A\d\d%3A\d\d(?:\.\d+)?"
 _MOST_DIFFERENCES = 200
 
 
@@ -109,14 +113,14 @@ class Diagnosis:
         for path, old, new in self._found:
             if is_fixed(path) or ABSENT in (old, new) or isinstance(old, dict | list):
                 return []
-            if isinstance(old, str) and isinstance(new, str) and (around := list(_numbers_that_differ(old, new))):
-                patterns |= dict(around)
+            if isinstance(old, str) and isinstance(new, str) and (around := _values_that_differ(old, new)):
+                patterns |= around
             elif _is_beside_the_prompt(path) and " " not in str(old):
                 ignored.append(describe_place(path, any_index=True))
             else:
                 return []
         lines = [f"If it doesn't count, {setting_line('ignore', self._settings.ignore, ignored)}"] if ignored else []
-        return lines + self._variables("If that number doesn't count, add to [tool.replayer]:", patterns)
+        return lines + self._variables("If that value doesn't count, add to [tool.replayer]:", patterns)
 
     def _varying(self) -> list[str]:
         ids, patterns = [], dict[str, str]()
@@ -163,15 +167,26 @@ def _is_today(value: str) -> bool:
     return any(own in value for form in ("date", "long", "longpadded", "short") for own in now.own_values(form, today))
 
 
-def _numbers_that_differ(old: str, new: str) -> Iterator[tuple[str, str]]:
-    """A name and a pattern for each, which holds the word before it so that no other number is taken."""
-    if re.sub(_NUMBER, "", old) != re.sub(_NUMBER, "", new):
-        return
-    rules = []
-    for before, after in zip(re.finditer(_NUMBER, old), re.finditer(_NUMBER, new), strict=False):
+def _values_that_differ(old: str, new: str) -> dict[str, str]:
+    """A name and a pattern for each, which holds the word before it so that no other value is taken."""
+    if re.sub(_ENCODED_TIME, "", old) == re.sub(_ENCODED_TIME, "", new):
+        return {"encoded_time": _ENCODED_TIME}
+    kind = next((kind for kind in (_NUMBER, _WORD) if re.sub(kind, "", old) == re.sub(kind, "", new)), None)
+    rules = {}
+    for before, after in zip(re.finditer(kind, old), re.finditer(kind, new), strict=False) if kind else ():
         if before[0] != after[0]:
-            lead = re.search(r'(?P<word>[A-Za-z][A-Za-z_]*)[ :="(#]{1,4}\Z', old[: before.start()][-40:])
-            if lead is None:
-                return
-            rules.append((lead["word"], f"(?<={lead[0].replace('(', '[(]')}){_NUMBER}"))
-    yield from rules
+            lead = re.search(r'(?P<word>[A-Za-z][A-Za-z_]*)[ :="(#/_-]{1,4}\Z', old[: before.start()][-40:])
+            rule = _NUMBER if kind == _NUMBER else _rule_for_token(before[0], after[0])
+            if lead is None or rule is None:
+                return {}
+            rules[lead["word"]] = f"(?<={lead[0].replace('(', '[(]')}){rule}"
+    return rules
+
+
+def _rule_for_token(old: str, new: str) -> str | None:
+    """For what may be drawn, though the proof could not be sure. None for plain words."""
+    both = old + new
+    if len(old) != len(new) or (both.isalpha() and not odd_pairs(old) + odd_pairs(new)):
+        return None
+    letters = "a-z" * (both != both.upper()) + "A-Z" * (both != both.lower())
+    return f"[{letters}0-9]{{{len(old)}}}(?![A-Za-z0-9])"

@@ -31,9 +31,8 @@ class Distance(NamedTuple):
         seconds, now = shapes.seconds_in(shape, value), time.time()
         if seconds is None:
             return False
-        is_text = not shape.startswith("unix")
-        slack = _SLACK + 60 * abs(self.likeliest) * _SHARE + _SUMMER_TIME * is_text
-        shifts = (0, _own_zone(shape) - self.zone)
+        slack = _SLACK + 60 * abs(self.likeliest) * _SHARE + _SUMMER_TIME * shapes.is_text(shape)
+        shifts = (0, own_zone(shape) - self.zone)
         readings = (seconds - 60 * (self.ahead + shift) for shift in shifts)
         # The code may have read the clock as it was imported.
         return any(min(STARTED, now) - slack <= reading <= now + slack for reading in readings)
@@ -45,7 +44,7 @@ def distance_of(shape: str, value: str) -> Distance | None:
     seconds, now = shapes.seconds_in(shape, value) if is_dated else None, time.time()
     if seconds is None:
         return None
-    found = Distance(round((seconds - now) / _STEP) * _STEP // 60, _own_zone(shape))
+    found = Distance(round((seconds - now) / _STEP) * _STEP // 60, own_zone(shape))
     away = 60 * abs(found.likeliest)
     return None if away and now - STARTED > _STEP + away * _SHARE else found
 
@@ -54,6 +53,6 @@ def is_present(shape: str, value: str) -> bool:
     return Distance(0).allows(shape, value)
 
 
-def _own_zone(shape: str) -> int:
+def own_zone(shape: str) -> int:
     # Under freezegun, `localtime` has no offset unless it is given the time.
-    return 0 if shape.startswith("unix") else time.localtime(time.time()).tm_gmtoff // 60
+    return time.localtime(time.time()).tm_gmtoff // 60 if shapes.is_text(shape) else 0

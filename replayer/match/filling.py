@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 from msgspec.structs import replace
 
@@ -84,14 +84,18 @@ class Filler:
             if found["number"]:
                 return value if _NUMERAL.fullmatch(value) else f'"{NUMBER}{escape(value)}"'
             if MARK not in value and found["encoded"]:
-                return (
-                    quote(value, safe="") if found["encoded"] == "%2F" else quote(value.replace("\\", "/"), safe="/:")
-                )
+                return _percent_encoded(value, found["encoded"])
             if MARK not in value and (found["separator"] or _is_windows_folder(found["key"], value)):
                 return _path(value, found["separator"], found["rest"] or "", escape)
             return escape(value) + text[found.end("key") : found.end()]
 
         return self._pattern.sub(filled, text)
+
+
+def _percent_encoded(value: str, note: str) -> str:
+    if note == "%":
+        return quote(value.replace("\\", "/"), safe="/:")
+    return quote_plus(value) if note == "+" else quote(value, safe="")
 
 
 def _is_windows_folder(key: str, value: str) -> bool:

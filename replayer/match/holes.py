@@ -63,6 +63,9 @@ class Hole:
     def agrees(self, bound: str, value: str) -> bool:
         return value == bound
 
+    def replaces_echo(self, earlier: str | None, value: str) -> bool:
+        return earlier in (None, self.usual)
+
     def echo_of(self, value: str) -> str | None:
         """What replies are to say, once a request has sent a value that is not bound."""
         return None
@@ -220,6 +223,10 @@ class _Now(Hole):
 
     def allows(self, value: str, *, is_whole: bool) -> bool:
         return value in (self.placeholder, self.usual) or value in self._values()
+
+    def replaces_echo(self, earlier: str | None, value: str) -> bool:
+        """The minute may have changed since an earlier request."""
+        return earlier is None or value != self.usual
 
     def echo_of(self, value: str) -> str | None:
         return value

@@ -1,82 +1,120 @@
 """Finding the dates and times in a new recording that name the present."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC
 
 from replayer.cassette import Cassette
 from replayer.match.distance import is_present
-from replayer.match.now import DATES, FORMS, MINUTES, OFFSET, WEEKDAYS, moments, spelled, stamp_of
+from replayer.match.formatting import written_from_the_clock
+from replayer.match.now import CALENDAR, DATES, FORMS, HOURS, MINUTES, OFFSET, WEEKDAYS, moments, spelled, stamp_of
 from replayer.scrub import placeholders, shapes
 from replayer.scrub.literals import Literals, Span, disjoint, unescaped
 from replayer.scrub.opening import NO_EXCHANGE, Opened
 from replayer.scrub.tokens import Syntax
-from replayer.scrub.traffic import Traffic
+from replayer.scrub.traffic import SEPARATOR, Traffic
 
 _NEARBY = 24
 _SECONDS_AFTER = re.compile(rb"[T ](?P<minute>\d\d:\d\d):(?P<seconds>\d\d(?:\.\d+)?)")
 _SECONDS_BEFORE = re.compile(rb"(?P<minute>\d\d:\d\d):\d\d(?:\.\d+)?\Z")
+_SECONDS = re.compile(rb":\d")
+_NO_SECONDS = re.compile(rb":00(?!\.?\d)")
+_MORE_BEFORE = re.compile(rb"(?:\d[-/:]|\d, |[0-9a-f]{4}-)\Z")
+_MORE_AFTER = re.compile(rb"[-/:.]\d|, \d\d?, \d|-[0-9a-f]{4}|[A-Z]")
+_SAYS_NOW = re.compile(rb"(?i)today|(?:\bcurrent \w+|\bnow|\bit is|\bit's)(?: is)?\W{1,4}\Z")
+_BLANK = b"_"
+_PLAIN = re.compile(r'[^"\\\0-\x1f]+')
+_SMALL = re.compile(rb"\d{1,3}")
 _ESCAPE_BEFORE = re.compile(rb"(?:\\[nrt]|\\u[0-9a-fA-F]{4}|%[0-9a-fA-F]{2})\Z")
 
 
-def with_now_marked(cassette: Cassette) -> Cassette:
-    """Placeholders stand where requests name the present, and where replies echo that."""
+def with_now_marked(cassette: Cassette, *, is_proved: bool = False) -> Cassette:
+    """Placeholders stand where requests name the present, and where replies echo that.
+
+    Before the proof, a time with seconds is left for it to learn. One that is still there afterwards was cut to :00.
+    """
     opened = Opened(cassette)
     traffic = Traffic([text for text in opened.texts if text.exchange is not NO_EXCHANGE])
-    marker = _Marker()
+    marker = _Marker(is_proved=is_proved)
     traffic.replace(marker.in_request, [text for text in traffic.requests if text.syntax is not Syntax.HEADERS])
-    if not marker.has_marked:
+    if not marker.marked:
         return cassette
     traffic.replace(marker.in_reply, [text for text in traffic.replies if text.syntax is not Syntax.HEADERS])
     return opened.close()
 
 
 class _Marker:
-    def __init__(self) -> None:
-        self._meanings: dict[bytes, tuple[str, datetime]] = {}
+    def __init__(self, *, is_proved: bool) -> None:
+        self._is_proved = is_proved
+        self._forms: dict[bytes, str] = {}
+        table: dict[bytes, bytes] = {}
         for moment in moments(None, UTC):
             for form in (*FORMS, *([OFFSET] if moment.utcoffset() else [])):
-                self._meanings.setdefault(spelled(form, moment).encode(), (form, moment))
-        self._literals = Literals(
-            {
-                value: placeholders.now(form, stamp_of(form, moment)).encode()
-                for value, (form, moment) in self._meanings.items()
-            }
-        )
-        self._echoed: set[bytes] = set()
-        self.has_marked = False
+                if (value := spelled(form, moment).encode()) not in table:
+                    self._forms[value], table[value] = form, placeholders.now(form, stamp_of(form, moment)).encode()
+        # Those in which JSON would escape nothing.
+        written = {text.encode(): new.encode() for text, new in written_from_the_clock() if _PLAIN.fullmatch(text)}
+        self._written = written.keys()
+        self._literals = Literals(written | table)
+        self._dates = [value for value, form in self._forms.items() if form in DATES]
+        self._minutes = {value for value, form in self._forms.items() if form == "minute"}
+        self.marked: set[bytes] = set()
 
     def in_request(self, text: bytes) -> list[Span]:
         spans = self._find(text)
-        self.has_marked |= bool(spans)
-        self._echoed.update(value for _, _, value in spans if self._meanings[value][0] in DATES)
+        self.marked.update(value for _, _, value in spans)
         return [(start, end, self._literals.table[value]) for start, end, value in spans]
 
     def in_reply(self, text: bytes) -> list[Span]:
-        table = self._literals.table
-        return [(start, end, table[value]) for start, end, value in self._find(text) if value in self._echoed]
+        """A bare number is too likely to be something else."""
+        echoes = (span for span in self._find(text) if span[2] in self.marked and not _SMALL.fullmatch(span[2]))
+        return [(start, end, self._literals.table[value]) for start, end, value in echoes]
 
     def _find(self, text: bytes) -> list[Span]:
+        # A placeholder's stamp is a date too. Blanking it keeps every position.
+        text = placeholders.PLACEHOLDER_BYTES.sub(lambda found: _BLANK * len(found[0]), text)
         return disjoint(span for span in self._literals.occurrences(text) if self._names_now(text, *span))
 
     def _names_now(self, text: bytes, start: int, end: int, value: bytes) -> bool:
-        form = self._meanings[value][0]
-        before, after = text[max(0, start - _NEARBY) : start], unescaped(text[end : end + _NEARBY])
+        form = self._forms.get(value)
+        before = text[max(0, start - _NEARBY) : start].rpartition(SEPARATOR)[2]
+        after = unescaped(text[end : end + _NEARBY].partition(SEPARATOR)[0])
         if form == OFFSET:
             clock = _SECONDS_BEFORE.search(unescaped(before))
-            return clock is not None and clock["minute"] in self._meanings
+            return clock is not None and clock["minute"] in self._minutes
         is_glued = before[-1:].isalnum() and not _ESCAPE_BEFORE.search(before)
-        if form in MINUTES:
-            is_part = unescaped(before).endswith((b":", b"+", b"-")) or re.match(rb":?\d", after)
-            return not (is_part or (is_glued and not before.endswith(b"T")))
+        if form in MINUTES or form in HOURS:
+            is_part = unescaped(before).endswith((b":", b"+", b"-")) or (is_glued and not before.endswith(b"T"))
+            if is_part or after[:1].isdigit() or (value[-1:].isalpha() and after[:1].isalpha()):
+                return False
+            if _SECONDS.match(after):
+                is_cut = self._is_proved or value not in self._minutes
+                return is_cut and _NO_SECONDS.match(after) is not None and self._is_near_a_date(before)
+            return form in MINUTES or self._is_shown_to_be_now(before, value, after)
         if is_glued or after[:1].isdigit() or after[:1].islower() or re.search(rb"\d\.\Z", before):
             return False
-        if form in WEEKDAYS:
-            around = before + value + after
-            dates = (found for found, (other, _) in self._meanings.items() if other in DATES)
-            return b"today" in before.lower() or any(date in around for date in dates)
-        # A reading of the clock to the second differs in the proof, which learns it together with its date.
+        if form in DATES:
+            return self._is_a_date_alone(value, after)
+        if value.isdigit() and not (before or after):
+            return False
+        # The rest of a date, a time or an id may stand around it.
+        if _MORE_BEFORE.search(before) or _MORE_AFTER.match(after):
+            return form in WEEKDAYS and self._is_shown_to_be_now(before, value, after)
+        return self._is_shown_to_be_now(before, value, after)
+
+    def _is_shown_to_be_now(self, before: bytes, value: bytes, after: bytes) -> bool:
+        """For what a prompt may well say at any time, such as "Monday" or "15:00"."""
+        is_dated = self._forms.get(value) not in CALENDAR and self._is_near_a_date(before + value + after)
+        return value in self._written or is_dated or _SAYS_NOW.search(before) is not None
+
+    def _is_near_a_date(self, text: bytes) -> bool:
+        return any(date in text for date in self._dates)
+
+    def _is_a_date_alone(self, value: bytes, after: bytes) -> bool:
+        """A reading of the clock to the second differs in the proof, which learns it together with its date."""
         stamp = shapes.pattern_of("filesecond").match((value + after).decode(errors="replace"))
         if stamp and is_present("filesecond", stamp[0]):
             return False
-        clock = _SECONDS_AFTER.match(after) if form == "date" else None
-        return clock is None or (clock["minute"] not in self._meanings and clock["seconds"][:2] in (b"00", b"59"))
+        clock = _SECONDS_AFTER.match(after) if self._forms[value] == "date" else None
+        if clock and clock["minute"] in self._minutes:
+            return self._is_proved and clock["seconds"] == b"00"
+        return clock is None or clock["seconds"][:2] in (b"00", b"59")

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 from replayer.runs import STARTED
@@ -30,15 +31,59 @@ DATES = {
     "month": "{0:%B %Y}",
 }
 WEEKDAYS = {"weekday": "{0:%A}", "shortweekday": "{0:%a}"}
-MINUTES = {"minute": "{0:%H:%M}", "ampm": "{0:%I:%M %p}"}
+MINUTES = {"minute": "{0:%H:%M}", "ampm": "{0:%I:%M %p}", "shortampm": "{hour}:{0:%M %p}"}
+HOURS = {"hour": "{0:%H}:00", "shorthour": "{0.hour}:00", "hourampm": "{0:%I %p}", "shorthourampm": "{hour} {0:%p}"}
+CALENDAR = {"monthname": "{0:%B}", "year": "{0.year}"}
 OFFSET = "offset"
-FORMS = DATES | WEEKDAYS | MINUTES
+FORMS = DATES | WEEKDAYS | MINUTES | HOURS | CALENDAR
+# The pieces of any other format, by their directives for `strftime`.
+PIECES = {
+    "%Y": "year",
+    "%y": "shortyear",
+    "%G": "isoyear",
+    "%B": "monthname",
+    "%b": "shortmonthname",
+    "%m": "monthnumber",
+    "%V": "isoweek",
+    "%U": "sundayweek",
+    "%W": "mondayweek",
+    "%j": "dayofyear",
+    "%d": "day",
+    "%A": "weekday",
+    "%a": "shortweekday",
+    "%u": "isoweekday",
+    "%w": "weekdaynumber",
+    "%H": "hourofday",
+    "%I": "houroftwelve",
+    "%p": "halfofday",
+    "%M": "minuteofhour",
+}
+# Windows' `strftime` knows none of these.
+_UNPADDED = {
+    "%-m": ("shortmonthnumber", "{0.month}"),
+    "%-d": ("shortday", "{0.day}"),
+    "%e": ("spacedday", "{0.day:2}"),
+    "%-H": ("shorthourofday", "{0.hour}"),
+    "%-I": ("shorthouroftwelve", "{hour}"),
+}
+_TEMPLATES = {form: f"{{0:{directive}}}" for directive, form in PIECES.items()} | dict(_UNPADDED.values()) | FORMS
+PIECES |= {directive: form for directive, (form, _) in _UNPADDED.items()}
+_OF_THE_CLOCK = {*MINUTES, *HOURS, *(PIECES[directive] for directive in ("%H", "%I", "%p", "%M", "%-H", "%-I"))}
 
+FURTHEST_ZONE = timedelta(hours=14)
 _LONGEST_RUN_MINUTES = 24 * 60
+
+is_spelling = ContextVar("is_spelling", default=False)
 
 
 def spelled(form: str, moment: datetime) -> str:
-    return moment.isoformat()[-6:] if form == OFFSET else FORMS.get(form, "").format(moment)
+    if form == OFFSET:
+        return moment.isoformat()[-6:]
+    token = is_spelling.set(True)
+    try:
+        return _TEMPLATES.get(form, "").format(moment, hour=moment.hour % 12 or 12)
+    finally:
+        is_spelling.reset(token)
 
 
 def moment_of(stamp: str) -> datetime | None:
@@ -54,13 +99,18 @@ def moment_of(stamp: str) -> datetime | None:
 def own_values(form: str, recorded: datetime) -> set[str]:
     """What this run's clock gives in place of a recorded value: in UTC, locally, or in the recorder's zone."""
     # "May 14, 2027" doesn't say whether June would be cut short, or the 4th padded.
-    forms = [other for other in (*FORMS, OFFSET) if spelled(other, recorded) == spelled(form, recorded)]
-    return {spelled(other, moment) for other in forms for moment in moments(UTC, None, recorded.tzinfo)}
+    forms = {form, *(other for other in FORMS if form in FORMS and spelled(other, recorded) == spelled(form, recorded))}
+    # Any zone but UTC may have summer time.
+    offset = recorded.utcoffset() or timedelta()
+    is_seasonal = form in _OF_THE_CLOCK and abs(offset) <= FURTHEST_ZONE
+    seasons = [timezone(offset + timedelta(hours=hours)) for hours in (-1, 1)] if offset and is_seasonal else []
+    return {spelled(other, moment) for other in forms for moment in moments(UTC, None, recorded.tzinfo, *seasons)}
 
 
 def stamp_of(form: str, moment: datetime) -> str:
-    zone = f"{moment:%z}".replace("+", "p").replace("-", "m") if moment.utcoffset() else ""
-    return f"{moment:%Y%m%d{'T%H%M' if form in MINUTES else ''}}{zone}"
+    day, clock, zone = moment.isoformat()[:10], moment.isoformat()[10:16], moment.isoformat()[-6:]
+    zone = zone.replace("+", "p").replace("-", "m") if moment.utcoffset() else ""
+    return re.sub("[-:]", "", day + clock * (form in _OF_THE_CLOCK) + zone)
 
 
 def moments(*zones: tzinfo | None) -> Iterator[datetime]:

@@ -110,7 +110,10 @@ def _with_keys_of(old: dict[str, Any], new: dict[str, Any], same: Callable[[Any,
         return new
     renamed = dict(new)
     for key in (key for key in old if MARK in key and key not in new):
-        if (sent := next((other for other in renamed if other not in old and same(key, other)), None)) is not None:
+        # Any id fits a key that is not bound yet, and sorted ids come in any order. So their values decide.
+        others = [other for other in renamed if other not in old]
+        others.sort(key=lambda other: len(list(differences(old[key], renamed[other]))))
+        if (sent := next((other for other in others if same(key, other)), None)) is not None:
             renamed[key] = renamed.pop(sent)
     return renamed
 

@@ -6,8 +6,9 @@ from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from replayer.cassette.jsonpath import JsonPath
-from replayer.match.bindings import Bindings
-from replayer.match.values import ABSENT, Difference
+from replayer.match.bindings import Bindings, Trial
+from replayer.match.tokens import TOKEN, drawn_at_start, mostly_differ
+from replayer.match.values import ABSENT, Difference, differences
 from replayer.scrub import shapes
 from replayer.scrub.numbering import PROVIDER_PLACEHOLDER
 from replayer.scrub.placeholders import MARK, PLACEHOLDER
@@ -19,14 +20,9 @@ _SLACK = 1800
 _REACH = 40
 # A value that can't be told by its shape ends where this much of the text after it begins.
 _ANCHOR = 8
-_TOKEN = re.compile(r"[A-Za-z0-9]+")
-_URL_SAFE_TOKEN = re.compile(r"[\w-]+", re.ASCII)
 _LOOPBACK = re.compile(r"(?:localhost|127\.0\.0\.1|\[::1\]):\Z")
 _BEFORE_A_TEMPORARY_NAME = re.compile(r"(?:tmp|[/\\](?:tmp|T|Temp)[/\\][\w.-]*)\Z")
 _NAME_GOES_ON = re.compile(r"[a-z0-9_]")
-_NAME_PART = re.compile(r"[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])|\d+|(?<![^\W\d_])[A-Za-z](?![A-Za-z])")
-_SPOKEN = re.compile(r"(?i)(?=.*[aeiouy])(?!.*[^aeiouy]{5})[a-z]+")
-_WORD_AND_HEX = re.compile(r"[a-z]+[g-z][0-9a-f]{8,}")
 
 
 class Variation(NamedTuple):
@@ -46,12 +42,27 @@ class Variations:
 
     def explaining(self, found: Iterable[Difference]) -> list[Variation] | None:
         """None unless volatile values explain every difference."""
-        variations = []
-        for path, old, new in found:
-            if is_fixed(path) or (parts := self._in_values(old, new)) is None:
-                return None
-            variations += parts
-        return list(dict.fromkeys(variations))
+        variations, found = [], list(found)
+        added = [item for item in found if item.old is ABSENT]
+        for item in found:
+            if item.old is not ABSENT:
+                parts = self._in_keys(item, added) if item.new is ABSENT else self._in_values(item.old, item.new)
+                if is_fixed(item.path) or parts is None:
+                    return None
+                variations += parts
+        return None if added else list(dict.fromkeys(variations))
+
+    def _in_keys(self, removed: Difference, added: list[Difference]) -> list[Variation] | None:
+        """A key that varies is one that went and one that came. The latter is taken out of `added`."""
+        holder, key = removed.path[:-1], removed.path[-1]
+        for other in added if isinstance(key, str) else ():
+            if other.path[:-1] == holder and (in_key := self._in_values(key, other.path[-1])):
+                same = Trial(self._bindings, afresh=False).same
+                within = self.explaining(differences(removed.old, other.new, same=same, path=removed.path))
+                if within is not None:
+                    added.remove(other)
+                    return in_key + within
+        return None
 
     def _in_values(self, old: Any, new: Any) -> list[Variation] | None:
         if old is ABSENT or new is ABSENT or type(old) is not type(new) or type(old) not in (str, int, float):
@@ -97,7 +108,7 @@ class Variations:
                 found = kind(old[start : start + 2 * _REACH], new[start : start + 2 * _REACH], earlier + old[:start])
                 if found and found.old != found.new and start + max(len(found.old), len(found.new)) > first:
                     return start, found
-        start = next((start for start in range(first, 0, -1) if not _TOKEN.match(old[start - 1])), 0)
+        start = next((start for start in range(first, 0, -1) if not TOKEN.match(old[start - 1])), 0)
         return _token(old[start:], new[start:], start)
 
     def _time(self, old: str, new: str, before: str) -> Variation | None:
@@ -134,7 +145,7 @@ def _uuid(old: str, new: str, before: str) -> Variation | None:
 def _temporary_name(old: str, new: str, before: str) -> Variation | None:
     """What Python's `tempfile` draws."""
     pair = _both("tempname", old, new) if _BEFORE_A_TEMPORARY_NAME.search(before[-_REACH:]) else None
-    if not pair or not _mostly_differ(*pair):
+    if not pair or not mostly_differ(*pair):
         return None
     if before.endswith("tmp"):
         return Variation(*pair, "tempname")
@@ -154,76 +165,14 @@ def _number(old: str, new: str, before: str) -> Variation | None:
     if not pair or any(text[len(value) :][:1].isalpha() for text, value in zip((old, new), pair, strict=True)):
         return None
     # An amount has few digits or round ones, and a counter changes only its last.
-    is_drawn = sum(map(len, pair)) >= 14 and _mostly_differ(*pair) and not all(value.endswith("00") for value in pair)
+    is_drawn = sum(map(len, pair)) >= 14 and mostly_differ(*pair) and not all(value.endswith("00") for value in pair)
     return _unless_providers(Variation(*pair, "number")) if is_drawn else None
 
 
 def _token(old: str, new: str, start: int) -> tuple[int, Variation] | None:
-    before, after = (_start_of(_TOKEN, text) for text in (old, new))
-    skipped = _fixed_start(before, after)
-    if _are_drawn(before[skipped:], after[skipped:]) and _is_hex((before[skipped:] + after[skipped:]).lower()):
-        before, after = before[skipped:], after[skipped:]
-    else:
-        # A URL-safe token has "-" and "_" at random. Where both runs have them alike, they may divide words.
-        are_words = len(before) == len(after) > 0 and _is_wordy(before) and _is_wordy(after)
-        if are_words or all(map(_WORD_AND_HEX.fullmatch, (before, after))):
-            return None
-        before, after = _without_fixed_end(*(_start_of(_URL_SAFE_TOKEN, text[skipped:]) for text in (old, new)))
-        if not _are_drawn(before, after):
-            return None
-    shape = f"{'h' if _is_hex(before + after) else 'a'}{len(before)}"
-    variation = _unless_providers(Variation(before, after, shape))
-    return (start + skipped, variation) if variation and shapes.fits(shape, after) else None
-
-
-def _start_of(pattern: re.Pattern[str], text: str) -> str:
-    return found[0] if (found := pattern.match(text)) else ""
-
-
-def _is_hex(text: str) -> bool:
-    return re.fullmatch("[0-9a-f]+", text) is not None
-
-
-def _without_fixed_end(old: str, new: str) -> tuple[str, str]:
-    shared = commonprefix([old[::-1], new[::-1]])[::-1]  # noqa: RUF071
-    end = re.search(r"[_-][\w-]{2,}", shared)
-    return (old.removesuffix(end[0]), new.removesuffix(end[0])) if end else (old, new)
-
-
-def _fixed_start(old: str, new: str) -> int:
-    """The length of a word that both tokens begin with. Its last letter may be the random part's, by chance."""
-    word = re.match("[a-z]*", commonprefix([old, new]))  # noqa: RUF071
-    assert word
-    fixed = word[0].rstrip("abcdef")
-    if fixed and re.fullmatch("[0-9a-f]+", old[len(fixed) :] + new[len(fixed) :]):
-        return len(fixed)
-    return len(word[0]) - 1 if len(word[0]) >= 4 else 0
-
-
-def _are_drawn(old: str, new: str) -> bool:
-    if len(old) != len(new) or not 6 <= len(old) < 1000 or not _mostly_differ(old, new):
-        return False
-    both = old + new
-    if both.isdigit():
-        return False
-    if _is_hex(both) or (both.isupper() and _is_hex(both.lower())):
-        return not both.isalpha()
-    # One draw may happen to look like words. Two hardly do.
-    return len(old) >= 8 and not (_is_wordy(old) and _is_wordy(new))
-
-
-def _is_wordy(value: str) -> bool:
-    """Such as "kangaroo", "getWeather2", "SKU-1042" or "search_the_web"."""
-    parts = _NAME_PART.findall(value)
-    if "".join(parts) != re.sub("[_-]", "", value):
-        return False
-    divisions = len(re.findall("[_-]", value))
-    is_spoken = all(len(part) <= 3 or part.isdigit() or _SPOKEN.fullmatch(part) for part in parts)
-    return (len(parts) == 1 and len(value) < 20) or (is_spoken and len(parts) <= 1 + len(value) / 4 + divisions / 2)
-
-
-def _mostly_differ(old: str, new: str) -> bool:
-    return 2 * sum(a != b for a, b in zip(old, new, strict=False)) >= min(len(old), len(new))
+    drawn = drawn_at_start(old, new)
+    variation = drawn and _unless_providers(Variation(drawn.old, drawn.new, drawn.shape))
+    return (start + drawn.start, variation) if drawn and variation and shapes.fits(drawn.shape, drawn.new) else None
 
 
 def _unless_providers(variation: Variation) -> Variation | None:

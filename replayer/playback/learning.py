@@ -3,19 +3,18 @@
 import re
 import time
 from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Frame, Interaction, Request
 from replayer.match.comparer import Comparer, Comparison
-from replayer.match.distance import distance_of
 from replayer.match.matcher import Matcher, Recording
 from replayer.match.values import Difference
 from replayer.match.variations import Variation, Variations
+from replayer.playback.naming import Named, Naming
 from replayer.scrub import placeholders, shapes
-from replayer.scrub.literals import Literals, Span
-from replayer.scrub.numbering import Numbering
+from replayer.scrub.literals import Literals, Span, disjoint
 from replayer.scrub.opening import Opened
 from replayer.scrub.times import moment_of
 from replayer.scrub.traffic import Traffic
@@ -37,7 +36,7 @@ class Learning:
         self._matcher = matcher
         self._comparer = comparer
         self._fixtures = fixtures
-        self._namespace = namespace
+        self._naming = Naming(cassette, comparer.bindings, namespace)
         # The shape of each recorded value that has become a placeholder.
         self.learned: dict[str, str] = {}
 
@@ -63,19 +62,25 @@ class Learning:
 
     def from_mirrored_headers(self, recording: Recording, request: Request) -> None:
         """A header that is not compared still matters if the reply quotes it."""
+        self._naming.note_call()
         for name, sent in request.headers.items():
             recorded = recording.interaction.request.headers.get(name, sent)
             if recorded != sent:
                 variations = self._variations([Difference(("header", name), recorded, sent)], recording) or []
                 reply = self._contents[recording][1]
-                self._keep([item for item in variations if item.old.encode() in reply], recording)
+                quoted = (item for item in variations if item.old.encode() in reply)
+                self._keep(self._naming.names(quoted, are_in_order=False), recording)
 
     def _learn(self, recording: Recording, compare: Callable[[Interaction], Comparison]) -> bool:
-        variations = self._variations(compare(recording.interaction).differences, recording)
+        found = compare(recording.interaction).differences
+        unordered = self._comparer.unordered
+        holders = (item.path[:depth] for item in found for depth in range(len(item.path)))
+        are_in_order = not (unordered and any(map(unordered, holders)))
+        names = self._naming.names(self._variations(found, recording) or (), are_in_order=are_in_order)
         # The comparer has the last word, so what is learned does replay.
-        if not variations or compare(*self._rewritten([recording.interaction], variations)).differences:
+        if not names or compare(*_rewritten([recording.interaction], names)).differences:
             return False
-        self._keep(variations, recording)
+        self._keep(names, recording)
         return True
 
     def _variations(self, found: Iterable[Difference], recording: Recording) -> list[Variation] | None:
@@ -86,7 +91,7 @@ class Learning:
 
     def _is_drawn(self, variation: Variation, recording: Recording) -> bool:
         """A value that a reply gave, or that both runs know, was only picked or ordered differently."""
-        if variation.shape in shapes.TIMES:
+        if variation.shape in shapes.TIMES or self._naming.is_a_start(variation):
             return True
         old, new = ((variation.lead + value).encode() for value in (variation.old, variation.new))
         return not any(
@@ -95,37 +100,19 @@ class Learning:
             for content in contents
         )
 
-    def _keep(self, variations: list[Variation], recording: Recording) -> None:
-        if not variations:
+    def _keep(self, names: list[Named], recording: Recording) -> None:
+        if not names:
             return
         to_come = [item for item in self._matcher.recordings if item is recording or not self._is_over(item)]
-        for item, new in zip(to_come, self._rewritten([item.interaction for item in to_come], variations), strict=True):
+        for item, new in zip(to_come, _rewritten([item.interaction for item in to_come], names), strict=True):
             if new != item.interaction:
                 self._matcher.rewrite(item, new)
-        self.learned |= {item.old: item.shape for item in variations}
-
-    def _rewritten(self, interactions: list[Interaction], variations: list[Variation]) -> list[Interaction]:
-        table = {(item.lead + item.old).encode(): item.lead.encode() + self._placeholder(item) for item in variations}
-        opened = Opened(Cassette(interactions))
-        Traffic(opened.texts).replace(_WholeValues(table).spans, opened.texts)
-        return opened.close().interactions
-
-    def _placeholder(self, variation: Variation) -> bytes:
-        """A fixture may have one for this value already, and so may the older part of a continued cassette."""
-        bindings = self._comparer.bindings
-        for placeholder, value in () if variation.shape in shapes.COARSE_TIMES else bindings.values.items():
-            if value == variation.new and bindings.hole(placeholder).shape:
-                return placeholder.encode()
-        spell = partial(placeholders.varied, variation.shape, distance=distance_of(variation.shape, variation.new))
-        return self._numbering.placeholder(variation.old.encode(), spell)
+        self._naming.keep(names)
+        self.learned |= {item.variation.old: item.variation.shape for item in names}
 
     @staticmethod
     def _is_over(recording: Recording) -> bool:
         return recording.played and recording.interaction.frames is None
-
-    @cached_property
-    def _numbering(self) -> Numbering:
-        return Numbering(Traffic(Opened(self._cassette).texts).placeholders, self._namespace)
 
     @cached_property
     def _contents(self) -> dict[Recording | None, list[bytes]]:
@@ -137,11 +124,36 @@ class Learning:
         return contents
 
 
+def _rewritten(interactions: list[Interaction], names: list[Named]) -> list[Interaction]:
+    table = {
+        (item.lead + spelling).encode(): (item.lead + placeholder).encode()
+        for item, placeholder, _ in names
+        for spelling in (item.old, item.old.replace(" ", "+"))
+    }
+    opened, values = Opened(Cassette(interactions)), _WholeValues(table)
+    traffic = Traffic(opened.texts)
+    traffic.replace(values.spans, traffic.requests)
+    traffic.replace(values.spans_in_reply, traffic.replies)
+    return opened.close().interactions
+
+
 class _WholeValues(Literals):
     """The start of a UUID is not that UUID, and a time to the second is not the time with its fraction."""
 
     def occurrences(self, text: bytes) -> list[Span]:
         return [span for span in super().occurrences(text) if not _is_a_part(text, span[0], span[1])]
+
+    def spans_in_reply(self, text: bytes) -> list[Span]:
+        """A request is decoded before it is compared. A reply must get this run's value encoded as it was."""
+
+        def note(written: bytes, value: bytes) -> bytes:
+            if b"+" in written and value.replace(b"+", b" ") in self.table.keys() - {value}:
+                return placeholders.FORM_ENCODING_NOTE.encode()
+            is_encoded = b"%" in written and self.table[value].startswith(placeholders.MARK.encode())
+            return placeholders.encoding_note(separators_too=True).encode() if is_encoded else b""
+
+        found = self.occurrences(text)
+        return disjoint((start, end, self.table[value] + note(text[start:end], value)) for start, end, value in found)
 
 
 def _is_a_part(text: bytes, start: int, end: int) -> bool:

@@ -60,8 +60,10 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     runs.under_way.append(runs.Run(mode, early_config.rootpath))
     early_config.add_cleanup(runs.under_way.pop)  # type: ignore[arg-type]
     if mode in runs.WRITING_MODES:
+        from replayer.match.formatting import watch_strftime
         from replayer.pytest_plugin.fixed_ports import FixedPorts
 
+        early_config.add_cleanup(watch_strftime())
         early_config.pluginmanager.register(FixedPorts(), FIXED_PORTS)
     if is_configured:
         _apply_early_settings(early_config, mode)

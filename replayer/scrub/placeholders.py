@@ -30,7 +30,8 @@ _VARIABLE = rf"var-(?P<variable>\w+){_COUNT}"
 _FOLDER = rf"folder-(?P<folder>\w+(?:-or-\w+)*?)(?:-at-(?P<usual_path>\w+(?:-\w+)*?))?{_COUNT}"
 _TEMPORARY_FOLDER = rf"temp-(?P<temporary>\w+(?:-\w+)*?){_COUNT}"
 _DISTANCE = r"-at-(?P<ahead>[pm]\d{1,12})(?:-in-(?P<zone>[pm]\d{1,4}))?"
-_VARIED = rf"varied-(?P<varied>{shapes.SPELLING})(?:{_DISTANCE})?{_COUNT}"
+_LINKS = r"(?P<links>(?:-(?:[gl][te]|of|has)\d{1,9}){0,3})"
+_VARIED = rf"varied-(?P<varied>{shapes.SPELLING})(?:{_DISTANCE})?{_LINKS}{_COUNT}"
 _NOW = r"now-(?P<now>[a-z]+)-(?P<stamp>\d{8}(?:T\d{4})?(?:[pm]\d{4})?)x"
 
 PLACEHOLDER = re.compile(
@@ -39,8 +40,9 @@ PLACEHOLDER = re.compile(
 PLACEHOLDER_BYTES = re.compile(PLACEHOLDER.pattern.encode())
 # A `separator_note`, and the rest of its path.
 WINDOWS_PATH = rf"""-\[(?P<separator>\\+)\](?P<rest>(?:(?P=separator)(?:(?!{MARK})[^\\\s"'<>|])*)*)"""
-# Follows a folder's placeholder in a reply that had it percent-encoded: all of it, or all but its separators.
-ENCODING_NOTE = r"-\[(?P<encoded>%2F|%)\]"
+# Follows a placeholder in a reply that had its value percent-encoded: all of it, all but its separators, or as a form.
+ENCODING_NOTE = r"-\[(?P<encoded>%2F|%|\+)\]"
+FORM_ENCODING_NOTE = "-[+]"
 TRIMMED = re.compile(r"…\[replayer-trimmed (?P<length>\d+) sha256:(?P<digest>[0-9a-f]{16})\]\Z")
 
 
@@ -70,14 +72,23 @@ def client_id(number: int, shape: str | None = None) -> str:
     return f"{MARK}client-{shape}-{number}x" if shape else f"{MARK}client-{number}x"
 
 
-def varied(shape: str, number: int, distance: tuple[int, int] | None = None) -> str:
+def varied(shape: str, number: int, distance: tuple[int, int] | None, links: Iterable[tuple[str, int]]) -> str:
     """Bound to one value of the shape. Two runs of the same code sent different ones.
 
     A time's `distance` is how many minutes it lay ahead of the clock, and how many the recorder's zone did.
+    For `links`, see match/links.py.
     """
     ahead, zone = (f"{'m' if minutes < 0 else 'p'}{abs(minutes)}" for minutes in distance or (0, 0))
     place = f"-at-{ahead}{f'-in-{zone}' if distance[1] else ''}" if distance else ""
-    return f"{VARIED}{shape}{place}-{number}x"
+    return f"{VARIED}{shape}{place}{''.join(f'-{relation}{lower}' for relation, lower in links)}-{number}x"
+
+
+def links_in(found: re.Match[str]) -> list[tuple[str, int]]:
+    return [(relation, int(lower)) for relation, lower in re.findall(r"([a-z]+)(\d+)", found["links"])]
+
+
+def number_of(varied: str) -> int:
+    return int(varied.rpartition("-")[2].removesuffix("x"))
 
 
 def distance_in(found: re.Match[str]) -> tuple[int, int] | None:

@@ -53,6 +53,8 @@ TIMES = {
     "isosecond": _constant(rf"{_DATE}T{_CLOCK}", "2020-01-01T00:00:00"),
     "datetime": _constant(rf"{_DATE} {_CLOCK}\.\d+", "2020-01-01 00:00:00.000001"),
     "datesecond": _constant(rf"{_DATE} {_CLOCK}", "2020-01-01 00:00:00"),
+    # What `repr` makes of a datetime. It leaves out seconds and microseconds that are zero.
+    "reprtime": _constant(r"\d{4}(?:, \d\d?){4}(?:, \d\d?(?:, \d{1,6})?)?(?!\d)", "2020, 1, 1, 0, 0, 0, 1"),
     "clocktime": _constant(rf"{_CLOCK}\.\d+", "00:00:00.000001"),
     "clocksecond": _constant(_CLOCK, "00:00:00"),
     "filesecond": _constant(r"20(?:\d{6}|\d\d-\d\d-\d\d)[T_-]?(?:\d{6}|\d\d-\d\d-\d\d)", "20200101T000000"),
@@ -76,6 +78,7 @@ _SHAPES = TIMES | {
     "d": _Shape(r"\d", _digits, has_length=True),
     "h": _Shape(r"[0-9a-f]", _digits, has_length=True),
     "a": _Shape(r"[\w-]", _digits, has_length=True),
+    "b": _Shape(r"[\w+/-]", _digits, has_length=True),
     "name": _Shape(r"[^\s/]+", lambda made: f"replayer-{made.kind}-{made.number}"),
 }
 _PREFIX = r"(?:[a-z]{2,15}[_-]){0,2}?"
@@ -97,6 +100,11 @@ def of_random(value: str) -> str:
     return f"{'h' if re.fullmatch('[0-9a-f]+', value) else 'a'}{len(value)}"
 
 
+def is_text(shape: str) -> bool:
+    """Whether a time of the shape is written in some zone."""
+    return not shape.startswith("unix")
+
+
 def seconds_in(shape: str, value: str) -> float | None:
     """A value of one of the `TIMES` as a number, for telling how far two are apart. None if it is no valid time."""
     if shape.startswith("unix"):
@@ -104,7 +112,10 @@ def seconds_in(shape: str, value: str) -> float | None:
     text = f"1970-01-01T{value}" if shape.startswith("clock") else value
     digits = text.replace("-", "")
     try:
-        moment = datetime.fromisoformat(f"{digits[:8]}T{digits[-6:]}" if shape == "filesecond" else text)
+        if shape == "reprtime":
+            moment = datetime(*map(int, value.split(",")))  # type: ignore[arg-type]
+        else:
+            moment = datetime.fromisoformat(f"{digits[:8]}T{digits[-6:]}" if shape == "filesecond" else text)
     except ValueError:
         return None
     return (moment - datetime(1970, 1, 1)).total_seconds()

@@ -87,7 +87,7 @@ class Keeper:
         """In the proof's process. The outcome names the file that is fit to be the cassette."""
         if learning is None:
             return Outcome("recorded", self._file.name, unproved=unproved)
-        cassette, old = learning.cassette(), None
+        cassette, old = with_now_marked(learning.cassette(), is_proved=True), None
         with suppress(CassetteError):
             old = self._file.read(self._settings, only_proved=True)
         proved = unproved._replace(path=folder / f"{os.urandom(8).hex()}.json")

@@ -64,4 +64,4 @@ def proved(first, second, replies=None, **options):
     """The cassette that two runs leave."""
     proof = Played(recorded(first, replies, **options), second, learns=True, **options)
     assert proof.failure == ""
-    return proof.cassette
+    return with_now_marked(proof.cassette, is_proved=True)

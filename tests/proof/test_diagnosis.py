@@ -84,5 +84,22 @@ def test_the_proof_offers_the_narrowest_rule_for_a_small_number():
     assert "$.messages[0]" in Played(cassette, run(2, 9, count=4), **options).failure
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["xkvaob", "pqeizu", "mmwtyc"],
+        ["a3f9", "07bc", "e1d2"],
+        ["K7QP", "ZZ2M", "9XAB"],
+        [f"https://shop.test/?since=2026-03-01T09%3A30%3A1{run}.{run}23456" for run in range(3)],
+    ],
+)
+def test_a_token_that_the_proof_cannot_be_sure_of_gets_a_rule(values):
+    first, second, third = ([say(f"Open ticket {value} now")] for value in values)
+    options = pasted(Played(recorded(first), second, learns=True).failure)
+    cassette = recorded(first, **options)
+    assert Played(cassette, third, **options).failure == ""
+    assert Played(cassette, [say(f"Shut ticket {values[2]} now")], **options).failure
+
+
 def test_words_from_a_set_are_named_as_the_cause():
     assert "sort them" in Played(recorded([say("Tools: add, mail")]), [say("Tools: mail, add")], learns=True).failure

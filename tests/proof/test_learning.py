@@ -3,10 +3,10 @@ import random
 import string
 import time
 import uuid
-from base64 import urlsafe_b64encode
+from base64 import b64encode, urlsafe_b64encode
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import pytest
 
@@ -31,6 +31,9 @@ KINDS = {
     "short hex": lambda draw, run: draw.randbytes(6).hex(),
     "letters and digits": lambda draw, run: "".join(draw.choices(string.ascii_letters + string.digits, k=20)),
     "url-safe": lambda draw, run: urlsafe_b64encode(draw.randbytes(18)).decode(),
+    "base64": lambda draw, run: b64encode(draw.randbytes(16)).decode(),
+    "lower case": lambda draw, run: "".join(draw.choices(string.ascii_lowercase, k=18)),
+    "repr": lambda draw, run: repr(moment(draw, run)),
     "temporary name": lambda draw, run: (
         "/tmp/tmp" + "".join(draw.choices(string.ascii_lowercase + string.digits + "_", k=8))
     ),
@@ -52,7 +55,9 @@ class Program:
     def __init__(self, seed):
         draw = self.draw = random.Random(seed)
         self.kinds = draw.sample(sorted(KINDS), 3)
-        self.places = [[draw.choice(["text", "field", "query", "path", "header"]) for _ in range(3)] for _ in range(2)]
+        self.places = [
+            [draw.choice(["text", "field", "query", "path", "header", "key"]) for _ in range(3)] for _ in range(2)
+        ]
         self.words = [draw.choices(WORDS, k=4) for _ in range(2)]
         self.runs = 0
 
@@ -72,10 +77,11 @@ class Program:
             query += f"&q{index}={quote(str(value))}" if place == "query" else ""
             headers |= {f"x_h{index}": str(value)} if place == "header" else {}
             body |= {f"f{index}": value} if place == "field" else {}
+            body |= {f"t{index}": {str(value): index}} if place == "key" else {}
         return post(body | {"text": text}, f"https://shop.test/jobs{path}?page=1{query}", **headers)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(60))
 def test_whatever_was_learned_every_other_change_is_caught(seed):
     program, options = Program(seed), {"match_headers": ["x-h0", "x-h1", "x-h2"]}
     draw = program.draw
@@ -124,6 +130,10 @@ def test_whatever_was_learned_every_other_change_is_caught(seed):
         ("Item SKU-1042", "Item BOX-7781"),
         ("Ask Schmidt", "Ask Yvonnes"),
         ("Use strengths", "Use nightclub"),
+        ("Use postgresql", "Use clickhouse"),
+        ("Ask szczecin", "Ask warszawa"),
+        ("Open src/utils/Parser", "Open library/io/Saver"),
+        ("Sum Alpha+Beta/Gamma", "Sum Mu+Lambda/Kappas"),
         ("A decade", "A facade"),
         ("Job 3f2a9c1e77b04d55 is open", "Job 9be01d4c52aa7f10 is shut"),
         ("Job 3f2a9c1e77b04d55", "Job 9be01d4c"),
@@ -139,6 +149,9 @@ def test_structure_and_models_are_not_learned():
     for first, second in [
         ({"a": [one]}, {"a": [two, two]}),
         ({"a": one}, {"b": two}),
+        ({one: "open"}, {two: "shut"}),
+        ({one: 1}, {two: 1, "more": 1}),
+        ({"apples": 1}, {"grapes": 1}),
         ({"model": one}, {"model": two}),
     ]:
         assert Played(recorded([post(first)]), [post(second)], learns=True).failure
@@ -197,12 +210,38 @@ def test_websocket_frames_are_learned():
     assert "$.type" in Played(cassette, run(job, "pause")).failure
 
 
-def test_the_start_of_an_id_and_the_whole_id_are_both_learned():
-    def run(job):
-        return [say(f"Job {job[:8]}."), say(f"That is {job}.")]
+@pytest.mark.parametrize("texts", [["Job {0}.", "That is {1}."], ["That is {1}.", "Job {0}."], ["Job {0} is {1}."]])
+def test_the_start_of_an_id_stays_its_start(texts):
+    def run(job, other=None):
+        return [say(text.format((other or job)[:8], job)) for text in texts]
 
     jobs = ["3f2a9c1e-77b0-4d55-8a01-5e6f7a8b9c0d", "9be01d4c-52aa-4f10-9c02-0d1e2f3a4b5c", str(uuid.uuid4())]
-    assert Played(proved(run(jobs[0]), run(jobs[1])), run(jobs[2])).failure == ""
+    cassette = proved(run(jobs[0]), run(jobs[1]))
+    assert Played(cassette, run(jobs[2])).failure == ""
+    assert "start" in Played(cassette, run(jobs[2], jobs[1])).failure
+
+
+def test_ids_as_keys_may_come_in_any_order_and_keep_their_values():
+    def run(*texts):
+        return [post({"docs": {str(uuid.uuid4()): {"text": text} for text in texts}})]
+
+    cassette = proved(run("a", "b", "c"), run("c", "a", "b"))
+    assert Played(cassette, run("b", "c", "a")).failure == ""
+    assert Played(cassette, run("b", "c", "c")).failure
+
+
+def test_base64_that_had_only_letters_twice_may_have_signs_later():
+    tokens = ["q3Zk8LwP0xTb7RfY2mNc5A==", "Hj4sV9eK1uGd6XoB3iWz8Q==", "+j4s/9eK1uGd6Xo/3iWz+w=="]
+    first, second, third = ([say(f"Nonce {token}")] for token in tokens)
+    assert Played(proved(first, second), third).failure == ""
+
+
+@pytest.mark.parametrize("encode", [quote, quote_plus])
+@pytest.mark.parametrize("gap", "T ")
+def test_a_reply_echoes_a_time_encoded_as_it_was(encode, gap):
+    urls = [f"https://shop.test/?since={encode((START + timedelta(seconds=run)).isoformat(gap))}" for run in range(3)]
+    cassette = proved([post({}, urls[0])], [post({}, urls[1])], [answer({"self": urls[0]})])
+    assert Played(cassette, [post({}, urls[2])]).replies[0].json == {"self": urls[2]}
 
 
 def test_a_clock_that_counts_seconds_may_tick_or_stand_still():
@@ -304,6 +343,65 @@ def test_a_learned_time_may_be_local_or_in_the_recorders_zone(monkeypatch):
     cassette = Played(first, run(then + 5, 9), learns=True).cassette
     set_clock(monkeypatch, then + 99, zone=-5)
     assert [zone for zone in (-9, -5, 0, 9, 10) if not Played(cassette, run(then + 99, zone)).failure] == [-5, 9, 10]
+
+
+def utc(seconds):
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def proved_at(monkeypatch, run, first, second):
+    """`run` gets the clock, and then `first` or `second`. Returns what fails in a replay on another day."""
+    then = int(time.time()) + 0.250123
+    cassette = recorded(run(then, *first))
+    set_clock(monkeypatch, then + 5)
+    proof = Played(cassette, run(then + 5, *second), learns=True)
+    assert proof.failure == ""
+
+    def failure(*values, zone=0):
+        set_clock(monkeypatch, then + 100 * HOUR, zone)
+        return Played(proof.cassette, run(then + 100 * HOUR, *values)).failure
+
+    return failure
+
+
+@pytest.mark.parametrize("gap", [2, 300])
+@pytest.mark.parametrize("is_one_request", [True, False])
+@pytest.mark.parametrize(
+    "spell", [int, float, lambda at: utc(at).isoformat(), lambda at: f"{utc(at):%T}", lambda at: repr(utc(at))]
+)
+def test_close_times_keep_their_order(spell, is_one_request, gap, monkeypatch):
+    def run(clock, *steps):
+        fields = [{name: spell(clock + step * gap)} for name, step in zip("abc", steps, strict=True)]
+        return [post({"times": fields})] if is_one_request else list(map(post, fields))
+
+    failure = proved_at(monkeypatch, run, (-1, 1, 0), (-1, 1, 0))
+    assert failure(-1, 1, 0) == ""
+    for steps in [(1, -1, 0), (0, 1, -1), (-1, 0, 1), (0, 1, 0)]:
+        assert "er than" in failure(*steps)
+
+
+def test_times_before_and_after_a_call_keep_their_order(monkeypatch):
+    def run(clock, start, end):
+        return [say("Work"), post({"start": clock + start, "end": clock + end})]
+
+    failure = proved_at(monkeypatch, run, (-1, 2), (-0.001, 0.001))
+    assert failure(0, 0.0002) == ""
+    assert "later than" in failure(0.0002, 0)
+
+
+@pytest.mark.parametrize(("first", "second"), [((0, 0.001), (0, 0.001)), ((0, 9), (0, 3)), ((0, 9), (9, 0))])
+def test_times_whose_order_may_be_chance_have_none(first, second, monkeypatch):
+    failure = proved_at(monkeypatch, lambda clock, a, b: [post({"a": clock + a, "b": clock + b})], first, second)
+    assert failure(1, 0) == failure(0, 1) == ""
+
+
+def test_a_local_time_keeps_its_order_beside_one_in_utc(monkeypatch):
+    def run(clock, start, end, zone):
+        return [say(f"From {utc(clock + start + zone * HOUR):%F %T} to {utc(clock + end):%F %T}")]
+
+    failure = proved_at(monkeypatch, run, (-60, 0, 0), (-60, 0, 0))
+    assert failure(-60, 0, 9, zone=9) == ""
+    assert failure(0, -60, 9, zone=9)
 
 
 def test_a_time_that_was_read_as_a_long_proof_began_is_not_taken_for_a_past_one(monkeypatch):

@@ -1,0 +1,140 @@
+"""The placeholders for what a proof learns. They name only those links that both runs show to be reliable."""
+
+import time
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from replayer.cassette import Cassette
+from replayer.cassette.order import busy_periods
+from replayer.match.bindings import Bindings
+from replayer.match.distance import Distance, distance_of, own_zone
+from replayer.match.links import gap_between
+from replayer.match.variations import Variation
+from replayer.scrub import placeholders, shapes
+from replayer.scrub.numbering import Numbering
+from replayer.scrub.opening import Opened
+from replayer.scrub.traffic import Traffic
+
+# A value is compared with this many of those before it.
+_NEIGHBOURS = 50
+# In seconds. Threads that read the clock closer together than this may do so in any order.
+_SHORTEST_STEADY_GAP = 0.2
+_STEADY_WITHIN = 1 / 8
+
+
+class Named(NamedTuple):
+    variation: Variation
+    placeholder: str
+    distance: Distance | None
+
+
+class Naming:
+    def __init__(self, cassette: Cassette, bindings: Bindings, namespace: str) -> None:
+        self._cassette = cassette
+        self._bindings = bindings
+        self._namespace = namespace
+        self._kept: list[Named] = []
+        self._calls: list[float] = []
+
+    def note_call(self) -> None:
+        self._calls.append(time.time())
+
+    def names(self, variations: Iterable[Variation], *, are_in_order: bool) -> list[Named]:
+        """For the values of one request. Where their places in it may be traded, they have no order."""
+        names: dict[tuple[str, str], Named] = {}
+        for item in variations:
+            if (item.lead, item.old) not in names:
+                names[item.lead, item.old] = self._name(item, list(names.values()), are_in_order=are_in_order)
+        return list(names.values())
+
+    def keep(self, names: list[Named]) -> None:
+        self._kept += names
+
+    def is_a_start(self, variation: Variation) -> bool:
+        """Whether it is the start of a value that has been learned."""
+        return any(_starts(variation, item.variation) for item in self._kept)
+
+    def _name(self, variation: Variation, beside: list[Named], *, are_in_order: bool) -> Named:
+        distance = distance_of(variation.shape, variation.new)
+        # A fixture may have one for this value already, and so may the older part of a continued cassette.
+        for placeholder, value in () if variation.shape in shapes.COARSE_TIMES else self._bindings.values.items():
+            if value == variation.new and self._bindings.hole(placeholder).shape:
+                return Named(variation, placeholder, distance)
+        number = int(self._numbering.placeholder(variation.old.encode(), str))
+        own = Named(variation, "", distance)
+        related = [
+            (relation, item)
+            for item in (*self._kept, *beside)
+            for relation, pair in (("of", (variation, item.variation)), ("has", (item.variation, variation)))
+            if _starts(*pair)
+        ][:1]
+        related += self._in_time(own, beside[-_NEIGHBOURS:]) if are_in_order else []
+        links = [
+            (relation, lower)
+            for relation, item in related
+            if item.placeholder.startswith(placeholders.VARIED)
+            and (lower := number - placeholders.number_of(item.placeholder)) > 0
+        ]
+        return own._replace(placeholder=placeholders.varied(variation.shape, number, distance, links))
+
+    def _in_time(self, own: Named, beside: list[Named]) -> Iterator[tuple[str, Named]]:
+        """The nearest time on each side of it."""
+        # Requests that overlap may come in any order, and then each takes the first recording that fits.
+        earlier = self._kept[-_NEIGHBOURS:] if self._is_sequential else []
+        found = [
+            (abs(order[1]), order[0], other)
+            for others, is_beside in ((earlier, False), (beside, True))
+            for other in others
+            if (order := self._order(own, other, is_beside=is_beside))
+        ]
+        for side in "gl":
+            if on_side := [entry for entry in found if entry[1].startswith(side)]:
+                yield min(on_side, key=lambda entry: entry[0])[1:]
+
+    def _order(self, own: Named, other: Named, *, is_beside: bool) -> tuple[str, float] | None:
+        """The relation of two times and their gap, if the code made that gap or waited for a reply in it."""
+        first, second = own.variation, other.variation
+        then = gap_between(first.shape, first.old, second.shape, second.old)
+        now = gap_between(first.shape, first.new, second.shape, second.new)
+        if then is None or now is None or then * now <= 0:
+            return None
+        side, tick = "g" if now > 0 else "l", int(not shapes.COARSE_TIMES.isdisjoint((first.shape, second.shape)))
+        # With no distance, nothing would show in replay that one of them was a local time.
+        if None in (own.distance, other.distance) and abs(abs(now) - 60 * abs(own_zone("clock"))) <= 1 < abs(now):
+            return None
+        if abs(now) >= _SHORTEST_STEADY_GAP + tick and abs(then - now) <= abs(now) * _STEADY_WITHIN + tick:
+            return f"{side}t", now
+        if is_beside and self._is_sequential and not tick and self._has_call_between(own, other):
+            return side + ("t" if _has_microseconds(first) and _has_microseconds(second) else "e"), now
+        return None
+
+    def _has_call_between(self, *times: Named) -> bool:
+        readings = [
+            seconds - 60 * item.distance.ahead
+            for item in times
+            if item.distance and (seconds := shapes.seconds_in(item.variation.shape, item.variation.new))
+        ]
+        is_one_clock = len(readings) == 2 and times[0].distance == times[1].distance
+        return is_one_clock and any(min(readings) < call < max(readings) for call in self._calls)
+
+    @cached_property
+    def _is_sequential(self) -> bool:
+        return all(len(period) == 1 for period in busy_periods(self._cassette.interactions))
+
+    @cached_property
+    def _numbering(self) -> Numbering:
+        """Links name placeholders by their numbers, so no two learned ones may share a number."""
+        taken = (name.decode() for name in Traffic(Opened(self._cassette).texts).placeholders)
+        numbers = (placeholders.number_of(name) for name in taken if name.startswith(placeholders.VARIED))
+        return Numbering((b"%d" % number for number in numbers), self._namespace)
+
+
+def _starts(part: Variation, whole: Variation) -> bool:
+    is_shorter = part.shape not in shapes.TIMES and len(part.old) < len(whole.old)
+    return is_shorter and whole.old.startswith(part.old) and whole.new.startswith(part.new)
+
+
+def _has_microseconds(variation: Variation) -> bool:
+    readings = (shapes.seconds_in(variation.shape, value) or 0 for value in (variation.old, variation.new))
+    return any(round(seconds * 1e6) % 1000 for seconds in readings)
