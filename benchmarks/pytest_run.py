@@ -1,21 +1,22 @@
 """Whole pytest runs: `python -m benchmarks.pytest_run`.
 
 500 tests on the openai SDK, each with a cassette of its own, under Replayer, vcrpy and cassetter with bodies matched.
-Only the plugin under test is loaded. Then what installing Replayer adds to a run that uses no cassette.
+Only the plugin under test is loaded, and each is timed once. Then what installing Replayer adds to a run that uses no
+cassette: in a project that has nothing to do with it, and in one that has `[tool.replayer]`, where the guard goes up.
 """
 
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import venv
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.samples import ROOT, median_seconds
 
-TESTS = 500
+TESTS, ROUNDS = 500, 15
 SUITE = f"""
 import pytest
 from openai import OpenAI
@@ -38,6 +39,7 @@ TOOLS = {
     "vcrpy": ("recording", "vcr", "body", "--record-mode=once"),
     "cassetter": ("cassetter", "vcr", "json_body", "--record-mode=once"),
 }
+PROJECTS = {"unrelated": "[project]\nname = 'plain'", "configured": "[tool.replayer]\nignore = ['$.seed']"}
 ENVIRON = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
 
@@ -59,30 +61,39 @@ def prepare(folder, plugin, marker, body, record):
 
 
 def added_by_installing(folder):
-    """Two new environments that differ only in Replayer itself take turns."""
-    (plain := folder / "plain").mkdir()
-    (plain / "pyproject.toml").write_text("[tool.replayer]\nignore = ['$.seed']")
-    (plain / "test_plain.py").write_text("".join(f"def test_{number}(): pass\n" for number in range(100)))
-    for name in ("with", "without"):
-        venv.create(folder / name, with_pip=True)
-        subprocess.run([folder / name / "bin" / "pip", "install", "-q", ROOT], check=True, capture_output=True)
-    subprocess.run([folder / "without" / "bin" / "pip", "uninstall", "-qy", "llm-replayer"], check=True)
+    """In a new environment, with Replayer's metadata there and hidden by turns. Each time is the least of its runs."""
+    venv.create(folder / "environment", with_pip=True)
+    programs = folder / "environment" / "bin"
+    subprocess.run([programs / "pip", "install", "-q", ROOT], check=True, capture_output=True)
+    metadata = next(folder.glob("environment/lib/*/site-packages/llm_replayer-*.dist-info"))
+    for name, settings in PROJECTS.items():
+        (folder / name).mkdir()
+        (folder / name / "pyproject.toml").write_text(settings)
+        (folder / name / "test_plain.py").write_text("".join(f"def test_{number}(): pass\n" for number in range(100)))
 
     def seconds(name):
-        command = [folder / name / "bin" / "pytest", "-p", "no:cacheprovider"]
-        return median_seconds(lambda: subprocess.run(command, cwd=plain, check=True, capture_output=True), 1)
+        command = [programs / "pytest", "-p", "no:cacheprovider"]
+        return median_seconds(lambda: subprocess.run(command, cwd=folder / name, check=True, capture_output=True), 1)
 
-    return statistics.median(seconds("with") - seconds("without") for _ in range(120))
+    def one_round():
+        hidden = metadata.rename(folder / "hidden")
+        without = seconds("unrelated")
+        hidden.rename(metadata)
+        return without, *map(seconds, PROJECTS)
+
+    without, *installed = map(min, zip(*(one_round() for _ in range(ROUNDS)), strict=True))
+    print(f"100 tests with no cassette, Replayer not installed: {without * 1000:.0f} ms")
+    for name, least in zip(PROJECTS, installed, strict=True):
+        print(f"  added in a project that is {name}: {(least - without) * 1000:.1f} ms")
 
 
 def main():
     with TemporaryDirectory() as name:
         for tool, setup in TOOLS.items():
             prepare(Path(name, tool), *setup)
-            seconds = median_seconds(lambda tool=tool, setup=setup: pytest(Path(name, tool), "-p", setup[0]), 3)
+            seconds = median_seconds(partial(pytest, Path(name, tool), "-p", setup[0]), 1)
             print(f"{TESTS} SDK tests, {tool}: {seconds:.1f} s", flush=True)
-
-        print(f"100 tests with no cassette: {added_by_installing(Path(name)) * 1000:.1f} ms added")
+        added_by_installing(Path(name))
 
 
 if __name__ == "__main__":

@@ -22,6 +22,9 @@ function steeredConnect(...args) {
   const options = typeof given[0] === "object" ? given[0] : { port: given[0], host: given[1] };
   if (!options || options.path || !(Number(options.port) > 0)) return connect.apply(this, args);
   const host = typeof options.host === "string" && options.host ? options.host : "localhost";
+  // The control API's calls, two for each test, need no question.
+  const isOwnCall = host === "127.0.0.1" && Number(options.port) === gate[0] && !token && !playback.getStore();
+  if (isOwnCall) return connect.apply(this, args);
   for (const listener of given.filter((item) => typeof item === "function")) this.once("connect", listener);
   // Writes wait while this is set. Node itself revives a socket that is connected again.
   if (this.destroyed) this._undestroy();
