@@ -1,12 +1,17 @@
 """The registered protocols, and which of them a request speaks. Hosts play no part, since a gateway serves any."""
 
+from __future__ import annotations
+
 from functools import cache, lru_cache
 from importlib import import_module
 from pkgutil import iter_modules
+from typing import TYPE_CHECKING
 
 from replayer.cassette import Request
 from replayer.protocols import registry
-from replayer.protocols.record import Protocol
+
+if TYPE_CHECKING:
+    from replayer.protocols.record import Protocol
 
 
 @cache
