@@ -23,6 +23,8 @@ class Folder(NamedTuple):
     problems: Callable[[list[Json]], Iterator[str]]
     # On a WebSocket, whether an event shows that a reply is under way.
     begins_reply: Callable[[Json], bool] = lambda event: False
+    # The fields of a reply's usage that count tokens in, and tokens out, which its main two counts leave out.
+    further_tokens: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
 
 
 class Socket(NamedTuple):

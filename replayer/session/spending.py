@@ -1,14 +1,14 @@
 """What a recording cost, and what it was spared."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from replayer.cassette import Interaction, Request, jsontext
 from replayer.protocols.auth import is_token_exchange
 from replayer.protocols.build import model_of
-from replayer.protocols.detect import is_llm_call
-from replayer.protocols.fold import fold
-from replayer.protocols.loose import obj
+from replayer.protocols.detect import is_llm_call, protocol_of
+from replayer.protocols.fold import Folded, fold_turns
+from replayer.protocols.loose import number, obj
 
 # Counts of "live" and "reused" calls, and of the live ones' "input" and "output" tokens, by model and kind.
 # Calls that name no model have "" for it.
@@ -22,19 +22,39 @@ def spending_on(live: Iterable[Interaction], reused: Iterable[Interaction], scru
         for item in items:
             if is_token_exchange(item.request):
                 continue
-            model = _model_of(item.request)
-            spent[model, kind] += 1
-            for reply in fold(item) if model and kind == "live" else ():
-                spent[model, "input"] += reply.usage.input
-                spent[model, "output"] += reply.usage.output
+            # On a WebSocket, each turn is a call, and may name a model of its own.
+            model = _model_of(item.request, item.request.body)
+            for turn in _turns_of(item):
+                named = (_model_of(item.request, frame.data) for frame in turn.frames) if turn else ()
+                model = next(filter(None, named), model)
+                spent[model, kind] += 1
+                if turn and model and kind == "live":
+                    sent, written = _tokens_in(turn, item.request)
+                    spent[model, "input"] += sent
+                    spent[model, "output"] += written
     shown = Spending()
     for (model, kind), count in spent.items():
         shown[scrub(model), kind] += count
     return shown
 
 
-def _model_of(request: Request) -> str:
-    return model_of(request, obj(jsontext.parse(request.body))) if is_llm_call(request) else ""
+def _turns_of(item: Interaction) -> Sequence[Folded | None]:
+    turns = fold_turns(item) if is_llm_call(item.request) else []
+    answered = [turn for turn in turns if turn.events != []]
+    return answered if answered else [None]
+
+
+def _model_of(request: Request, data: bytes) -> str:
+    body = obj(jsontext.parse(data)) if is_llm_call(request) else None
+    return "" if body is None else model_of(request, obj(body.get("setup")) or body).removeprefix("models/")
+
+
+def _tokens_in(turn: Folded, request: Request) -> tuple[int, int]:
+    protocol, document, usage = protocol_of(request), obj(turn.document), turn.reply.usage
+    counts = obj(document.get("usage") or document.get("usageMetadata"))
+    further = protocol.folder.further_tokens if protocol and protocol.folder else ((), ())
+    more_in, more_out = (sum(number(counts.get(name)) for name in names) for names in further)
+    return usage.input + more_in, usage.output + more_out
 
 
 def spending_lines(spent: Spending) -> list[str]:

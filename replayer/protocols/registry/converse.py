@@ -135,7 +135,9 @@ PROTOCOL = Protocol(
         # Base64url, in which "-" and "_" are digits and not separators.
         id_forms=((Role.CALL_ID, rb"(tooluse_)([\w-]{22,23})"),),
     ),
-    folder=Folder(assemble, read, is_last, problems),
+    folder=Folder(
+        assemble, read, is_last, problems, further_tokens=(("cacheReadInputTokens", "cacheWriteInputTokens"), ())
+    ),
     builder=Builder(whole, stream, error_body, framing.bedrock_exception, chunk=framing.bedrock_chunk),
     reuse=Reuse(),
     caching=Caching(("toolConfig.tools", "system"), verbatim=("json", "input")),

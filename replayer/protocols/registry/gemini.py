@@ -14,6 +14,7 @@ from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 
 _STOPS = {"STOP": "stop", "MAX_TOKENS": "length", "SAFETY": "content_filter"}
 _COUNTS = ("promptTokenCount", "candidatesTokenCount", "cachedContentTokenCount", "thoughtsTokenCount")
+FURTHER_TOKENS = (("toolUsePromptTokenCount",), ("thoughtsTokenCount",))
 _CODES = {
     400: "INVALID_ARGUMENT",
     401: "UNAUTHENTICATED",
@@ -159,7 +160,7 @@ PROTOCOL = Protocol(
         # Base64url, in which "-" and "_" are digits and not separators.
         id_forms=((Role.REPLY_ID, rb"()((?=.*[A-Z])[\w-]{22,23})"),),
     ),
-    folder=Folder(assemble, read, is_last, problems),
+    folder=Folder(assemble, read, is_last, problems, further_tokens=FURTHER_TOKENS),
     builder=Builder(whole, stream, error_body, error_body, framing_of, chunk),
     reuse=Reuse(),
     caching=Caching(("cachedContent", "systemInstruction", "tools"), "contents"),

@@ -80,7 +80,9 @@ PROTOCOL = Protocol(
     "gemini live",
     r"BidiGenerateContent\w*",
     fields=gemini.PROTOCOL.fields + Fields(words=("audio.data", "video.data", "media_chunks.data")),
-    folder=Folder(assemble, gemini.read, is_last, problems, lambda event: "serverContent" in event),
+    folder=Folder(
+        assemble, gemini.read, is_last, problems, lambda event: "serverContent" in event, gemini.FURTHER_TOKENS
+    ),
     builder=Builder(
         gemini.whole,
         stream,

@@ -175,7 +175,9 @@ PROTOCOL = Protocol(
             (Role.ID, rb"(v1_)([\w-]{20,})"),
         ),
     ),
-    folder=Folder(assemble, read, is_last, problems),
+    folder=Folder(
+        assemble, read, is_last, problems, further_tokens=(("total_tool_use_tokens",), ("total_thought_tokens",))
+    ),
     builder=Builder(whole, stream, error_body, error_event, chunk=chunk),
     reuse=Reuse(leaves_state),
     caching=Caching(
