@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import pytest
-from msgspec.structs import replace
 
 from replayer.cassette import Cassette
-from replayer.cassette.order import rearranged
+from replayer.errors import CassetteError
 from replayer.intercept.owners import Owner
-from replayer.playback.retries import has_failed
+from replayer.playback.playback import Playback
+from replayer.playback.retries import before_first_failure, has_failed
+from replayer.playback.sent import SentRequest
+from replayer.session.plan import Plan
 
 if TYPE_CHECKING:
     from replayer.session.session import Session
@@ -45,12 +47,25 @@ class Attempt:
     def paid_start(self) -> Cassette | None:
         """After it has failed on a draft: the calls that need not be paid for again.
 
-        None where the test got through all of them and still failed, since their replies may be the cause.
+        None where the test got through all of them and still failed, since their replies may be the cause. None too
+        where its cassette answers as much.
         """
-        assert self.session and self.session.plan.cassette
-        draft = self.session.plan.cassette
-        items = draft.interactions
-        end = next((index for index, item in enumerate(items) if has_failed(item)), len(items))
-        if end == 0 or not (has_failed(items[-1]) or self.session.playback.verdict.problems):
+        session = self.session
+        assert session and session.plan.cassette
+        draft, playback = session.plan.cassette, session.playback
+        start = before_first_failure(draft)
+        if not (start.interactions and (has_failed(draft.interactions[-1]) or playback.verdict.problems)):
             return None
-        return replace(draft, interactions=rearranged(items, range(end)))
+        played = sum(item.played for item in playback.recordings.all[: len(start.interactions)])
+        with suppress(CassetteError):
+            old = session.plan.file.read(session.settings) if session.plan.file else None
+            if old and _answered_by(old, session.plan, playback.requests) >= played:
+                return None
+        return start
+
+
+def _answered_by(cassette: Cassette, plan: Plan, requests: list[SentRequest]) -> int:
+    playback = Playback(cassette, plan.name, plan.settings)
+    for recording in filter(None, map(playback.recording_for, requests)):
+        recording.played = True
+    return sum(item.played for item in playback.recordings.all)

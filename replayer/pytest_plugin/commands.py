@@ -3,9 +3,18 @@
 import os
 import shlex
 import subprocess
+from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
+
+from replayer.pytest_plugin import PROOF_OPTION
+
+# These decide which settings, plugins and tests pytest finds. Each takes a value.
+_SHORT = ("-p", "-c", "-o", "-m")
+_LONG = ("--config-file", "--rootdir", "--confcutdir", "--override-ini", "--import-mode")
+_SWITCHES = ("--noconftest", "--disable-plugin-autoload", "--doctest-modules")
 
 
 def relative_name(config: pytest.Config, path: Path) -> str:
@@ -13,7 +22,18 @@ def relative_name(config: pytest.Config, path: Path) -> str:
     return Path(os.path.relpath(path, here) if path.anchor == here.anchor else path).as_posix()
 
 
-def command_for(arguments: list[str], mode: str) -> str:
-    words = ["pytest", *arguments, f"--cassettes={mode}"]
+def command_for(config: pytest.Config, arguments: list[str], mode: str) -> str:
+    words = ["pytest", *_setup_options(config), *arguments, f"--cassettes={mode}"]
     # cmd.exe knows no single quotes.
     return f"`{subprocess.list2cmdline(words) if os.name == 'nt' else shlex.join(words)}`"
+
+
+def _setup_options(config: pytest.Config) -> Iterator[str]:
+    """Those that the user typed. What the proof adds to the command follows its own option."""
+    given = map(str, config.invocation_params.args)
+    words = takewhile(lambda word: word != "--" and not word.startswith(PROOF_OPTION), given)
+    for word in words:
+        if word in _SHORT or word in _LONG:
+            yield from (word, next(words, ""))
+        elif word.startswith(_SHORT) or word.partition("=")[0] in (*_LONG, *_SWITCHES):
+            yield word

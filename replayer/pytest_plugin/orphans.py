@@ -16,6 +16,7 @@ from replayer.pytest_plugin.naming import FOLDER
 _DEFAULT_NAME = re.compile(
     r"(?P<names>(?:fixture\.[\w.]+|(?:\w+\.)*test\w*))(?:\[(?P<parameters>.*?)\]?)?(?:~\w{8})?\.json"
 )
+_CLASSES = re.compile(r"(?<=^fixture\.)(?:\w+\.)+(?=\w+(?:\[|~|\.json))")
 
 
 def find_orphans(config: pytest.Config, path_of: Callable[[pytest.Item], Path]) -> list[Path]:
@@ -71,8 +72,9 @@ class Orphans:
         return {path: is_certain for path, is_certain in self._find().items() if not path.name.startswith("fixture.")}
 
     def named(self, name: str) -> dict[Path, bool]:
-        """A fixture's placeholders are numbered after its name, so only its file may have changed."""
-        return {path: is_certain for path, is_certain in self._find().items() if path.name == name}
+        """A fixture's placeholders are numbered after its name, so only its file and its classes may have changed."""
+        wanted = _CLASSES.sub("", name)
+        return {path: is_certain for path, is_certain in self._find().items() if _CLASSES.sub("", path.name) == wanted}
 
 
 def _has_no_test(name: re.Match[str], items: list[pytest.Item]) -> bool:
@@ -80,6 +82,9 @@ def _has_no_test(name: re.Match[str], items: list[pytest.Item]) -> bool:
     *classes, function = name["names"].removeprefix("fixture.").split(".")
     source = items[0].path.read_text(errors="replace")
     if name["names"].startswith("fixture."):
+        collected = {part for item in items for part in item.nodeid.split("::")[1:-1]}
+        if not all(word in collected or _mentions(source, word) for word in classes):
+            return True
         return not any(function in getattr(item, "fixturenames", ()) for item in items) and not _mentions(
             source, function
         )

@@ -65,4 +65,4 @@ def with_markers(node: pytest.Item | pytest.Collector, settings: Settings) -> Se
 
 def commands_for(node: pytest.Item | pytest.Collector) -> Commands:
     target = relative_name(node.config, node.path) + "".join(node.nodeid.partition("::")[1:])
-    return Commands(*(command_for([target], mode) for mode in ("record", "rerecord", "accept")))
+    return Commands(*(command_for(node.config, [target], mode) for mode in ("record", "rerecord", "accept")))

@@ -14,7 +14,8 @@ class Protocol:
     def __init__(self, config: pytest.Config, runner: Runner) -> None:
         self._mode = config.getoption("cassettes")
         self._runner = runner
-        self._tried: set[pytest.Item] = set()
+        # The tests that have had their first attempt, each with what its draft can still spare it.
+        self._tried: dict[pytest.Item, Cassette | None] = {}
 
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
         # While recording, any test may hold a `replayer.use` block, or tear down a fixture, that needs another attempt.
@@ -44,15 +45,17 @@ class Protocol:
     def _results(self, item: pytest.Item, nextitem: pytest.Item | None) -> list[pytest.TestReport]:
         # Only once, since a failed try may tear down a fixture that the next attempt then has to record again.
         tries_draft = self._mode == "record" and item not in self._tried
-        self._tried.add(item)
-        results = self._run(item, nextitem, tries_draft=tries_draft)
+        results = self._run(item, nextitem, tries_draft=tries_draft, paid_start=self._tried.setdefault(item, None))
         if self._runner.last.played_a_draft and not self._runner.last.is_sound:
-            results = self._run(item, nextitem, tries_draft=False, paid_start=self._runner.last.paid_start())
+            self._tried[item] = self._runner.last.paid_start()
+            results = self._run(item, nextitem, tries_draft=False, paid_start=self._tried[item])
         # Faults can't be put into live traffic, so a test that needs them gets its chance on the recording.
         test, session = self._runner.last, self._runner.last.session
         lacked_faults = session and session.live and session.playback.faults.planned
         if session and lacked_faults and not test.is_sound and promotable_draft(session.plan):
             results = self._run(item, nextitem, tries_draft=True)
+        if self._runner.last.is_sound:
+            self._tried[item] = None
         return results
 
     def _run(

@@ -65,7 +65,7 @@ class SharedCauses:
         ]
         if not to_mend:
             return lines
-        record, accept = (command_for(self._selecting(to_mend), mode) for mode in ("record", "accept"))
+        record, accept = (command_for(self._config, self._selecting(to_mend), mode) for mode in ("record", "accept"))
         if self._config.getoption("cassettes") == "replay" and all(map(is_a_difference, shared)):
             return [*lines, f"If that is meant, mend them all offline with {accept}", f"or live with {record}"]
         return [*lines, f"If that is meant, mend them all with {record}"]

@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Frame, Interaction, Request
-from replayer.cassette.order import busy_periods, bypassing, rearranged
-from replayer.cassette.wire import make_request
+from replayer.cassette.order import busy_periods, rearranged
 from replayer.errors import RecordingError
 from replayer.hosts.rules import HostRules
 from replayer.match.filling import Filler
@@ -27,21 +25,11 @@ from replayer.session.adoption import Orphan, orphan_with
 from replayer.session.live import Live
 from replayer.session.outcome import Outcome
 from replayer.session.plan import Plan
-from replayer.session.reuse import is_reusable, is_stateless, provider_only
-from replayer.session.splicing import Piece
+from replayer.session.replayed import LEFT_STATE, Replayed
+from replayer.session.reuse import is_reusable, is_stateless
 from replayer.store.disk import remove
 from replayer.store.drafts import draft_path
 from replayer.store.location import CassetteFile
-
-_STATE = "it follows a call that was replayed, and that may have left something at its server"
-
-
-class _Replayed(NamedTuple):
-    arrival: int
-    request: SentRequest
-    # None for a token exchange that got a made-up reply.
-    recording: Recording | None
-    is_reusable: bool
 
 
 class Mending:
@@ -62,7 +50,7 @@ class Mending:
     ) -> None:
         assert plan.file
         self._plan, self._path = plan, plan.file.path
-        self._cassette = cassette
+        self._cassette = cassette = None if plan.paid_start else cassette
         self._playback = playback
         self._rules = rules
         self._live = live
@@ -71,15 +59,13 @@ class Mending:
         self._failures_before = self._run.failures
         usual = Reuse.MODEL_CALLS if cassette and cassette.unverified else Reuse.EVERYTHING
         self._reuse = min(usual, self._run.reuse.get(self._path, usual))
-        self._replayed: list[_Replayed] = []
-        self._provider_only: list[tuple[bytes, bool]] = []
-        self._examined = 0
+        self._replayed = Replayed(playback, plan.settings.upstream)
         self._borrows_routes = False
         self.has_changed = self._reuse is Reuse.NOTHING
         self._orphan: Orphan | None = None
         self.false_start: str | None = None
         playback.detour = self._detour
-        live.check, live.reused = self._check, self._pieces
+        live.check, live.reused = self._check, self._replayed.pieces
 
     @property
     def is_bound_to_go_live(self) -> bool:
@@ -87,7 +73,7 @@ class Mending:
 
     @property
     def reused(self) -> list[Interaction]:
-        return [piece.interaction for piece in self._pieces()]
+        return [piece.interaction for piece in self._replayed.pieces()]
 
     def note_variables(self, variables: Mapping[str, str | None]) -> None:
         """Those that the replay has filled in. A real key must not go where only a cassette says."""
@@ -99,7 +85,7 @@ class Mending:
         if self._cassette and not (self.false_start or self.has_changed or self._is_staged()):
             dropped = list(playback.recordings.unplayed()) if passed and not self._plan.allows_leftovers else []
             if self._has_changed_midway(dropped, passed=passed):
-                self._note_false_start(Reuse.MODEL_CALLS, _STATE)
+                self._note_false_start(Reuse.MODEL_CALLS, LEFT_STATE)
             elif passed and (dropped or self._orphan or self._to_learn_again):
                 kept = self._without(dropped)
         if not self.false_start:
@@ -140,15 +126,15 @@ class Mending:
         if recording and not recording.interaction.unverified and recording.number <= self._reuse_end:
             may_reuse = is_reusable(recording.interaction)
             if may_reuse or self._reuse is Reuse.EVERYTHING:
-                self._replayed.append(_Replayed(playback.request_count, request, recording, may_reuse))
+                self._replayed.add(request, recording, may_reuse)
                 return None
         if self._is_staged() or self._has_failed():
             return None
         if is_aside and self._cassette and self._reuse is Reuse.EVERYTHING and is_token_exchange(request):
-            self._replayed.append(_Replayed(playback.request_count, request, None, False))
+            self._replayed.add(request, None, False)
             return None
-        if not all(item.is_reusable for item in self._replayed) and not is_aside:
-            return refusal(400, "replayer_mismatch", self._note_false_start(Reuse.MODEL_CALLS, _STATE))
+        if not all(item.is_reusable for item in self._replayed.calls) and not is_aside:
+            return refusal(400, "replayer_mismatch", self._note_false_start(Reuse.MODEL_CALLS, LEFT_STATE))
         # Once all other calls go live, only a model call can show where the change begins.
         is_change = not is_aside and (self._reuse is Reuse.EVERYTHING or is_stateless(request))
         if is_change and (period := self._period_under_way()):
@@ -176,7 +162,7 @@ class Mending:
 
     def _period_under_way(self) -> range | None:
         """Calls that overlapped when they were recorded, of which some have come and some have not ended."""
-        come = {item.recording.number - 1 for item in self._replayed if item.recording}
+        come = {item.recording.number - 1 for item in self._replayed.calls if item.recording}
         due = {recording.number - 1 for recording in self._playback.recordings.unplayed()}
         due |= {max(come)} if come and self._playback.has_waiting_replies else set()
         periods = busy_periods(self._items)
@@ -237,24 +223,9 @@ class Mending:
             raise RecordingError(self.false_start)
 
     def _need_of(self, request: Request, sent: bytes) -> tuple[Reuse, str] | None:
-        """What a live request needs that this session has only replayed."""
         if self._borrows_routes:
             return Reuse.NOTHING, "a variable that chose the recorded route is not set"
-        self._examine_replies()
-        if sources := [is_reused for value, is_reused in self._provider_only if value in sent]:
-            reuse = Reuse.NOTHING if any(sources) else Reuse.MODEL_CALLS
-            return reuse, "it carries an id or a signature that only the provider can make"
-        origin = split_origin(request.url)[0]
-        writes = (item for item in self._replayed if not item.is_reusable and item.request.method != "GET")
-        if any(split_origin(item.request.url)[0] == origin for item in writes) and not is_stateless(request):
-            return Reuse.MODEL_CALLS, _STATE
-        return None
-
-    def _examine_replies(self) -> None:
-        new, self._examined = self._replayed[self._examined :], len(self._replayed)
-        for is_reused in (True, False):
-            items = [item.recording.interaction for item in new if item.recording and item.is_reusable == is_reused]
-            self._provider_only += [(value, is_reused) for value in provider_only(items)] if items else []
+        return self._replayed.need_of(request, sent)
 
     def _note_false_start(self, reuse: Reuse, reason: str, *, end: int | None = None) -> str:
         run, path = self._run, self._path
@@ -274,7 +245,7 @@ class Mending:
     def _has_changed_midway(self, dropped: list[Recording], *, passed: bool) -> bool:
         """Whether something other than a new request shows that what was replayed is out of date."""
         playback = self._playback
-        others = [item.recording for item in self._replayed if item.recording and not item.is_reusable]
+        others = [item.recording for item in self._replayed.calls if item.recording and not item.is_reusable]
         if passed and playback.has_unheard_frames:
             return True
         if playback.verdict.problems:
@@ -294,27 +265,6 @@ class Mending:
         """A fixture's new recording may number its values otherwise. The proof links the test's to them anew."""
         is_due = self._plan.awaits_proof and any(fixture.has_changed for fixture in self._fixtures())
         return self._playback.recordings.comparer.bindings.learned if is_due else {}
-
-    def _pieces(self) -> list[Piece]:
-        """A reused call is taken as it went in this run, so that it is scrubbed together with the live ones."""
-        fill = self._playback.recordings.comparer.bindings.fill_response
-        recordings, pieces = self._playback.recordings.all, []
-        items = bypassing(self._items, {item.number - 1 for item in recordings if not item.played})
-        for arrival, sent, recording, may_reuse in self._replayed:
-            if recording:
-                item = items[recording.number - 1]
-                if may_reuse and item.response:
-                    request = make_request(sent.method, self._url_of(sent, item), sent.headers, sent.body)
-                    item = replace(item, request=request, response=fill(item.response))
-                pieces.append(Piece(arrival, recording.number, item))
-        return pieces
-
-    def _url_of(self, sent: SentRequest, recorded: Interaction) -> str:
-        """A request to a base URL has no origin of its own."""
-        upstream = self._plan.settings.upstream
-        if split_origin(sent.url)[0]:
-            return sent.url
-        return (upstream.rstrip("/") if upstream else split_origin(recorded.request.url)[0]) + sent.url
 
 
 def _is_a_dialogue(recording: Recording) -> bool:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from replayer.cassette import Cassette, Interaction, Request, Response
 from replayer.errors import CassetteError
 from replayer.hosts.rules import LoopbackCalls
+from replayer.playback.retries import before_first_failure
 from replayer.playback.verdict import Remedies
 from replayer.runs import LIVE_MODES, temporary_folders, under_way
 from replayer.settings import Settings
@@ -69,7 +70,7 @@ class Plan:
     cassette: Cassette | None = None
     # What to say of any request, where there is neither.
     absence: str | None = None
-    # The start of a draft, from which `record` goes on where there is no cassette.
+    # The start of a draft, from which `record` goes on in place of the cassette.
     paid_start: Cassette | None = None
     # Its cassette holds its lookups too, so that the file is all that a replay needs.
     stands_alone: bool = False
@@ -117,5 +118,8 @@ def promotable_draft(plan: Plan) -> Cassette | None:
         return None
     with suppress(CassetteError):
         if drafts.new_failure(plan.file.read(plan.settings), draft):
-            return None
+            # What came before the failure has been paid for, and is sound.
+            draft = before_first_failure(draft)
+            if not draft.interactions:
+                return None
     return None if drafts.INCOMPLETE in draft.notes else draft

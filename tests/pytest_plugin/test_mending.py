@@ -3,6 +3,7 @@
 import asyncio
 import re
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -418,3 +419,81 @@ def test_a_first_recording_that_broke_off_goes_on_from_its_draft(project, provid
         project.run_proved("--cassettes=record").assert_outcomes(passed=bool(more), failed=not more)
         assert len(provider.requests) == calls
     project.run_tests().assert_outcomes(passed=1)
+
+
+@pytest.mark.parametrize("cause", ["code", "provider"])
+def test_added_turns_that_broke_off_are_not_paid_for_again(project, provider, monkeypatch, cause):
+    project.write_tests("""
+    def test_story():
+        chat("one")
+        if MORE:
+            chat("two")
+            assert os.environ["BROKEN"] != "code"
+            chat("three together")
+    """)
+
+    async def fail():
+        provider.status = 500
+
+    provider.barrier = SimpleNamespace(wait=fail)
+    project.record(passed=1)
+    monkeypatch.setenv("BROKEN", cause)
+    project.record(more=True, failed=1)
+    monkeypatch.setenv("BROKEN", "")
+    provider.reset()
+    assert said(project.record(more=True, passed=1)) == ["three together"]
+    project.run_tests().assert_outcomes(passed=1)
+    assert not (project.cassettes / ".drafts").exists()
+
+
+def test_a_change_that_is_taken_back_leaves_the_cassette_to_answer(project):
+    project.write_tests("""
+    def test_a():
+        chat("one"), chat("new" if MORE else "old")
+        assert not MORE
+    """)
+    project.record(passed=1)
+    project.record(more=True, failed=1)
+    assert project.record(passed=1).calls == []
+
+
+@pytest.mark.parametrize("has_cassette", [False, True])
+def test_a_draft_that_fails_stable_prefix_is_paid_for_once(project, has_cassette):
+    project.write_tests("""
+    @pytest.mark.cassette(stable_prefix=True)
+    def test_a():
+        messages = [{"role": "user", "content": "one"}]
+        for system in ["a", "b"][: 1 + MORE]:
+            body = {"model": "m", "messages": [{"role": "system", "content": system}, *messages]}
+            messages += [ask(body, "/v1/chat/completions")["choices"][0]["message"], {"role": "user", "content": "two"}]
+    """)
+    if has_cassette:
+        project.record(passed=1)
+    project.record(more=True, failed=1)
+    result = project.record(more=True, failed=1)
+    assert (result.calls, "stable_prefix: requests[1]" in result.stdout.str()) == ([], True)
+
+
+def test_a_renamed_class_takes_its_fixtures_cassette(project):
+    source = """
+    class TestOld:
+        @pytest.fixture(scope="class")
+        def file(self): return ask({})["id"]
+
+        def test_a(self, file): ask({"file": file})
+    """
+    project.write_tests(source)
+    project.record(passed=1)
+    project.write_tests(source.replace("Old", "New"))
+    assert project.record(passed=1).calls == []
+    assert sorted(path.name for path in files(project)) == ["TestNew.test_a.json", "fixture.TestNew.file.json"]
+
+
+def test_a_suggested_command_has_the_options_that_pytest_needs(project):
+    project.makepyfile(extra="import pytest\n@pytest.fixture\ndef word(): return 'a'")
+    project.makefile(".ini", other="[pytest]\npython_functions = check_*\npythonpath = .")
+    project.write_tests("\n    def check_a(word): chat(word)\n")
+    output = project.run_tests("-c", "other.ini", "-pextra", "--rootdir=.", "-x").stdout.str()
+    (command,) = set(re.findall(r"Record it with `pytest (.*?)`", output))
+    assert "-x" not in command.split()
+    project.run_tests(*command.split()).assert_outcomes(passed=1)

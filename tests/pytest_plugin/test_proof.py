@@ -3,6 +3,7 @@ import re
 import secrets
 import shlex
 import socket
+import time
 
 import pytest
 
@@ -303,3 +304,20 @@ def test_a_fixture_that_a_drafts_try_tore_down_still_knows_its_earlier_tests(pro
     project.write_tests(source + "\n        def test_last(count): ask({'mended': count})")
     project.run_tests("--cassettes=record").assert_outcomes(passed=2)
     project.run_tests().assert_outcomes(passed=2)
+
+
+def test_a_weekday_that_was_written_at_import_replays_on_another_day(project, monkeypatch):
+    project.write_tests("""
+    import datetime
+    PROMPT = f"Plan {datetime.datetime.now():%A from %H:00}"
+
+    @pytest.mark.cassette
+    def test_a(): assert PROMPT in ask({"text": PROMPT})["echo"]
+    """)
+    if not hasattr(time, "tzset"):
+        pytest.skip("needs TZ")
+    # These zones are a day and an hour apart.
+    monkeypatch.setenv("TZ", "AAA11")
+    project.run_proved("--cassettes=record").assert_outcomes(passed=1)
+    monkeypatch.setenv("TZ", "BBB-14")
+    project.run_tests().assert_outcomes(passed=1)

@@ -41,7 +41,7 @@ def test_each_failure_is_reported_once_with_our_explanation_first(project, provi
     result.stdout.fnmatch_lines(
         [
             "*never came*",
-            "Record it with `pytest test_it.py::test_without_cassette --cassettes=record`",
+            "Record it with `pytest -p replayer.pytest_plugin test_it.py::test_without_cassette --cassettes=record`",
             "1 replayed, 5 failed",
             "3 tests failed for one cause: changed $.n",
             "  recorded: 1",
