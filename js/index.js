@@ -19,12 +19,16 @@ export function cassette(options, body) {
   return async (...given) => {
     if (!isServed) throw new ReplayerError(NOT_SERVED);
     const context = given.at(-1);
-    const { test, key, flaws } = runningTest(context);
+    const { test, key, flaws, unawaited } = runningTest(context);
     for (;;) {
       const playback = await control("POST", "", { ...opening, test, replaces: lastTries.get(key) });
       lastTries.set(key, playback.id);
       const flawsBefore = flaws();
-      const run = () => body(newReplay(playback), ...given);
+      const run = async () => {
+        const assertions = new Set();
+        await body(newReplay(playback, assertions), ...given);
+        await Promise.all([...assertions, ...unawaited()]);
+      };
       const thrown = await errorsOf(() => within(playback.id, run), context.signal);
       const passed = !thrown.length && flaws() === flawsBefore;
       const verdict = await control("DELETE", `/${playback.id}?passed=${passed}&expected=${Boolean(problem)}`);

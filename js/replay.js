@@ -3,7 +3,8 @@ import { control } from "./control.js";
 
 const FAULTS = ["status", "delay", "cut", "reset", "stall", "error_event", "close"];
 
-export function newReplay({ id, url }) {
+/** `assertions` holds those that are under way, so that none is lost if the test doesn't await it. */
+export function newReplay({ id, url }, assertions) {
   const post = (part, body) => control("POST", `/${id}/${part}`, body);
   const fault = (kind, options) => post("script", { faults: [{ ...options, kind }] });
 
@@ -15,11 +16,17 @@ export function newReplay({ id, url }) {
     };
   }
 
+  function waitForHangup(options) {
+    const waiting = post("hangup", options).finally(() => assertions.delete(waiting));
+    assertions.add(waiting);
+    return waiting;
+  }
+
   return {
     url,
     requests: async () => (await control("GET", `/${id}/requests`)).requests,
     nextRequest: (options) => post("next-request", options),
-    waitForHangup: (options) => post("hangup", options),
+    waitForHangup,
     expect: (...expect) => post("script", { expect }),
     answerAny: (reply = "OK") => post("script", { answer_any: reply }),
     faults: { ...Object.fromEntries(FAULTS.map((kind) => [kind, (options) => fault(kind, options)])), hold },

@@ -6,6 +6,7 @@ const toldOf = new WeakSet();
 /**
  * `test` is for the server. `key` is the same object in each of a test's retries.
  * `flaws()` counts the reasons, other than an exception, why the test has not passed.
+ * `unawaited()` gives the assertions that the runner itself waits for once the test's function has returned.
  */
 export function runningTest(context) {
   if (context?.task?.file) return inVitest(context.task);
@@ -18,7 +19,7 @@ function inVitest(task) {
   if (!toldOf.has(task.file)) test.collected = testsIn(task.file).map(namesOf);
   toldOf.add(task.file);
   // `expect.soft` throws nothing.
-  return { test, key: task, flaws: () => task.result?.errors?.length ?? 0 };
+  return { test, key: task, flaws: () => task.result?.errors?.length ?? 0, unawaited: () => task.promises ?? [] };
 }
 
 function namesOf(task) {
@@ -37,5 +38,5 @@ function inNodeTest(context) {
     skip(message);
   };
   const file = context.filePath ?? process.argv[1];
-  return { test: { file, names: context.fullName.split(" > ") }, key: context, flaws: () => skips };
+  return { test: { file, names: context.fullName.split(" > ") }, key: context, flaws: () => skips, unawaited: () => [] };
 }

@@ -114,7 +114,9 @@ class Script:
         else:
             response = respond(self.reply, request, serial)
         headers = response.headers | headers_from((name, str(value)) for name, value in self.headers.items())
-        return Response(self.status or response.status, headers, response.chunks, response.framing)
+        return Response(
+            self.status or response.status, headers, response.chunks, response.framing, trailers=response.trailers
+        )
 
 
 def respond(reply: Any, request: Request, serial: int) -> Response:

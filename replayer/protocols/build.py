@@ -1,9 +1,9 @@
 """Building the reply that a provider would send. The protocol, the model and the framing come from the request."""
 
 import re
-from urllib.parse import unquote
+from urllib.parse import quote, unquote, urlsplit
 
-from replayer.cassette import Request, Response, jsontext
+from replayer.cassette import Request, Response, grpc, jsontext
 from replayer.cassette.wire import json_response
 from replayer.errors import UsageError
 from replayer.protocols.call import Call
@@ -65,6 +65,10 @@ def build_response(reply: Reply, request: Request, *, serial: int = 0) -> Respon
     else:
         events = [_answer(reply, call, request), builder.error_event(error) if error else {"type": DONE}]
     chunks = [builder.chunk(framing, event) for event in events]
+    if error and grpc.is_grpc(request.headers):
+        # The error is the call's status, and no message.
+        status = grpc.status_headers("INTERNAL") | {"grpc-message": quote(error.message)}
+        return Response(200, {"content-type": _MEDIA[framing]}, chunks[:-1], framing, trailers=status)
     if framing == "array":
         chunks = [b"[" + chunks[0].removeprefix(b",\r\n"), *chunks[1:], b"]"]
     return Response(200, {"content-type": _MEDIA[framing]}, chunks, framing)
@@ -111,7 +115,8 @@ def _events(builder: Builder, reply: Reply, call: Call) -> list[Json]:
 
 def _call(request: Request, sent: bytes, streamed: bool, serial: int) -> Call:
     body = obj(jsontext.parse(sent))
-    return Call(body, model_of(request, body) or "model", streamed, serial, request.path)
+    parties = f"{urlsplit(request.url).hostname} {request.headers.get('user-agent', '')}"
+    return Call(body, model_of(request, body) or "model", streamed, serial, request.path, parties)
 
 
 def model_of(request: Request, body: Json) -> str:

@@ -20,6 +20,8 @@ class Call(NamedTuple):
     streamed: bool
     serial: int
     path: str
+    # Its host and its user agent, for the providers that copy a protocol with changes.
+    parties: str
 
     def id(self, prefix: str, index: int = 0) -> str:
         """The same in every run, and different in every turn."""

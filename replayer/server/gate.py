@@ -125,6 +125,9 @@ class Gate:
             return "noted"
         if question == "HIDES":
             return "yes" if self.hides(token, host, int(port)) else "no"
+        # Node names its request here. Without a script, a closed port is to stay closed to it.
+        if method and (receiver := self._state.admit(token)) and receiver.rules.has_scripts:
+            self.announce(token, method, host, int(port), path.strip())
         try:
             return str(self.steer(token, host, int(port), is_child=True) or "direct")
         except ConnectionRefusedError as refusal:

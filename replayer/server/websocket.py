@@ -16,6 +16,7 @@ from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
 from replayer.server.channel import Channel
 from replayer.server.replies import head, take_step
+from replayer.server.subprotocols import as_offered
 
 _NO_CODE = 1005
 _NEVER_SENT = (1006, 1015)
@@ -36,6 +37,7 @@ class WebSocket:
             "upgrade": "websocket",
             "connection": "Upgrade",
             "sec-websocket-accept": accept_key(request.headers.get("sec-websocket-key", "")),
+            **as_offered(answer.response.headers, request.headers),
         }
         self._head = head(answer.response, answer.response.headers | upgrade)
         self._due: asyncio.Queue[Iterator[Step]] = asyncio.Queue()

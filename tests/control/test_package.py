@@ -15,7 +15,8 @@ pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
 PREAMBLE = f"""
 import assert from "node:assert/strict";
 import {{ once }} from "node:events";
-import {{ createServer, request }} from "node:http";
+import {{ Agent, createServer, request }} from "node:http";
+import {{ json }} from "node:stream/consumers";
 import {{ describe, test }} from "node:test";
 import {{ cassette }} from "{(Path(__file__).parents[2] / "js" / "index.js").as_uri()}";
 const ask = (content) => fetch(`${{process.env.OPENAI_BASE_URL ?? "https://api.openai.com/v1"}}/chat/completions`, {{
@@ -47,6 +48,14 @@ def test_concurrent_tests_on_one_host_keep_to_their_own_playbacks(run, provider)
             for (let turn = 0; turn < 6; turn++) assert.equal((await ask(`q${n}`)).choices[0].message.content, `a${n}`);
             const asked = (await replay.requests()).map((request) => request.json.messages[0].content);
             assert.deepEqual(asked, Array(6).fill(`q${n}`));
+          }));
+        });
+        const agent = new Agent({ keepAlive: true, maxSockets: 1 });
+        describe("queued", { concurrency: true }, () => {
+          for (const n of "123") test(`q${n}`, cassette({ script: { answer_any: n } }, async () => {
+            const url = "http://api.openai.com/v1/chat/completions";
+            const reply = await new Promise((go) => request(url, { agent, method: "POST" }, go).end("{}"));
+            assert.equal((await json(reply)).choices[0].message.content, n);
           }));
         });
         test("obeys the proxy variable", cassette({ script: { answer_any: "x" } }, async (replay) => {
@@ -102,6 +111,23 @@ def test_the_verdict_fails_the_test_and_only_a_passing_test_makes_a_cassette(run
         test("throws", cassette({ problem: /messages/ }, () => ask("new")));
     """)
     assert (code, failed, "$.messages[0].content" in said) == (1, ["kept", "throws"], True), said
+
+
+def test_an_assertion_that_is_not_awaited_still_counts(run):
+    code, failed, said = run("""
+        const script = { answer_any: "x" };
+        test("forgets", cassette({ script }, async (replay) => {
+          await ask("q");
+          replay.waitForHangup({ timeout: 0.2 });
+        }));
+        test("as in vitest", () => {
+          const task = { name: "t", file: { filepath: "a.test.mjs", tasks: [] }, promises: [] };
+          return cassette({ script: { expect: [{ path: "/chat/completions" }] } }, () => {
+            task.promises.push(new Promise((go) => setTimeout(go, 50)).then(() => ask("q")));
+          })({ task });
+        });
+    """)
+    assert (code, failed, "outside any playback" in said) == (1, ["forgets"], False), said
 
 
 def test_a_route_that_only_a_cassette_names_is_replayed_and_never_called(run, provider):

@@ -65,6 +65,30 @@ def test_a_cassette_from_draft_to_accepted_change(suite, provider, tmp_path):
         assert words in said
 
 
+def test_drift_goes_live_fails_on_a_new_shape_and_writes_nothing(suite, provider, tmp_path):
+    served, folder = suite("--cassettes=drift"), tmp_path / "cassettes"
+    assert served.run("one", mode="record")["ok"]
+    before = (folder / "c.json").read_bytes()
+    provider.reply = replayer.Reply("Other words")
+    assert served.run("one") == {"ok": True, "problems": []}
+    provider.status = 500
+    assert "no longer have the recorded shape" in served.run("one")["message"]
+    said, code = served.stop()
+    assert (code, len(provider.requests), "no longer have the recorded shape" in said) == (1, 3, True)
+    assert [path.read_bytes() for path in folder.rglob("*")] == [before]
+
+
+def test_off_goes_live_and_neither_reads_nor_writes(suite, provider, tmp_path):
+    served, folder = suite("--cassettes=off"), tmp_path / "cassettes"
+    assert served.run("one", mode="record")["ok"]
+    before = (folder / "c.json").read_bytes()
+    assert served.run("changed")["ok"]
+    assert served.run("new", cassette="new.json")["ok"]
+    assert served.run("unnamed", cassette=None)["ok"]
+    assert [request.headers["x-api-key"] for request in provider.requests] == [KEY] * 4
+    assert (served.stop()[1], [path.read_bytes() for path in folder.rglob("*")]) == (0, [before])
+
+
 def test_offline_allows_no_live_mode_and_rerecord_replaces_only_cassettes(suite, tmp_path):
     (tmp_path / "cassettes").mkdir()
     (tmp_path / "cassettes" / "package.json").write_text("{}")

@@ -4,10 +4,10 @@ from functools import partial
 import httpx2
 import pytest
 
-from replayer.cassette import Request, Response
+from replayer.cassette import Interaction, Request, Response
 from replayer.errors import CassetteError
 from replayer.protocols.build import build_frames, build_response
-from replayer.protocols.detect import protocol_of
+from replayer.protocols.detect import is_llm_call, protocol_of
 from replayer.protocols.fold import fold, is_finished, stream_problems
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 from replayer.store.files import find_recordings, load
@@ -163,3 +163,27 @@ def test_folds_agree_with_the_sdks_on_real_streams(corpus):
             assert theirs.usage in (Usage(), ours.usage), path.name
             checked.add(protocol)
     assert checked >= set(SDKS) - {"interactions", "cohere"}
+
+
+@pytest.mark.parametrize(
+    ("origin", "agent"), [("https://api.mistral.ai", "any"), ("http://localhost:4000", "mistral-client-python/3")]
+)
+def test_mistral_gets_whole_tool_calls_and_its_thinking_as_content(origin, agent):
+    reply = Reply("Sunny now", "Let me think", tool_calls=CALLS)
+    for streamed in (False, True):
+        request = post(f"{origin}/v1/chat/completions", model="m", stream=streamed)
+        request.headers["user-agent"] = agent
+        response = build_response(reply, request)
+        assert fold(Interaction(request, response)) == [reply]
+        assert b"reasoning_content" not in response.body
+    (with_calls,) = (chunk for chunk in response.chunks if b'"function"' in chunk)
+    assert with_calls.count(b'"name"') == with_calls.count(b'"arguments"') == 2
+
+
+def test_coheres_embeddings():
+    from cohere import EmbedByTypeResponse
+
+    asked = post("https://api.cohere.com/v2/embed", model="m", texts=["a", "b"], output_dimension=3)
+    assert is_llm_call(asked)
+    built = EmbedByTypeResponse.model_validate(ANSWER(asked).json)
+    assert built.embeddings.float_ == [[1, 0, 0]] * 2

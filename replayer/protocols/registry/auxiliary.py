@@ -26,6 +26,8 @@ def answer(reply: Reply, call: Call) -> Json | None:
         case [*_, "api", "embed"]:
             vectors = [vector(body.get("dimensions"))] * input_count(body.get("input"))
             return {"model": call.model, "embeddings": vectors, "prompt_eval_count": tokens}
+        case [*_, "v2", "embed"]:
+            return _cohere_embeddings(call)
         case [*_, "embeddings"]:
             return _embeddings(call, tokens)
         case [*_, "embedContent"]:
@@ -64,6 +66,16 @@ def _embeddings(call: Call, tokens: int) -> Json:
     return {"id": call.id(""), "object": "list", "data": data, "model": call.model, "usage": usage}
 
 
+def _cohere_embeddings(call: Call) -> Json | None:
+    """None for the quantised kinds, which can't be a unit vector."""
+    body = call.body
+    if body.get("embedding_types") not in (None, ["float"]):
+        return None
+    count = input_count(body.get("texts") or body.get("inputs") or body.get("images"))
+    vectors = [vector(body.get("output_dimension"))] * count
+    return {"id": call.id(""), "response_type": "embeddings_by_type", "embeddings": {"float": vectors}}
+
+
 def _google_embedding(request: Json) -> Json:
     places = request, obj(either_case(request, "embedContentConfig"))
     return {"values": vector(*(either_case(place, "outputDimensionality") for place in places))}
@@ -92,7 +104,7 @@ def _completions(reply: Reply, call: Call) -> Json:
 PROTOCOL = Protocol(
     "auxiliary",
     r"""/(?:embeddings?|completions?|rerank|infill|count[_-]tokens|input_tokens)
-        | /v1/(?:models|complete|moderations|audio/\w+|images/\w+) | /api/embed
+        | /v1/(?:models|complete|moderations|audio/\w+|images/\w+) | /(?:api|v2)/embed
         | :(?:countTokens|embedContent|batchEmbedContents)
         | /count-tokens:rawPredict | /models/[^/]*embedding[^/]*:predict""",
     evidence=rb'"(?:model|prompt|input_prefix)"|/deployments/|/models\b',

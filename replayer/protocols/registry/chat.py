@@ -136,7 +136,10 @@ def whole(reply: Reply, call: Call) -> Json:
 def _message(reply: Reply, call: Call, choice: int) -> Json:
     message: Json = {"role": "assistant", "content": reply.text or (None if reply.tool_calls else ""), "refusal": None}
     # OpenAI sends no reasoning here. These are the fields of DeepSeek and OpenRouter, which adapters read.
-    if reply.reasoning:
+    if reply.reasoning and _is_mistral(call):
+        thinking = {"type": "thinking", "thinking": _as_parts(reply.reasoning)}
+        message["content"] = [thinking, *_as_parts(reply.text)]
+    elif reply.reasoning:
         message["reasoning_content"] = reply.reasoning
     if reply.signature:
         message["reasoning_details"] = [{"type": "reasoning.encrypted", "data": reply.signature, "index": 0}]
@@ -144,6 +147,10 @@ def _message(reply: Reply, call: Call, choice: int) -> Json:
         numbered = enumerate(reply.tool_calls, choice * len(reply.tool_calls))
         message["tool_calls"] = [function_call(tool, call.id("call_", index)) for index, tool in numbered]
     return message
+
+
+def _is_mistral(call: Call) -> bool:
+    return "mistral.ai " in call.parties or "mistral-client" in call.parties
 
 
 def function_call(tool: ToolCall, usual_id: str) -> Json:
@@ -168,7 +175,8 @@ def stream(reply: Reply, call: Call) -> Iterator[Json]:
         return head | {"choices": [{"index": index, "delta": delta, "logprobs": None, "finish_reason": finish_reason}]}
 
     # Choices take turns, as they do at the provider.
-    for pieces in zip(*(_message_deltas(choice["message"]) for choice in document["choices"]), strict=True):
+    cut = _mistral_deltas if _is_mistral(call) else _message_deltas
+    for pieces in zip(*(cut(choice["message"]) for choice in document["choices"]), strict=True):
         yield from (chunk(index, delta) for index, delta in enumerate(pieces))
     if reply.error:
         return
@@ -188,6 +196,18 @@ def _message_deltas(message: Json) -> Iterator[Json]:
         yield {"tool_calls": [{"index": index, **tool, "function": tool["function"] | {"arguments": ""}}]}
         for piece in deltas(tool["function"]["arguments"]):
             yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
+
+
+def _mistral_deltas(message: Json) -> Iterator[Json]:
+    """Its tool calls come whole, and its clients refuse a piece of one."""
+    yield {"role": "assistant", "content": ""}
+    content = message["content"]
+    for part in content if isinstance(content, list) else _as_parts(content):
+        for piece in deltas(loose.joined(part.get("thinking"), "text")):
+            yield {"content": [part | {"thinking": _as_parts(piece)}]}
+        yield from ({"content": piece} for piece in deltas(part.get("text", "")))
+    if "tool_calls" in message:
+        yield {"tool_calls": [{"index": index, **tool} for index, tool in enumerate(message["tool_calls"])]}
 
 
 def error_body(error: Error) -> Json:
