@@ -96,7 +96,7 @@ def moment_of(stamp: str) -> datetime | None:
         return None
 
 
-def own_values(form: str, recorded: datetime) -> set[str]:
+def own_values(form: str, recorded: datetime, days: int = 0) -> set[str]:
     """What this run's clock gives in place of a recorded value: in UTC, locally, or in the recorder's zone."""
     # "May 14, 2027" doesn't say whether June would be cut short, or the 4th padded.
     forms = {form, *(other for other in FORMS if form in FORMS and spelled(other, recorded) == spelled(form, recorded))}
@@ -104,7 +104,8 @@ def own_values(form: str, recorded: datetime) -> set[str]:
     offset = recorded.utcoffset() or timedelta()
     is_seasonal = form in _OF_THE_CLOCK and abs(offset) <= FURTHEST_ZONE
     seasons = [timezone(offset + timedelta(hours=hours)) for hours in (-1, 1)] if offset and is_seasonal else []
-    return {spelled(other, moment) for other in forms for moment in moments(UTC, None, recorded.tzinfo, *seasons)}
+    own = [moment + timedelta(days) for moment in moments(UTC, None, recorded.tzinfo, *seasons)]
+    return {spelled(other, moment) for other in forms for moment in own}
 
 
 def stamp_of(form: str, moment: datetime) -> str:

@@ -112,10 +112,10 @@ def _are_drawn(old: str, new: str) -> bool:
 def _are_words(old: str, new: str) -> bool:
     """One draw may happen to look like words. Two hardly do."""
     if (old + new).isalpha() and not _has_both_cases(old + new):
-        odd = odd_pairs(old), odd_pairs(new)
         # Names such as "pkgconfig" have odd pairs too, but more vowels.
-        has_few_vowels = len(re.findall("(?i)[aeiou]", old + new)) <= len(old + new) / 4
-        if all(odd) and sum(odd) >= (max(4, len(old) / 3) if has_few_vowels else max(7, len(old) / 2)):
+        oddness = [odd_pairs(value) + len(re.findall("(?i)[jkqvwxz]", value)) for value in (old, new)]
+        vowels = len(re.findall("(?i)[aeiou]", old + new))
+        if odd_pairs(old) + odd_pairs(new) >= 2 and min(oddness) >= 2 and sum(oddness) >= vowels + 3:
             return False
     return _is_wordy(old) and _is_wordy(new)
 

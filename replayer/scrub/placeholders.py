@@ -32,7 +32,7 @@ _TEMPORARY_FOLDER = rf"temp-(?P<temporary>\w+(?:-\w+)*?){_COUNT}"
 _DISTANCE = r"-at-(?P<ahead>[pm]\d{1,12})(?:-in-(?P<zone>[pm]\d{1,4}))?"
 _LINKS = r"(?P<links>(?:-(?:[gl][te]|of|has)\d{1,9}){0,3})"
 _VARIED = rf"varied-(?P<varied>{shapes.SPELLING})(?:{_DISTANCE})?{_LINKS}{_COUNT}"
-_NOW = r"now-(?P<now>[a-z]+)-(?P<stamp>\d{8}(?:T\d{4})?(?:[pm]\d{4})?)x"
+_NOW = r"now-(?P<now>[a-z]+)-(?P<stamp>\d{8}(?:T\d{4})?(?:[pm]\d{4})?)(?:-(?P<days>[pm]\d{1,5}))?x"
 
 PLACEHOLDER = re.compile(
     f"{MARK}(?:{_SECRET}|{_ACCOUNT}|{_CLIENT_ID}|{_VARIABLE}|{_FOLDER}|{_TEMPORARY_FOLDER}|{_VARIED}|{_NOW})", re.ASCII
@@ -78,7 +78,7 @@ def varied(shape: str, number: int, distance: tuple[int, int] | None, links: Ite
     A time's `distance` is how many minutes it lay ahead of the clock, and how many the recorder's zone did.
     For `links`, see match/links.py.
     """
-    ahead, zone = (f"{'m' if minutes < 0 else 'p'}{abs(minutes)}" for minutes in distance or (0, 0))
+    ahead, zone = map(_signed, distance or (0, 0))
     place = f"-at-{ahead}{f'-in-{zone}' if distance[1] else ''}" if distance else ""
     return f"{VARIED}{shape}{place}{''.join(f'-{relation}{lower}' for relation, lower in links)}-{number}x"
 
@@ -93,13 +93,24 @@ def number_of(varied: str) -> int:
 
 def distance_in(found: re.Match[str]) -> tuple[int, int] | None:
     """What `varied` was given, for a match of PLACEHOLDER."""
-    ahead, zone = (int((found[name] or "0").replace("p", "").replace("m", "-")) for name in ("ahead", "zone"))
-    return (ahead, zone) if found["ahead"] else None
+    return (_unsigned(found["ahead"]), _unsigned(found["zone"])) if found["ahead"] else None
 
 
-def now(form: str, stamp: str) -> str:
-    """The moment of the stamp, or the replay's own, written in the form."""
-    return f"{MARK}now-{form}-{stamp}x"
+def now(form: str, stamp: str, days: int = 0) -> str:
+    """The moment of the stamp, or the one that many days after the replay's own, written in the form."""
+    return f"{MARK}now-{form}-{stamp}{f'-{_signed(days)}' if days else ''}x"
+
+
+def days_in(found: re.Match[str]) -> int:
+    return _unsigned(found["days"])
+
+
+def _signed(number: int) -> str:
+    return f"{'m' if number < 0 else 'p'}{abs(number)}"
+
+
+def _unsigned(text: str | None) -> int:
+    return int((text or "0").replace("p", "").replace("m", "-"))
 
 
 def variable(name: str, number: int) -> str:
@@ -148,7 +159,7 @@ def without_details(text: str) -> str:
         if found["folder"]:
             return variable(found["folder"].partition("-")[0], 1)
         if found["now"]:
-            return now(found["now"], "00000000")
+            return now(found["now"], "00000000", days_in(found))
         if found["account"]:
             return f"{MARK}account-{found['account']}-{count}"
         return SECRET if found["secret"] else found[0]

@@ -38,6 +38,7 @@ FORMATS = "%H:00|%F %H:00|%Y-%m-%dT%H|%H:%M|%I %p|%A|%a|%B|%b %d|%Y-%m|%Y|week %
     [
         *map(formatted, FORMATS.split("|")),
         formatted("%A %H:%M", -5),
+        lambda now: f"Orders from {now - timedelta(7):%Y-%m-%d} until {now + timedelta(1):%A}",
         lambda now: now.replace(minute=0, second=0, microsecond=0).isoformat(),
         lambda now: str(now.replace(second=0, microsecond=0)),
         lambda now: f"It is {now.hour}:00",
@@ -68,6 +69,14 @@ def test_a_constant_that_happened_to_be_the_present_stays_one(old, new, clock):
     cassette = proved([say(old)], [say(old)])
     clock(LATER)
     assert Played(cassette, [say(new)]).failure
+
+
+def test_a_week_ago_is_neither_today_nor_a_month_ago(clock):
+    def run(moment, days):
+        return [say(f"Orders since {clock(moment) - timedelta(days):%Y-%m-%d}")]
+
+    cassette = proved(run(THEN, 7), run(THEN, 7))
+    assert [days for days in (0, 6, 7, 27, 30) if not Played(cassette, run(LATER, days)).failure] == [7]
 
 
 def test_a_number_is_not_taken_for_the_hour(clock):

@@ -59,10 +59,11 @@ class Now(Hole):
         super().__init__(found, settings)
         self._recorded = now.moment_of(found["stamp"])
         self.usual = now.spelled(found["now"], self._recorded) if self._recorded else None
-        self.meaning = f"{self.usual}, or this run's own date or time"
+        self._days = placeholders.days_in(found)
+        self.meaning = f"{self.usual}, or this run's own date or time" + f" {self._days:+} days" * bool(self._days)
 
     def _values(self) -> set[str]:
-        own = now.own_values(self._found["now"], self._recorded) if self._recorded else ()
+        own = now.own_values(self._found["now"], self._recorded, self._days) if self._recorded else ()
         return set(filter(None, [self.usual, *own]))
 
     def ends(self, sent: str, start: int) -> Iterator[int]:
