@@ -22,6 +22,7 @@ from replayer.pytest_plugin.attempt import Attempt
 from replayer.pytest_plugin.naming import fixture_path
 from replayer.pytest_plugin.orphans import Orphans
 from replayer.pytest_plugin.plans import commands_for, with_markers
+from replayer.runs import under_way
 from replayer.session.outcome import Outcome
 from replayer.session.plan import Plan
 from replayer.settings import Settings
@@ -155,12 +156,16 @@ class SharedFixtures:
             file = CassetteFile(fixture_path(_home_of(fixture, node), node, fixture.argname, request))
             settings, orphans = with_markers(node, self._settings), partial(self._orphans.named, file.own_path.name)
             wanted = replace(plan, settings=settings, file=file, mode=self._mode, orphans=orphans)
+            # The fixture may only build a client or start an app, for the hosts that its tests call.
+            also: list[Cassette] | None = list(filter(None, outlines))
             if not outlines:
                 from replayer.pytest_plugin.vcr.shared import with_suites_filters
 
                 wanted = with_suites_filters(wanted, request, marked[0])
-            # The fixture may only build a client or start an app, for the hosts that its tests call.
-            session = guard().open(shared, wanted, self.open, also=list(filter(None, outlines)))
+                # Such a fixture may set the keys that are missing, for all tests, so none is made up for it.
+                if not (under_way[-1].proof_folder or file.read(settings)):
+                    also = None
+            session = guard().open(shared, wanted, self.open, also=also)
         except ReplayerError as error:
             # Failing here would leave pytest's record of the fixture half made, so it runs with nothing to replay.
             session = guard().open(shared, plan)

@@ -8,6 +8,7 @@ from replayer.cassette import Cassette, Request
 from replayer.match.urls import address_of, is_loopback, split_origin
 from replayer.providers import DUMMY, dummy_key, is_address, provider_of
 from replayer.scrub.placeholders import PLACEHOLDER
+from replayer.scrub.shapes import AWS_REGION
 from replayer.session.stand_ins import dummy_for
 
 # With no host to go by, as in a scripted test.
@@ -33,8 +34,11 @@ def _usual_for(host: str, request: Request, names: list[str]) -> Mapping[str, st
         return {} if names else _MAIN_KEYS
     if host.endswith((".amazonaws.com", ".api.aws")):
         has_bearer = request.headers.get("authorization", "").startswith("Bearer")
+        # A file that is read in place has its real region.
+        named = None if PLACEHOLDER.search(host) else re.search(rf"\.({AWS_REGION})\.", host)
         return {
-            **_dummies("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION", "AWS_DEFAULT_REGION"),
+            **_dummies("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
+            **{name: named[1] if named else dummy_for(name) for name in ("AWS_REGION", "AWS_DEFAULT_REGION")},
             **dict.fromkeys(("AWS_SESSION_TOKEN", "AWS_PROFILE", "AWS_BEARER_TOKEN_BEDROCK")),
             **(_dummies("AWS_BEARER_TOKEN_BEDROCK") if has_bearer else {}),
             "AWS_EC2_METADATA_DISABLED": "true",

@@ -77,6 +77,11 @@ class _VcrMatcher(Matcher):
                 return self.recordings[number - 1]
         among = [item for item in self.recordings if (item.interaction.frames is not None) == socket]
         unplayed = [item for item in among if repeats or not item.played]
+        # While they are played in their order, the next one is the one that vcrpy would play.
+        is_in_order = bool(unplayed) and unplayed[0] is among[-len(unplayed)]
+        if is_in_order and self._takes(unplayed[0], request, is_scrubbed=False):
+            self._matching.plays[unplayed[0].number] += 1
+            return unplayed[0]
         due = self._due(request, among) if len(unplayed) > 1 and not repeats else None
         played = (item for item in reversed(among) if item.played and reusable(item))
         candidates = list(dict.fromkeys([*filter(None, [due]), *unplayed, *played]))

@@ -13,19 +13,27 @@ from replayer.store.location import successor_of
 
 def cassette_path(request: pytest.FixtureRequest, options: Mapping[str, Any], *, is_pytest_vcr: bool) -> str:
     """The first place that holds a cassette. If none does, where a new one belongs."""
-    folder = library_of(request, options)
-    default, other = request.getfixturevalue("default_cassette_name"), request.getfixturevalue("vcr_cassette_name")
-    plain = vcr_name(request.node)
-    ours = [path_in(folder, shortened(default, options.get("serializer", ".yaml")), options), str(folder / default)]
+    folder, plain = library_of(request, options), vcr_name(request.node)
+    default = _overridden(request, "default_cassette_name") or default_name(request.node)
+    other = _overridden(request, "vcr_cassette_name") or plain
+    ours = path_in(folder, shortened(default, options.get("serializer", ".yaml")), options)
+    prefers_theirs = is_pytest_vcr or other != plain
+    if not prefers_theirs and holds_cassette(ours):
+        return ours
     # pytest-vcr has no folder for each module, and leaves a name's odd characters as they are.
     flat = request.path.parent / FOLDER if folder == module_folder(request.path) else folder
     theirs = [path_in(place, other, options) for place in (folder, flat)]
-    candidates = [*theirs, *ours] if is_pytest_vcr or other != plain else [*ours, *theirs]
+    bare = str(folder / default)
+    candidates = [*theirs, ours, bare] if prefers_theirs else [bare, *theirs]
     candidates.append(path_in(folder, other, {**options, "serializer": "yaml"}))
-    found = next(filter(holds_cassette, candidates), None)
-    if found or other == plain:
-        return found or ours[0]
-    return theirs[0]
+    return next(filter(holds_cassette, candidates), ours if other == plain else theirs[0])
+
+
+def _overridden(request: pytest.FixtureRequest, fixture: str) -> Any:
+    """The fixture's value, or None where it is still ours. pytest takes longer to set one up than a replay takes."""
+    definitions = request.session._fixturemanager.getfixturedefs(fixture, request.node) or ()
+    is_ours = fixture not in request.fixturenames and definitions[-1].func.__module__.startswith(__package__)
+    return None if is_ours else request.getfixturevalue(fixture)
 
 
 def default_name(item: pytest.Item) -> str:

@@ -42,6 +42,22 @@ def test_a_shared_fixture_is_refused_until_it_is_recorded_through_the_suites_fil
     assert len(provider.requests) == 1
 
 
+def test_a_suites_own_defaults_for_keys_and_regions_hold(project, monkeypatch):
+    for name in ("OPENAI_API_KEY", "AWS_REGION"):
+        monkeypatch.delenv(name, raising=False)
+    project.write_tests("""
+        @pytest.fixture(scope="session", autouse=True)
+        def keys(): os.environ.setdefault("OPENAI_API_KEY", "test")
+
+        @pytest.mark.vcr
+        def test_region(): assert os.getenv("AWS_REGION", "eu-west-1") == "eu-west-1"
+
+        def test_unmarked(): assert os.environ["OPENAI_API_KEY"] == "test"
+    """)
+    project.save("test_region.yaml", call(1, uri="https://bedrock-runtime.eu-west-1.amazonaws.com/model/m/converse"))
+    project.run_tests().assert_outcomes(passed=2)
+
+
 def test_local_servers_closed_ports_and_ignored_hosts_need_no_recording(project, provider):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
