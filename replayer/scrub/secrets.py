@@ -11,6 +11,7 @@ from replayer.scrub import cookies, jwt, placeholders, secret_search, vaults, wr
 from replayer.scrub.environment import Environment
 from replayer.scrub.literals import unescaped
 from replayer.scrub.looks import has_random_part, is_distinctive, is_dummy, is_key_like, is_placeholder
+from replayer.scrub.map_entries import secrets_in_entries
 from replayer.scrub.numbering import Numbering
 from replayer.scrub.roles import letters, snake_case
 from replayer.scrub.secret_places import holds_secret, readings, without_scheme
@@ -60,6 +61,8 @@ class Secrets:
             if not text.sent:
                 self._hear(text)
             self._take_from_places(text)
+            for value in secrets_in_entries(text):
+                self.learn(value)
         self.layers = wrappers.unwrap(traffic.content(), _bodies(traffic), SEPARATOR)
         for layer in self.layers:
             self._take_from_content(layer.content)

@@ -13,6 +13,7 @@ import pytest
 
 import replayer
 from replayer import VerificationError
+from replayer.cassette.protobuf import closed
 from replayer.cli import main
 from tests.http2.service import Note, stub
 
@@ -199,6 +200,20 @@ def test_no_secret_reaches_the_disk(typed, field, server, use, monkeypatch):
     )
     with use():
         assert ask("xai-short") == "after"
+
+
+@pytest.mark.parametrize("in_struct", [True, False])
+def test_a_credential_in_a_map_is_scrubbed_from_a_message_by_number(in_struct, server, use):
+    def sent(value):
+        inner = {"3": value} if in_struct else value
+        return closed({"9": [{"1": "api_key", "2": inner}, {"1": "trace", "2": kept}]})
+
+    secret, kept = "Zq8Xw3Lp9Rt2Vb7Nm4Kd6Hs1", "Hs1Kd6Nm4Vb7Rt2Lp9Xw3Zq8"
+    with use("record"):
+        connect(server, typed=False).Ask(sent(secret))
+    assert (secret in use.path.read_text(), kept in use.path.read_text()) == (False, True)
+    with use():
+        connect(server, typed=False).Ask(sent("made-up"))
 
 
 def test_an_errors_details_still_decode_without_the_secret_that_they_quoted(server, use):
