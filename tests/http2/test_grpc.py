@@ -180,6 +180,7 @@ def test_a_change_is_taken(mode, server, use):
             talk.Ask(Note(text="first", max_words=ord(text)))
             talk.Join(iter([Note(text="a", max_words=ord(text))]))
     assert len(server.calls) == (2 if mode == "accept" else 4)
+    assert [item.types.request for item in replayer.load(use.path).interactions] == ["talk.Note"] * 2
 
 
 @pytest.mark.parametrize("typed", [True, False])
