@@ -218,7 +218,8 @@ class Session:
         # Ids that were kept in another tool's file stay, since tests may assert on them.
         is_foreign = self.cassette is not None and self.cassette.foreign and not self.live
         settings = replace(self.settings, ids="keep") if is_foreign else self.settings
-        settings = replace(settings, binds_ids_by_role=not self.plan.awaits_proof)
+        # The proof learns nothing into another tool's file.
+        settings = replace(settings, binds_ids_by_role=is_foreign or not self.plan.awaits_proof)
         environ = self.live.environ if self.live else self._environ()
         return Scrubber(settings, environ, inherit=inherited, namespace=self.plan.namespace)
 

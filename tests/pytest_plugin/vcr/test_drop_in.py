@@ -329,3 +329,21 @@ def test_the_fixture_shows_a_new_recording_filtered_and_repeats_hide_no_dropped_
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FEWER", "1")
         project.run_tests().stdout.fnmatch_lines(["*1 of the 2 requests*never came*"])
+
+
+def test_accept_keeps_an_id_that_the_client_makes_anew_in_each_run(project):
+    source = """
+        import uuid
+
+        @pytest.mark.vcr
+        def test_a():
+            messages = [{"role": "tool", "tool_call_id": "pyd_ai_" + uuid.uuid4().hex, "content": "mild"}]
+            assert [ask({"messages": messages, "n": n}, "/v1/chat/completions") for n in (1, 2)] == [1, 2]
+    """
+    project.write_tests(source)
+    messages = [{"role": "tool", "tool_call_id": "pyd_ai_ad025dbe97d74d7f8693ee8fe14fa558", "content": "mild"}]
+    uri = "https://llm.test/v1/chat/completions"
+    path = project.save("test_a.yaml", *(call(i, {"messages": messages, "n": n}, uri) for i, n in ((1, 1), (2, 0))))
+    project.run_proved("--cassettes=accept").assert_outcomes(passed=1)
+    bodies = [json.loads(item["request"]["body"]) for item in yaml.safe_load(path.read_text())["interactions"]]
+    assert bodies == [{"messages": messages, "n": n} for n in (1, 2)]
