@@ -1,7 +1,8 @@
 """The proof, continued recordings, gRPC and vitest: `python -m benchmarks.features [PART...]`.
 
 The provider is a local server that answers at once, so each figure is Replayer's own cost, and shows nothing of the
-waiting that a reused call saves. Whole runs are timed once. vitest comes from `npm install --prefix benchmarks`.
+waiting that a reused call saves. A pytest run is timed once, a vitest run twice, and gRPC's figures are medians.
+vitest comes from `npm install --prefix benchmarks`.
 """
 
 import asyncio
@@ -97,15 +98,13 @@ def proof():
 
 
 def continuing():
-    print(f"\n{'One more turn, with the proof':32}{'whole':>10}{'continued':>11}{'live calls':>12}")
+    print(f"\n{'Recording, with the proof':32}{'whole':>10}{'one more':>11}{'live calls':>12}")
     with project() as (folder, run):
         (folder / "test_sdk.py").write_text(PYTEST_SUITE)
         for turns in (12, 100):
             shutil.rmtree(folder / "cassettes", ignore_errors=True)
-            run(*pytest("--cassettes=record", "--no-proof"), turns=turns)
+            whole, _ = run(*pytest("--cassettes=record"), turns=turns)
             continued, summary = run(*pytest("--cassettes=record"), turns=turns + 1)
-            shutil.rmtree(folder / "cassettes")
-            whole, _ = run(*pytest("--cassettes=record"), turns=turns + 1)
             live = re.search(r"(\d+) live call", summary)[1]
             print(f"{f'{turns} turns':32}{whole:8.2f} s{continued:9.2f} s{f'{live} of {turns + 1}':>12}", flush=True)
 
@@ -118,8 +117,8 @@ def vitest():
         (folder / "chat.test.js").write_text(VITEST_SUITE)
         (folder / "cassettes").mkdir()
         shutil.copytree(ROOT / "js", folder / "js")
-        run(*serve, "--cassettes=record", "--", *command, tests=200)
         for tests in (1, 200):
+            run(*serve, "--cassettes=record", "--", *command, tests=tests)
             plain, replayed = (
                 min(run(*prefix, *command, tests=tests)[0] for _ in range(2)) for prefix in ([], [*serve, "--"])
             )
@@ -159,7 +158,7 @@ def grpc_row(tool, address, folder):
     if tool == "cassetter":
         import cassetter
 
-        use = partial(cassetter.use_cassette, f"{folder}/grpc.yaml", intercept=["grpc"])
+        use = partial(cassetter.use_cassette, f"{folder}/grpc.yaml", intercept=["grpc"], match_on=["method", "body"])
         recording, replaying = partial(use, record_mode="once"), partial(use, record_mode="none")
     elif tool == "replayer":
         replaying = partial(replayer.use, f"{folder}/grpc.json", local=[address])
