@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from replayer.cassette.search import holds
 from replayer.scrub import shapes
 from replayer.scrub.literals import Span, disjoint
 
@@ -109,12 +110,14 @@ _PLACES = {
         % _an("account", rb"[0-9a-f-]{32,36}+|\d{6,20}+"),
     ),
 }
+# Below this length, one search for all the markers is faster than one for each.
+_SHORT = 2000
 _MAY_HOLD_A_PLACE = re.compile(b"|".join(re.escape(marker) for place in _PLACES.values() for marker in place.markers))
 
 
 def identifiers_in(text: bytes) -> list[list[Span]]:
     """For each place in a text: where its identifiers lie, with their kinds."""
-    if not _MAY_HOLD_A_PLACE.search(text):
+    if len(text) < _SHORT and not _MAY_HOLD_A_PLACE.search(text):
         return []
     return [
         disjoint(
@@ -123,6 +126,6 @@ def identifiers_in(text: bytes) -> list[list[Span]]:
             if identifier and identifier not in SHARED
         )
         for place in _PLACES.values()
-        if any(marker in text for marker in place.markers)
+        if holds(text, *place.markers)
         for found in re.finditer(place.pattern, text)
     ]

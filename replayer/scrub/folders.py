@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from urllib.parse import quote
 
+from replayer.cassette.search import holds, matches
 from replayer.scrub import placeholders
 from replayer.scrub.literals import Span, disjoint
 from replayer.scrub.numbering import Numbering
@@ -89,8 +90,8 @@ class Folders:
             placeholder = placeholders.folder(names, folder if _USUAL_PATH.fullmatch(folder) else None).encode()
             # A long one is no other path's end by chance, as it is none in "-I/…" or a patch's "a/…".
             is_specific = folder.count("/") > 2 and not _USUAL_PATH.fullmatch(folder)
-            for spelling in (spelling for spelling in map(to_bytes, spellings_of(folder)) if spelling in text):
-                for found in re.finditer(re.escape(spelling) + _ENDS_A_NAME, text):
+            for spelling in (spelling for spelling in map(to_bytes, spellings_of(folder)) if holds(text, spelling)):
+                for found in matches(spelling, re.compile(re.escape(spelling) + _ENDS_A_NAME), text):
                     if is_specific or _STARTS_A_PATH.search(text[max(0, found.start() - 3) : found.start()]):
                         yield *found.span(), placeholder
                         if BASETEMP in names and (below := _NUMBERED.match(text, found.end())):

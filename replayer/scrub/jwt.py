@@ -8,7 +8,7 @@ from replayer.protocols.auth import FAR_FUTURE
 from replayer.scrub import shapes
 from replayer.scrub.literals import Span, splice
 from replayer.scrub.looks import UUID
-from replayer.scrub.tokens import json_tokens, to_text
+from replayer.scrub.tokens import json_values, to_text
 
 JWT = re.compile(rb"(?P<header>eyJ[\w-]++)\.(?P<claims>eyJ[\w-]++)\.(?P<signature>[\w-]*+)")
 
@@ -29,11 +29,11 @@ def placeholder_for(
     anonymous |= not parts["signature"]
     edits: list[Span] = []
     made_up: dict[bytes, str] = {}
-    for path, start, end, is_string in json_tokens(claims):
-        value = claims[start:end]
+    for slot, start, end in json_values(claims):
+        path, value = slot.path, claims[start:end]
         if path == (b"exp",) and re.fullmatch(rb"[\d.]+", value) and int(value.partition(b".")[0] or 0) > now:
             edits.append((start, end, b"%d" % FAR_FUTURE))
-        elif anonymous and is_string:
+        elif anonymous and slot.is_string:
             edits.append((start, end, _anonymous(value, path[0] in _PURPOSES, made_up)))
     new_claims = urlsafe_b64encode(splice(claims, edits)).rstrip(b"=")
     # "A" adds no bits, so the length is kept and the base64 is valid.

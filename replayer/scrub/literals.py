@@ -4,8 +4,10 @@ import re
 import sys
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import compress, count
+from itertools import compress, count, repeat
 from typing import Literal
+
+from replayer.cassette.search import holds, starts_of
 
 # Start, end, and what replaces the bytes between them.
 Span = tuple[int, int, bytes]
@@ -68,10 +70,7 @@ class Literals:
 
     def _starts(self, text: bytes) -> Iterator[tuple[int, bytes]]:
         for value in self._searched:
-            start = text.find(value)
-            while start >= 0:
-                yield start, value
-                start = text.find(value, start + len(value))
+            yield from zip(starts_of(value, text), repeat(value))
         for width, index in self._index.items():
             words = memoryview(text)[: len(text) - len(text) % width].cast(_WORD_FORMATS[width])
             for number in compress(count(), map(index.__contains__, words)):
@@ -82,9 +81,12 @@ class Literals:
 
 
 def _escapes(text: bytes) -> list[Span]:
-    in_json = ((*found.span(), chr(int(found[1] or b"2f", 16)).encode()) for found in _JSON_ESCAPE.finditer(text))
-    in_urls = ((*found.span(), bytes([int(found[1], 16)])) for found in _URL_ESCAPE.finditer(text))
-    return sorted((*in_json, *in_urls))
+    in_json = _JSON_ESCAPE.finditer(text) if holds(text, b"\\/", b"\\u") else ()
+    in_urls = _URL_ESCAPE.finditer(text) if b"%" in text else ()
+    return sorted(
+        [(*found.span(), chr(int(found[1] or b"2f", 16)).encode()) for found in in_json]
+        + [(*found.span(), bytes([int(found[1], 16)])) for found in in_urls]
+    )
 
 
 def unescaped(text: bytes) -> bytes:

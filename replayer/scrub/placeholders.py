@@ -8,6 +8,7 @@ provider ids are not here: a client must echo those exactly, so matching treats 
 import re
 from collections.abc import Iterable
 
+from replayer.cassette.search import matches
 from replayer.providers import DUMMY
 from replayer.scrub import shapes
 
@@ -44,6 +45,10 @@ WINDOWS_PATH = rf"""-\[(?P<separator>\\+)\](?P<rest>(?:(?P=separator)(?:(?!{MARK
 ENCODING_NOTE = r"-\[(?P<encoded>%2F|%|\+)\]"
 FORM_ENCODING_NOTE = "-[+]"
 TRIMMED = re.compile(r"…\[replayer-trimmed (?P<length>\d+) sha256:(?P<digest>[0-9a-f]{16})\]\Z")
+
+
+def standing_in(text: bytes) -> set[bytes]:
+    return {found[0] for found in matches(MARK.encode(), PLACEHOLDER_BYTES, text)}
 
 
 def secret(number: int) -> str:

@@ -67,7 +67,7 @@ class _Removal:
         if not table:
             return table
         # A pattern of the user's may match a part of a placeholder.
-        table |= {found[0]: found[0] for found in placeholders.PLACEHOLDER_BYTES.finditer(content)} | {SECRET: SECRET}
+        table |= {standing: standing for standing in (*placeholders.standing_in(content), SECRET)}
         if not sent and not self._secrets.is_message:
             table |= self._tokens(table, now)
         for layer in reversed(self._layers):

@@ -16,7 +16,7 @@ AWS_REGION = r"[a-z]{2}(?:-gov|-iso[a-z]?)?-[a-z]{4,9}-\d{1,12}"
 GOOGLE_REGION = r"[a-z]{2,12}-[a-z]{4,9}\d{1,12}"
 
 
-class _Made(NamedTuple):
+class _ExampleSeed(NamedTuple):
     """What an example is made from."""
 
     kind: str
@@ -25,25 +25,25 @@ class _Made(NamedTuple):
 
     def digits(self, length: int) -> str:
         # Digits are in every alphabet. They follow from the placeholder, so that every process makes the same.
-        seed = f"{crc32(f'{self.kind} {self.number}'.encode()):010}"[::-1]
-        return f"10{seed}".ljust(length, "0")[:length]
+        checksum = f"{crc32(f'{self.kind} {self.number}'.encode()):010}"[::-1]
+        return f"10{checksum}".ljust(length, "0")[:length]
 
 
 class _Shape(NamedTuple):
     # For a whole value, or for each character where the length counts.
     pattern: str
-    example: Callable[[_Made], str]
+    example: Callable[[_ExampleSeed], str]
     has_length: bool = False
     # A region keeps its continent for the code that reads it, yet any other region matches.
     prefix_counts: bool = True
 
 
-def _digits(made: _Made) -> str:
-    return made.digits(made.length)
+def _digits(seed: _ExampleSeed) -> str:
+    return seed.digits(seed.length)
 
 
 def _constant(pattern: str, example: str) -> _Shape:
-    return _Shape(pattern, lambda made: example)
+    return _Shape(pattern, lambda seed: example)
 
 
 _DATE, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d:\d\d"
@@ -68,18 +68,18 @@ TIMES = {
 COARSE_TIMES = frozenset(name for name in TIMES if name.endswith("second"))
 
 _SHAPES = TIMES | {
-    "number": _Shape(r"\d{4,40}", lambda made: made.digits(9)),
+    "number": _Shape(r"\d{4,40}", lambda seed: seed.digits(9)),
     "fraction": _constant(r"\d+\.\d{6,}(?:e-\d+)?", "0.500001"),
     "port": _constant(r"\d{4,5}", "50000"),
-    "tempname": _Shape(r"[a-z0-9_]{8}", lambda made: made.digits(8)),
-    "uuid": _Shape(UUID, lambda made: f"{made.digits(8)}-0000-4000-8000-{made.digits(12)}"),
-    "aws": _Shape(AWS_REGION, lambda made: f"replayer-{made.number}", prefix_counts=False),
-    "gcp": _Shape(GOOGLE_REGION, lambda made: f"replayer{made.number}", prefix_counts=False),
+    "tempname": _Shape(r"[a-z0-9_]{8}", lambda seed: seed.digits(8)),
+    "uuid": _Shape(UUID, lambda seed: f"{seed.digits(8)}-0000-4000-8000-{seed.digits(12)}"),
+    "aws": _Shape(AWS_REGION, lambda seed: f"replayer-{seed.number}", prefix_counts=False),
+    "gcp": _Shape(GOOGLE_REGION, lambda seed: f"replayer{seed.number}", prefix_counts=False),
     "d": _Shape(r"\d", _digits, has_length=True),
     "h": _Shape(r"[0-9a-f]", _digits, has_length=True),
     "a": _Shape(r"[\w-]", _digits, has_length=True),
     "b": _Shape(r"[\w+/-]", _digits, has_length=True),
-    "name": _Shape(r"[^\s/]+", lambda made: f"replayer-{made.kind}-{made.number}"),
+    "name": _Shape(r"[^\s/]+", lambda seed: f"replayer-{seed.kind}-{seed.number}"),
 }
 _PREFIX = r"(?:[a-z]{2,15}[_-]){0,2}?"
 _NAMES = "|".join(name + r"\d{1,3}" * shape.has_length for name, shape in _SHAPES.items())
@@ -151,7 +151,7 @@ def fits(spelling: str, value: str) -> bool:
 def example(spelling: str, kind: str, number: str) -> str:
     """A made-up value of the shape. Another kind or number gives another."""
     prefix, shape, length = _parts(spelling)
-    return prefix + shape.example(_Made(kind, number, length))
+    return prefix + shape.example(_ExampleSeed(kind, number, length))
 
 
 def _parts(spelling: str) -> tuple[str, _Shape, int]:

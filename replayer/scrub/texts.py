@@ -2,14 +2,21 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
+from itertools import count, repeat
+from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec import Struct
+
+from replayer.cassette.search import holds
 from replayer.protocols.fields import Fields, Role
 from replayer.scrub.envelope import Exchange
 from replayer.scrub.placeholders import MARK, NUMBER, PLACEHOLDER_BYTES
 from replayer.scrub.roles import ALL_ENVELOPE, Label, label_of
-from replayer.scrub.tokens import Syntax, to_bytes, tokens
+from replayer.scrub.tokens import OUTSIDE, Slot, Syntax, cut, to_bytes
 
+_MARK = MARK.encode()
 _ERROR_NAMES = frozenset({"error", "message", "error_message", "error_description", "detail"})
 _PLACEHOLDER_AS_A_NUMBER = re.compile(rb"[-\d.]*(?P<whole>%b)[\d.eE+-]*" % PLACEHOLDER_BYTES.pattern)
 
@@ -26,16 +33,13 @@ class Source(NamedTuple):
         return self._replace(place=f"{self.place} {part}")
 
 
-class Field:
-    """A value with its label. Setting `value` changes the text that holds it."""
+class Field(Struct, eq=False, gc=False):
+    """A value with its label. Setting `value` changes the text that holds it. A body may have millions."""
 
-    __slots__ = ("_pieces", "index", "is_string", "label")
-
-    def __init__(self, label: Label, is_string: bool, pieces: list[bytes], index: int) -> None:
-        self.label = label
-        self.is_string = is_string
-        self._pieces = pieces
-        self.index = index
+    label: Label
+    is_string: bool
+    _pieces: list[bytes]
+    index: int
 
     @property
     def value(self) -> bytes:
@@ -52,6 +56,11 @@ class Field:
     @property
     def role(self) -> Role:
         return self.label.role
+
+
+@lru_cache(maxsize=16384)
+def _label_at(slot: Slot, rules: Fields | None) -> Label:
+    return label_of(slot.path, rules)
 
 
 class Text:
@@ -82,17 +91,11 @@ class Text:
         text._keep([Field(label, True, text.pieces, index) for index, label in enumerate(labels)])
         return text
 
-    def read(self, data: bytes) -> None:
+    def read(self, data: bytes, after: Slot = OUTSIDE) -> None:
         """Hold `data` from now on. Earlier fields no longer belong to this text."""
-        pieces: list[bytes] = []
-        fields, position = [], 0
-        for path, start, end, is_string in tokens(data, self.syntax):
-            pieces += (data[position:start], data[start:end])
-            fields.append(Field(label_of(path, self.rules), is_string, pieces, len(pieces) - 1))
-            position = end
-        pieces.append(data[position:])
-        self.pieces = pieces
-        self._keep(fields)
+        self.pieces, slots = cut(data, self.syntax, after)
+        labels, are_strings = map(_label_at, slots, repeat(self.rules)), map(attrgetter("is_string"), slots)
+        self._keep(list(map(Field, labels, are_strings, repeat(self.pieces), count(1, 2))))
 
     def _keep(self, fields: list[Field]) -> None:
         self.fields = fields
@@ -108,8 +111,11 @@ class Text:
 
     @property
     def data(self) -> bytes:
+        data = b"".join(self.pieces)
+        if self.syntax is not Syntax.JSON or not holds(data, _MARK):
+            return data
         for field in self.fields:
-            if not field.is_string and MARK.encode() in field.value and b'"' not in field.value:
+            if not field.is_string and _MARK in field.value and b'"' not in field.value:
                 field.value = _PLACEHOLDER_AS_A_NUMBER.sub(self._as_valid_json, field.value)
         return b"".join(self.pieces)
 

@@ -3,14 +3,15 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
+from itertools import accumulate
 
 from replayer.cassette.limits import MAX_NESTING
 
-# The keys as they are written, and a number for each step into an array.
+# The keys as they are written, and a 0 for each step into an array, so that few paths are distinct.
 Path = tuple[bytes | int, ...]
-# A value's path, its start and end inside any quotes, and whether it is a string.
-Token = tuple[Path, int, int, bool]
 
 
 class Syntax(Enum):
@@ -24,17 +25,35 @@ class Syntax(Enum):
     PLAIN = auto()
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Slot:
+    """Where a value stands. Equal ones are mostly one object, which makes a cheap key for a cache."""
+
+    path: Path
+    is_string: bool
+    # How many brackets are open around it.
+    depth: int
+
+
+slot = lru_cache(maxsize=16384)(Slot)
+OUTSIDE = slot((), False, 0)
+
 _CHARACTERS = rb'[^"\\\n]*+(?:\\.[^"\\\n]*+)*+'
-_KEY = rb'"(?P<key>%b)"\s*+:\s*+' % _CHARACTERS
-# A text may break off before the closing quote.
-_STRING = rb'"(?P<string>%b)"?' % _CHARACTERS
+_KEY = rb'"%b"\s*+:\s*+' % _CHARACTERS
 # Digits inside a word are none: where JSON is broken, that word must stay whole to be searched.
-_NUMBER = rb"(?<![\w.+/=%\\-])-?\d[\d.eE+-]*+(?=\s*+(?:[,\]}]|\Z))"
-# A row of numbers, such as an embedding, is one token.
-_NUMBERS = rb"(?P<numbers>%b(?:\s*+,\s*+%b)*+)" % (_NUMBER, _NUMBER)
-_CONSTANT = rb"(?P<constant>true|false|null)"
-_OPENING, _CLOSING = rb"(?P<opening>[{\[])", rb"(?P<closing>[}\]])"
-_JSON_TOKEN = re.compile(rb"(?:%b)?(?:%b|%b|%b|%b)|%b" % (_KEY, _STRING, _NUMBERS, _CONSTANT, _OPENING, _CLOSING))
+_NUMBER = rb"(?<![\w.+/=%\\-])-?\d[-+.0-9eE]*+(?=\s*+(?:[,\]}]|\Z))"
+# A row of numbers, such as an embedding, is one value.
+_NUMBERS = rb"%b(?:\s*+,\s*+%b)*+" % (_NUMBER, _NUMBER)
+# All that is neither a string nor a number: brackets, keys, constants, and whatever is not JSON.
+_NO_VALUE = rb'[^"0-9-]++|%b(?=[{\[]|true|false|null)|(?!%b)[0-9-]' % (_KEY, _NUMBER)
+# A string may break off before its closing quote.
+_CLOSING_QUOTE = rb'(?:(?!\A)")?+'
+_GAP = rb'%b(?:%b)*+(?:%b(?="|%b))?+(?P<quote>")?+' % (_CLOSING_QUOTE, _NO_VALUE, _KEY, _NUMBER)
+_GAP_AND_VALUE = re.compile(rb"(?!\Z)(%b)((?(quote)%b|(?:%b|\Z)))" % (_GAP, _CHARACTERS, _NUMBERS))
+_IN_A_GAP = re.compile(
+    rb'(?:"(?P<key>%b)"\s*+:\s*+)?(?:(?P<opening>[{\[])|true|false|null|(?P<end>"?\Z))|(?P<closing>[}\]])|(?P<comma>,)'
+    % _CHARACTERS
+)
 
 _FLAT_TOKENS = {
     Syntax.QUERY: re.compile(rb"(?:^|[?&])(?P<key>[\w.%-]{1,64}+)=(?P<string>[^&#\s\"'<>]*+)"),
@@ -43,35 +62,87 @@ _FLAT_TOKENS = {
 }
 
 
-def tokens(data: bytes, syntax: Syntax) -> Iterator[Token]:
-    if syntax is Syntax.JSON:
-        return json_tokens(data)
-    if syntax is Syntax.PLAIN:
-        return iter([((), 0, len(data), True)])
-    return (((found["key"],), *found.span("string"), True) for found in _FLAT_TOKENS[syntax].finditer(data))
+def cut(data: bytes, syntax: Syntax, after: Slot = OUTSIDE) -> tuple[list[bytes], list[Slot]]:
+    """The pieces, in which gaps and values take turns from a gap to a gap, and the slot of each value.
 
-
-def json_tokens(data: bytes, *, count_items: bool = False) -> Iterator[Token]:
-    """What lies outside all brackets, such as an event's name, is passed over.
-
-    Every array index is 0 unless `count_items` asks, so that few paths are distinct.
+    A string's quotes belong to the gaps. `after` is for a part of some JSON, and says what is open where it starts.
     """
-    outer: list[tuple[Path, int]] = []
-    path: Path = ()
-    index = 0
-    for found in _JSON_TOKEN.finditer(data):
-        kind, key = found.lastgroup, found["key"]
-        if kind == "closing":
-            path, index = outer.pop() if outer else ((), 0)
-            continue
-        here = (*path, index if key is None else key) if outer else ()
-        if count_items:
-            index += 1 + (found["numbers"] or b"").count(b",")
-        if kind == "opening":
-            outer.append((path, index))
-            path, index = here[:MAX_NESTING], 0
-        elif outer and kind in ("string", "numbers"):
-            yield here, *found.span(kind), kind == "string"
+    if syntax is Syntax.JSON:
+        return _cut_json(data, after)
+    if syntax is Syntax.PLAIN:
+        return [b"", data, b""], [slot((), True, 0)]
+    pieces: list[bytes] = []
+    slots, position = [], 0
+    for found in _FLAT_TOKENS[syntax].finditer(data):
+        pieces += (data[position : found.start("string")], found["string"])
+        slots.append(slot((found["key"],), True, 0))
+        position = found.end()
+    return [*pieces, data[position:]], slots
+
+
+def _cut_json(data: bytes, after: Slot) -> tuple[list[bytes], list[Slot]]:
+    # Each match gives four items: the nothing before it, its gap, the quote that ends that gap, and its value.
+    pieces = _GAP_AND_VALUE.split(data)
+    ends_in_a_gap = pieces[-3:-1] == [None, b""]
+    del pieces[::2]
+    pieces[len(pieces) - ends_in_a_gap :] = [] if ends_in_a_gap else [b""]
+    slots = list(accumulate(pieces[:-1:2], _next_slot, initial=after))[1:]
+    return (pieces, slots) if all(each.depth for each in set(slots)) else _inside_brackets(pieces, slots)
+
+
+@lru_cache(maxsize=16384)
+def _next_slot(previous: Slot, gap: bytes) -> Slot:
+    """Traffic has few distinct gaps, so nearly every value is placed by one look-up."""
+    depth, around = previous.depth, previous.path[:-1]
+    for found in _marks_in(gap, previous):
+        path = (*around, 0 if found["key"] is None else found["key"]) if depth else ()
+        if found["opening"]:
+            depth, around = depth + 1, path[:MAX_NESTING]
+        elif found["closing"]:
+            depth = max(depth - 1, 0)
+            around = around[: max(depth - 1, 0)]
+        elif found["end"] is not None:
+            break
+    return slot(path, bool(found["end"]), depth)
+
+
+def _marks_in(gap: bytes, previous: Slot) -> Iterator[re.Match[bytes]]:
+    return _IN_A_GAP.finditer(gap, previous.is_string and gap.startswith(b'"'))
+
+
+def _inside_brackets(pieces: list[bytes], slots: list[Slot]) -> tuple[list[bytes], list[Slot]]:
+    """What lies outside all brackets, such as an event's name, is part of a gap."""
+    kept: list[bytes] = []
+    start = 0
+    for index in (2 * number + 1 for number, each in enumerate(slots) if each.depth):
+        kept += (b"".join(pieces[start:index]), pieces[index])
+        start = index + 1
+    return [*kept, b"".join(pieces[start:])], [each for each in slots if each.depth]
+
+
+def json_values(data: bytes) -> Iterator[tuple[Slot, int, int]]:
+    """Each with its start and end, inside any quotes."""
+    pieces, slots = cut(data, Syntax.JSON)
+    ends = list(accumulate(map(len, pieces)))
+    return zip(slots, ends[::2], ends[1::2], strict=False)
+
+
+def indexed_paths(data: bytes) -> Iterator[Path]:
+    """The path of each value in some JSON, with the real index for each step into an array."""
+    pieces, slots = cut(data, Syntax.JSON)
+    # For each open bracket.
+    commas: list[int] = []
+    for previous, gap, here, value in zip([OUTSIDE, *slots], pieces[::2], slots, pieces[1::2], strict=False):
+        for found in _marks_in(gap, previous):
+            if found["opening"]:
+                commas.append(0)
+            elif found["closing"]:
+                del commas[-1:]
+            elif found["comma"] and commas:
+                commas[-1] += 1
+        yield tuple(index if step == 0 else step for step, index in zip(here.path, commas, strict=False))
+        if commas and not here.is_string:
+            commas[-1] += value.count(b",")
 
 
 def json_unquote(content: bytes) -> str:

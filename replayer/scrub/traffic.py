@@ -13,7 +13,7 @@ from os import urandom
 
 from replayer.protocols.fields import Role
 from replayer.scrub.literals import Literals, Span, splice
-from replayer.scrub.placeholders import PLACEHOLDER_BYTES
+from replayer.scrub.placeholders import standing_in
 from replayer.scrub.texts import Field, Text
 from replayer.scrub.tokens import Syntax
 
@@ -44,7 +44,7 @@ class Traffic:
     @cached_property
     def placeholders(self) -> set[bytes]:
         """Those that stood in the traffic when this was first asked, so that no new one gets the same number."""
-        return {found[0] for found in PLACEHOLDER_BYTES.finditer(self.content())}
+        return standing_in(self.content())
 
     def first_holders(self, values: Iterable[bytes]) -> dict[bytes, Text]:
         """The first text that holds each value, in the order of appearance."""

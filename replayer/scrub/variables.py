@@ -13,7 +13,7 @@ from replayer.scrub.literals import Literals, Span, disjoint, splice
 from replayer.scrub.looks import has_random_part
 from replayer.scrub.numbering import PROVIDER_PLACEHOLDER, Numbering
 from replayer.scrub.texts import Text
-from replayer.scrub.tokens import Syntax, json_spellings, json_tokens, json_unquote, to_bytes, to_text
+from replayer.scrub.tokens import Syntax, indexed_paths, json_spellings, json_unquote, to_bytes, to_text
 from replayer.scrub.traffic import Traffic
 from replayer.settings import Settings, Variable
 
@@ -39,7 +39,7 @@ def mark_declared_ids(traffic: Traffic, paths: tuple[str, ...], numbering: Numbe
         if text.syntax is Syntax.JSON:
             # Read afresh, its fields are these very tokens, which have their indexes too.
             text.read(text.data)
-            for field, (path, *_) in zip(text.fields, json_tokens(text.data, count_items=True), strict=True):
+            for field, path in zip(text.fields, indexed_paths(text.data), strict=True):
                 steps = tuple(json_unquote(step) if isinstance(step, bytes) else step for step in path)
                 value = field.value
                 if value and is_declared(steps) and not _ANY_PLACEHOLDER.search(value):

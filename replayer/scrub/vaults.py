@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from replayer.scrub.looks import has_random_part
 from replayer.scrub.texts import Text
-from replayer.scrub.tokens import Syntax, json_tokens, json_unquote, to_bytes
+from replayer.scrub.tokens import Syntax, json_unquote, json_values, to_bytes
 
 
 class _Store(NamedTuple):
@@ -58,8 +58,8 @@ def _parts(secret: bytes) -> Iterator[bytes]:
     if not re.match(rb'\s*\{\s*"', secret):
         yield secret.strip()
         return
-    for path, start, end, is_string in json_tokens(secret):
+    for slot, start, end in json_values(secret):
         value = to_bytes(json_unquote(secret[start:end]))
-        is_named = isinstance(path[-1], bytes) and _NAMED_AS_A_SECRET.search(path[-1])
-        if is_string and (is_named or has_random_part(value)):
+        is_named = isinstance(key := slot.path[-1], bytes) and _NAMED_AS_A_SECRET.search(key)
+        if slot.is_string and (is_named or has_random_part(value)):
             yield value

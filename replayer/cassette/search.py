@@ -1,0 +1,31 @@
+"""Searching texts of many megabytes. StringZilla finds plain text ten times faster than `bytes.find` and `re` do."""
+
+import re
+from collections.abc import Iterator
+
+import stringzilla
+
+
+def find(marker: bytes, text: bytes, start: int = 0) -> int:
+    return int(stringzilla.find(text, marker, start))
+
+
+def holds(text: bytes, *markers: bytes) -> bool:
+    return any(stringzilla.contains(text, marker) for marker in markers)
+
+
+def starts_of(marker: bytes, text: bytes) -> Iterator[int]:
+    """Each place where `marker` starts, but for those inside an earlier one."""
+    start = find(marker, text)
+    while start >= 0:
+        yield start
+        start = find(marker, text, start + len(marker))
+
+
+def matches(marker: bytes, pattern: re.Pattern[bytes], text: bytes) -> Iterator[re.Match[bytes]]:
+    """What `pattern.finditer` gives, for a pattern whose every match starts with `marker`."""
+    start = find(marker, text)
+    while start >= 0:
+        if found := pattern.match(text, start):
+            yield found
+        start = find(marker, text, found.end() if found else start + 1)
