@@ -11,12 +11,11 @@ import pytest
 from replayer.cassette import Cassette
 from replayer.errors import CassetteError
 from replayer.intercept.owners import Owner
-from replayer.playback.playback import Playback
 from replayer.playback.retries import before_first_failure, has_failed
-from replayer.playback.sent import SentRequest
-from replayer.session.plan import Plan
 
 if TYPE_CHECKING:
+    from replayer.playback.sent import SentRequest
+    from replayer.session.plan import Plan
     from replayer.session.session import Session
 
 
@@ -65,6 +64,9 @@ class Attempt:
 
 
 def _answered_by(cassette: Cassette, plan: Plan, requests: list[SentRequest]) -> int:
+    # A run with no marked test is spared loading it.
+    from replayer.playback.playback import Playback
+
     playback = Playback(cassette, plan.name, plan.settings)
     for recording in filter(None, map(playback.recording_for, requests)):
         recording.played = True
