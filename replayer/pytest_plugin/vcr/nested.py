@@ -1,17 +1,19 @@
 """vcrpy's own `use_cassette`, where a test or fixture that has a session of ours calls it."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
+
+import pytest
 
 from replayer import runs
 from replayer.blocks import use
 from replayer.intercept.guard import guard
 from replayer.session.plan import Plan
 
-# What to do as each open block of vcrpy's ends, before it saves its file.
-_endings: dict[object, ExitStack] = {}
+# For each open block of vcrpy's: its cassette, and what to do as it ends, before it saves its file.
+_open: dict[object, tuple[Any, ExitStack]] = {}
 
 
 class _Unrecorded(use):
@@ -23,8 +25,7 @@ class _Unrecorded(use):
 
 def _entering(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def enter(block: Any) -> Any:
-        cassette = original(block)
-        ending = _endings[block] = ExitStack()
+        cassette, ending = _open[block] = original(block), ExitStack()
         if (session := guard().session()) is None or cassette.write_protected:
             return cassette
         if runs.under_way[-1].mode in runs.LIVE_MODES:
@@ -46,21 +47,22 @@ def _entering(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
 def _leaving(original: Callable[..., Any]) -> Callable[..., Any]:
     def leave(block: Any, *error: Any) -> Any:
         try:
-            _endings.pop(block, ExitStack()).close()
+            if block in _open:
+                _open.pop(block)[1].close()
         finally:
             original(block, *error)
 
     return leave
 
 
-def set_aside() -> ExitStack:
+@contextmanager
+def set_aside() -> Iterator[None]:
     """A shared fixture may keep a block open. To vcrpy, a test's cassette is the inner one, and takes its requests."""
-    stack = ExitStack()
-    if _endings:
-        from vcr.patch import force_reset
-
-        stack.enter_context(force_reset())
-    return stack
+    with pytest.MonkeyPatch.context() as patch:
+        for cassette, _ in _open.values():
+            # vcrpy sends on what its filter leaves out.
+            patch.setattr(cassette, "_before_record_request", lambda request: None)
+        yield
 
 
 HOOKS = [

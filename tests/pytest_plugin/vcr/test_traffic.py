@@ -99,6 +99,7 @@ def test_local_servers_closed_ports_and_ignored_hosts_need_no_recording(project,
 def test_vcrpys_own_blocks_record_and_replay_inside_a_session(project, provider):
     project.write_tests("""
         import httpx, vcr as vcrpy
+        from concurrent.futures import ThreadPoolExecutor
         pytestmark = pytest.mark.vcr
 
         def post(name): return httpx.post(f"https://llm.test/echo?{name}", json={}).status_code
@@ -114,7 +115,9 @@ def test_vcrpys_own_blocks_record_and_replay_inside_a_session(project, provider)
                 assert post("inner") == 200
             post("after")
 
-        def test_below_a_block(held_open): assert held_open == post("own") == 200
+        def test_below_a_block(held_open):
+            with ThreadPoolExecutor() as pool:
+                assert held_open == pool.submit(post, "own").result() == 200
     """)
     project.run_tests().assert_outcomes(failed=2)
     assert not provider.requests and not list(project.path.glob("*.yaml"))
