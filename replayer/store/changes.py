@@ -1,12 +1,12 @@
 """Carrying a change from a scrubbed request over to the one in another tool's file, where nothing else may change."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import unquote_plus, urlsplit
 
 from replayer.cassette.jsonpath import JsonPath
-from replayer.scrub.placeholders import PLACEHOLDER
+from replayer.scrub.placeholders import MARK, PLACEHOLDER
 from replayer.store.yaml_edit import aligned
 
 # Takes a place such as ("query", "key") or ("body", "messages", 0).
@@ -35,6 +35,18 @@ def changed_value(stored: Any, old: Any, new: Any, ignored: Ignored, path: JsonP
     if isinstance(stored, str) and isinstance(old, str) and isinstance(new, str):
         return _with_own_values(stored, old, new)
     return stored if old == new and type(old) is type(new) else new
+
+
+def kept_values(changed: Any, new: Any) -> Iterator[tuple[str, str]]:
+    """Each client's id that is a placeholder in `new`, with the file's own value, which `changed_value` has kept."""
+    if isinstance(changed, dict) and isinstance(new, dict):
+        for key in changed.keys() & new.keys():
+            yield from kept_values(changed[key], new[key])
+    elif isinstance(changed, list) and isinstance(new, list):
+        for pair in zip(changed, new, strict=False):
+            yield from kept_values(*pair)
+    elif isinstance(changed, str) and isinstance(new, str) and changed != new and f"{MARK}client-" in new:
+        yield new, changed
 
 
 def changed_url(stored: str, old: str, new: str, ignored: Ignored) -> str:

@@ -9,23 +9,25 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlencode
 
-from replayer.cassette import Request, jsontext
+from msgspec.structs import replace
+
+from replayer.cassette import Interaction, Request, jsontext
 from replayer.cassette.compression import GZIP_MAGIC
 from replayer.errors import CassetteError
 from replayer.store import vcr
-from replayer.store.changes import Ignored, changed_url, changed_value
+from replayer.store.changes import Ignored, changed_url, changed_value, kept_values
 from replayer.store.disk import read_bytes, write_atomically
 from replayer.store.files import parse
 from replayer.store.foreign import unzipped
 from replayer.store.safe_yaml import load_yaml
 from replayer.store.yaml_edit import edit_yaml
 
+Changes = dict[int, tuple[Request, Request]]
+
 _FORM = re.compile(rb"[!-~]+=[!-~]*")
 
 
-def update_requests(
-    path: Path, changed: dict[int, tuple[Request, Request]], ignored: Ignored = lambda _: False
-) -> None:
+def update_requests(path: Path, changed: Changes, ignored: Ignored = lambda _: False) -> None:
     """Change the requests at these indexes in the file, and mark their replies unverified.
 
     Each is given as it was and as it is now, both scrubbed. What is the same in the two keeps its value in the file.
@@ -44,7 +46,7 @@ def update_requests(
     if not all(0 <= index < len(items) for index in changed):
         raise CassetteError(refusal)
 
-    for index, (old, new) in changed.items():
+    for index, (old, new) in _with_own_ids(changed, before, ignored).items():
         # Copies, because YAML aliases may share these mappings with other interactions.
         sent, reply = deepcopy(items[index]["request"]), {"unverified": True} | items[index]["response"]
         sent["method"] = sent["method"] if new.method == old.method else new.method
@@ -63,6 +65,22 @@ def update_requests(
     except TypeError:
         raise CassetteError(f"{path} can't be changed in place: vcrpy's JSON can't hold a binary body") from None
     write_atomically(path, gzip.compress(data, mtime=0) if stored.startswith(GZIP_MAGIC) else data)
+
+
+def _with_own_ids(changed: Changes, stored: list[Interaction], ignored: Ignored) -> Changes:
+    """An id that the file holds may now be sent in a new place too. As a placeholder there, it would be another id."""
+    own: dict[str, str] = {}
+    for index, (old, new) in changed.items():
+        in_file, before, after = (jsontext.parse(item.body) for item in (stored[index].request, old, new))
+        own.update(kept_values(changed_value(in_file, before, after, ignored), after))
+
+    def restored(request: Request) -> Request:
+        body = request.body
+        for placeholder, value in own.items():
+            body = body.replace(jsontext.dump(placeholder), jsontext.dump(value))
+        return replace(request, body=body)
+
+    return {index: (restored(old), restored(new)) for index, (old, new) in changed.items()}
 
 
 def _update_headers(headers: dict[str, Any], old: Request, new: Request, size: int | None) -> None:

@@ -338,12 +338,12 @@ def test_accept_keeps_an_id_that_the_client_makes_anew_in_each_run(project):
         @pytest.mark.vcr
         def test_a():
             messages = [{"role": "tool", "tool_call_id": "pyd_ai_" + uuid.uuid4().hex, "content": "mild"}]
-            assert [ask({"messages": messages, "n": n}, "/v1/chat/completions") for n in (1, 2)] == [1, 2]
+            assert [ask({"messages": messages * n}, "/v1/chat/completions") for n in (1, 2)] == [1, 2]
     """
     project.write_tests(source)
     messages = [{"role": "tool", "tool_call_id": "pyd_ai_ad025dbe97d74d7f8693ee8fe14fa558", "content": "mild"}]
     uri = "https://llm.test/v1/chat/completions"
-    path = project.save("test_a.yaml", *(call(i, {"messages": messages, "n": n}, uri) for i, n in ((1, 1), (2, 0))))
+    path = project.save("test_a.yaml", *(call(n, {"messages": messages}, uri) for n in (1, 2)))
     project.run_proved("--cassettes=accept").assert_outcomes(passed=1)
     bodies = [json.loads(item["request"]["body"]) for item in yaml.safe_load(path.read_text())["interactions"]]
-    assert bodies == [{"messages": messages, "n": n} for n in (1, 2)]
+    assert bodies == [{"messages": messages * n} for n in (1, 2)]
