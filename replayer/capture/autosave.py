@@ -38,9 +38,10 @@ class Autosave:
         self._changed.set()
 
     def _run(self) -> None:
-        while self._changed.wait() and not self._stopping.is_set():
+        # A command often ends with its last exchange, and what it has captured is then saved anyway.
+        while self._changed.wait() and not self._stopping.wait(_SHORTEST_PAUSE):
             self._changed.clear()
             started = time.monotonic()
             self._save()
-            if self._stopping.wait(max(_SHORTEST_PAUSE, (time.monotonic() - started) * _PAUSE_PER_SECOND_OF_WORK)):
+            if self._stopping.wait((time.monotonic() - started) * _PAUSE_PER_SECOND_OF_WORK - _SHORTEST_PAUSE):
                 return

@@ -1,27 +1,42 @@
 """Long base64 runs (images, audio) move to the end of the file, once each, so that the rest stays readable."""
 
 import re
+from collections.abc import Iterator
 from hashlib import sha256
 
 from replayer.cassette.limits import MAX_FILE, check_size
+from replayer.cassette.search import matches
 
-_LONG_RUN = re.compile(rb'(?:(?<=")|(?<=base64,))[\w+/=-]{2048,}')
+_MASK = bytes(bool(re.fullmatch(rb"[\w+/=-]", bytes([byte]))) for byte in range(256))
+_LONG_RUN = b"\1" * 2048
 # No JSON formatter escapes square brackets, as some do angle brackets.
 _REFERENCE = re.compile(rb"\[attachment (\w+)\]")
 
 
 def extract(text: bytes) -> tuple[bytes, dict[str, str]]:
     attachments: dict[str, str] = {}
-    quoted = set(_REFERENCE.findall(text))
-
-    def refer(run: re.Match[bytes]) -> bytes:
-        name = sha256(run[0]).hexdigest()[:16]
+    quoted = {found[1] for found in matches(b"[attachment ", _REFERENCE, text)}
+    pieces: list[bytes] = []
+    position = 0
+    for start, end in _long_runs(text):
+        run = memoryview(text)[start:end]
+        name = sha256(run).hexdigest()[:16]
         while name.encode() in quoted:  # A prompt may quote a cassette.
             name += "0"
-        attachments[name] = run[0].decode()
-        return b"[attachment %b]" % name.encode()
+        attachments[name] = str(run, "ascii")
+        pieces += (text[position:start], b"[attachment %b]" % name.encode())
+        position = end
+    return b"".join([*pieces, text[position:]]), attachments
 
-    return _LONG_RUN.sub(refer, text), attachments
+
+def _long_runs(text: bytes) -> Iterator[tuple[int, int]]:
+    """Those that start a string, or the data of a data URL."""
+    mask, end = text.translate(_MASK), 0
+    while (start := mask.find(_LONG_RUN, end)) >= 0:
+        if (end := mask.find(0, start)) < 0:
+            end = len(text)
+        if text.endswith((b'"', b"base64,"), 0, start):
+            yield start, end
 
 
 def expand(text: bytes, attachments: dict[str, str]) -> bytes:

@@ -19,7 +19,8 @@ NOT_JSON: Any = _NotJson()
 def compact(data: bytes) -> bytes | None:
     """`data` without the whitespace between its tokens, or None if it is not strict JSON in UTF-8."""
     try:
-        data.decode()
+        if not data.isascii():
+            data.decode()
         return msgspec.json.format(data, indent=-1)
     except (ValueError, RecursionError):
         return None

@@ -12,7 +12,10 @@ MAX_NESTING = 200
 MAX_ALIASED = 64 << 20
 
 JSON_STRING = rb'"(?:[^"\\]++|\\.)*+"'
-_NOT_BRACKETS = re.compile(JSON_STRING + rb'|[^\[\]{}"]++|".*', re.DOTALL)
+_NEITHER_BRACKET_NOR_QUOTE = bytes(set(range(256)) - set(b'[]{}"'))
+_QUOTED = re.compile(rb'"[^"]*+"?')
+# As signed bytes: one level down, or one up.
+_AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
 
 def check_size(size: int, limit: int, what: str) -> None:
@@ -28,4 +31,8 @@ def check_nesting(data: bytes, limit: int = MAX_NESTING) -> None:
 
 
 def nesting(data: bytes) -> int:
-    return max(accumulate(1 if bracket in b"[{" else -1 for bracket in _NOT_BRACKETS.sub(b"", data)), default=0)
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    # Two quotes in a row change nothing about what is quoted, and most strings hold no bracket.
+    marks = data.translate(_AS_STEPS, _NEITHER_BRACKET_NOR_QUOTE).replace(b'""', b"")
+    return max(accumulate(memoryview(_QUOTED.sub(b"", marks)).cast("b")), default=0)

@@ -15,6 +15,7 @@ from msgspec import Raw
 
 from replayer.cassette.jsonpath import JsonPath, format_path, parse_path
 from replayer.cassette.limits import JSON_STRING, MAX_BODY, MAX_FILE, check_size
+from replayer.cassette.search import holds
 from replayer.errors import CassetteError
 
 LINE_END = rb"\n"
@@ -44,7 +45,7 @@ def join(pieces: list[bytes]) -> bytes:
 
 def has_reserved_key(tokens: bytes) -> bool:
     """Such a body can't be stored as JSON, where its own key would be read as a reference."""
-    return b'"$same":' in tokens or b'"$join":' in tokens
+    return holds(tokens, b'"$same":', b'"$join":')
 
 
 class Expander:

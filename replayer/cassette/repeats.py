@@ -1,6 +1,6 @@
 """Finding what a JSON body repeats from earlier ones, so that a cassette grows with what was said."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -89,10 +89,13 @@ class Repeats:
         if members := _members(value):
             if len(place.path) < _DEEPEST_ECHO:
                 self._field_names.update(members)
-            return _object((name, self._shorten(item, _below(place, name))) for name, item in members.items())
+            shortened = {name: self._shorten(item, _below(place, name)) for name, item in members.items()}
+            return value if shortened == members else _object(shortened)
         # An array of numbers is a vector, which is repeated whole or not at all.
         if value.startswith((b"[{", b"[[", b'["')):
-            return b"[%b]" % b",".join(self._shorten_items(list(map(bytes, decode_array(value))), place))
+            items = list(map(bytes, decode_array(value)))
+            kept = list(self._shorten_items(items, place))
+            return value if kept == items else b"[%b]" % b",".join(kept)
         if value.startswith(b'"') and len(value) > _LONG:
             return self._shorten_string(value[1:-1], place) or value
         return value
@@ -161,7 +164,8 @@ class Repeats:
                 return self._same(source)
             self._new.values.setdefault(key, place)
         if len(place.path) < _DEEPEST_ECHO and (members := _members(value)):
-            return _object((name, self._shorten_echoes(item, _below(place, name))) for name, item in members.items())
+            shortened = {name: self._shorten_echoes(item, _below(place, name)) for name, item in members.items()}
+            return value if shortened == members else _object(shortened)
         return value
 
     def _same(self, source: _Place) -> bytes:
@@ -196,8 +200,13 @@ def _common(first: list[bytes], first_start: int, second: list[bytes], second_st
 def _members(value: bytes) -> dict[str, bytes]:
     """An object's members, unless putting them together again would lose a repeated key or a key's spelling."""
     members = {name: bytes(item) for name, item in decode_object(value).items()} if value.startswith(b"{") else {}
-    return members if _object(members.items()) == value else {}
+    position = 1
+    for name, item in members.items():
+        if not value.startswith(key := msgspec.json.encode(name), position):
+            return {}
+        position += len(key) + len(item) + len(b":,")
+    return members if position == len(value) else {}
 
 
-def _object(members: Iterable[tuple[str, bytes]]) -> bytes:
-    return b"{%b}" % b",".join(b"%b:%b" % (msgspec.json.encode(name), item) for name, item in members)
+def _object(members: dict[str, bytes]) -> bytes:
+    return b"{%b}" % b",".join(b"%b:%b" % (msgspec.json.encode(name), item) for name, item in members.items())

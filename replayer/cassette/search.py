@@ -14,6 +14,10 @@ def holds(text: bytes, *markers: bytes) -> bool:
     return any(stringzilla.contains(text, marker) for marker in markers)
 
 
+def holds_only(text: bytes, alphabet: bytes) -> bool:
+    return bool(stringzilla.find_first_not_of(text, alphabet) < 0)
+
+
 def starts_of(marker: bytes, text: bytes) -> Iterator[int]:
     """Each place where `marker` starts, but for those inside an earlier one."""
     start = find(marker, text)

@@ -26,10 +26,11 @@ from replayer.cassette.model import (
 )
 from replayer.cassette.references import has_reserved_key
 from replayer.cassette.repeats import Repeats
+from replayer.cassette.search import holds
 from replayer.cassette.spacing import spacing_of
 
 _Fields = dict[str, Any]
-_NUMBER_ARRAY = re.compile(rb"\[\n\s*(-?\d[-+\d.eE,\s]*)\]")
+_NUMBER_ARRAY = re.compile(rb"\[\n *+(-?\d[-+0-9.eE, \n]*+)\]")
 _REFERENCE = re.compile(rb'\{\n\s*("\$same": ".*")\n\s*\}')
 _NAMED_EVENT = re.compile(rb"event: ([^\r\n]*)(\r?\n)data: ")
 
@@ -53,9 +54,9 @@ def encode_cassette(cassette: Cassette) -> bytes:
         metadata["routeEnv"] = cassette.route_env
     interactions = [_interaction(item) for item in cassette.interactions]
     _share_repeats(interactions)
-    text, attached = attachments.extract(_layout(interactions, b"\n  "))
+    text, attached = attachments.extract(b"".join(_layout(interactions, b"\n  ")))
     file = {"version": FORMAT, "metadata": metadata, "interactions": text}
-    return _layout(file | ({"attachments": attached} if attached else {}), b"\n") + b"\n"
+    return b"".join([*_layout(file | ({"attachments": attached} if attached else {}), b"\n"), b"\n"])
 
 
 def _share_repeats(interactions: list[_Fields]) -> None:
@@ -85,19 +86,37 @@ def _bodies(item: _Fields, number: int) -> Iterator[tuple[str, _Fields, bool]]:
         yield f"frame {number}.{position}", frame.value, frame.value["from"] == "client"
 
 
-def _layout(value: Any, newline: bytes) -> bytes:
+def _layout(value: Any, newline: bytes) -> Iterator[bytes]:
+    """In pieces, so that a large body is not copied at each level."""
     inner = newline + b"  "
     if isinstance(value, bytes):
-        return value
-    if isinstance(value, Raw):
-        indented = _REFERENCE.sub(rb"{\1}", msgspec.json.format(value, indent=2))
-        return _NUMBER_ARRAY.sub(lambda found: b"[%b]" % b" ".join(found[1].split()), indented).replace(b"\n", newline)
-    if isinstance(value, dict) and value:
-        fields = (b"%b: %b" % (msgspec.json.encode(key), _layout(item, inner)) for key, item in value.items())
-        return b"{%b%b%b}" % (inner, (b"," + inner).join(fields), newline)
-    if isinstance(value, list) and value and isinstance(value[0], dict | _Line):
-        return b"[%b%b%b]" % (inner, (b"," + inner).join(_layout(item, inner) for item in value), newline)
-    return msgspec.json.encode(value.value if isinstance(value, _Line) else value)
+        yield value
+    elif isinstance(value, Raw):
+        yield _indented(value).replace(b"\n", newline)
+    elif isinstance(value, dict) and value:
+        for position, (key, item) in enumerate(value.items()):
+            yield b"%b%b%b: " % (b"," if position else b"{", inner, msgspec.json.encode(key))
+            yield from _layout(item, inner)
+        yield newline + b"}"
+    elif isinstance(value, list) and value and isinstance(value[0], dict | _Line):
+        for position, item in enumerate(value):
+            yield (b"," if position else b"[") + inner
+            yield from _layout(item, inner)
+        yield newline + b"]"
+    else:
+        yield msgspec.json.encode(value.value if isinstance(value, _Line) else value)
+
+
+def _indented(tokens: Raw) -> bytes:
+    """A reference takes one line, and so does an array of numbers."""
+    text = msgspec.json.format(tokens, indent=2)
+    if holds(text, b'"$same": '):
+        text = _REFERENCE.sub(rb"{\1}", text)
+    return _NUMBER_ARRAY.sub(_on_one_line, text) if holds(text, b"[\n") else text
+
+
+def _on_one_line(array: re.Match[bytes]) -> bytes:
+    return b"[%b]" % array[1].translate(None, b" \n").replace(b",", b", ")
 
 
 def _content(data: bytes, *, as_json: bool) -> _Fields:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import compress, count, repeat
 from typing import Literal
 
-from replayer.cassette.search import holds, starts_of
+from replayer.cassette.search import holds, matches, starts_of
 
 # Start, end, and what replaces the bytes between them.
 Span = tuple[int, int, bytes]
@@ -17,6 +17,8 @@ _FEW = 48
 _WORD_FORMATS: dict[int, Literal["Q", "I"]] = {8: "Q", 4: "I"}
 # A character as JSON or a URL may write it, at any depth of nesting. Surrogates and control characters stay escaped.
 _JSON_ESCAPE = re.compile(rb"\\\\{0,7}(?:/|u(?!00[01]|[dD][89a-fA-F])([0-9a-fA-F]{4}))")
+_ASCII_JSON_ESCAPE = re.compile(rb"\\\\{0,7}(?:/|u(00[2-7][0-9a-fA-F]))")
+_ENDS_IN_AN_ESCAPE = re.compile(rb"(?:\\u(?!003\d)[0-9a-fA-F]{4}|%(?!3\d)[0-9a-fA-F]{2})\Z")
 _URL_ESCAPE = re.compile(rb"%(?:25){0,3}([0-9a-fA-F]{2})")
 
 
@@ -25,6 +27,8 @@ class Literals:
 
     def __init__(self, table: Mapping[bytes, bytes]) -> None:
         self.table = table
+        # No such value holds the escape of any other character, of which some languages have millions.
+        self._is_ascii = all(value.isascii() for value in table)
         self._searched: list[bytes] = []
         # Word width -> word -> the offset and length of each value that holds the word.
         self._index: dict[int, dict[int, tuple[tuple[int, int], ...]]] = {}
@@ -43,7 +47,7 @@ class Literals:
     def occurrences(self, text: bytes) -> list[Span]:
         """Every occurrence with its value, overlapping ones too, in no order."""
         found = list(self._find(text))
-        if self.table and (escapes := _escapes(text)):
+        if self.table and (escapes := _escapes(text, only_ascii=self._is_ascii)):
             # Where each escape lies in the plain text, and how much longer the original is up to there.
             places, extra = [], [0]
             for start, end, plain in escapes:
@@ -65,7 +69,7 @@ class Literals:
         for start, value in self._starts(text):
             end = start + len(value)
             # A number inside a longer number is another number.
-            if not (value.isdigit() and (text[start - 1 : start].isdigit() or text[end : end + 1].isdigit())):
+            if not (value.isdigit() and (_follows_a_digit(text, start) or text[end : end + 1].isdigit())):
                 yield start, end, value
 
     def _starts(self, text: bytes) -> Iterator[tuple[int, bytes]]:
@@ -80,9 +84,15 @@ class Literals:
                         yield start, value
 
 
-def _escapes(text: bytes) -> list[Span]:
-    in_json = _JSON_ESCAPE.finditer(text) if holds(text, b"\\/", b"\\u") else ()
-    in_urls = _URL_ESCAPE.finditer(text) if b"%" in text else ()
+def _follows_a_digit(text: bytes, start: int) -> bool:
+    """The last digit of an escape, as in "%20" or "\\u2019", is none."""
+    return text[start - 1 : start].isdigit() and not _ENDS_IN_AN_ESCAPE.search(text, max(0, start - 6), start)
+
+
+def _escapes(text: bytes, *, only_ascii: bool = False) -> list[Span]:
+    pattern, marker = (_ASCII_JSON_ESCAPE, b"\\u00") if only_ascii else (_JSON_ESCAPE, b"\\u")
+    in_json = pattern.finditer(text) if holds(text, b"\\/", marker) else ()
+    in_urls = matches(b"%", _URL_ESCAPE, text)
     return sorted(
         [(*found.span(), chr(int(found[1] or b"2f", 16)).encode()) for found in in_json]
         + [(*found.span(), bytes([int(found[1], 16)])) for found in in_urls]

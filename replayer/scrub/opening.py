@@ -1,7 +1,9 @@
 """Opening a cassette into texts, in the order of the conversation, and putting it together again."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
+from functools import cache
 
 import msgspec
 from msgspec.structs import replace
@@ -21,6 +23,7 @@ from replayer.protocols import framing
 from replayer.protocols.fields import Fields
 from replayer.scrub import wrappers
 from replayer.scrub.envelope import Exchange, exchanges_of
+from replayer.scrub.parts import Part, in_parts
 from replayer.scrub.roles import ALL_ENVELOPE
 from replayer.scrub.texts import Source, Text
 from replayer.scrub.tokens import Syntax, to_bytes, to_text
@@ -35,16 +38,22 @@ NO_EXCHANGE = Exchange(Interaction(Request("", ""), None), is_provider=False)
 
 
 class Opened:
-    """Rules change `texts`. `close()` then gives a new cassette that holds them."""
+    """Rules change `texts`. `close()` then gives a new cassette that holds them.
 
-    def __init__(self, cassette: Cassette, *, all_as_providers: bool = False) -> None:
+    What a model call repeats from an earlier one is only in that one's texts, unless `whole_bodies` are asked for.
+    """
+
+    def __init__(self, cassette: Cassette, *, all_as_providers: bool = False, whole_bodies: bool = False) -> None:
         self.texts: list[Text] = []
         self._cassette = cassette
+        exchanges = exchanges_of(cassette.interactions)
+        self._parts = {} if whole_bodies else _parts_by_item(exchanges)
+        self._shared: dict[object, Callable[[], bytes]] = {}
         self._interactions = [
             self._interaction(
                 exchange._replace(is_provider=True) if all_as_providers else exchange, f"interaction {number}"
             )
-            for number, exchange in enumerate(exchanges_of(cassette.interactions), 1)
+            for number, exchange in enumerate(exchanges, 1)
         ]
         metadata = Source(NO_EXCHANGE, "the metadata", sent=True)
         self._notes = self._text(msgspec.json.encode(cassette.notes), Syntax.JSON, metadata, ALL_ENVELOPE)
@@ -136,8 +145,17 @@ class Opened:
         has_own_words = source.exchange.is_token_exchange or (source.exchange.failed and not source.sent)
         if syntax is Syntax.PLAIN and (not has_own_words or wrappers.is_packed(body)):
             rules = None
+        if syntax is Syntax.JSON and rules and source.sent and (shared := self._parts.get(id(source.exchange.item))):
+            opened = [self._shared_part(part, source, rules) for part in shared]
+            return lambda: b"".join([close() for close in opened])
         text = self._text(body, syntax, source, rules)
         return lambda: text.data
+
+    def _shared_part(self, part: Part, source: Source, rules: Fields) -> Callable[[], bytes]:
+        if (key := (part, source.exchange.item.request.url, rules)) not in self._shared:
+            self.texts.append(text := Text(part[1], Syntax.JSON, source, rules, after=part[0]))
+            self._shared[key] = cache(lambda: text.data)
+        return self._shared[key]
 
     def _multipart(
         self, body: bytes, parts: list[multipart.Part], boundary: str, source: Source, rules: Fields | None
@@ -183,6 +201,20 @@ class Opened:
             return aws.encode(headers(), payload) if frame else payload
 
         return close
+
+
+def _parts_by_item(exchanges: list[Exchange]) -> dict[int, list[Part]]:
+    """For the model calls that share a URL, by their interaction's `id`. Every rule treats such requests alike."""
+    calls = defaultdict(list)
+    for item, is_provider, is_token_exchange, protocol in exchanges:
+        if is_provider and not is_token_exchange and protocol and protocol.is_model_call:
+            calls[item.request.url].append(item)
+    return {
+        id(item): parts
+        for items in calls.values()
+        if len(items) > 1
+        for item, parts in zip(items, in_parts([item.request.body for item in items]), strict=True)
+    }
 
 
 def _syntax_of(media: str, body: bytes) -> Syntax:

@@ -62,7 +62,8 @@ class Scrubber:
             seen = self._learn_secrets(Traffic(Opened(cassette).texts), now).seen
         exchanges = exchanges_of([apply_hook(settings, item) for item in cassette.interactions])
         items = [volatile.without_volatile_headers(exchange, settings) for exchange in exchanges]
-        opened = Opened(replace(cassette, interactions=items))
+        # A declared path may name an item by its index.
+        opened = Opened(replace(cassette, interactions=items), whole_bodies=bool(settings.client_ids))
         traffic = Traffic(opened.texts)
 
         # Another tool's or an earlier format's recording has to go on matching what it matched.
@@ -101,10 +102,11 @@ class Scrubber:
 
     def leaks(self, cassette: Cassette) -> list[str]:
         """The places, never the values, where a secret still stands."""
-        secrets = self._find_secrets(Traffic(Opened(cassette).texts))
-        changed = remove(secrets, moment_of(cassette))
-        places = dict.fromkeys([*secrets.places, *(text.source.place for text in changed)])
-        return list(dict.fromkeys(map(self.scrub_text, places)))
+        now = moment_of(cassette)
+        if not self._leaks_in(Opened(cassette), now):
+            return []
+        # Each request that repeats a secret is named.
+        return list(dict.fromkeys(map(self.scrub_text, self._leaks_in(Opened(cassette, whole_bodies=True), now))))
 
     def observe(self, request: Request) -> None:
         """Learn the secrets and account identifiers in a live request."""
@@ -128,6 +130,11 @@ class Scrubber:
         traffic = Traffic(opened.texts)
         self._hide_secrets(traffic).replace(traffic)
         return _without_user_info(opened.close().interactions[0]).request
+
+    def _leaks_in(self, opened: Opened, now: float) -> list[str]:
+        secrets = self._find_secrets(Traffic(opened.texts))
+        changed = remove(secrets, now)
+        return list(dict.fromkeys([*secrets.places, *(text.source.place for text in changed)]))
 
     def _hide_secrets(self, traffic: Traffic) -> Accounts:
         """Returns the accounts as this scrubber has numbered them. What they learn is not remembered."""

@@ -6,6 +6,7 @@ from base64 import b64encode
 from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 
+from replayer.cassette.search import holds
 from replayer.protocols.fields import Role
 from replayer.scrub import jwt, logprobs, placeholders, secret_search, wrappers
 from replayer.scrub.literals import Literals, unescaped
@@ -88,6 +89,8 @@ class _Removal:
                     is_zero = found["number"] and not sent
                     new = b"0" if is_zero else quote + self._secrets.placeholder([value], sent=sent) + quote
                     table[found[0]] = found["lead"] + new
+        if b"@" not in content or not holds(content, b"://"):
+            return table
         addresses = (field.value for text in texts for field in text.envelope if b"@" in field.value)
         urls = (text.data for text in texts if text.syntax is Syntax.QUERY and text.rules)
         for found in secret_search.USER_INFO.finditer(SEPARATOR.join([*addresses, *urls])):

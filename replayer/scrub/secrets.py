@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from urllib.parse import unquote_to_bytes
 
+from replayer.cassette.search import holds_only
 from replayer.protocols.auth import returns_bare_token
 from replayer.protocols.fields import Role
 from replayer.scrub import cookies, jwt, placeholders, secret_search, vaults, wrappers
 from replayer.scrub.environment import Environment
-from replayer.scrub.literals import unescaped
 from replayer.scrub.looks import has_random_part, is_distinctive, is_dummy, is_key_like, is_placeholder
 from replayer.scrub.map_entries import secrets_in_entries
 from replayer.scrub.numbering import Numbering
@@ -22,6 +22,8 @@ from replayer.settings import Settings
 
 # Browsers can't set headers on a WebSocket, so keys travel as subprotocols: "openai-insecure-api-key.…", "token, …".
 _KEY_AS_SUBPROTOCOL = re.compile(rb"(?i)(?P<name>(?:key|token|bearer)(?:\.|[,\n]\s*))(?P<key>[^\s,]+)")
+_LONG_ROW = 200
+_IN_A_ROW_OF_NUMBERS = b"0123456789+-.eE, \r\n"
 
 
 class Secrets:
@@ -57,15 +59,21 @@ class Secrets:
         # What replies have said so far, and the secrets that a request held before any reply did.
         self._replied: set[bytes] = set()
         self._brought: set[bytes] = set()
+        # Replies wait here until a request needs them, which few do.
+        self._newly_replied: list[bytes] = []
         for text in traffic.texts:
             if not text.sent:
                 self._hear(text)
             self._take_from_places(text)
             for value in secrets_in_entries(text):
                 self.learn(value)
-        self.layers = wrappers.unwrap(traffic.content(), _bodies(traffic), SEPARATOR)
+        said = traffic.said()
+        if not settings.secret_patterns:
+            # No key's shape and no wrapper fits in a row of numbers. A known secret is removed there all the same.
+            said = [piece for piece in said if len(piece) < _LONG_ROW or not holds_only(piece, _IN_A_ROW_OF_NUMBERS)]
+        self.layers = wrappers.unwrap(SEPARATOR.join(said), _bodies(traffic), SEPARATOR)
         for layer in self.layers:
-            self._take_from_content(layer.content)
+            self._take_from_content(layer.content, layer.plain)
 
     def placeholder(self, values: Sequence[bytes], *, sent: bool) -> bytes:
         """`values` are the readings of one secret."""
@@ -75,11 +83,16 @@ class Secrets:
             return self._numbered(values)
         holders = self._environment.holders_of(values)
         # A client may know any other value by itself, such as a mock server's constant.
-        is_issued = values[0] in self._replied and self._brought.isdisjoint(values) and is_key_like(values[0])
-        if holders or not (is_issued and self._binds):
+        may_be_issued = self._binds and not holders and self._brought.isdisjoint(values) and is_key_like(values[0])
+        if not (may_be_issued and self._was_replied(values[0])):
             self._brought.update(values)
             return placeholders.secret_of(holders).encode()
         return placeholders.issued_secret(self._numbered(values).decode()).encode()
+
+    def _was_replied(self, value: bytes) -> bool:
+        self._replied.update(self._newly_replied)
+        self._newly_replied.clear()
+        return value in self._replied
 
     def _numbered(self, readings: Sequence[bytes]) -> bytes:
         numbered = self._numbering.placeholders
@@ -94,12 +107,12 @@ class Secrets:
             self.learn(value)
         # A client may have cached an exchange's token in another test, where it had another number.
         if not reply.exchange.is_token_exchange:
-            self._replied.update(reply.pieces)
+            self._newly_replied += reply.pieces
 
     def _take_from_places(self, text: Text) -> None:
-        is_json = text.syntax is Syntax.JSON
+        takes_all, named = text.syntax is not Syntax.JSON or self._own_fields, (Role.SECRET, Role.MAYBE_SECRET)
         for field in text.fields:
-            if not is_json or field.label.role in (Role.SECRET, Role.MAYBE_SECRET) or self._own_fields:
+            if takes_all or field.label.role in named:
                 self._take_field(text, field)
 
     def _take_field(self, text: Text, field: Field) -> None:
@@ -156,8 +169,7 @@ class Secrets:
         if is_distinctive(value):
             self.values.add(value)
 
-    def _take_from_content(self, content: bytes) -> None:
-        plain = unescaped(content)
+    def _take_from_content(self, content: bytes, plain: bytes) -> None:
         for value in (*secret_search.secrets_in(plain), *secret_search.in_user_info(content)):
             self.learn(value)
         for name in self.settings.secret_fields:

@@ -68,7 +68,15 @@ class Text:
 
     __slots__ = ("envelope", "fields", "pieces", "rules", "source", "stream", "syntax")
 
-    def __init__(self, data: bytes, syntax: Syntax, source: Source, rules: Fields | None, stream: object = None):
+    def __init__(
+        self,
+        data: bytes,
+        syntax: Syntax,
+        source: Source,
+        rules: Fields | None,
+        stream: object = None,
+        after: Slot = OUTSIDE,
+    ):
         """With no `rules`, all of it is content. Texts whose deltas may continue each other share a `stream`."""
         self.syntax = syntax
         self.source = source
@@ -80,7 +88,7 @@ class Text:
         # The fields that are not content.
         self.envelope: list[Field] = []
         if syntax is not Syntax.HEADERS:
-            self.read(data)
+            self.read(data, after)
 
     @classmethod
     def of_headers(cls, headers: Mapping[str, str], source: Source, rules: Fields | None = ALL_ENVELOPE) -> "Text":

@@ -40,10 +40,11 @@ OUTSIDE = slot((), False, 0)
 
 _CHARACTERS = rb'[^"\\\n]*+(?:\\.[^"\\\n]*+)*+'
 _KEY = rb'"%b"\s*+:\s*+' % _CHARACTERS
+_ENDS_A_NUMBER = rb"(?=\s*+(?:[,\]}]|\Z))"
 # Digits inside a word are none: where JSON is broken, that word must stay whole to be searched.
-_NUMBER = rb"(?<![\w.+/=%\\-])-?\d[-+.0-9eE]*+(?=\s*+(?:[,\]}]|\Z))"
+_NUMBER = rb"(?<![\w.+/=%\\-])-?\d[-+.0-9eE]*+" + _ENDS_A_NUMBER
 # A row of numbers, such as an embedding, is one value.
-_NUMBERS = rb"%b(?:\s*+,\s*+%b)*+" % (_NUMBER, _NUMBER)
+_NUMBERS = rb"%b(?:[-+.0-9eE, \r\n\t]*[-+.0-9eE]%b)?+" % (_NUMBER, _ENDS_A_NUMBER)
 # All that is neither a string nor a number: brackets, keys, constants, and whatever is not JSON.
 _NO_VALUE = rb'[^"0-9-]++|%b(?=[{\[]|true|false|null)|(?!%b)[0-9-]' % (_KEY, _NUMBER)
 # A string may break off before its closing quote.

@@ -6,14 +6,15 @@ runs over the distinct pieces only.
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import accumulate, chain, groupby
 from os import urandom
 
+from replayer.cassette.search import holds
 from replayer.protocols.fields import Role
 from replayer.scrub.literals import Literals, Span, splice
-from replayer.scrub.placeholders import standing_in
+from replayer.scrub.placeholders import MARK, standing_in
 from replayer.scrub.texts import Field, Text
 from replayer.scrub.tokens import Syntax
 
@@ -25,6 +26,8 @@ Lane = list[Field]
 # A repeated value as long as this is a snapshot or a constant, not a delta.
 _LONGEST_REPEATED_DELTA = 12
 _WORDS = frozenset({"content", "text", "delta", "arguments", "partial_json", "input", "thinking", "reasoning_content"})
+# A text with more pieces than this is searched in blocks, since one table of them all would be slow to build.
+_MOST_PIECES, _BLOCK = 100_000, 4096
 _NEVER_DELTAS = frozenset({"type", "object", "role", "service_tier"})
 
 
@@ -35,27 +38,33 @@ class Traffic:
         self.replies = [text for text in texts if not text.sent]
         self.with_providers = [text for text in texts if text.exchange.is_provider]
 
-    def content(self, texts: list[Text] | None = None) -> bytes:
-        """Everything that is said, with each stream's deltas also put together."""
+    def said(self, texts: list[Text] | None = None) -> list[bytes]:
+        """The distinct pieces, with each stream's deltas also put together."""
         texts = self.texts if texts is None else texts
         pieces = chain.from_iterable(map(_searched, texts))
-        return SEPARATOR.join(dict.fromkeys(chain(pieces, map(joined, self._lanes_in(texts)))))
+        return list(dict.fromkeys(chain(pieces, map(joined, self._lanes_in(texts)))))
+
+    def content(self, texts: list[Text] | None = None) -> bytes:
+        return SEPARATOR.join(self.said(texts))
 
     @cached_property
     def placeholders(self) -> set[bytes]:
         """Those that stood in the traffic when this was first asked, so that no new one gets the same number."""
-        return standing_in(self.content())
+        marked = (text for text in self.texts if text.stream or holds(b"".join(text.pieces), MARK.encode()))
+        return standing_in(self.content(list(marked)))
 
     def first_holders(self, values: Iterable[bytes]) -> dict[bytes, Text]:
         """The first text that holds each value, in the order of appearance."""
+        if not (table := dict.fromkeys(values, b"")):
+            return {}
         owners: dict[bytes, Text] = {}
         for text in self.texts:
             for piece in _searched(text):
                 owners.setdefault(piece, text)
-        texts, ends = list(owners.values()), list(accumulate(len(piece) + len(SEPARATOR) for piece in owners))
         holders: dict[bytes, Text] = {}
-        for start, _, value in sorted(Literals(dict.fromkeys(values, b"")).occurrences(SEPARATOR.join(owners))):
-            holders.setdefault(value, texts[bisect_right(ends, start)])
+        for piece, spans in _found_in(list(owners), lambda content: sorted(Literals(table).occurrences(content))):
+            for _, _, value in spans:
+                holders.setdefault(value, owners[piece])
         return holders
 
     def replace_values(self, table: Mapping[bytes, bytes], texts: list[Text]) -> list[Text]:
@@ -68,9 +77,9 @@ class Traffic:
             if spans := find(joined(lane)):
                 _assign(lane, _replaced(lane, spans, within_too=False))
         pieces = list(dict.fromkeys(chain.from_iterable(map(_searched, texts))))
-        content = SEPARATOR.join(pieces)
-        replaced = splice(content, find(content)).split(SEPARATOR) if pieces else []
-        changes = {old: new for old, new in zip(pieces, replaced, strict=True) if old != new}
+        changes = {piece: splice(piece, spans) for piece, spans in _found_in(pieces, find)}
+        for block in [piece for piece in changes if SEPARATOR in piece]:
+            changes.update(zip(block.split(SEPARATOR), changes[block].split(SEPARATOR), strict=True))
         for text in texts if changes else ():
             if text.syntax is not Syntax.QUERY:
                 text.pieces[:] = map(changes.get, text.pieces, text.pieces)
@@ -109,9 +118,22 @@ class Traffic:
         return [(starts[key][0], lane, starts[key][1]) for key, lane in lanes.items() if len(lane) > 1]
 
 
+def _found_in(pieces: list[bytes], find: Callable[[bytes], list[Span]]) -> Iterator[tuple[bytes, list[Span]]]:
+    """Each piece in which `find` finds something, with those spans. It searches all at once, and answers in order."""
+    if not pieces or not (spans := find(SEPARATOR.join(pieces))):
+        return
+    starts = list(accumulate(map(len(SEPARATOR).__add__, map(len, pieces)), initial=0))
+    for number, own in groupby(spans, lambda span: bisect_right(starts, span[0]) - 1):
+        yield pieces[number], [(start - starts[number], end - starts[number], new) for start, end, new in own]
+
+
 def _searched(text: Text) -> list[bytes]:
     """In a URL or form, a value may itself hold the "&" and "=" that divide fields."""
-    return [text.data] if text.syntax is Syntax.QUERY else text.pieces
+    if text.syntax is Syntax.QUERY:
+        return [text.data]
+    if len(pieces := text.pieces) <= _MOST_PIECES:
+        return pieces
+    return [SEPARATOR.join(dict.fromkeys(pieces[start : start + _BLOCK])) for start in range(0, len(pieces), _BLOCK)]
 
 
 def _may_be_delta(field: Field) -> bool:

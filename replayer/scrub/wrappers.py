@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from replayer.cassette.compression import Decoder
 from replayer.cassette.limits import MAX_BODY, check_size
+from replayer.cassette.search import find
 from replayer.errors import CassetteError, LimitError
 from replayer.scrub.literals import unescaped
 
@@ -24,7 +25,7 @@ _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_
 _MASK = bytes(byte in _ALPHABET for byte in range(256))
 _SHORTEST_RUN = b"\1" * 12
 _LINE_BREAK = rb"(?:\r?\n|(?:\\r)?\\n)"
-_RUN = re.compile(rb"(?:(?:[\w+/]{76}|[\w+/]{64})%b(?=[\w+/]))*+[\w+/-]*+={0,2}" % _LINE_BREAK)
+_WRAPPED_LINES = re.compile(rb"(?:(?:[\w+/]{76}|[\w+/]{64})%b(?=[\w+/]))*+" % _LINE_BREAK)
 _BINARY = re.compile(rb"[\0-\x08\x0e-\x1f\xf5-\xff]")
 # How three ASCII characters or a compressed stream begin. This spares decoding most ids and words.
 _MAY_START_TEXT = re.compile(
@@ -51,6 +52,8 @@ class Wrapper(NamedTuple):
 
 class Layer(NamedTuple):
     content: bytes
+    # The same, without escapes.
+    plain: bytes
     # Its base64, whatever that holds.
     runs: set[bytes]
     # What in it hides the next layer.
@@ -66,10 +69,11 @@ def unwrap(content: bytes, bodies: list[bytes], separator: bytes) -> list[Layer]
     layers: list[Layer] = []
     known: set[bytes] = set()
     while True:
-        runs = base64_runs(unescaped(content)) - known
+        plain = unescaped(content)
+        runs = base64_runs(plain) - known
         known |= runs
         opened = [*filter(None, map(open_base64, sorted(runs))), *filter(None, map(open_packed, dict.fromkeys(bodies)))]
-        layers.append(Layer(content, runs, opened))
+        layers.append(Layer(content, plain, runs, opened))
         if not opened:
             return layers
         if len(layers) > _MOST_LAYERS:
@@ -89,12 +93,14 @@ def base64_forms(value: bytes) -> set[bytes]:
 
 def base64_runs(text: bytes) -> set[bytes]:
     mask, runs, end = text.translate(_MASK), set(), 0
-    while (start := mask.find(_SHORTEST_RUN, end)) >= 0:
+    while (start := find(_SHORTEST_RUN, mask, end)) >= 0:
         # The letter of an escape such as \n is not part of the run.
-        run = _RUN.match(text, start + (text[start - 1 : start] == b"\\" and text[start] in b"nrt"))
-        assert run
-        runs.add(run[0])
-        end = run.end()
+        start += text[start - 1 : start] == b"\\" and text[start] in b"nrt"
+        end = mask.find(0, start)
+        if end - start in (64, 76) and (lines := _WRAPPED_LINES.match(text, start)):
+            end = mask.find(0, lines.end())
+        end = len(text) if end < 0 else end + text.startswith(b"=", end) + text.startswith(b"==", end)
+        runs.add(text[start:end])
     return runs
 
 
@@ -106,7 +112,8 @@ def open_base64(run: bytes) -> Wrapper | None:
     if not is_packed(head) and (_BINARY.search(head) or not head[:3].isascii()):
         return None
     alphabet = _TO_URL_SAFE if b"-" in run or b"_" in run else None
-    return Wrapper(run, _decode(re.sub(_LINE_BREAK, b"", run)), lambda inner: b64encode(inner).translate(alphabet))
+    digits = re.sub(_LINE_BREAK, b"", run) if b"\n" in run or b"\\" in run else run
+    return Wrapper(run, _decode(digits), lambda inner: b64encode(inner).translate(alphabet))
 
 
 def open_packed(data: bytes) -> Wrapper | None:
