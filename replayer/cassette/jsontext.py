@@ -42,6 +42,16 @@ def parse(data: bytes) -> Any:
         return NOT_JSON
 
 
+def parse_members(data: bytes, *names: str) -> dict[str, Any]:
+    """Those members of a JSON object. The others are skipped, which is far quicker than parsing them."""
+    try:
+        members = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+        return {name: msgspec.json.decode(members[name]) for name in names if name in members}
+    except (ValueError, RecursionError):
+        value = parse(data)
+        return {name: value[name] for name in names if name in value} if isinstance(value, dict) else {}
+
+
 def dump(value: Any) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
 

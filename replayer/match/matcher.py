@@ -75,6 +75,8 @@ class Matcher:
 
     def find(self, request: Request, *, socket: bool, reusable: Callable[[Recording], bool]) -> Recording | None:
         """The first unplayed recording that matches, or else the last played one that may answer again."""
+        if not self.recordings:
+            return None
         if not self._by_key:
             first = next(self._all.unplayed(), None)
             if first and _is_socket(first) == socket and self._comparer.is_verbatim(first.interaction.request, request):

@@ -45,7 +45,7 @@ def _turns_of(item: Interaction) -> Sequence[Folded | None]:
 
 
 def _model_of(request: Request, data: bytes) -> str:
-    body = obj(jsontext.parse(data)) if is_llm_call(request) else None
+    body = jsontext.parse_members(data, "model", "setup") if is_llm_call(request) else None
     return "" if body is None else model_of(request, obj(body.get("setup")) or body).removeprefix("models/")
 
 
