@@ -33,14 +33,14 @@ TOOLS = {
     ),
     "cassetter": (
         ["-p", "cassetter.pytest_plugin"],
-        "@pytest.mark.vcr(match_on=['method', 'uri', 'json_body'])",
-        "__import__('cassetter').use_cassette(path + '.yaml', record_mode=MODE, match_on=['method', 'uri', 'json_body'])",
+        "@pytest.mark.vcr(match_on=JSON_PARTS)",
+        "__import__('cassetter').use_cassette(path + '.yaml', record_mode=MODE, match_on=JSON_PARTS)",
         ["--record-mode=all"],
     ),
     "vcrpy": (
         ["-p", "pytest_recording.plugin"],
-        "@pytest.mark.vcr(match_on=['method', 'uri', 'body'])",
-        "__import__('vcr').use_cassette(path + '.yaml', record_mode=MODE, match_on=['method', 'uri', 'body'])",
+        "@pytest.mark.vcr(match_on=PARTS)",
+        "__import__('vcr').use_cassette(path + '.yaml', record_mode=MODE, match_on=PARTS)",
         ["--record-mode=all"],
     ),
 }
@@ -63,6 +63,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from benchmarks.clients import CLIENTS, read_calls
 
+PARTS, JSON_PARTS = ["method", "uri", "body"], ["method", "uri", "json_body"]
 REPLIES = read_calls(Path("../calls.json"))
 BODIES = list(REPLIES) * 10
 POSTS = {{name: build({idle}) for name, build in CLIENTS.items()}}
@@ -103,7 +104,9 @@ def real_calls():
 def write_projects(folder, calls):
     (folder / "calls.json").write_text(json.dumps(calls), "utf-8")
     served = [
-        Interaction(Request("POST", url, REPLY_HEADERS, request.encode()), Response(200, REPLY_HEADERS, [reply.encode()]))
+        Interaction(
+            Request("POST", url, REPLY_HEADERS, request.encode()), Response(200, REPLY_HEADERS, [reply.encode()])
+        )
         for url in (CHAT, MODEL)
         for request, reply in calls
     ]

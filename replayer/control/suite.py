@@ -36,7 +36,11 @@ class Suite:
         }
         # A client that pooled a connection would carry one test's requests to another's playback.
         self.gate = self._playbacks.gate = Gate(
-            self._admit, os.environ.copy, port=port, keep_alive=False, control=ControlApi(self._playbacks)
+            self._admit,
+            os.environ.copy,
+            port=port,
+            keep_alive=lambda caller: False,
+            control=ControlApi(self._playbacks),
         )
         rest.join(self.gate)
 

@@ -17,10 +17,11 @@ from replayer.hosts.rules import HostRules, Route
 from replayer.intercept.backoff import backoff_hooks
 from replayer.intercept.blockbuster import BLOCKBUSTER_HOOKS
 from replayer.intercept.grpc_hooks import grpc_hooks
+from replayer.intercept.kept import Kept
 from replayer.intercept.overlays import Overlays, Variables
 from replayer.intercept.owners import THE_RUN, Owner, current_owner, owner, owner_hooks, owner_of_thread
 from replayer.intercept.pooled import Pooled
-from replayer.intercept.shortcut import shortcut_hooks
+from replayer.intercept.shortcuts import shortcut_hooks
 from replayer.portable import child
 from replayer.portable.director import Director, Stub, current, director
 from replayer.portable.lookups import name_of
@@ -28,7 +29,7 @@ from replayer.portable.patching import patches
 from replayer.portable.processes import process_environ
 from replayer.portable.variables import GUARD, guard_note, steering_variables, without_steering
 from replayer.server.gate import Gate
-from replayer.server.receivers import Refuser
+from replayer.server.receivers import Caller, Refuser
 from replayer.session.credentials import replay_variables
 from replayer.session.plan import Plan
 
@@ -44,6 +45,7 @@ class Guard(Director):
         self._outer = current.director
         self._overlays = Overlays()
         self._pooled = Pooled()
+        self._kept = Kept()
         self._owners = {THE_RUN.token: THE_RUN}
         # The owners whose test, fixture or block is running now, innermost last.
         self._running: list[Owner] = []
@@ -53,7 +55,9 @@ class Guard(Director):
         # Set from a marked test's start until an unmarked one's: what that test caused may still be under way.
         self.between_tests: HostRules | None = None
         self._at_start: Mapping[str, str] | None = None
-        self.gate = Gate(self._admit, self.real_environ, keep_alive=False, may_serve_later=self._may_serve_later)
+        self.gate = Gate(
+            self._admit, self.real_environ, keep_alive=self._may_keep, may_serve_later=self._may_serve_later
+        )
         self._address = self.gate.address
         current.director = self
         _watch_audit_events()
@@ -127,6 +131,10 @@ class Guard(Director):
             if session.mending:
                 session.mending.note_variables(credentials)
         self._overlays.lay(resumed, {**credentials, **steering_variables(os.environ, self._address, "")})
+        if (outer := current_owner()) is not resumed and not outer.is_shared:
+            # The block's requests may come on the connections that the test around it has pooled.
+            self._kept.retire(outer)
+            self.gate.retire(outer.token, with_children=False)
         self._running.append(resumed)
         self._pooled.sever(session.rules.is_known_provider)
         self.gate.sever(session.rules)
@@ -183,7 +191,14 @@ class Guard(Director):
         return gate_port or self._outer.steer(host, port)
 
     def connected_directly(self, descriptor: int, host: str, port: int) -> None:
+        self._kept.forget(descriptor)
         self._pooled.note(descriptor, host, port)
+
+    def redirected(self, descriptor: int) -> None:
+        self._kept.note(descriptor, current_owner())
+
+    def may_reuse(self, descriptor: int) -> bool:
+        return self._kept.may_reuse(descriptor, current_owner())
 
     def announce(self, method: str, host: str, port: int, path: str) -> bool:
         if (receiver := self.receiver()) is None:
@@ -227,6 +242,12 @@ class Guard(Director):
 
     def _admit(self, token: str) -> Session | Refuser | None:
         return self._receiver_of(self._owners.get(token, THE_RUN), is_run_thread=False)
+
+    def _may_keep(self, caller: Caller) -> bool:
+        """Not where the next request may go live, nor for a pool's worker, whose next job may be another test's."""
+        receiver = self._admit(caller.token)
+        replays = not (receiver is None or isinstance(receiver, Refuser) or receiver.may_go_live)
+        return replays and not (caller.is_child and self._owners.get(caller.token, THE_RUN).has_sent_jobs)
 
     def _may_serve_later(self, token: str, host: str, port: int) -> bool:
         """A detour changes how a failed connection shows, so an unmarked test's child takes it only to the web."""

@@ -38,6 +38,8 @@ class Owner:
         # False for a fixture that only unmarked tests use.
         self.serves_marked_tests = True
         self.has_ended = False
+        # To a pool of processes.
+        self.has_sent_jobs = False
         # Those of its session, which outlive it: they say what its leftovers may not reach.
         self.rules: HostRules | None = None
 
@@ -103,6 +105,7 @@ def owner_hooks(worker_variables: Callable[[], Mapping[str, str | None] | None])
     def for_processes(submit: Callable[..., Any]) -> Callable[..., Any]:
         def submit_job(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
             if (variables := worker_variables()) is not None:
+                current_owner().has_sent_jobs = True
                 if args:
                     args = (_Job(args[0], variables), *args[1:])
                 elif "func" in kwargs:

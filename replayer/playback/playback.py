@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette, Frame, Interaction, Request, Response
@@ -38,6 +39,8 @@ _PATIENCE = 30.0
 _PATIENCE_WITHOUT_REPLY = 5.0
 # Stands in an answer whose steps end before the head.
 _NO_RESPONSE = Response(502)
+# No client retries these, or follows them.
+_SUCCESSES = (200, 201, 204)
 
 
 class Playback:
@@ -58,6 +61,7 @@ class Playback:
     ) -> None:
         """`absence` is said of any request, where there is no cassette. `fixtures` answer what the cassette can't."""
         self.settings = settings
+        self._is_unpaced = settings.chunk == "event" and not settings.pace
         self.notifier = ChangeNotifier()
         self.faults = Faults(self.notifier)
         self.verdict = Verdict(settings, environ)
@@ -128,6 +132,23 @@ class Playback:
         """The reply to an HTTP request. It never raises: what goes wrong is in the reply, and in the verdict."""
         return self._play(request)[0]
 
+    def answer_at_once(self, request: SentRequest) -> Response | None:
+        """The reply, if a recording has a success with nothing to wait for. Otherwise the request is yet to be sent."""
+        is_staged = self.faults.planned or self.expectations.scripts or self._schedule or not self._is_unpaced
+        if is_staged or self.detour or is_token_exchange(request) or self._is_blocked(request):
+            return None
+        with self._lock:
+            recording = None
+            with suppress(Exception):  # What a hook raises is reported when the request comes again.
+                recording = self.recording_for(request)
+            response = recording.interaction.response if recording else None
+            if recording and response and response.status in _SUCCESSES and response.end == "complete":
+                serial = self.request_count
+                self.note(request)
+                self._spend(recording, None)
+                return self._reply(request, recording, None, serial)[0].response
+        return None
+
     def connect(self, request: SentRequest) -> tuple[Answer, Conversation | None]:
         """The reply to a WebSocket handshake, and the conversation if the handshake succeeds."""
         request.frames = []
@@ -186,10 +207,8 @@ class Playback:
         return self.verdict
 
     def _play(self, request: SentRequest) -> tuple[Answer, Conversation | None]:
-        if self.settings.block:
-            origin, target = split_origin(request.url)
-            if is_blocked(self.settings.block, *address_of(origin), target):
-                return refusal(403, "replayer_blocked", "replayer: this request is listed under `block`"), None
+        if self._is_blocked(request):
+            return refusal(403, "replayer_blocked", "replayer: this request is listed under `block`"), None
         try:
             request.body = decompressed(request.headers, request.body)
             return self._play_decoded(request)
@@ -197,6 +216,12 @@ class Playback:
             return refusal(
                 413 if isinstance(error, LimitError) else 400, "replayer_mismatch", self._failure(request, error)
             ), None
+
+    def _is_blocked(self, request: Request) -> bool:
+        if not self.settings.block:
+            return False
+        origin, target = split_origin(request.url)
+        return is_blocked(self.settings.block, *address_of(origin), target)
 
     def _play_decoded(self, request: SentRequest) -> tuple[Answer, Conversation | None]:
         with self._lock:
@@ -315,7 +340,7 @@ class Playback:
         self.note_reply(request, response)
 
         opens = response.status == 101 or (request.is_websocket and is_grpc(request.headers) and recorded is not None)
-        is_usual = self.settings.chunk == "event" and not self.settings.pace and response.end == "complete"
+        is_usual = self._is_unpaced and response.end == "complete"
         if is_usual and fault is None and flight is None and not opens:
             answer = Answer(response)
             if isinstance(source, Recording) and source.number and response is recorded and self.settings.repeat:

@@ -11,10 +11,16 @@ from typing import Any
 from .director import director
 
 
+def _may_reuse(client: Any) -> bool:
+    """Test doubles stand in for sockets too."""
+    return not hasattr(client, "fileno") or director().may_reuse(client.fileno())
+
+
 def _putrequest(original: Callable[..., Any]) -> Callable[..., Any]:
     def putrequest(connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> Any:
         is_direct = str(url).startswith("/") and not getattr(connection, "_tunnel_host", None)
-        if is_direct and director().announce(method, connection.host.lower(), connection.port, url) and connection.sock:
+        is_news = is_direct and director().announce(method, connection.host.lower(), connection.port, url)
+        if connection.sock and (is_news or not _may_reuse(connection.sock)):
             # Sending opens another. `connection.close()` would have urllib3 forget the request too.
             connection.sock.close()
             connection.sock = None
@@ -45,9 +51,23 @@ def _sending_async(original: Callable[..., Any]) -> Callable[..., Any]:
     return send
 
 
+def aiohttp_connect(original: Callable[..., Any]) -> Callable[..., Any]:
+    announced = _sending(original)
+
+    async def connect(*args: Any, **kwargs: Any) -> Any:
+        while True:
+            connection = await announced(*args, **kwargs)
+            transport = getattr(connection, "transport", None)
+            if transport is None or _may_reuse(transport.get_extra_info("socket")):
+                return connection
+            connection.close()
+
+    return connect
+
+
 HOOKS = [
     ("http.client", "HTTPConnection.putrequest", _putrequest),
-    ("aiohttp.connector", "BaseConnector.connect", _sending_async),
+    ("aiohttp.connector", "BaseConnector.connect", aiohttp_connect),
 ]
 # In the tests' own process, the shortcut does this.
 HTTPX_HOOKS = [

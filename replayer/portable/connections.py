@@ -21,6 +21,7 @@ def _steered(client: Any, address: Any) -> Any:
     if (gate_port := director().steer(host, port)) is None:
         director().connected_directly(client.fileno(), host, port)
         return (host, port) if is_stand_in(address[0]) else address
+    director().redirected(client.fileno())
     if client.family == _socket.AF_INET:
         return "127.0.0.1", gate_port
     if sys.platform == "win32" and client.getsockopt(_socket.IPPROTO_IPV6, _socket.IPV6_V6ONLY):
@@ -66,9 +67,12 @@ def _uvloop_connect(original: Callable[..., Any]) -> Callable[..., Any]:
         if options.get("ssl") and options.get("server_hostname") is None:
             options["server_hostname"] = host
         if gate_port := director().steer(name, int(port)):
-            return await original(loop, factory, "127.0.0.1", gate_port, **{**options, "family": 0})
-        transport, protocol = await original(loop, factory, name if is_stand_in(host) else host, port, **options)
-        if client := transport.get_extra_info("socket"):
+            transport, protocol = await original(loop, factory, "127.0.0.1", gate_port, **{**options, "family": 0})
+        else:
+            transport, protocol = await original(loop, factory, name if is_stand_in(host) else host, port, **options)
+        if (client := transport.get_extra_info("socket")) and gate_port:
+            director().redirected(client.fileno())
+        elif client:
             director().connected_directly(client.fileno(), name, int(port))
         return transport, protocol
 

@@ -38,6 +38,13 @@ class Director:
     def connected_directly(self, descriptor: int, host: str, port: int) -> None:
         """A client may pool this connection, and reuse it in a later test."""
 
+    def redirected(self, descriptor: int) -> None:
+        """This connection goes to the gate, which takes all its requests for the caller's."""
+
+    def may_reuse(self, descriptor: int) -> bool:
+        """Whether the caller may send on a connection that is already open."""
+        return True
+
     def announce(self, method: str, host: str, port: int, path: str) -> bool:
         """A request is about to be sent. Returns whether it must not use a connection that is already open."""
         return False

@@ -21,7 +21,7 @@ from replayer.server.channel import Channel, untrusted
 from replayer.server.handover import Handover
 from replayer.server.opening import HTTP2_PREFACE
 from replayer.server.parsing import Parsed, RequestParser, request_url
-from replayer.server.receivers import Address, Caller, GateState, Receiver
+from replayer.server.receivers import Address, Caller, GateState, Receiver, Refuser
 
 if TYPE_CHECKING:
     from replayer.playback.conversations import Conversation
@@ -42,13 +42,16 @@ class Connection(asyncio.Protocol):
         keep_alive: bool,
         caller: Caller,
     ) -> None:
-        self._caller = caller
+        self.caller = caller
         self._gate = gate
         self._receiver = receiver
         self._playback = receiver.playback
         self._channel = Channel(transport)
         self._destination = destination
         self._keep_alive = keep_alive
+        # It is to end after the reply that is under way, whatever that reply has said.
+        self.is_retired = False
+        self._has_answered = False
         self._parser = RequestParser()
         self._may_start_tls = True
         self._has_read = False
@@ -59,8 +62,12 @@ class Connection(asyncio.Protocol):
         self._replying: SentRequest | None = None
         gate.clients.add(self)
 
+    @property
+    def is_idle(self) -> bool:
+        return self._has_answered and self._task is None
+
     def belongs_to(self, receiver: Receiver) -> bool:
-        return receiver is self._receiver
+        return receiver is self._receiver and not self.is_idle
 
     def gets_past(self, rules: HostRules) -> bool:
         return False
@@ -110,7 +117,7 @@ class Connection(asyncio.Protocol):
         from replayer.server.http2_connection import Http2Connection
 
         self._gate.clients.discard(self)
-        Http2Connection(self._gate, self._caller, self._channel, self._destination).receive(data)
+        Http2Connection(self._gate, self.caller, self._channel, self._destination).receive(data)
 
     def _read(self, data: bytes) -> None:
         rest = self._parser.feed(data)
@@ -136,10 +143,15 @@ class Connection(asyncio.Protocol):
             return
         is_websocket = opens_websocket(headers)
         url = self._url(parsed.target, headers.get("host", ""))
+        if self._has_answered and not self._follow_caller():
+            self._taker = Handover(self._channel, parsed, url)
+            self._start(self._taker.to_gate(self._gate.port, self.caller.token), keep_alive=False)
+            return
+        self._has_answered = True
         request = SentRequest(
             method, url.replace("http", "ws", 1) if is_websocket and url[0] != "/" else url, headers, parsed.body
         )
-        keep_alive = parsed.keep_alive and self._keep_alive
+        keep_alive = parsed.keep_alive and self._keep_alive and not self.is_retired
         if self._gate.control and (coming := self._gate.control(request)):
             self._start(self._send_when_ready(method, coming, keep_alive), keep_alive)
             return
@@ -147,8 +159,8 @@ class Connection(asyncio.Protocol):
             self._playback.connect(request) if is_websocket else (self._playback.answer(request), None)
         )
         if answer.detour:
-            self._taker = Handover(self._channel, self._playback.notifier, parsed, url, answer)
-            self._start(self._taker.run(), keep_alive=False)
+            self._taker = Handover(self._channel, parsed, url)
+            self._start(self._taker.to_recorder(self._playback.notifier, answer), keep_alive=False)
         elif conversation:
             self._upgrade(request, answer, conversation)
         elif not parsed.knows_chunks and answer.is_chunked:
@@ -158,6 +170,16 @@ class Connection(asyncio.Protocol):
             )
         else:
             self._reply(request, answer, keep_alive and not is_websocket)
+
+    def _follow_caller(self) -> bool:
+        """A caller that outlives tests works for each in turn. Returns whether a playback is still to answer it."""
+        receiver = self._gate.admit(self.caller.token)
+        if receiver is self._receiver:
+            return True
+        if receiver is None or isinstance(receiver, Refuser) or not self._gate.keep_alive(self.caller):
+            return False
+        self._receiver, self._playback = receiver, receiver.playback
+        return self._destination is None or receiver.rules.captures(*self._destination)
 
     async def _send_when_ready(self, method: str, coming: Future[Response], keep_alive: bool) -> None:
         reply = replies.whole_reply(method, await asyncio.wrap_future(coming))
@@ -206,7 +228,7 @@ class Connection(asyncio.Protocol):
             self._task = self._replying = None
             if error := not task.cancelled() and task.exception():
                 self._playback.report(f"A reply could not be sent: {error!r}.")
-            if task.cancelled() or not keep_alive or error:
+            if task.cancelled() or not keep_alive or self.is_retired or error:
                 self._channel.close()
             elif not self._channel.transport.is_closing():
                 self._channel.transport.resume_reading()

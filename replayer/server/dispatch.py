@@ -222,8 +222,8 @@ class Dispatcher(asyncio.Protocol):
     def _replay(self, receiver: Receiver, address: Address | None, opening: Opening) -> None:
         self._leave()
         # Where the next request may be for another host, or be left alone, it needs a connection of its own.
-        keep_alive = self._gate.keep_alive and not opening.origin
         caller = Caller(self._token, self._is_child)
+        keep_alive = not opening.origin and self._gate.keep_alive(caller)
         connection = Connection(self._gate, receiver, self._client, address, keep_alive=keep_alive, caller=caller)
         self._client.set_protocol(connection)
         connection.data_received(opening.data)

@@ -12,6 +12,7 @@ from replayer.cassette import methods
 from replayer.errors import UsageError
 from replayer.hosts.rules import HostRules, Route, is_local, replayer_ports
 from replayer.portable.variables import GateAddress
+from replayer.server.connection import Connection
 from replayer.server.dispatch import Dispatcher, not_http
 from replayer.server.loop import server_loop
 from replayer.server.receivers import Address, Admit, Caller, Client, Control, GateState, Receiver, Refuser
@@ -25,19 +26,20 @@ _Socket = socket.socket
 
 
 class Gate:
-    """With `keep_alive` off, each connection ends after one reply, so that no client can pool it."""
-
     def __init__(
         self,
         admit: Admit,
         environ: Callable[[], Mapping[str, str]],
         *,
         port: int = 0,
-        keep_alive: bool = True,
+        keep_alive: Callable[[Caller], bool] = lambda caller: True,
         control: Control | None = None,
         may_serve_later: Callable[[str, str, int], bool] = lambda token, host, port: False,
     ) -> None:
-        """`may_serve_later` says whether a marked test might reuse a child's connection to a real server."""
+        """`keep_alive` says whose connections stay open after a reply.
+
+        `may_serve_later` says whether a marked test might reuse a child's connection to a real server.
+        """
         self._state = GateState(admit, self._answer_question, environ, keep_alive=keep_alive, control=control)
         self._may_serve_later = may_serve_later
         self._loop = server_loop()
@@ -93,15 +95,29 @@ class Gate:
             self._settled_at = self._state.activity
 
     def drop(self, receiver: Receiver) -> None:
-        """Close the connections that `receiver` has answered on."""
+        """Close the connections that `receiver` is still answering on."""
         self._abort(lambda client: client.belongs_to(receiver))
 
     def sever(self, rules: HostRules) -> None:
         """Close the tunnels to what `rules` capture. The client sees a closed connection, and opens another."""
         self._abort(lambda client: client.gets_past(rules))
 
+    def retire(self, token: str, *, with_children: bool) -> None:
+        """End a caller's connections: at once those that are idle, and the others after their replies."""
+        own = {
+            client
+            for client in tuple(self._state.clients)
+            if isinstance(client, Connection)
+            and client.caller.token == token
+            and (with_children or not client.caller.is_child)
+        }
+        for client in own:
+            client.is_retired = True
+        self._abort(lambda client: client in own and client.is_idle)
+
     def forget(self, token: str) -> None:
-        """Close the ports that were opened for a caller."""
+        """Close the connections and the ports that were opened for a caller."""
+        self.retire(token, with_children=True)
         if ports := [self._redirects.pop(key) for key in tuple(self._redirects) if key[0] == token]:
             self._loop.start(self._stop_listening(ports))
 

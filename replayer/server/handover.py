@@ -1,10 +1,11 @@
-"""Passing a request that has already been read on to the recorder, and the rest of its connection with it."""
+"""Passing a request that has already been read on to a proxy, and the rest of its connection with it."""
 
 import asyncio
+from base64 import b64encode
 from contextlib import suppress
 
 from replayer.cassette import head_bytes
-from replayer.cassette.wire import encode_headers
+from replayer.cassette.wire import encode_headers, opens_websocket
 from replayer.playback.delivery import Answer
 from replayer.playback.notifier import ChangeNotifier
 from replayer.server import replies
@@ -16,36 +17,46 @@ _SLICE = 1 << 16
 
 
 class Handover:
-    def __init__(self, channel: Channel, notifier: ChangeNotifier, parsed: Parsed, url: str, answer: Answer) -> None:
+    def __init__(self, channel: Channel, parsed: Parsed, url: str) -> None:
         self._channel = channel
-        self._notifier = notifier
-        self._method = parsed.method
-        self._answer = answer
-        self._unsent = _as_for_a_proxy(parsed, url)
-        self._recorder: asyncio.StreamWriter | None = None
+        self._parsed = parsed
+        self._url = url
+        self._unsent = b""
+        self._proxy: asyncio.StreamWriter | None = None
 
     def receive(self, data: bytes) -> None:
-        if self._recorder is None:
+        if self._proxy is None:
             self._unsent += data
-        elif not self._recorder.is_closing():
-            self._recorder.write(data)
+        elif not self._proxy.is_closing():
+            self._proxy.write(data)
 
-    async def run(self) -> None:
-        detour = self._answer.detour
+    async def to_recorder(self, notifier: ChangeNotifier, answer: Answer) -> None:
+        detour = answer.detour
         assert detour
         with detour.awaited():
-            await wait(self._notifier, detour.is_ready, None)
+            await wait(notifier, detour.is_ready, None)
         if (port := detour.port()) is None:
-            self._channel.write(replies.closing(replies.whole_reply(self._method, self._answer.response)))
-            return
-        reader, self._recorder = await asyncio.open_connection("127.0.0.1", port)
+            self._channel.write(replies.closing(replies.whole_reply(self._parsed.method, answer.response)))
+        else:
+            await self._relay(port)
+
+    async def to_gate(self, port: int, token: str) -> None:
+        """The gate decides as it would for a new connection of that caller."""
+        headers = self._parsed.headers
+        headers["proxy-authorization"] = f"Basic {b64encode(f'{token}:x'.encode()).decode()}"
+        if not opens_websocket(headers):
+            headers["connection"] = "close"
+        await self._relay(port)
+
+    async def _relay(self, port: int) -> None:
+        reader, self._proxy = await asyncio.open_connection("127.0.0.1", port)
         try:
-            self._recorder.write(self._unsent)
-            with suppress(ConnectionError):  # The recorder reports why it broke off.
+            self._proxy.write(_as_for_a_proxy(self._parsed, self._url) + self._unsent)
+            with suppress(ConnectionError):  # The proxy reports why it broke off.
                 while data := await reader.read(_SLICE):
                     await self._channel.send(data)
         finally:
-            self._recorder.close()
+            self._proxy.close()
 
 
 def _as_for_a_proxy(parsed: Parsed, url: str) -> bytes:

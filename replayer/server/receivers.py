@@ -74,7 +74,7 @@ class GateState:
         answer_question: Callable[[str], str],
         environ: Callable[[], Mapping[str, str]],
         *,
-        keep_alive: bool,
+        keep_alive: Callable[[Caller], bool],
         control: Control | None,
     ) -> None:
         self.admit = admit

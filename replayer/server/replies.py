@@ -39,13 +39,15 @@ def head(response: Response, headers: Headers) -> bytes:
 
 
 def whole_reply(method: str, response: Response) -> bytes:
-    """Each event is an HTTP chunk of its own, so clients still get them one by one."""
     start = head(response, reply_headers(method, response, is_chunked=response.framing is not None))
+    return start + body_on_the_wire(method, response)
+
+
+def body_on_the_wire(method: str, response: Response) -> bytes:
+    """Each event is an HTTP chunk of its own, so clients still get them one by one."""
     if not has_body(method, response.status):
-        return start
-    return b"".join(
-        [start, *map(_chunk, response.chunks), _LAST_CHUNK] if response.framing else [start, *response.chunks]
-    )
+        return b""
+    return b"".join([*map(_chunk, response.chunks), _LAST_CHUNK] if response.framing else response.chunks)
 
 
 def usual_reply(method: str, answer: Answer) -> bytes:

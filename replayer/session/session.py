@@ -91,8 +91,12 @@ class Session:
         return self._live if self._live and self._live.has_started else None
 
     @property
+    def may_go_live(self) -> bool:
+        return self._live is not None
+
+    @property
     def may_record(self) -> bool:
-        return self._live is not None and self.plan.mode in WRITING_MODES
+        return self.may_go_live and self.plan.mode in WRITING_MODES
 
     @property
     def recorder_port(self) -> int | None:

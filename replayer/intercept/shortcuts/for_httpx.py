@@ -1,14 +1,15 @@
-"""httpx and httpx2 skip the socket when replaying. Each step must feel to them as it would over the server."""
+"""The shortcut for httpx and httpx2, which plays any reply. Each step must feel to them as it would over the server."""
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from sys import modules
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from replayer.cassette import head_bytes
 from replayer.cassette.wire import decode_headers, encode_headers, reason_of
+from replayer.intercept.shortcuts.core import FindGuard, Guard, Hook
 from replayer.playback.delivery import Mark, Pause
 from replayer.playback.sent import SentRequest
 from replayer.providers import DUMMY, with_real_keys
@@ -18,19 +19,10 @@ from replayer.server.waiting import may_be_cancelled_within, wait
 
 if TYPE_CHECKING:
     from replayer.playback.playback import Playback
-    from replayer.session.session import Session
 
 _USUAL_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
 # The recorder sees a request a little after the client's timeout has started to run.
 _LATENCY = 0.1
-
-
-class _Guard(Protocol):
-    def receiver(self) -> Session | Refuser | None: ...
-
-    def announce(self, method: str, host: str, port: int, path: str) -> bool: ...
-
-    def real_environ(self) -> Mapping[str, str]: ...
 
 
 class _Exchange:
@@ -126,7 +118,7 @@ def _is_mocked(pool: Any, method: str) -> bool:
     return not getattr(getattr(type(pool), method, None), "__globals__", {}).get("__name__", "").startswith("httpcore")
 
 
-def _playback_for(guard: _Guard | None, library: Any, transport: Any, request: Any, method: str) -> Playback | None:
+def _playback_for(guard: Guard | None, library: Any, transport: Any, request: Any, method: str) -> Playback | None:
     """None where the request needs a socket."""
     url = request.url
     host, port = url.raw_host.decode(), url.port or _USUAL_PORTS.get(url.scheme)
@@ -144,7 +136,7 @@ def _playback_for(guard: _Guard | None, library: Any, transport: Any, request: A
     return None if receiver.recorder_port or "upgrade" in request.headers else receiver.playback
 
 
-def _restore_keys(library: Any, request: Any, guard: _Guard) -> None:
+def _restore_keys(library: Any, request: Any, guard: Guard) -> None:
     """A client that was built during a replay still holds its dummy, and is about to make a live call."""
     if guard.receiver() is None and DUMMY in " ".join([str(request.url), *request.headers.values()]):
         environ = guard.real_environ()
@@ -154,18 +146,7 @@ def _restore_keys(library: Any, request: Any, guard: _Guard) -> None:
                 request.headers[name] = with_real_keys(value, environ)
 
 
-def shortcut_hooks(guard: Callable[[], _Guard | None]) -> list[tuple[str, str, Any]]:
-    return [
-        (library, method, partial(hook, library, guard))
-        for library in ("httpx", "httpx2")
-        for method, hook in (
-            ("HTTPTransport.handle_request", _sync_shortcut),
-            ("AsyncHTTPTransport.handle_async_request", _async_shortcut),
-        )
-    ]
-
-
-def _sync_shortcut(name: str, guard: Callable[[], _Guard | None], handle: Callable[..., Any]) -> Callable[..., Any]:
+def _sync_shortcut(name: str, guard: FindGuard, handle: Callable[..., Any]) -> Callable[..., Any]:
     library = modules[name]
 
     class Stream(library.SyncByteStream):  # type: ignore[misc,name-defined]
@@ -204,7 +185,7 @@ def _sync_shortcut(name: str, guard: Callable[[], _Guard | None], handle: Callab
     return handle_request
 
 
-def _async_shortcut(name: str, guard: Callable[[], _Guard | None], handle: Callable[..., Any]) -> Callable[..., Any]:
+def _async_shortcut(name: str, guard: FindGuard, handle: Callable[..., Any]) -> Callable[..., Any]:
     library = modules[name]
 
     class AsyncStream(library.AsyncByteStream):  # type: ignore[misc,name-defined]
@@ -243,3 +224,13 @@ def _async_shortcut(name: str, guard: Callable[[], _Guard | None], handle: Calla
         return exchange.response(AsyncStream(exchange))
 
     return handle_async_request
+
+
+HOOKS: list[Hook] = [
+    (library, method, partial(hook, library))
+    for library in ("httpx", "httpx2")
+    for method, hook in (
+        ("HTTPTransport.handle_request", _sync_shortcut),
+        ("AsyncHTTPTransport.handle_async_request", _async_shortcut),
+    )
+]

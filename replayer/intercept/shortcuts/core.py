@@ -1,0 +1,47 @@
+"""What the shortcuts share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol
+
+from replayer.cassette import Response, headers_from
+from replayer.hosts.way_out import Target
+from replayer.playback.sent import SentRequest
+
+if TYPE_CHECKING:
+    from replayer.server.receivers import Refuser
+    from replayer.session.session import Session
+
+
+class Guard(Protocol):
+    def receiver(self) -> Session | Refuser | None: ...
+
+    def session(self) -> Session | None: ...
+
+    def announce(self, method: str, host: str, port: int, path: str) -> bool: ...
+
+    def real_environ(self) -> Mapping[str, str]: ...
+
+
+FindGuard = Callable[[], Guard | None]
+# A module, an attribute of it, and what makes the shortcut from a `FindGuard` and that attribute.
+Hook = tuple[str, str, Callable[..., Any]]
+
+
+def ready_reply(
+    guard: Guard | None, method: str, target: Target, headers: Iterable[tuple[str, str]], body: bytes
+) -> Response | None:
+    """The recorded reply to a plain request, where it is a success with nothing to wait for."""
+    session = guard.session() if guard else None
+    if session is None or session.may_go_live or not session.rules.captures(target.host, target.port):
+        return None
+    url = f"{target.scheme}://{target.authority}{target.path}"
+    request = SentRequest(method, url, headers_from(headers), body)
+    # Another host there makes it another request, and the others need a conversation with the server.
+    if request.headers.setdefault("host", target.authority) != target.authority:
+        return None
+    return session.playback.answer_at_once(request) if _NEED_A_SERVER.isdisjoint(request.headers) else None
+
+
+_NEED_A_SERVER = frozenset({"upgrade", "expect", "transfer-encoding", "content-encoding"})
