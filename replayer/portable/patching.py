@@ -16,11 +16,13 @@ class Patches:
     """Each hook is a module, an attribute such as "Class.method", and a function that wraps what is there."""
 
     def __init__(self) -> None:
-        self._hooks: dict[str, dict[str, Callable[[Any], Any]]] = {}
+        # By module, and by class and name in it.
+        self._hooks: dict[str, dict[tuple[str, str], Callable[[Any], Any]]] = {}
 
     def add(self, hooks: Iterable[tuple[str, str, Any]]) -> None:
         for module, attribute, wrap in hooks:
-            self._hooks.setdefault(module, {})[attribute] = wrap
+            class_name, _, name = attribute.rpartition(".")
+            self._hooks.setdefault(module, {})[class_name, name] = wrap
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
         for module in tuple(self._hooks):
@@ -46,9 +48,9 @@ class Patches:
             self.add(keep)
 
     def _places(self, module: str) -> Iterator[tuple[Any, str, Any, Callable[[Any], Any]]]:
-        for attribute, wrap in self._hooks.get(module, {}).items():
-            class_name, _, name = attribute.rpartition(".")
-            holder = getattr(sys.modules.get(module), class_name, None) if class_name else sys.modules.get(module)
+        loaded = sys.modules.get(module)
+        for (class_name, name), wrap in self._hooks.get(module, {}).items():
+            holder = getattr(loaded, class_name, None) if class_name else loaded
             if holder is not None and (found := getattr(holder, name, None)) is not None:
                 yield holder, name, found, wrap
 

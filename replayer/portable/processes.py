@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from .director import director
@@ -12,6 +13,7 @@ from .variables import GUARD, without_steering
 
 # What a child inherits, even when a test has put something else in `os.environ`'s place.
 process_environ = os.environ
+_SUFFIX = "_proxy"
 
 
 def _steered(given: Any) -> dict[str, str] | None:
@@ -51,15 +53,21 @@ def _system(original: Callable[..., Any]) -> Callable[..., Any]:
     return system
 
 
+@lru_cache(maxsize=8)
+def _proxies_beneath(variables: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    """requests asks twice for each call. As in the original, lower case wins, and an empty value cancels."""
+    real = sorted(without_steering(dict(variables)).items())
+    return {name.lower().removesuffix(_SUFFIX): value for name, value in real if name.lower().endswith(_SUFFIX)}
+
+
 def _real_proxies(original: Callable[..., Any]) -> Callable[..., Any]:
     """The redirect catches Python's clients anyway. With no proxy of ours, they fail and retry as they usually do."""
 
     def getproxies_environment() -> Any:
         if GUARD not in os.environ:
             return original()
-        # As in the original, lower case wins, and an empty value cancels.
-        found = sorted(item for item in without_steering(os.environ).items() if item[0].lower().endswith("_proxy"))
-        proxies = {name.lower()[: -len("_proxy")]: value for name, value in found}
+        names = [name for name in os.environ if name[-len(_SUFFIX) :].lower() == _SUFFIX]
+        proxies = _proxies_beneath(tuple((name, os.environ.get(name, "")) for name in (*names, GUARD)))
         # The gate can't read what a client says to these kinds of proxy.
         sealed = {url for url in proxies.values() if url.startswith(("https://", "socks")) and director().is_guarded()}
         return {scheme: url for scheme, url in proxies.items() if url and url not in sealed}

@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 
@@ -18,7 +19,11 @@ _SWITCHES = ("--noconftest", "--disable-plugin-autoload", "--doctest-modules")
 
 
 def relative_name(config: pytest.Config, path: Path) -> str:
-    here = config.invocation_params.dir
+    return _name_from(config.invocation_params.dir, path)
+
+
+@lru_cache(maxsize=64)
+def _name_from(here: Path, path: Path) -> str:
     return Path(os.path.relpath(path, here) if path.anchor == here.anchor else path).as_posix()
 
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from hashlib import md5
 from pathlib import Path
 
@@ -43,6 +44,7 @@ class Names:
         return module_folder(item.path) / file_name(name, needs_digest=clashes)
 
 
+@lru_cache(maxsize=64)
 def module_folder(test_file: Path) -> Path:
     return test_file.parent / FOLDER / test_file.stem
 

@@ -26,7 +26,11 @@ class Protocol:
         ) and self._another_runs(item, nextitem):
             return True
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        for report in run_until_settled(self._results, self._runner.fixtures, item, nextitem):
+        if self._mode == "record":
+            results = run_until_settled(self._results, self._runner.fixtures, item, nextitem)
+        else:
+            results = self._results(item, nextitem)
+        for report in results:
             item.ihook.pytest_runtest_logreport(report=report)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
