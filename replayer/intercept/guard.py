@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from replayer import runs
 from replayer.cassette import Cassette, methods
 from replayer.hosts.rules import HostRules, Route
+from replayer.intercept import environment
 from replayer.intercept.backoff import backoff_hooks
 from replayer.intercept.blockbuster import BLOCKBUSTER_HOOKS
 from replayer.intercept.grpc_hooks import grpc_hooks
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from replayer.session.session import Session
 
 _QUIC_PORT = 443
+_WATCHED = environment.EVENTS | {"socket.connect", "socket.sendto"}
 
 
 class Guard(Director):
@@ -116,7 +118,8 @@ class Guard(Director):
         if (session := resumed.session) is None:
             return
         self.renew_hooks()
-        environ = self.real_environ() if self._running else os.environ
+        as_set = self.environ()
+        environ = self.real_environ() if self._running else as_set
         if session.live:
             credentials = {name: environ.get(name) for name in self._overlays.names}
         else:
@@ -130,7 +133,7 @@ class Guard(Director):
             )
             if session.mending:
                 session.mending.note_variables(credentials)
-        self._overlays.lay(resumed, {**credentials, **steering_variables(os.environ, self._address, "")})
+        self._overlays.lay(resumed, {**credentials, **steering_variables(as_set, self._address, "")})
         if (outer := current_owner()) is not resumed and not outer.is_shared:
             # The block's requests may come on the connections that the test around it has pooled.
             self._kept.retire(outer)
@@ -174,6 +177,9 @@ class Guard(Director):
         return None if isinstance(receiver, Refuser) else receiver
 
     # For the hooks.
+
+    def environ(self) -> Mapping[str, str]:
+        return environment.readable(os.environ)
 
     def is_guarded(self) -> bool:
         return self.receiver() is not None
@@ -322,7 +328,11 @@ def _watch_audit_events() -> None:
     """The last line of defence. Python tells of every connection, whatever has been patched or put back."""
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in ("socket.connect", "socket.sendto") and (found := _own_guard()):
+        if event not in _WATCHED:
+            return
+        if event in environment.EVENTS:
+            environment.note_change(*arguments)
+        elif found := _own_guard():
             client, address = arguments
             is_internet = client.family in (socket.AF_INET, socket.AF_INET6)
             # Other UDP, such as statsd's, reaches no provider.

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Mapping, MutableMapping
 from typing import NamedTuple
 
+from replayer.intercept.environment import readable
 from replayer.portable.processes import process_environ
 
 # None stands for a variable that is not set.
@@ -29,7 +30,8 @@ class Overlays:
         with self._lock:
             self.names.update(variables)
             for environ in _environments():
-                replaced = {name: old for name, new in variables.items() if (old := environ.get(name)) != new}
+                before = readable(environ)
+                replaced = {name: old for name, new in variables.items() if (old := before.get(name)) != new}
                 _apply(environ, {name: variables[name] for name in replaced})
                 self._layers.append(_Layer(key, environ, variables, replaced))
 
@@ -41,14 +43,14 @@ class Overlays:
                 for later in self._layers[position:]:
                     for name in layer.replaced.keys() & later.ours.keys() if later.environ is layer.environ else ():
                         later.replaced[name] = layer.replaced.pop(name)
-                _apply(layer.environ, _undoing(layer, layer.environ))
+                _apply(layer.environ, _undoing(layer, readable(layer.environ)))
 
     def beneath(self) -> dict[str, str]:
         """The environment as it would be without any of them."""
         merged: dict[str, str] = {}
         with self._lock:
             for environ in _environments():
-                copy = dict(environ)
+                copy = dict(readable(environ))
                 for layer in reversed(self._layers):
                     if layer.environ is environ:
                         _apply(copy, _undoing(layer, copy))

@@ -41,9 +41,9 @@ class Comparer:
         self.unordered = places_matcher(settings.unordered) if settings.unordered else None
         self.bindings = Bindings(settings)
 
-    def view(self, request: Request) -> View:
+    def view(self, request: Request, *, with_body: bool = True) -> View:
         """Beside the parts that are compared, it has the credentials, of which the headers show only the scheme."""
-        view = request_view(request, self._match_headers)
+        view = request_view(request, self._match_headers, with_body=with_body)
         names = [name for name, value in view["header"].items() if value.endswith(ANY_CREDENTIAL)]
         return view | {"credentials": {name: request.headers.get(name, "") for name in (*names, "cookie")}}
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from urllib.parse import quote, quote_plus
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -20,6 +21,13 @@ _ON_WINDOWS = re.compile(r"[A-Za-z]:|\\\\")
 _BACKSLASHES = re.compile(r"^\\|\\+")
 
 
+@lru_cache(maxsize=16)
+def _with_surroundings(key: str) -> re.Pattern[str]:
+    return re.compile(
+        rf'(?P<number>"{NUMBER})?(?P<key>{key})(?(number)"|(?:{WINDOWS_PATH}|{ENCODING_NOTE})?)', re.ASCII
+    )
+
+
 class Filler:
     """`value_of` gives the value for a match of `pattern`, or None to leave it."""
 
@@ -27,11 +35,7 @@ class Filler:
         self._value_of = value_of
         # Placeholders can be ruled out by their mark, and most replies hold none.
         self._mark = b"" if pattern else _MARK
-        key = pattern or PLACEHOLDER.pattern
-        self._pattern = re.compile(
-            rf'(?P<number>"{NUMBER})?(?P<key>{key})(?(number)"|(?:{WINDOWS_PATH}|{ENCODING_NOTE})?)',
-            re.ASCII,
-        )
+        self._pattern = _with_surroundings(pattern or PLACEHOLDER.pattern)
 
     def interaction(self, item: Interaction) -> Interaction:
         return replace(

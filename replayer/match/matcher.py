@@ -68,7 +68,7 @@ class Matcher:
         self.recordings = [Recording(number, item) for number, item in enumerate(interactions, 1)]
         self._comparer = comparer
         self._all = _Bucket(self.recordings)
-        # Most tests send their requests verbatim and in order, so the index is built only when one doesn't.
+        # Most tests send their requests in order, so the index is built only when one doesn't.
         self._by_key: dict[bytes, _Bucket] = {}
         self._by_spelling: dict[tuple[str, str, bytes], _Bucket] = {}
         self._loose_names: set[str | int] = set()
@@ -79,7 +79,7 @@ class Matcher:
             return None
         if not self._by_key:
             first = next(self._all.unplayed(), None)
-            if first and _is_socket(first) == socket and self._comparer.is_verbatim(first.interaction.request, request):
+            if first and _is_socket(first) == socket and self._is_next(first, request, reusable):
                 return first
             self._build_index()
         view = None
@@ -101,6 +101,22 @@ class Matcher:
                     self._respell(recording, request, bucket)
                 return recording
         return None
+
+    def _is_next(self, recording: Recording, request: Request, reusable: Callable[[Recording], bool]) -> bool:
+        recorded, comparer = recording.interaction.request, self._comparer
+        if comparer.is_verbatim(recorded, request):
+            return True
+        if reusable(recording):
+            return False
+        # Often only the URL holds a placeholder, such as a region's.
+        if recorded.body == request.body and MARK.encode() not in recorded.body:
+            views = comparer.view(recorded, with_body=False), comparer.view(request, with_body=False)
+        else:
+            views = self._view(recording), comparer.view(request)
+        comparison = comparer.compare(*views)
+        if not comparison.differences:
+            comparer.bindings.keep(comparison.trial)
+        return not comparison.differences
 
     def _respell(self, recording: Recording, request: Request, bucket: _Bucket) -> None:
         """A client that repeats a request spells it the same way again, and then there is nothing to parse."""

@@ -15,7 +15,7 @@ from replayer.match.values import ABSENT
 View = dict[str, Any]
 
 
-def request_view(request: Request, match_headers: tuple[str, ...]) -> View:
+def request_view(request: Request, match_headers: tuple[str, ...], *, with_body: bool = True) -> View:
     origin, target = split_origin(request.url)
     path, _, query = target.partition("?")
     return {
@@ -23,9 +23,9 @@ def request_view(request: Request, match_headers: tuple[str, ...]) -> View:
         "host": normal_origin(origin) if origin else ABSENT,
         # An escaped slash is part of a name, not a separator.
         "path": "%2F".join(map(unquote, re.split("%2[fF]", path))),
-        "query": _by_name(parse_qsl(query, keep_blank_values=True)),
+        "query": _by_name(parse_qsl(query, keep_blank_values=True)) if query else {},
         "header": meaningful_headers(request, match_headers),
-        "body": body_value(request.headers, request.body),
+        "body": body_value(request.headers, request.body) if with_body else ABSENT,
     }
 
 

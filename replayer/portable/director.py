@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -22,6 +24,10 @@ class Director:
     def hides(self, name: str, port: int) -> bool:
         """Whether the caller's traffic to a host is captured, so that its name needs no lookup. Port 0 is any."""
         return False
+
+    def environ(self) -> Mapping[str, str]:
+        """For reading many variables."""
+        return os.environ
 
     def is_guarded(self) -> bool:
         """Whether the caller works for a test that has a cassette."""

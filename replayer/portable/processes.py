@@ -64,10 +64,10 @@ def _real_proxies(original: Callable[..., Any]) -> Callable[..., Any]:
     """The redirect catches Python's clients anyway. With no proxy of ours, they fail and retry as they usually do."""
 
     def getproxies_environment() -> Any:
-        if GUARD not in os.environ:
+        if GUARD not in (environ := director().environ()):
             return original()
-        names = [name for name in os.environ if name[-len(_SUFFIX) :].lower() == _SUFFIX]
-        proxies = _proxies_beneath(tuple((name, os.environ.get(name, "")) for name in (*names, GUARD)))
+        names = [name for name in environ if name[-len(_SUFFIX) :].lower() == _SUFFIX]
+        proxies = _proxies_beneath(tuple((name, environ.get(name, "")) for name in (*names, GUARD)))
         # The gate can't read what a client says to these kinds of proxy.
         sealed = {url for url in proxies.values() if url.startswith(("https://", "socks")) and director().is_guarded()}
         return {scheme: url for scheme, url in proxies.items() if url and url not in sealed}

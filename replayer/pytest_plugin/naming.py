@@ -28,9 +28,12 @@ class Names:
             name = plain_name(item)
             self._spellings[item.path, name.lower()].add(name)
 
+    def path_by_name(self, item: pytest.Item) -> Path:
+        return self._path(item, plain_name(item))
+
     def default_path(self, item: pytest.Item) -> Path:
         """The file under the test's name. If there is none, one that it was recorded under with other secrets."""
-        own = self._path(item, plain_name(item))
+        own = self.path_by_name(item)
         if "[" not in item.name or _is_recorded(own):
             return own
         for other_id in secret_parameters(item.config).other_ids(item):

@@ -9,14 +9,14 @@ from replayer.errors import UsageError
 from replayer.pytest_plugin import is_vcr_test
 from replayer.pytest_plugin.commands import command_for, relative_name
 from replayer.pytest_plugin.naming import Names, chunk_of, imported_path
-from replayer.session.plan import Commands, Plan
+from replayer.session.plan import Commands, FindOrphans, Plan
 from replayer.settings import Settings
 from replayer.store.location import CassetteFile
 
 _MARKER = "@pytest.mark.cassette"
 
 
-def plan_for(item: pytest.Item, settings: Settings, names: Names) -> Plan:
+def plan_for(item: pytest.Item, settings: Settings, names: Names, orphans: FindOrphans) -> Plan:
     path = None
     for marker in reversed(list(item.iter_markers("cassette"))):
         path = marker.args[0] if marker.args else marker.kwargs.get("path", path)
@@ -33,10 +33,14 @@ def plan_for(item: pytest.Item, settings: Settings, names: Names) -> Plan:
         file=_default_file(item, names) if path is None else CassetteFile(os.path.normpath(item.path.parent / path)),
         is_shared=path is not None or chunk is not None,
         mends=item.get_closest_marker("xfail") is None,
+        orphans=orphans,
     )
 
 
 def _default_file(item: pytest.Item, names: Names) -> CassetteFile:
+    own = names.path_by_name(item)
+    if own.exists():
+        return CassetteFile(own)
     own = names.default_path(item)
     imported = None if is_vcr_test(item) or own.exists() else imported_path(item)
     return CassetteFile(imported, successor=own) if imported else CassetteFile(own)

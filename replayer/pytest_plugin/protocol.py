@@ -25,14 +25,15 @@ class Protocol:
             self._mode == "record" and wants_cassette(item) and self._runner.has_draft(item)
         ) and self._another_runs(item, nextitem):
             return True
-        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        hooks = item.ihook
+        hooks.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         if self._mode == "record":
             results = run_until_settled(self._results, self._runner.fixtures, item, nextitem)
         else:
             results = self._results(item, nextitem)
         for report in results:
-            item.ihook.pytest_runtest_logreport(report=report)
-        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+            hooks.pytest_runtest_logreport(report=report)
+        hooks.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
 
     def _another_runs(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:

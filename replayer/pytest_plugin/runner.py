@@ -52,7 +52,7 @@ class Runner:
     def plan(self, item: pytest.Item) -> Plan:
         # Not a property: pytest 8 reads a plugin's attributes before it has collected anything.
         self._names = self._names or Names(collected_items(self._config))
-        return replace(plan_for(item, self._settings, self._names), orphans=self._orphans.of_tests)
+        return plan_for(item, self._settings, self._names, self._orphans.of_tests)
 
     def has_draft(self, item: pytest.Item) -> bool:
         with suppress(ReplayerError):  # The test itself will say what is wrong.

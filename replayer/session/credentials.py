@@ -36,7 +36,7 @@ def replay_variables(
     `keep_real` only fills what is missing, for clients that may go on to make live calls.
     `at_start` is the environment before any of the project's code ran. A route that the code has set since then stays.
     """
-    environ = dict(environ.items())
+    environ = dict(environ)
     recorded: Variables = {}
     # What a recording says comes before any guess.
     for cassette in sorted(cassettes, key=lambda cassette: cassette.route_env is None)[::-1]:

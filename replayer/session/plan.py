@@ -18,6 +18,9 @@ from replayer.store import drafts
 from replayer.store.files import load
 from replayer.store.location import CassetteFile
 
+# Finds the cassettes that no test claims, each with whether its test is certainly gone.
+FindOrphans = Callable[[], Mapping[Path, bool]]
+
 
 class Commands(NamedTuple):
     """How the user asks for each mode, for messages."""
@@ -87,8 +90,7 @@ class Plan:
     keeps_requests: bool = True
     # A fixture that unmarked tests use too.
     serves_unmarked_tests: bool = False
-    # Finds the cassettes that no test claims, each with whether its test is certainly gone.
-    orphans: Callable[[], Mapping[Path, bool]] | None = None
+    orphans: FindOrphans | None = None
     # False where a new recording could not replace the cassette, so that `record` only replays it.
     mends: bool = True
     capturing: Capturing = Capturing()
