@@ -1,4 +1,4 @@
-"""Every behaviour here runs by both ways in: the httpx shortcut, sync and async, and the server."""
+"""Every behaviour here runs by each way in: the three shortcuts, the socket behind them, and the server."""
 
 import asyncio
 from contextlib import contextmanager
@@ -8,6 +8,7 @@ import httpx2
 import pytest
 
 import replayer
+from tests.playback.other_clients import ByAiohttp, ByRequests
 from tests.recordings import write
 
 
@@ -49,6 +50,8 @@ class Way:
         path = write(self._folder / "cassette.json", *interactions) if interactions else None
         with replayer.use(path, **settings) as replay:
             options = {"base_url": replay.url if self._name == "server" else "https://llm.test", "timeout": 10}
+            if transport := {"requests": ByRequests, "aiohttp async": ByAiohttp}.get(self._name):
+                options["transport"] = transport()
             is_async = self._name.endswith("async")
             self.client = (
                 AsyncBehindSync(self.library.AsyncClient(**options)) if is_async else self.library.Client(**options)
@@ -69,6 +72,6 @@ class Way:
             return list(response.iter_raw())
 
 
-@pytest.fixture(params=["httpx sync", "httpx2 sync", "httpx2 async", "server"])
+@pytest.fixture(params=["httpx sync", "httpx2 sync", "httpx2 async", "requests", "aiohttp async", "server"])
 def way(request, tmp_path):
     return Way(request.param, tmp_path)
