@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Callable
-from urllib.parse import quote, quote_plus
 from functools import lru_cache
+from urllib.parse import quote, quote_plus
 
 from msgspec.structs import replace
 

@@ -3,7 +3,7 @@
 import os
 import shlex
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
@@ -28,14 +28,27 @@ def _name_from(here: Path, path: Path) -> str:
 
 
 def command_for(config: pytest.Config, arguments: list[str], mode: str) -> str:
-    words = ["pytest", *_setup_options(config), *arguments, f"--cassettes={mode}"]
+    return commands_in_modes(config, arguments, [mode])[0]
+
+
+def commands_in_modes(config: pytest.Config, arguments: list[str], modes: Iterable[str]) -> list[str]:
+    start = f"{_program(config.invocation_params.args)} {_quoted(arguments)}".rstrip()
+    return [f"`{start} --cassettes={mode}`" for mode in modes]
+
+
+def _quoted(words: list[str]) -> str:
     # cmd.exe knows no single quotes.
-    return f"`{subprocess.list2cmdline(words) if os.name == 'nt' else shlex.join(words)}`"
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
-def _setup_options(config: pytest.Config) -> Iterator[str]:
-    """Those that the user typed. What the proof adds to the command follows its own option."""
-    given = map(str, config.invocation_params.args)
+@lru_cache(maxsize=1)
+def _program(typed: tuple[str, ...]) -> str:
+    return _quoted(["pytest", *_setup_options(typed)])
+
+
+def _setup_options(typed: tuple[str, ...]) -> Iterator[str]:
+    """What the proof adds to the command follows its own option."""
+    given = map(str, typed)
     words = takewhile(lambda word: word != "--" and not word.startswith(PROOF_OPTION), given)
     for word in words:
         if word in _SHORT or word in _LONG:

@@ -7,7 +7,7 @@ import pytest
 
 from replayer.errors import UsageError
 from replayer.pytest_plugin import is_vcr_test
-from replayer.pytest_plugin.commands import command_for, relative_name
+from replayer.pytest_plugin.commands import commands_in_modes, relative_name
 from replayer.pytest_plugin.naming import Names, chunk_of, imported_path
 from replayer.session.plan import Commands, FindOrphans, Plan
 from replayer.settings import Settings
@@ -69,4 +69,4 @@ def with_markers(node: pytest.Item | pytest.Collector, settings: Settings) -> Se
 
 def commands_for(node: pytest.Item | pytest.Collector) -> Commands:
     target = relative_name(node.config, node.path) + "".join(node.nodeid.partition("::")[1:])
-    return Commands(*(command_for(node.config, [target], mode) for mode in ("record", "rerecord", "accept")))
+    return Commands(*commands_in_modes(node.config, [target], ("record", "rerecord", "accept")))

@@ -232,7 +232,7 @@ def test_a_daemon_is_the_code_under_test():
 )
 def test_a_lookup(look_up):
     with socket.create_connection((look_up("llm.test"), 80)) as client:
-        client.sendall(f"GET /echo{CHANGE} HTTP/1.1\r\nhost: llm.test\r\n\r\n".encode())
+        client.sendall(f"GET /echo{CHANGE} HTTP/1.1\r\nhost: llm.test\r\nconnection: close\r\n\r\n".encode())
         assert client.makefile("rb").read().startswith(b"HTTP/1.1 200")
 
 

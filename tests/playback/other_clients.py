@@ -61,10 +61,17 @@ class AiohttpBody(httpx2.AsyncByteStream):
         self._reply = reply
 
     async def __aiter__(self):
+        content = self._reply.content
         with errors_as_httpx():
-            async for chunk, _ in self._reply.content.iter_chunks():
-                if chunk:
+            try:
+                while not content.at_eof():
+                    if chunk := (await content.readchunk())[0]:
+                        yield chunk
+            except aiohttp.ClientError:
+                # aiohttp raises as soon as it knows, ahead of what it has yet to give.
+                for chunk in content._buffer:
                     yield chunk
+                raise
 
     async def aclose(self):
         self._reply.release()

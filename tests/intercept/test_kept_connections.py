@@ -1,0 +1,136 @@
+"""A connection to the gate stays open, and never carries a request to another test's cassette."""
+
+import asyncio
+import http.client
+import threading
+from contextlib import closing, contextmanager
+
+import aiohttp
+import httpcore
+import pytest
+
+import replayer
+from tests.intercept.test_shortcuts import connections  # noqa: F401
+from tests.recordings import JSON, URL, exchange, write
+
+PATH = "/v1/chat/completions"
+
+
+@contextmanager
+def by_http_client():
+    with closing(http.client.HTTPSConnection("llm.test")) as connection:
+
+        def post():
+            connection.request("POST", PATH, b"{}", JSON)
+            return connection.getresponse().read()
+
+        yield post
+
+
+@contextmanager
+def by_httpcore():
+    with httpcore.ConnectionPool() as pool:
+        yield lambda: pool.request("POST", URL, headers=JSON, content=b"{}").content
+
+
+@contextmanager
+def by_aiohttp():
+    async def start():
+        # A trace keeps it off the shortcut.
+        return aiohttp.ClientSession(trace_configs=[aiohttp.TraceConfig()])
+
+    async def post():
+        async with session.post(URL, json={}) as reply:
+            return await reply.read()
+
+    # Its loop stands still between calls, so it learns of no closed connection.
+    with closing(asyncio.new_event_loop()) as loop:
+        session = loop.run_until_complete(start())
+        yield lambda: loop.run_until_complete(post())
+        loop.run_until_complete(session.close())
+
+
+@pytest.fixture(params=[by_http_client, by_httpcore, by_aiohttp])
+def post(request):
+    with request.param() as send:
+        yield send
+
+
+@pytest.fixture
+def answering(tmp_path):
+    return lambda word, times=1: replayer.use(write(tmp_path / f"{word}.json", *[exchange({}, word.encode())] * times))
+
+
+def test_one_connection_serves_a_whole_test(post, answering, connections):  # noqa: F811
+    with answering("a", 3):
+        assert [post(), post(), post()] == [b"a"] * 3
+    assert connections == ["llm.test"]
+
+
+def test_a_pool_goes_from_test_to_test(post, answering):
+    for word in "abc":
+        with answering(word):
+            assert post() == word.encode()
+
+
+def test_a_pool_goes_into_a_block_and_out_again(post, answering):
+    with answering("outer", 2):
+        assert post() == b"outer"
+        with answering("inner"):
+            assert post() == b"inner"
+        assert post() == b"outer"
+
+
+def test_threads_with_blocks_of_their_own_may_share_a_connection(answering):
+    def in_another_block():
+        with answering("theirs"):
+            got.append(post())
+
+    got = []
+    with by_http_client() as post:
+        other = threading.Thread(target=lambda: may_start.wait() and in_another_block())
+        may_start = threading.Event()
+        other.start()
+        with answering("mine", 2):
+            got.append(post())
+            may_start.set()
+            other.join()
+            got.append(post())
+    assert got == [b"mine", b"theirs", b"mine"]
+
+
+def test_an_app_that_tests_share_keeps_its_connection_but_not_its_cassette(project, provider):
+    project.makepyfile(
+        app="""
+        import http.client, json, sys, urllib.request
+        connection = http.client.HTTPSConnection(urllib.request.getproxies()["https"].rpartition("/")[2])
+        connection.set_tunnel("llm.test")
+        for word in sys.stdin:
+            was_open = connection.sock is not None
+            connection.request("POST", "/echo", json.dumps(word.strip()), {"content-type": "application/json"})
+            print(was_open, connection.getresponse().read().count(b"Sunny"), flush=True)
+        """
+    )
+    project.write_tests(
+        """
+        import subprocess, sys
+
+        @pytest.fixture(scope="module")
+        def tell():
+            with subprocess.Popen([sys.executable, "app.py"], stdin=-1, stdout=-1, text=True) as app:
+                yield lambda word: print(word, file=app.stdin, flush=True) or app.stdout.readline().split()
+
+        @pytest.mark.cassette
+        @pytest.mark.parametrize("word", ["a", "b"])
+        def test_marked(tell, word, pytestconfig):
+            is_kept = word == "b" and pytestconfig.getoption("cassettes") == "replay"
+            assert tell(word) == [str(is_kept), "1"]
+
+        def test_unmarked(tell):
+            assert tell("live")[1] == "1"
+        """
+    )
+    project.run_tests("--cassettes=record").assert_outcomes(passed=3)
+    provider.reset()
+    project.run_tests().assert_outcomes(passed=3)
+    assert [request.json for request in provider.requests] == ["live"]

@@ -1,0 +1,109 @@
+"""requests, boto3 and aiohttp get plain replies with no socket, and can't tell."""
+
+import asyncio
+import io
+
+import aiohttp
+import boto3
+import pytest
+import requests
+import urllib3
+
+import replayer
+from replayer.server.gate import Gate
+from tests.recordings import JSON, URL, exchange, stream, write
+
+MODEL = "https://bedrock-runtime.us-east-1.amazonaws.com/model/m/invoke"
+HEADERS = JSON | {"set-cookie": "a=1\nb=2", "x-note": "café"}
+LARGE = {"text": "x" * 3_000_000}
+
+
+@pytest.fixture
+def connections(monkeypatch):
+    """The hosts that were connected to."""
+    hosts, steer = [], Gate.steer
+
+    def noting(gate, token, host, port, **options):
+        hosts.append(host)
+        return steer(gate, token, host, port, **options)
+
+    monkeypatch.setattr(Gate, "steer", noting)
+    return hosts
+
+
+def by_requests():
+    with requests.Session() as session:
+        reply = session.post(URL, b"{}", headers=JSON, stream=True)
+        head = reply.status_code, reply.reason, list(reply.raw.headers.items()), reply.raw.version
+        return head, list(reply.iter_content(None)), session.cookies.get_dict()
+
+
+def by_aiohttp():
+    async def call():
+        async with aiohttp.ClientSession() as session, session.post(URL, data=b"{}", headers=JSON) as reply:
+            head = reply.status, reply.reason, reply.raw_headers, reply.version
+            return head, await reply.read(), {cookie.key: cookie.value for cookie in session.cookie_jar}
+
+    return asyncio.run(call())
+
+
+def by_boto3():
+    client = boto3.client("bedrock-runtime", "us-east-1", aws_access_key_id="a", aws_secret_access_key="b")
+    reply = client.invoke_model(modelId="m", body=b"{}", contentType="application/json")
+    return reply["ResponseMetadata"], reply["body"].read(3), reply["body"].read()
+
+
+@pytest.mark.parametrize(
+    "recorded",
+    [exchange({}, reply_headers=HEADERS), exchange({}, LARGE), stream({}, [{"n": 1}, {"n": 2}])],
+    ids=["cookies", "large", "stream"],
+)
+@pytest.mark.parametrize("call", [by_requests, by_aiohttp, by_boto3])
+def test_both_sides_see_what_they_would_over_the_socket(tmp_path, connections, call, recorded):
+    recorded.request.url = MODEL if call is by_boto3 else URL
+    path = write(tmp_path / "c.json", recorded, partial_headers=True)
+    with replayer.use(path) as short:
+        got = call()
+    assert connections == []
+    with replayer.use(path) as long:
+        # Only the server plays scripts to these clients.
+        long.expect("GET", "/other", json={})
+        assert call() == got
+        requests.get("https://llm.test/other")
+    assert len(connections) == 2
+
+    varying = ("authorization", "x-amz-date", "amz-sdk-invocation-id", "user-agent", "accept-encoding")
+    first, second = ({**replay.requests[0].headers, **dict.fromkeys(varying)} for replay in (short, long))
+    assert (short.requests[0].url, first) == (long.requests[0].url, second)
+
+
+def test_a_changed_request_is_reported_once(tmp_path):
+    path = write(tmp_path / "c.json", exchange({"n": 1}))
+    with pytest.raises(replayer.VerificationError, match=r"\$\.n") as failure, replayer.use(path) as replay:
+        assert requests.post(URL, json={"n": 2}).status_code == 400
+    assert len(replay.requests) == str(failure.value).count("differs from") == 1
+
+
+def test_urllib3_still_retries(tmp_path):
+    session = requests.Session()
+    retry = urllib3.Retry(1, status_forcelist=[503], allowed_methods=None)
+    session.mount("https://", requests.adapters.HTTPAdapter(max_retries=retry))
+    with session, replayer.use(write(tmp_path / "c.json", exchange({}, status=503), exchange({}))):
+        assert session.post(URL, json={}).json() == {"ok": True}
+
+
+def test_a_body_from_a_file_is_compared(tmp_path):
+    with replayer.use(write(tmp_path / "c.json", exchange({"n": 1}))):
+        assert requests.post(URL, io.BytesIO(b'{"n":1}'), headers=JSON).ok
+
+
+def test_urllib3_still_warns_of_an_unverified_host(tmp_path):
+    path = write(tmp_path / "c.json", exchange({}))
+    with replayer.use(path), pytest.warns(urllib3.exceptions.InsecureRequestWarning):
+        assert requests.post(URL, json={}, verify=False).ok
+
+
+def test_block_has_the_first_say(tmp_path):
+    path = write(tmp_path / "c.json", exchange({}))
+    with pytest.raises(replayer.VerificationError, match="never came"), replayer.use(path, block=["llm.test"]):
+        assert requests.post(URL, json={}).status_code == 403
