@@ -12,6 +12,7 @@ from replayer import runs
 from replayer.errors import UsageError
 
 Variable = str | re.Pattern[str]
+Syntax = Literal["toml", "javascript"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,8 @@ class Settings:
     unmatched: frozenset[Literal["method", "host", "path", "query", "header", "body"]] = frozenset()
     # Nor this: where a proof follows, it shows which ids vary, and their roles need not be trusted.
     binds_ids_by_role: bool = True
+    # Nor this: where the user writes settings, so that a failure can suggest a line to paste there.
+    syntax: Syntax = "toml"
 
     def override(self, values: Mapping[str, Any], source: str) -> "Settings":
         """Return these settings with `values` in place of their own. `source` names the values in errors."""

@@ -22,7 +22,7 @@ from replayer.server.gate import Gate
 from replayer.session.outcome import Outcome
 from replayer.session.plan import Commands, Plan, promotable_draft
 from replayer.session.session import Session
-from replayer.settings import Settings
+from replayer.settings import Settings, Syntax
 from replayer.store.location import CassetteFile
 
 _COMMANDS = Commands(*(f"`replayer serve --cassettes={mode}`" for mode in ("record", "rerecord", "accept")))
@@ -40,6 +40,8 @@ class Opening(msgspec.Struct, forbid_unknown_fields=True):
     settings: dict[str, Any] = {}
     # The id of this test's last try.
     replaces: str | None = None
+    # How a failure spells the settings that it suggests.
+    syntax: Syntax = "toml"
 
 
 class Try(Enum):
@@ -79,6 +81,17 @@ class Opened:
             self.holds[number].release()
         else:
             self.holds[number].step(events)
+
+    def awaits_the_runner(self) -> bool:
+        """Stop a playback that would write if its test passed. False if its verdict need not wait for that."""
+        session = self.session
+        if not _may_write(session.plan):
+            return False
+        session.stop()
+        if session.mending:
+            session.mending.review(passed=True)
+        is_a_stale_draft = session.plan.cassette is not None and any(session.playback.recordings.unplayed())
+        return not (is_a_stale_draft or session.problems())
 
     def next_try(self, *, is_sound: bool) -> Try | None:
         """Each false start lowers what the cassette may reuse, so there are few tries."""
@@ -172,7 +185,7 @@ class Playbacks:
         if "scrub_hook" in opening.settings:
             raise UsageError("scrub_hook runs code, so it can be set only in pyproject.toml")
         given = opening.settings | ({} if opening.upstream is None else {"upstream": opening.upstream})
-        settings = self._settings.override(given, "settings")
+        settings = replace(self._settings.override(given, "settings"), syntax=opening.syntax)
         file, mode = self._folder.file_for(opening.cassette, opening.test), self._checked(opening.mode or self._mode)
         if file and opening.test is None and mode not in LIVE_MODES and not os.path.lexists(file.path):
             raise MissingCassetteError(f"{file.name} does not exist. Record it with {_COMMANDS.record}")

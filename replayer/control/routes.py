@@ -29,6 +29,7 @@ _USAGE = (
 class _Closing(msgspec.Struct, forbid_unknown_fields=True):
     passed: bool = True
     expected: bool = False
+    provisional: bool = False
 
 
 class _Wait(msgspec.Struct, forbid_unknown_fields=True):
@@ -89,6 +90,8 @@ class ControlApi:
             case "DELETE", None, None:
                 query = dict(parse_qsl(urlsplit(request.url).query, keep_blank_values=True))
                 closing = msgspec.convert(query, _Closing, strict=False)
+                if closing.provisional and closing.passed and opened.awaits_the_runner():
+                    return {"ok": True, "problems": [], "pending": True}
                 return self._playbacks.close(opened, passed=closing.passed, expects_problems=closing.expected)
             case "GET", "requests", None:
                 return {"requests": describe(opened.session, opened.replay.requests)}

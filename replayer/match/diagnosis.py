@@ -8,7 +8,7 @@ from typing import Any
 from replayer.cassette.jsonpath import JsonPath
 from replayer.match import now
 from replayer.match.comparer import Comparer, Comparison
-from replayer.match.explain import setting_line
+from replayer.match.explain import setting_line, variables_line
 from replayer.match.tokens import odd_pairs
 from replayer.match.values import ABSENT, Difference
 from replayer.match.variations import Variations, is_fixed
@@ -21,16 +21,23 @@ _SEQUENCES = frozenset({"messages", "contents", "input", "inputs", "documents", 
 _PROMPTS = _SEQUENCES | {"system", "instructions", "prompt", "systemInstruction", "tools", "item", "session", "query"}
 _TIMES = {
     "timestamp": r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?",
+    # As JavaScript's toString, toUTCString and toLocaleString write it.
+    "date_string": r"[A-Z][a-z]{2} [A-Z][a-z]{2} \d\d \d{4}(?: \d\d:\d\d:\d\d GMT[+-]\d{4} \([^()]+\))?",
+    "http_date": r"[A-Z][a-z]{2}, \d\d [A-Z][a-z]{2} \d{4} \d\d:\d\d:\d\d",
+    "local_time": r"\d\d?[/.]\d\d?[/.]\d{4}(?:, \d\d?:\d\d:\d\d(?:\s[AP]M)?)?",
+    "unix_time": r"\b[12]\d{9}(?:\d{3}|\.\d+)?\b",
     "today": r"\d{4}-\d\d-\d\d",
     "date": r"[A-Z][a-z]+ \d\d?, \d{4}",
 }
 _IDS = {"uuid": r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", "random_hex": r"[0-9a-f]{16,}"}
-_VARYING = _TIMES | _IDS | {"time": r"\d\d:\d\d:\d\d(?:\.\d+)?", "temp_file": r"tmp[a-z0-9_]{8}"}
+_VARYING = _TIMES | _IDS | {"time": r"\d\d?:\d\d:\d\d(?:\.\d+)?", "temp_file": r"tmp[a-z0-9_]{8}"}
 _NUMBER = r"\d+(?:\.\d+)?"
 _WORD = r"[A-Za-z0-9]+"
 # Its parts have no words between them that a rule could name.
 _ENCODED_TIME = r"\d{4}-\d\d-\d\d(?:T|[+]|%20)\d\d%3A\d\d%3A\d\d(?:\.\d+)?"
 _MOST_DIFFERENCES = 200
+_SECONDS_OF_A_RUN = 3600
+_RECORD_AGAIN = " and record again"
 
 
 class Diagnosis:
@@ -77,7 +84,7 @@ class Diagnosis:
         headline = f"Only the order of {' and '.join(needed)} differs."
         if any(len(arrays[place]) == 2 and arrays[place][1] in _SEQUENCES for place in needed):
             return [f"{headline} The reply depends on that order, so the code has to keep it."]
-        line = setting_line("unordered", self._settings.unordered, needed)
+        line = setting_line(self._settings, "unordered", needed)
         return [f"{headline} Sort it in the code, or if that order doesn't count, {line}"]
 
     def _word_order(self) -> list[str]:
@@ -93,7 +100,7 @@ class Diagnosis:
 
     def _port(self) -> list[str]:
         if all(path == ("host",) and "//localhost:" in old and "//localhost:" in new for path, old, new in self._found):
-            return [f"If that port differs on every run, {setting_line('ignore', self._settings.ignore, ['host'])}"]
+            return [f"If that port differs on every run, {setting_line(self._settings, 'ignore', ['host'])}"]
         return []
 
     def _provider_ids(self) -> list[str]:
@@ -119,8 +126,8 @@ class Diagnosis:
                 ignored.append(describe_place(path, any_index=True))
             else:
                 return []
-        lines = [f"If it doesn't count, {setting_line('ignore', self._settings.ignore, ignored)}"] if ignored else []
-        return lines + self._variables("If that value doesn't count, add to [tool.replayer]:", patterns)
+        lines = [f"If it doesn't count, {setting_line(self._settings, 'ignore', ignored)}"] if ignored else []
+        return lines + self._variables("If that value doesn't count", patterns)
 
     def _varying(self) -> list[str]:
         ids, patterns = [], dict[str, str]()
@@ -132,16 +139,14 @@ class Diagnosis:
                 ids.append(describe_place(path, any_index=True))
             else:
                 patterns |= {name: _VARYING[name] for name in names}
-        lines = self._variables("If that differs on every run, add to [tool.replayer] and record again:", patterns)
+        lines = self._variables("If that differs on every run", patterns, _RECORD_AGAIN)
         if ids:
-            line = setting_line("client_ids", self._settings.client_ids, ids).replace("]:", "] and record again:", 1)
+            line = setting_line(self._settings, "client_ids", ids, _RECORD_AGAIN)
             lines.append(f"If that id differs on every run, {line}")
         return lines
 
-    def _variables(self, lead: str, patterns: dict[str, str]) -> list[str]:
-        taken = self._settings.variables
-        rules = [f"variables.{name}{'2' * (name in taken)} = {{pattern = '{rule}'}}" for name, rule in patterns.items()]
-        return [("\n" if len(rules) > 1 else " ").join([lead, *rules])] if rules else []
+    def _variables(self, condition: str, patterns: dict[str, str], then: str = "") -> list[str]:
+        return [f"{condition}, {variables_line(self._settings, patterns, then)}"] if patterns else []
 
 
 def _is_beside_the_prompt(path: JsonPath) -> bool:
@@ -164,7 +169,13 @@ def _varying_in(old: str, new: str) -> list[str]:
 def _is_today(value: str) -> bool:
     """Any other date has been changed by someone."""
     today = datetime.now(UTC)
-    return any(own in value for form in ("date", "long", "longpadded", "short") for own in now.own_values(form, today))
+    if re.fullmatch(_TIMES["unix_time"], value):
+        return abs(int(value[:10]) - today.timestamp()) < _SECONDS_OF_A_RUN
+    spellings = {own for form in ("date", "long", "longpadded", "short") for own in now.own_values(form, today)}
+    for day in (today, today.astimezone()):
+        spellings |= {f"{day:%b %d %Y}", f"{day:%d %b %Y}", f"{day:%d/%m/%Y}", f"{day:%d.%m.%Y}"}
+        spellings |= {f"{day.month}/{day.day}/{day.year}", f"{day.day}.{day.month}.{day.year}"}
+    return any(spelling in value for spelling in spellings)
 
 
 def _values_that_differ(old: str, new: str) -> dict[str, str]:

@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os.path import commonprefix
 from typing import Any
 
 from replayer.cassette.printable import printable
 from replayer.match.values import ABSENT, Difference
 from replayer.match.view import describe_place
+from replayer.settings import Settings
 
 _MOST_DIFFERENCES = 12
 _WIDTH = 120
@@ -48,11 +49,28 @@ def cause_of(difference: Difference, scrub: Callable[[str], str]) -> str:
     return printable("\n".join([f"{difference.op} {describe_place(difference.path, any_index=True)}", *lines]))
 
 
-def setting_line(name: str, present: Iterable[str], new: Iterable[str]) -> str:
+def setting_line(settings: Settings, name: str, new: Iterable[str], then: str = "") -> str:
     """Follows "If ..., ". A key can stand only once in a table, so the line keeps what the setting holds now."""
-    kept = list(present)
-    items = (json.dumps(item) if "'" in item else f"'{item}'" for item in dict.fromkeys([*kept, *new]))
-    return f"{'change in' if kept else 'add to'} [tool.replayer]: {name} = [{', '.join(items)}]"
+    kept = getattr(settings, name)
+    items = list(dict.fromkeys([*kept, *new]))
+    if settings.syntax == "javascript":
+        return f"set in cassette()'s options{then}: {name}: {json.dumps(items)}"
+    spelled = (json.dumps(item) if "'" in item else f"'{item}'" for item in items)
+    return f"{'change in' if kept else 'add to'} [tool.replayer]{then}: {name} = [{', '.join(spelled)}]"
+
+
+def variables_line(settings: Settings, patterns: Mapping[str, str], then: str = "") -> str:
+    """Like `setting_line`, for new `variables` by their names."""
+    new = {name + "2" * (name in settings.variables): pattern for name, pattern in patterns.items()}
+    if settings.syntax == "javascript":
+        rules = {
+            name: rule if isinstance(rule, str) else {"pattern": rule.pattern}
+            for name, rule in settings.variables.items()
+        }
+        rules |= {name: {"pattern": pattern} for name, pattern in new.items()}
+        return f"set in cassette()'s options{then}: variables: {json.dumps(rules)}"
+    lines = [f"variables.{name} = {{pattern = '{pattern}'}}" for name, pattern in new.items()]
+    return ("\n" if len(lines) > 1 else " ").join([f"add to [tool.replayer]{then}:", *lines])
 
 
 def spell(value: Any) -> str:

@@ -98,7 +98,7 @@ class Recordings:
         recording, comparison = nearest
         place = f"interaction {recording.number} of {self.name}"
         if not comparison.differences:
-            repeat = setting_line("repeat", self._settings.repeat, [f"{request.method} {request.path}"])
+            repeat = setting_line(self._settings, "repeat", [f"{request.method} {request.path}"])
             # A second call to a model is paid for, and is no poll.
             advice = "" if is_llm_path(request.path) and request.method == "POST" else f"\nIf it polls, {repeat}"
             headline = f"{sent} is an extra request: it equals {place}, which has already been played."
@@ -123,7 +123,7 @@ class Recordings:
         host = address_of(split_origin(request.url)[0])[0]
         # A call to a model is the code's own work, and blocking it would hide the change.
         if host and not is_llm_path(request.path):
-            block = setting_line("block", self._settings.block, [host + request.path])
+            block = setting_line(self._settings, "block", [host + request.path])
             lines.append(f"If it is a background call, {block}")
         return self._verdict.add("\n".join(lines), [f"{request.method} {host}{request.path} has no recording"])
 

@@ -260,6 +260,6 @@ def _explained(result: Result, candidates: list[_Candidate], hidden: list[str], 
         names = [name for name in hidden if name in (result.failure or "")] or hidden
         parts.append(
             "A replay has no keys. If the code needs one as it is imported, or skips the test without one,\n"
-            f"{setting_line('dummy_env', settings.dummy_env, names)}"
+            f"{setting_line(settings, 'dummy_env', names)}"
         )
     return "\n\n".join(parts)

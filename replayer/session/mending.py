@@ -79,15 +79,21 @@ class Mending:
         """Those that the replay has filled in. A real key must not go where only a cassette says."""
         self._borrows_routes |= any(is_route(name) and DUMMY not in (value or "") for name, value in variables.items())
 
+    def review(self, *, passed: bool) -> list[Recording] | None:
+        """Once the traffic has ended: what was not asked for, if the cassette answered it all and was right to."""
+        if not self._cassette or self.false_start or self.has_changed or self._is_staged():
+            return None
+        dropped = list(self._playback.recordings.unplayed()) if passed and not self._plan.allows_leftovers else []
+        if self._has_changed_midway(dropped, passed=passed):
+            self._note_false_start(Reuse.MODEL_CALLS, LEFT_STATE)
+            return None
+        return dropped
+
     def conclude(self, *, passed: bool) -> Cassette | None:
         """What is to be saved although nothing went live: the cassette less what was not asked for, or an orphan."""
-        playback, kept = self._playback, None
-        if self._cassette and not (self.false_start or self.has_changed or self._is_staged()):
-            dropped = list(playback.recordings.unplayed()) if passed and not self._plan.allows_leftovers else []
-            if self._has_changed_midway(dropped, passed=passed):
-                self._note_false_start(Reuse.MODEL_CALLS, LEFT_STATE)
-            elif passed and (dropped or self._orphan or self._to_learn_again):
-                kept = self._without(dropped)
+        kept, dropped = None, self.review(passed=passed)
+        if dropped is not None and passed and (dropped or self._orphan or self._to_learn_again):
+            kept = self._without(dropped)
         if not self.false_start:
             self._run.reuse.pop(self._path, None)
             self._run.reuse_ends.pop(self._path, None)

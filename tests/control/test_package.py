@@ -150,3 +150,51 @@ def test_a_renamed_test_gets_its_cassette_while_the_local_server_is_down(run, pr
         assert (code, failed, "seems to have been renamed" in said) == (1, ["new"], True), said
         code, failed, said = run(test % "new", "--cassettes=record")
         assert (code, "copied from" in said, len(provider.requests)) == (0, True, 1), said
+
+
+def test_a_failure_after_the_function_has_ended_keeps_the_cassette(run, tmp_path):
+    pytest.importorskip("mitmproxy")
+    source = """
+        import { afterEach } from "node:test";
+        const word = process.env.WORD, check = () => assert.equal(word, "good");
+        describe("suite", () => {
+          afterEach(check);
+          test("afterEach", cassette(() => ask(word)));
+        });
+        test("after", cassette((replay, t) => { t.after(check); return ask(word); }));
+        test("subtest", cassette(async (replay, t) => { await ask(word); await t.test("inner", check); }));
+        test("fewer", cassette(async (replay, t) => {
+          t.after(check);
+          await ask("good");
+          if (word === "good") await ask("more");
+        }));
+        test("as in vitest", async () => {
+          const task = { name: "t", file: { filepath: "a.test.mjs", tasks: [] }, result: { state: "run" } };
+          await cassette(() => ask(word))({ task });
+          task.result.state = word === "good" ? "pass" : "fail";
+          await task.onFinished[0]();
+        });
+    """
+    code, _, said = run(source, "--cassettes=record", WORD="good")
+    folder = tmp_path / "cassettes" / "a.test"
+    before = {path: path.read_bytes() for path in folder.glob("*.json")}
+    assert (code, len(before)) == (0, 5), said
+    code, _, said = run(source, "--cassettes=record", WORD="bad")
+    assert {path: path.read_bytes() for path in folder.glob("*.json")} == before
+    assert (code, len(list(folder.glob(".drafts/*.json"))), "never closed" in said) == (1, 4, False), said
+
+
+def test_the_line_that_a_varying_prompt_suggests_can_be_pasted_into_the_test(run):
+    pytest.importorskip("mitmproxy")
+    source = """
+        const now = new Date(Date.now() + Number(process.env.LATER ?? 0));
+        const times = [now.toISOString(), now, now.toUTCString(), now.toLocaleString("en-US"), now.getTime()];
+        test("t", cassette({ %s }, () => ask(`Job ${crypto.randomUUID()} at ${times.join(" or ")}`)));
+    """
+    assert run(source % "", "--cassettes=record", LATER="-2000")[0] == 0
+    code, _, said = run(source % "")
+    line = re.search(r"^.*a\.test\.mjs > t:(?s:.*?)options and record again: (.*)", said, re.MULTILINE)
+    assert (code, bool(line)) == (1, True), said
+    assert run(source % line[1], "--cassettes=record")[0] == 0
+    code, _, said = run(source % line[1], LATER=str(40 * 86400_000))
+    assert code == 0, said
