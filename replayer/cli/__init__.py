@@ -24,6 +24,16 @@ _COMMANDS = {
 _TAKES_COMMAND = ("record", "serve")
 
 
+class _PrintVersion(argparse.Action):
+    """Unlike argparse's own action, this looks the version up only when asked, since that would slow every command."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"replayer {version('llm-replayer')}")
+        parser.exit()
+
+
 def main(argv: list[str] | None = None) -> int:
     _set_up_output()
     words = sys.argv[1:] if argv is None else argv
@@ -33,6 +43,7 @@ def main(argv: list[str] | None = None) -> int:
         words, command = words[: words.index("--")], words[words.index("--") + 1 :]
 
     parser = argparse.ArgumentParser(prog="replayer", description="Record, replay and verify LLM traffic.")
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, (module_name, summary) in _COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")

@@ -4,6 +4,7 @@ import io
 import os
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -56,3 +57,10 @@ def test_a_reader_that_has_left_causes_no_traceback():
     result = subprocess.run(command, input=b"", stdout=writing, stderr=subprocess.PIPE, check=False)
     os.close(writing)
     assert (result.returncode, result.stderr) == (141, b"")
+
+
+def test_version_is_the_projects(capsys):
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"replayer {version}\n"
