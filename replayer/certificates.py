@@ -72,6 +72,8 @@ class Authority:
         # On loopback, TLS 1.3's late session tickets arrive just as the client writes. A client that reads in another
         # thread, as websockets' sync one does, then now and again loses that write and hangs.
         context.num_tickets = 0
+        # Every client has this curve. With X25519, a handshake takes Debian 12's OpenSSL 2 ms longer.
+        context.set_ecdh_curve("prime256v1")
         # In order of preference: only a client that has nothing else gets HTTP/2.
         context.set_alpn_protocols(["http/1.1", "h2"])
         context.load_cert_chain(chain, password=password)
