@@ -41,12 +41,21 @@ def attach(report: pytest.TestReport, outcomes: list[Outcome]) -> None:
         for item in outcomes
         if item.action != "idle" or item.notes or item.causes or item.unverified or item.servers
     ]:
-        report.replayer_outcomes = b64encode(pickle.dumps(worth_telling)).decode()  # type: ignore[attr-defined]
+        report.replayer_outcomes = list(map(_packed, worth_telling))  # type: ignore[attr-defined]
 
 
 def attached(report: pytest.TestReport) -> list[Outcome]:
-    packed = getattr(report, "replayer_outcomes", None)
-    return pickle.loads(b64decode(packed)) if packed else []
+    return [
+        Outcome("replayed", packed[1]) if packed[0] == "replayed" else pickle.loads(b64decode(packed[1]))
+        for packed in getattr(report, "replayer_outcomes", ())
+    ]
+
+
+def _packed(outcome: Outcome) -> tuple[str, str]:
+    """As plain data. Nearly every test has only its cassette's name to tell."""
+    if outcome == Outcome("replayed", outcome.cassette):
+        return "replayed", outcome.cassette
+    return "pickled", b64encode(pickle.dumps(outcome)).decode()
 
 
 def summary_of(config: pytest.Config) -> "Summary":
