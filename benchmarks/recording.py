@@ -2,8 +2,12 @@
 
 The provider and each proxy run in processes of their own. Bare mitmproxy has only the addons that it needs to relay
 streams, and keeps nothing. It is the same release as the recorder's, so this needs Python 3.12 or newer.
+
+`--large turns`, `--large request` and `--large reply` print the rows of large.py instead, and `--against PYTHON` puts
+another checkout's figures beside those.
 """
 
+import argparse
 import asyncio
 import os
 import statistics
@@ -18,6 +22,8 @@ from typing import Any
 from websockets.asyncio.client import connect
 from websockets.asyncio.server import ServerConnection, serve
 
+from benchmarks import large
+from benchmarks.against import parser_with_against
 from replayer.capture.recorder import Recorder
 
 ROUNDS = 7
@@ -78,7 +84,7 @@ async def bare_mitmproxy() -> None:
 
 @contextmanager
 def started(role: str) -> Iterator[list[int]]:
-    command = [sys.executable, "-m", "benchmarks.recording", role]
+    command = [sys.executable, "-m", "benchmarks.recording", "--role", role]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         yield [int(port) for port in child.stdout.readline().split()]
 
@@ -142,7 +148,7 @@ def record_command() -> Iterator[int]:
     assert child.returncode == 0
 
 
-def main() -> None:
+def compare_proxies() -> None:
     with (
         started("provider") as (http_port, socket_port),
         started("bare_mitmproxy") as (bare_port,),
@@ -179,8 +185,25 @@ def main() -> None:
             show(name, measure, port, shares, ",.0f", ".0%", ".0%")
 
 
-if __name__ == "__main__":
-    if len(sys.argv) > 1:
-        asyncio.run({"provider": provider, "bare_mitmproxy": bare_mitmproxy}[sys.argv[1]]())
+def main() -> None:
+    roles = {"provider": provider, "bare_mitmproxy": bare_mitmproxy}
+    parser = parser_with_against(__doc__)
+    parser.add_argument("--large", choices=("turns", "request", "reply"))
+    parser.add_argument("--way", choices=large.WAYS, default="replayer.use", help="how to record a large body")
+    parser.add_argument("--role", choices=roles, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    pythons = [sys.executable, *filter(None, [args.against])]
+    if args.role:
+        asyncio.run(roles[args.role]())
+    elif args.large == "turns":
+        large.show_conversation(pythons)
+    elif args.large:
+        large.show_bodies(pythons, args.way, in_request=args.large == "request")
+    elif args.against:
+        parser.error("--against needs --large")
     else:
-        main()
+        compare_proxies()
+
+
+if __name__ == "__main__":
+    main()

@@ -2,6 +2,8 @@
 
 Each tree is copies of the sample recordings, drawn so that a file holds about 107 KB on average. For `diff`, every
 request of every file has gained a field, so that no file can be skipped as equal.
+
+`--against PYTHON` then does the same with another checkout.
 """
 
 import random
@@ -12,6 +14,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.against import parser_with_against, run_with
 from benchmarks.samples import source_files
 from replayer import CassetteError, load
 from replayer.cassette.writer import encode_cassette
@@ -56,8 +59,8 @@ def change_every_request(old, new):
         (new / path.name).write_bytes(encode_cassette(cassette))
 
 
-def main():
-    for count in (140, 1400):
+def measure(counts):
+    for count in counts:
         with TemporaryDirectory() as name:
             sources, old, new = (Path(name, part) for part in ("sources", "old", "new"))
             size = build_sources(sources, count)
@@ -73,6 +76,15 @@ def main():
                 f"{count} files, {size / 1e6:.0f} MB, {written / 1e6:.0f} MB as cassettes: {', '.join(results)}",
                 flush=True,
             )
+
+
+def main():
+    parser = parser_with_against(__doc__)
+    parser.add_argument("--files", type=int, nargs="+", default=[140, 1400])
+    args = parser.parse_args()
+    measure(args.files)
+    if args.against:
+        run_with(args.against, "benchmarks.trees", "--files", *map(str, args.files))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from hashlib import sha256
 
 from replayer.cassette.limits import MAX_FILE, check_size
-from replayer.cassette.search import matches
+from replayer.cassette.search import matches, splice
 
 _MASK = bytes(bool(re.fullmatch(rb"[\w+/=-]", bytes([byte]))) for byte in range(256))
 _LONG_RUN = b"\1" * 2048
@@ -15,18 +15,16 @@ _REFERENCE = re.compile(rb"\[attachment (\w+)\]")
 
 def extract(text: bytes) -> tuple[bytes, dict[str, str]]:
     attachments: dict[str, str] = {}
-    quoted = {found[1] for found in matches(b"[attachment ", _REFERENCE, text)}
-    pieces: list[bytes] = []
-    position = 0
+    quoted = {found[1] for found in _references_in(text)}
+    spans = []
     for start, end in _long_runs(text):
         run = memoryview(text)[start:end]
         name = sha256(run).hexdigest()[:16]
         while name.encode() in quoted:  # A prompt may quote a cassette.
             name += "0"
         attachments[name] = str(run, "ascii")
-        pieces += (text[position:start], b"[attachment %b]" % name.encode())
-        position = end
-    return b"".join([*pieces, text[position:]]), attachments
+        spans.append((start, end, b"[attachment %b]" % name.encode()))
+    return splice(text, spans), attachments
 
 
 def _long_runs(text: bytes) -> Iterator[tuple[int, int]]:
@@ -41,5 +39,10 @@ def _long_runs(text: bytes) -> Iterator[tuple[int, int]]:
 
 def expand(text: bytes, attachments: dict[str, str]) -> bytes:
     runs = {name.encode(): run.encode() for name, run in attachments.items()}
-    check_size(sum(len(runs.get(name, b"")) for name in _REFERENCE.findall(text)), MAX_FILE, "the attached data")
-    return _REFERENCE.sub(lambda reference: runs.get(reference[1], reference[0]), text)
+    spans = [(*found.span(), runs[found[1]]) for found in _references_in(text) if found[1] in runs]
+    check_size(sum(len(run) for _, _, run in spans), MAX_FILE, "the attached data")
+    return splice(text, spans)
+
+
+def _references_in(text: bytes) -> Iterator[re.Match[bytes]]:
+    return matches(b"[attachment ", _REFERENCE, text)

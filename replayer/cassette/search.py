@@ -1,9 +1,13 @@
 """Searching texts of many megabytes. StringZilla finds plain text ten times faster than `bytes.find` and `re` do."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 
 import stringzilla
+
+# Start, end, and what replaces the bytes between them.
+Span = tuple[int, int, bytes]
 
 
 def find(marker: bytes, text: bytes, start: int = 0) -> int:
@@ -11,7 +15,7 @@ def find(marker: bytes, text: bytes, start: int = 0) -> int:
 
 
 def holds(text: bytes, *markers: bytes) -> bool:
-    return any(stringzilla.contains(text, marker) for marker in markers)
+    return any(map(stringzilla.contains, repeat(text), markers))
 
 
 def holds_only(text: bytes, alphabet: bytes) -> bool:
@@ -33,3 +37,13 @@ def matches(marker: bytes, pattern: re.Pattern[bytes], text: bytes) -> Iterator[
         if found := pattern.match(text, start):
             yield found
         start = find(marker, text, found.end() if found else start + 1)
+
+
+def splice(text: bytes, spans: Iterable[Span]) -> bytes:
+    """`spans` are in order and do not overlap."""
+    pieces: list[bytes] = []
+    position = 0
+    for start, end, new in spans:
+        pieces += (text[position:start], new)
+        position = end
+    return b"".join([*pieces, text[position:]]) if pieces else text

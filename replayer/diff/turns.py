@@ -12,7 +12,7 @@ from replayer.cassette import Interaction, jsontext
 from replayer.cassette.grpc import kind_of
 from replayer.cassette.jsonpath import JsonPath
 from replayer.diff import vocabulary
-from replayer.match.values import last_key, leaves
+from replayer.match.values import leaves
 from replayer.match.view import View, frame_view, request_view
 from replayer.protocols.detect import protocol_of
 from replayer.protocols.fold import Folded, fold_turns
@@ -139,7 +139,14 @@ def slot_of(path: JsonPath, holders: tuple[Any, ...]) -> str:
     )
 
 
-def strings_in(value: Any) -> Iterator[tuple[str, str]]:
+def strings_in(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
     """Each string with its key, but for those that declare tools."""
-    found = leaves(value, lambda path: path[-1] in TOOL_DECLARATIONS)
-    return ((last_key(path), text) for path, text, _ in found if isinstance(text, str))
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, list):
+        for item in value:
+            yield from strings_in(item, key)
+    elif isinstance(value, dict):
+        for name, member in value.items():
+            if name not in TOOL_DECLARATIONS:
+                yield from strings_in(member, name)

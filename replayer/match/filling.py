@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
@@ -31,8 +31,12 @@ def _with_surroundings(key: str) -> re.Pattern[str]:
 class Filler:
     """`value_of` gives the value for a match of `pattern`, or None to leave it."""
 
-    def __init__(self, value_of: Callable[[str], str | None], pattern: str | None = None) -> None:
+    def __init__(
+        self, value_of: Callable[[str], str | None], pattern: str | None = None, keys: Collection[str] = ("",)
+    ) -> None:
+        """Each match of `pattern` holds one of `keys`, which are far cheaper to look for."""
         self._value_of = value_of
+        self._keys = keys if pattern else (MARK,)
         # Placeholders can be ruled out by their mark, and most replies hold none.
         self._mark = b"" if pattern else _MARK
         self._pattern = _with_surroundings(pattern or PLACEHOLDER.pattern)
@@ -93,7 +97,7 @@ class Filler:
                 return _path(value, found["separator"], found["rest"] or "", escape)
             return escape(value) + text[found.end("key") : found.end()]
 
-        return self._pattern.sub(filled, text)
+        return self._pattern.sub(filled, text) if any(key in text for key in self._keys) else text
 
 
 def _percent_encoded(value: str, note: str) -> str:

@@ -102,7 +102,8 @@ class Accepted:
         owners = self._comparer.bindings.owners | (comparison.trial.owners if comparison else {})
         stood_for = {value: name for (_, value), name in owners.items() if len(value) >= shortest or VARIED in name}
         values = "|".join(map(re.escape, sorted(stood_for, key=len, reverse=True))) or "(?!)"
-        return Filler(stood_for.get, rf"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-F]{{2}})|(?<=\\n))(?:{values})(?![A-Za-z0-9])")
+        whole_values = rf"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-F]{{2}})|(?<=\\n))(?:{values})(?![A-Za-z0-9])"
+        return Filler(stood_for.get, whole_values, stood_for)
 
     @cached_property
     def _provider_value(self) -> re.Pattern[str]:

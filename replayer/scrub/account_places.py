@@ -111,7 +111,7 @@ _PLACES = {
     ),
 }
 # Below this length, one search for all the markers is faster than one for each.
-_SHORT = 2000
+_SHORT = 1000
 _MAY_HOLD_A_PLACE = re.compile(b"|".join(re.escape(marker) for place in _PLACES.values() for marker in place.markers))
 
 

@@ -84,20 +84,20 @@ class Accounts:
             # The rest of such a body may be the application's data.
             for field in (field for field in text.fields if _AWS_ADDRESS.fullmatch(field.name)):
                 field.value = self._in_places(field.value)
+        exchange, is_header = text.exchange, text.syntax is Syntax.HEADERS
+        # Google's metadata server answers with the bare value.
+        is_project = (
+            text.syntax is Syntax.PLAIN and exchange.item.request.url.endswith("project-id") and not exchange.failed
+        )
         for field in text.envelope:
             role, value = field.label.role, field.value
-            if (
-                text.syntax is Syntax.PLAIN
-                and text.exchange.item.request.url.endswith("project-id")
-                and not text.exchange.failed
-            ):
-                # Google's metadata server answers with the bare value.
+            if is_project:
                 field.value = self._placeholder(value, "project")
             elif role is Role.ACCOUNT and _holds_account(text, field) and not self._is_the_applications(text, field):
                 field.value = self._placeholder(value, field.name)
-            elif field.name.endswith("bucket_owner"):
+            elif field.label.name.endswith("bucket_owner"):
                 field.value = self._placeholder(value, "account")
-            elif text.syntax is Syntax.HEADERS and value in self._given:
+            elif is_header and value in self._given:
                 field.value = self._placeholder(value, self._given[value])
             elif role in _MAY_NAME_A_RESOURCE and 16 < len(value) < _LONGEST_PLACE:
                 field.value = self._in_places(value)

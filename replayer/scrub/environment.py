@@ -68,6 +68,7 @@ def _secrets_inside(value: bytes) -> list[bytes]:
     return [*_URL_PASSWORD.findall(value), *in_user_info(value), *secrets_in(value), *named]
 
 
+@lru_cache(maxsize=1024)
 def _is_credential(name: str, value: bytes) -> bool:
     return is_secret(name) or holds_credential(name, to_text(value))
 

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import compress, count, repeat
 from typing import Literal
 
-from replayer.cassette.search import holds, matches, starts_of
+from replayer.cassette.search import Span, holds, matches, splice, starts_of
 
-# Start, end, and what replaces the bytes between them.
-Span = tuple[int, int, bytes]
+__all__ = ["Literals", "Span", "disjoint", "splice", "unescaped"]
 
 # Up to this many values, one search for each is faster than an index.
 _FEW = 48
@@ -111,13 +110,3 @@ def disjoint(spans: Iterable[Span]) -> list[Span]:
             kept.append((max(start, position), end, new))
             position = end
     return kept
-
-
-def splice(text: bytes, spans: Iterable[Span]) -> bytes:
-    """`spans` are in order and do not overlap."""
-    pieces: list[bytes] = []
-    position = 0
-    for start, end, new in spans:
-        pieces += (text[position:start], new)
-        position = end
-    return b"".join([*pieces, text[position:]]) if pieces else text

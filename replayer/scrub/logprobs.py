@@ -12,7 +12,8 @@ def blank_where(holds_secret: Callable[[bytes], bool], replies: list[Text]) -> l
     """Empty all the tokens of each reply whose tokens spell a secret. Returns the texts that changed."""
     by_reply: dict[str, list[tuple[Text, Field]]] = {}
     for text in replies:
-        for field in text.fields:
+        # Keys lie in the gaps.
+        for field in text.fields if b"logprobs" in b"".join(text.pieces[::2]) else ():
             if field.label.is_content and len(field.label.path) > 1 and _lies_in(b"logprobs", field):
                 by_reply.setdefault(text.source.place, []).append((text, field))
     changed = []

@@ -6,7 +6,7 @@ from base64 import b64encode
 from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 
-from replayer.cassette.search import holds
+from replayer.cassette.search import matches
 from replayer.protocols.fields import Role
 from replayer.scrub import jwt, logprobs, placeholders, secret_search, wrappers
 from replayer.scrub.literals import Literals, unescaped
@@ -36,8 +36,11 @@ class _Removal:
     def run(self, now: float) -> list[Text]:
         self._edit_quotes()
         changed = logprobs.blank_where(self._holds_one, self._traffic.replies)
+        # With no secret known, only a field of the user's or a password in a URL is left to find.
+        secrets = self._secrets
+        has_work = secrets.values or secrets.settings.secret_fields or _holds_user_info(self._layers[0].content)
         for texts, sent in ((self._traffic.requests, True), (self._traffic.replies, False)):
-            if texts:
+            if texts and has_work:
                 changed += self._traffic.replace_values(self._table(texts, now, sent=sent), texts)
         return changed
 
@@ -89,7 +92,7 @@ class _Removal:
                     is_zero = found["number"] and not sent
                     new = b"0" if is_zero else quote + self._secrets.placeholder([value], sent=sent) + quote
                     table[found[0]] = found["lead"] + new
-        if b"@" not in content or not holds(content, b"://"):
+        if not _holds_user_info(content):
             return table
         addresses = (field.value for text in texts for field in text.envelope if b"@" in field.value)
         urls = (text.data for text in texts if text.syntax is Syntax.QUERY and text.rules)
@@ -127,6 +130,10 @@ class _Removal:
     def _unless_masking_a_key(self, found: re.Match[bytes]) -> bytes:
         is_a_key = any(key.startswith(found["start"]) and key.endswith(found["end"]) for key in self._secrets.values)
         return SECRET if is_a_key else found[0]
+
+
+def _holds_user_info(content: bytes) -> bool:
+    return any(matches(b"://", secret_search.USER_INFO, content))
 
 
 @lru_cache(maxsize=256)

@@ -141,5 +141,5 @@ class Text:
         fields = self.fields if self.rules is None else self.envelope
         if self.exchange.failed:
             return [field for field in fields if field.role is Role.OTHER and field.is_string]
-        said = [field for field in fields if field.name in _ERROR_NAMES]
+        said = [field for field in fields if field.label.name in _ERROR_NAMES]
         return said if said and b'error"' in b"".join(self.pieces) else []

@@ -11,6 +11,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from replayer.cassette import Cassette
+from replayer.cassette.search import matches
 from replayer.protocols.auth import FAR_FUTURE
 from replayer.protocols.fields import Role
 from replayer.scrub.literals import Literals
@@ -49,7 +50,7 @@ def moment_of(cassette: Cassette) -> float:
     """When the recording began, as well as it can tell."""
     replies = [item.response for item in cassette.interactions if item.response]
     dates = (http_date(reply.headers.get("date", "")) for reply in replies)
-    creations = (_CREATED.search(reply.body) for reply in replies)
+    creations = (next(matches(b'"create', _CREATED, reply.body), None) for reply in replies)
     stated = (_instant(found["time"]) for found in creations if found)
     known = chain(dates, [_instant((cassette.recorded_at or "").encode())], stated)
     return float(next(filter(None, known), None) or time.time())
@@ -98,9 +99,10 @@ class Times:
 
 def _times_in(text: Text, now: float) -> Iterator[_Time]:
     exchange = text.exchange
-    for field in text.envelope:
+    roles = (Role.EXPIRY, Role.TIME, Role.OTHER) if text.syntax is Syntax.HEADERS else (Role.EXPIRY, Role.TIME)
+    for field in (field for field in text.envelope if field.label.role in roles):
         role = field.label.role
-        is_in_a_header = role is Role.OTHER and text.syntax is Syntax.HEADERS and b":" in field.value
+        is_in_a_header = role is Role.OTHER and b":" in field.value
         is_a_time = role is Role.EXPIRY or ((role is Role.TIME or is_in_a_header) and exchange.is_provider)
         if is_a_time and (instant := _instant(field.value)) is not None:
             if 0 <= instant - _PAST < _DAY:

@@ -11,10 +11,10 @@ from functools import cached_property
 from itertools import accumulate, chain, groupby
 from os import urandom
 
-from replayer.cassette.search import holds
 from replayer.protocols.fields import Role
 from replayer.scrub.literals import Literals, Span, splice
-from replayer.scrub.placeholders import MARK, standing_in
+from replayer.scrub.placeholders import standing_in
+from replayer.scrub.roles import Label
 from replayer.scrub.texts import Field, Text
 from replayer.scrub.tokens import Syntax
 
@@ -50,8 +50,8 @@ class Traffic:
     @cached_property
     def placeholders(self) -> set[bytes]:
         """Those that stood in the traffic when this was first asked, so that no new one gets the same number."""
-        marked = (text for text in self.texts if text.stream or holds(b"".join(text.pieces), MARK.encode()))
-        return standing_in(self.content(list(marked)))
+        pieces = chain.from_iterable(text.pieces for text in self.texts)
+        return standing_in(b" ".join(chain(pieces, (joined(lane) for _, lane, _ in self._lanes))))
 
     def first_holders(self, values: Iterable[bytes]) -> dict[bytes, Text]:
         """The first text that holds each value, in the order of appearance."""
@@ -105,15 +105,18 @@ class Traffic:
         """Each with the text in which it starts, and whether it is surely the deltas of one run of a model's words."""
         lanes: defaultdict[object, Lane] = defaultdict(list)
         starts: dict[object, tuple[Text, bool]] = {}
-        for text in self.texts:
+        for text in (text for text in self.texts if text.stream):
             # Parallel calls and choices interleave. Their indexes tell them apart.
-            indexes = tuple(field.value for field in text.fields if field.name.endswith("index")) if text.stream else ()
-            for field in filter(_may_be_delta, text.fields) if text.stream else ():
-                for key in {(text.stream, field.label.path, indexes), (text.stream, field.label.path, ())}:
-                    lane, value = lanes[key], field.value
+            indexes = tuple([field.value for field in text.fields if field.label.name.endswith("index")])
+            for field in text.fields:
+                if not (field.is_string and _may_be_delta(label := field.label)):
+                    continue
+                value = field.value
+                for own in (indexes, ()) if indexes else ((),):
+                    lane = lanes[key := (text.stream, label.path, own)]
+                    if not lane:
+                        starts[key] = text, text.exchange.is_provider and label.name in _WORDS and own == indexes
                     if len(value) < _LONGEST_REPEATED_DELTA or not lane or value != lane[-1].value:
-                        is_words = text.exchange.is_provider and field.name in _WORDS and key[-1] == indexes
-                        starts.setdefault(key, (text, is_words))
                         lane.append(field)
         return [(starts[key][0], lane, starts[key][1]) for key, lane in lanes.items() if len(lane) > 1]
 
@@ -136,10 +139,9 @@ def _searched(text: Text) -> list[bytes]:
     return [SEPARATOR.join(dict.fromkeys(pieces[start : start + _BLOCK])) for start in range(0, len(pieces), _BLOCK)]
 
 
-def _may_be_delta(field: Field) -> bool:
-    label = field.label
+def _may_be_delta(label: Label) -> bool:
     is_open_ended = label.is_content or label.role in (Role.OTHER, Role.MAYBE_SECRET)
-    return is_open_ended and field.is_string and label.name not in _NEVER_DELTAS
+    return is_open_ended and label.name not in _NEVER_DELTAS
 
 
 def joined(lane: Lane) -> bytes:
