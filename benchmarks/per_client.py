@@ -28,7 +28,7 @@ TOOLS = {
     "replayer": (
         ["-p", "replayer.pytest_plugin"],
         "@pytest.mark.cassette",
-        "__import__('replayer').use(path + '.json')",
+        "__import__('replayer').use(path + '.json', mode={'all': 'record', 'none': 'replay'}[MODE])",
         ["--cassettes=record", "--no-proof"],
     ),
     "cassetter": (
@@ -113,8 +113,6 @@ def write_projects(folder, calls):
     (folder / "provider.json").write_bytes(encode_cassette(Cassette(served, partial_headers=True)))
     for tool, (_, marker, opening, _) in TOOLS.items():
         (project := folder / tool).mkdir()
-        if tool == "replayer":
-            opening = opening.replace("'.json'", "'.json', mode={'all': 'record', 'none': 'replay'}[MODE]")
         fields = {"idle": "REPLIES.get" if tool == NOTHING else None, "tests": TESTS, "calls": CALLS}
         fields |= {"marker": marker, "opening": opening, "whole": WHOLE_CALLS}
         (project / "conftest.py").write_text(CONFTEST)
@@ -133,8 +131,10 @@ def commands(tool, *, recording):
 
 def run(command, project):
     environ = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": str(ROOT)}
-    done = subprocess.run(command, cwd=project, env=environ, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    # A pipe would wake this process for each test's dot.
+    with (log := project / "output.txt").open("w") as output:
+        done = subprocess.run(command, cwd=project, env=environ, stdout=output, stderr=output, check=False)
+    assert done.returncode == 0, log.read_text()[-3000:]
     return json.loads((project / "seconds.json").read_text())
 
 
