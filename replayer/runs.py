@@ -1,5 +1,6 @@
 """The modes, and what `replayer.use` needs to know of the pytest run around it."""
 
+import os
 import signal
 import time
 from collections import Counter
@@ -37,6 +38,7 @@ class Run:
     def __init__(self, mode: str, root: Path | None = None) -> None:
         self.mode = mode
         self.started = time.time()
+        self.environ_at_start = dict(os.environ)
         # pytest's root folder. None outside pytest.
         self.root = root
         # How often a test has failed or been skipped. pytest raises nothing into a fixture, so `use` can't see it.

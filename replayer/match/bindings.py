@@ -6,9 +6,10 @@ from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any
 
-from replayer.cassette import Frame, Response
+from replayer.cassette import Cassette, Frame, Response
 from replayer.match.filling import Filler
 from replayer.match.holes import Hole, hole_for
+from replayer.match.identities import Identities
 from replayer.match.links import Links
 from replayer.match.values import same_scalar
 from replayer.scrub import placeholders
@@ -26,8 +27,9 @@ _Claim = tuple[str | None, str]
 
 
 class Bindings:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, cassette: Cassette | None = None) -> None:
         self.settings = settings
+        self.identities = Identities(cassette or Cassette(), settings.root)
         self.values: dict[str, str] = {}
         self.owners: dict[_Claim, str] = {}
         # For the placeholders that are not bound: the value that replies echo.
@@ -176,6 +178,8 @@ class Trial:
             return f"stands for {hole.meaning or 'what its rule allows'}"
         if hole.binds(value) and bound is not None and not hole.agrees(bound, value):
             return "has stood for another value earlier in this run"
+        if hole.binds(value) and bound is None and self._bindings.identities.has_changed(hole.placeholder, value):
+            return "stood for another value than the one that the code names now"
         owner = self.owners.get((hole.group, value)) or self._earlier_owners.get((hole.group, value))
         if owner not in (None, hole.placeholder):
             return f"was recorded as another value than {owner}, and the two were now sent as one"

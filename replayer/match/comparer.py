@@ -6,7 +6,7 @@ from copy import copy
 from functools import lru_cache
 from typing import NamedTuple
 
-from replayer.cassette import Frame, Headers, Request
+from replayer.cassette import Cassette, Frame, Headers, Request
 from replayer.cassette.jsonpath import JsonPath, path_matcher
 from replayer.cassette.wire import cookies_in
 from replayer.errors import UsageError
@@ -33,13 +33,13 @@ class Comparison(NamedTuple):
 
 
 class Comparer:
-    def __init__(self, settings: Settings, gaps: HeaderGaps) -> None:
+    def __init__(self, settings: Settings, gaps: HeaderGaps, cassette: Cassette | None = None) -> None:
         self._match_headers = settings.match_headers
         self.gaps = gaps
         self.ignores = bool(settings.ignore or settings.unmatched)
         self.ignored = places_matcher((*settings.ignore, *settings.unmatched))
         self.unordered = places_matcher(settings.unordered) if settings.unordered else None
-        self.bindings = Bindings(settings)
+        self.bindings = Bindings(settings, cassette)
 
     def view(self, request: Request, *, with_body: bool = True) -> View:
         """Beside the parts that are compared, it has the credentials, of which the headers show only the scheme."""
@@ -79,9 +79,12 @@ class Comparer:
     def _other_secrets(self, recorded: Headers, sent: Headers) -> Iterator[Difference]:
         """The credentials that came from one variable or reply when recording, and come from another now."""
         for name, value in recorded.items():
-            if _OF_KNOWN_ORIGIN not in value or self.ignored(("header", name)) or self.ignored(("header",)):
+            is_basic = value.startswith("Basic ")
+            if not (is_basic or _OF_KNOWN_ORIGIN in value) or any(map(self.ignored, [("header", name), ("header",)])):
                 continue
-            if name == "cookie":
+            if is_basic and self.bindings.identities.has_another_user(sent.get(name, "")):
+                yield Difference(("header", name), "Basic, with one user's name", "Basic, with another user's name")
+            elif name == "cookie":
                 yield from self._other_sessions(value, sent.get(name, ""))
             elif name in sent and (secret := PLACEHOLDER.search(value)):
                 hole = self.bindings.hole(secret[0])

@@ -253,6 +253,7 @@ class Playback:
             return answer
         recording = self.recording_for(request)
         if is_token_exchange(request):
+            self.recordings.token_exchanges += [request] if self._keep_requests else []
             reply = (recording and recording.interaction.response) or token_reply(request)
             if reply.status < 400:
                 if recording and not is_token_exchange(recording.interaction.request):
@@ -422,6 +423,7 @@ class Playback:
             return self.verdict.add(f"{request.method} {request.path} could not be answered: {cause}", [cause])
 
     def _report_unplayed(self) -> None:
+        self.recordings.report_changed_scopes()
         self.recordings.report_unplayed()
         self.expectations.report_unplayed()
         if "*" not in self.settings.repeat:

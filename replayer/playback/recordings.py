@@ -10,6 +10,8 @@ from replayer.match.headers import HeaderGaps
 from replayer.match.lookups import is_lookup
 from replayer.match.matcher import Matcher, Recording
 from replayer.match.urls import address_of, is_repeatable, split_origin
+from replayer.match.values import Difference
+from replayer.playback.scopes import replaced_scopes
 from replayer.playback.verdict import Remedies, Verdict
 from replayer.protocols.auth import is_token_exchange
 from replayer.protocols.detect import is_llm_path
@@ -28,7 +30,7 @@ class Recordings:
     ) -> None:
         self.name = name
         self.remedies = remedies
-        self.comparer = Comparer(settings, HeaderGaps.of(cassette))
+        self.comparer = Comparer(settings, HeaderGaps.of(cassette), cassette)
         own = settings.new_matcher
         self._matcher: Matcher = own(cassette, self.comparer) if own else Matcher(cassette.interactions, self.comparer)
         self.all = self._matcher.recordings
@@ -39,6 +41,7 @@ class Recordings:
         # A mismatch has named these as its nearest, and saying that they are unplayed would add nothing.
         self._blamed: set[Recording] = set()
         self._cassette = cassette
+        self.token_exchanges: list[Request] = []
         self.learning: Learning | None = None
         self.accepted: Accepted | None = None
         if accept:
@@ -134,6 +137,17 @@ class Recordings:
                 continue
             if not (is_token_exchange(request) or self._matcher.is_spare(recording)):
                 yield recording
+
+    def changed_scopes(self) -> list[Difference]:
+        if not self.token_exchanges or self.comparer.gaps.lacks_context:
+            return []
+        found = replaced_scopes((item.interaction.request for item in self.all), self.token_exchanges)
+        return [item for item in found if not any(map(self.comparer.ignored, [item.path, item.path[:1]]))]
+
+    def report_changed_scopes(self) -> None:
+        if found := self.changed_scopes():
+            headline = f"A token exchange differs from the one in {self.name}:"
+            self._verdict.add_differences(headline, found, "recorded", self.remedies.new)
 
     def report_unplayed(self) -> None:
         if not (unplayed := list(self.unplayed())):

@@ -94,6 +94,11 @@ class Scrubber:
             foreign=False,
         )
 
+    @property
+    def accounts(self) -> Mapping[bytes, bytes]:
+        """The placeholder of each account in the last cassette scrubbed."""
+        return self._accounts.placeholders
+
     def with_real_ids(self, scrubbed: Cassette) -> Cassette:
         """Another cassette, with the providers' ids of the last one scrubbed in place of their placeholders."""
         opened = Opened(scrubbed)

@@ -12,6 +12,7 @@ from replayer.diff.causes import group
 from replayer.diff.compare import compare, only_noise
 from replayer.diff.text import render_text
 from replayer.errors import CassetteError
+from replayer.match.identities import with_identities
 from replayer.match.marking_now import with_now_marked
 from replayer.playback.accepting import Accepted
 from replayer.playback.learning import Learning
@@ -63,7 +64,8 @@ class Keeper:
 
     def keep_accepted(self, accepted: Accepted) -> Outcome:
         assert self._old
-        old, new, file = self._old, self._scrubber.scrub(accepted.cassette()), self._file
+        old, sent, file = self._old, accepted.cassette(), self._file
+        new = with_identities(self._scrubber.scrub(sent), sent, self._scrubber.accounts, self._settings.root)
         waiting = drafts.waiting_place(file, is_accepted=True)
         waits = self._awaits_proof and file.can_change_a_copy(number - 1 for number in accepted.changed)
         if waits:

@@ -18,6 +18,7 @@ from replayer.capture.traffic import now
 from replayer.cassette import Cassette, Frame, Interaction, Request
 from replayer.errors import RecordingError
 from replayer.hosts.rules import HostRules
+from replayer.match.identities import with_identities
 from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
 from replayer.portable.director import exempt
@@ -165,6 +166,7 @@ class Live:
         if own is not recording:
             # The lookups still count for which credentials and routes a replay needs.
             cassette = replace(cassette, interactions=scrubber.scrub(own).interactions)
+        cassette = with_identities(cassette, recording, scrubber.accounts, root)
         cassette = _without_replies(cassette) if capturing.requests_only else cassette
         return cassette if capturing.trim is None else trim(cassette, capturing.trim)
 

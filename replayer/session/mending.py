@@ -252,7 +252,7 @@ class Mending:
         """Whether something other than a new request shows that what was replayed is out of date."""
         playback = self._playback
         others = [item.recording for item in self._replayed.calls if item.recording and not item.is_reusable]
-        if passed and playback.has_unheard_frames:
+        if passed and (playback.has_unheard_frames or playback.recordings.changed_scopes()):
             return True
         if playback.verdict.problems:
             return any(map(_is_a_dialogue, others))

@@ -1,0 +1,95 @@
+"""Noticing that code names another account, or another user for Basic authentication, than it did when recording.
+
+A cassette holds neither, and has to replay on anyone's account. So any value of the shape passes, unless the project's
+code spells it out and the cassette has no digest of it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from replayer.cassette import Cassette, Headers
+from replayer.providers.env_files import read_env_files
+from replayer.runs import under_way
+from replayer.scrub.tokens import to_bytes, to_text
+
+# The key in a cassette's metadata. For each account's placeholder, and for `USER`, it has a list of digests.
+NOTE = "identities"
+USER = "basic user"
+
+
+class Identities:
+    def __init__(self, cassette: Cassette, root: Path | None) -> None:
+        noted = cassette.notes.get(NOTE)
+        self._digests = noted if isinstance(noted, dict) else {}
+        self._root = root
+
+    def has_changed(self, name: str, value: str) -> bool:
+        digests = self._digests.get(name)
+        if not isinstance(digests, list) or _digest(value) in digests:
+            return False
+        # What a module read at import is this machine's own, whatever replay restores later.
+        return not _is_in_a_variable(value, self._root) and _is_hard_coded(value, self._root)
+
+    def has_another_user(self, authorization: str) -> bool:
+        user = basic_user({"authorization": authorization}) if USER in self._digests else None
+        return user is not None and self.has_changed(USER, user)
+
+
+def with_identities(scrubbed: Cassette, sent: Cassette, accounts: Mapping[bytes, bytes], root: Path | None) -> Cassette:
+    """`accounts` has the placeholder of each that was replaced when `sent` was scrubbed."""
+    noted = defaultdict[str, list[str]](list, scrubbed.notes.get(NOTE, {}))
+    routes = " ".join((scrubbed.route_env or {}).values())
+    for name, value in _identities_in(scrubbed, sent, accounts):
+        is_restored = name in routes
+        if _is_hard_coded(value, root) or (is_restored and not _is_in_a_variable(value, root)):
+            noted[name] = sorted({*noted[name], _digest(value)})
+        elif is_restored:
+            # With no digest, a recording on another account is the same file.
+            noted.setdefault(name, [])
+    return replace(scrubbed, notes=scrubbed.notes | {NOTE: dict(sorted(noted.items()))}) if noted else scrubbed
+
+
+def basic_user(headers: Headers) -> str | None:
+    """None where there is no password, since the name is then a key."""
+    scheme, _, pair = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "basic":
+        return None
+    from replayer.scrub.wrappers import open_base64
+
+    opened = open_base64(to_bytes(pair))
+    user, _, password = opened.inner.partition(b":") if opened else (b"", b"", b"")
+    return to_text(user) if user and password else None
+
+
+def _identities_in(scrubbed: Cassette, sent: Cassette, accounts: Mapping[bytes, bytes]) -> Iterator[tuple[str, str]]:
+    requests = [item.request for item in scrubbed.interactions]
+    for value, placeholder in accounts.items():
+        name = placeholder.decode()
+        if any(name in item.url or name in str(item.headers) or placeholder in item.body for item in requests):
+            yield name, to_text(value)
+    for user in {basic_user(item.request.headers) for item in sent.interactions}:
+        if user:
+            yield USER, user
+
+
+def _digest(value: str) -> str:
+    """Long enough to notice a change, and too short to give an identifier away."""
+    return f"{crc32(to_bytes(value)) & 0xFFFF:04x}"
+
+
+def _is_hard_coded(value: str, root: Path | None) -> bool:
+    # Most replays never get here.
+    from replayer.match.source_code import is_hard_coded
+
+    return is_hard_coded(value, root)
+
+
+def _is_in_a_variable(value: str, root: Path | None) -> bool:
+    sources = (under_way[-1].environ_at_start, *read_env_files(root))
+    return any(
+        value == held or ("://" in held and value in held) for variables in sources for held in variables.values()
+    )
