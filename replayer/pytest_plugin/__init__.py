@@ -16,20 +16,21 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from replayer import runs
+from replayer.pytest_plugin.marks import CHUNK_PARAMETER, is_vcr_test, wants_cassette
+from replayer.pytest_plugin.run_config import (
+    COLLECTED,
+    ENVIRON_AT_START,
+    FIXED_PORTS,
+    PROOF_OPTION,
+    SUMMARY,
+    WHOLE_RUN,
+    settings_of,
+)
 
 if TYPE_CHECKING:
     from replayer.api import Replay
     from replayer.pytest_plugin.proof import Proof
     from replayer.pytest_plugin.runner import Runner
-    from replayer.pytest_plugin.whole_run import WholeRun
-    from replayer.settings import Settings
-
-CHUNK_PARAMETER = "_replayer_chunk"
-SUMMARY, FIXED_PORTS = "replayer-summary", "replayer-ports"
-PROOF_OPTION = "--replayer-proof"
-ENVIRON_AT_START = pytest.StashKey[dict[str, str]]()
-_RUNNER, _WHOLE_RUN = "replayer-runner", "replayer-guard"
-_COLLECTED = pytest.StashKey[list[pytest.Item]]()
 
 
 class _PlainImports:
@@ -67,8 +68,10 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         early_config.pluginmanager.register(FixedPorts(), FIXED_PORTS)
     if is_configured:
         _apply_early_settings(early_config, mode)
-    if is_configured or mode != "replay" or tests_mention_replayer(early_config):
-        _whole_run_of(early_config)
+    if mode != "off" and (is_configured or mode != "replay" or tests_mention_replayer(early_config)):
+        from replayer.pytest_plugin.whole_run import whole_run_of
+
+        whole_run_of(early_config)
 
 
 def _apply_early_settings(config: pytest.Config, mode: str) -> None:
@@ -104,8 +107,8 @@ def pytest_configure(config: pytest.Config) -> None:
         config.add_cleanup(runs.under_way.pop)  # type: ignore[arg-type]
     mode = runs.under_way[-1].mode = config.getoption("cassettes")
     runs.under_way[-1].proves = not config.getoption("no_proof")
-    if config.pluginmanager.has_plugin(_WHOLE_RUN) or mode == "offline" or config.getoption("prune_cassettes"):
-        runner_of(config)
+    if config.pluginmanager.has_plugin(WHOLE_RUN) or mode == "offline" or config.getoption("prune_cassettes"):
+        _runner_of(config)
     if getattr(config.option, "dist", "no") != "no":
         from replayer.pytest_plugin.summary import summary_of
 
@@ -171,14 +174,14 @@ def pytest_generate_tests_without_secrets(metafunc: pytest.Metafunc) -> Any:
 def pytest_make_collect_report(collector: pytest.Collector) -> Any:
     """Names and orphans depend on a module's other tests, also those that this run leaves out."""
     report = yield
-    found = collector.config.stash.setdefault(_COLLECTED, [])
+    found = collector.config.stash.setdefault(COLLECTED, [])
     found += (node for node in report.result if isinstance(node, pytest.Item))
     return report
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
     if session.config.getoption("cassettes") != "off" and any(map(wants_cassette, session.items)):
-        runner_of(session.config)
+        _runner_of(session.config)
         # Replay needs loopback sockets, and for these tests the guard does what pytest-socket is there for.
         if getattr(session.config.option, "disable_socket", False):
             for item in filter(wants_cassette, session.items):
@@ -190,7 +193,7 @@ def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) ->
     run = runs.under_way[-1]
     run.failures += call.excinfo is not None
     if run.outcomes:
-        runner_of(item.config)
+        _runner_of(item.config)
 
 
 def pytest_assertrepr_compare(op: str, left: object, right: object) -> list[str] | None:
@@ -209,54 +212,10 @@ def replay(request: pytest.FixtureRequest) -> Replay:
     """What this test sent, and its scripts and faults. Asking for it implies the `cassette` marker."""
     from replayer.api import Replay
 
-    return Replay(runner_of(request.config).owner_with_session(request.node))
+    return Replay(_runner_of(request.config).owner_with_session(request.node))
 
 
-def wants_cassette(item: pytest.Item) -> bool:
-    names = getattr(item, "fixturenames", ())
-    return "replay" in names or item.get_closest_marker("cassette") is not None or is_vcr_test(item)
+def _runner_of(config: pytest.Config) -> Runner:
+    from replayer.pytest_plugin.assembly import runner_of
 
-
-def is_vcr_test(item: pytest.Item) -> bool:
-    names = getattr(item, "fixturenames", ())
-    return "_replayer_vcr" in names and ("vcr_cassette" in names or item.get_closest_marker("vcr") is not None)
-
-
-def collected_items(config: pytest.Config) -> list[pytest.Item]:
-    return config.stash.get(_COLLECTED, [])
-
-
-def settings_of(config: pytest.Config) -> Settings:
-    from replayer.errors import UsageError
-    from replayer.settings import load_settings
-
-    try:
-        return load_settings(config.rootpath)
-    except UsageError as error:
-        raise pytest.UsageError(str(error)) from None
-
-
-def runner_of(config: pytest.Config) -> Runner:
-    from replayer.pytest_plugin.protocol import Protocol
-    from replayer.pytest_plugin.redaction import Redaction
-    from replayer.pytest_plugin.runner import Runner
-
-    runner: Runner | None = config.pluginmanager.get_plugin(_RUNNER)
-    if runner is None:
-        runner = Runner(config, _whole_run_of(config))
-        config.pluginmanager.register(runner, _RUNNER)
-        config.pluginmanager.register(Protocol(config, runner))
-        config.pluginmanager.register(Redaction(config))
-    return runner
-
-
-def _whole_run_of(config: pytest.Config) -> WholeRun | None:
-    if (mode := runs.under_way[-1].mode) == "off":
-        return None
-    from replayer.pytest_plugin.whole_run import WholeRun
-
-    whole_run: WholeRun | None = config.pluginmanager.get_plugin(_WHOLE_RUN)
-    if whole_run is None:
-        whole_run = WholeRun(config, mode, settings_of(config))
-        config.pluginmanager.register(whole_run, _WHOLE_RUN)
-    return whole_run
+    return runner_of(config)

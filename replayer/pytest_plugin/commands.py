@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from replayer.pytest_plugin import PROOF_OPTION
+from replayer.pytest_plugin.run_config import PROOF_OPTION
 
 # These decide which settings, plugins and tests pytest finds. Each takes a value.
 _SHORT = ("-p", "-c", "-o", "-m")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from replayer.pytest_plugin import CHUNK_PARAMETER
+from replayer.pytest_plugin.marks import CHUNK_PARAMETER
 from replayer.pytest_plugin.secret_parameters import secret_parameters
 from replayer.runs import under_way
 from replayer.store.names import file_name

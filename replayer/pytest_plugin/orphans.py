@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from replayer.errors import ReplayerError
-from replayer.pytest_plugin import collected_items, is_vcr_test
+from replayer.pytest_plugin.marks import is_vcr_test
 from replayer.pytest_plugin.naming import FOLDER
+from replayer.pytest_plugin.run_config import collected_items
 
 _DEFAULT_NAME = re.compile(
     r"(?P<names>(?:fixture\.[\w.]+|(?:\w+\.)*test\w*))(?:\[(?P<parameters>.*?)\]?)?(?:~\w{8})?\.json"

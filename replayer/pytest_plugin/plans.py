@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from replayer.errors import UsageError
-from replayer.pytest_plugin import is_vcr_test
 from replayer.pytest_plugin.commands import commands_in_modes, relative_name
+from replayer.pytest_plugin.marks import is_vcr_test
 from replayer.pytest_plugin.naming import Names, chunk_of, imported_path
 from replayer.session.plan import Commands, FindOrphans, Plan
 from replayer.settings import Settings

@@ -12,8 +12,8 @@ import pytest
 
 from replayer.errors import CassetteError
 from replayer.match.explain import setting_line
-from replayer.pytest_plugin import FIXED_PORTS, settings_of
 from replayer.pytest_plugin.proof_process import ProofProcess, Result, Task
+from replayer.pytest_plugin.run_config import FIXED_PORTS, settings_of
 from replayer.pytest_plugin.summary import Summary, Use
 from replayer.runs import Unproved
 from replayer.session.outcome import Outcome

@@ -15,7 +15,7 @@ import pytest
 from replayer.intercept.guard import guard
 from replayer.portable.director import exempt
 from replayer.providers import holds_credential
-from replayer.pytest_plugin import ENVIRON_AT_START, PROOF_OPTION, settings_of
+from replayer.pytest_plugin.run_config import ENVIRON_AT_START, PROOF_OPTION, settings_of
 from replayer.runs import Unproved
 from replayer.session.outcome import Outcome
 

@@ -1,10 +1,13 @@
 """Running a marked test: first on its draft, where `record` has one, and with its reports held back to the end."""
 
 import pytest
+
+# Private, but the only way to run a test without logging its reports. pytest-rerunfailures relies on it too.
 from _pytest.runner import runtestprotocol
 
 from replayer.cassette import Cassette
-from replayer.pytest_plugin import reports, wants_cassette
+from replayer.pytest_plugin import reports
+from replayer.pytest_plugin.marks import wants_cassette
 from replayer.pytest_plugin.repeats import run_until_settled
 from replayer.pytest_plugin.runner import Runner
 from replayer.session.plan import promotable_draft

@@ -11,9 +11,11 @@ import pytest
 
 from replayer import runs
 from replayer.errors import ReplayerError
-from replayer.pytest_plugin import collected_items, runner_of, wants_cassette
+from replayer.pytest_plugin.assembly import runner_of
+from replayer.pytest_plugin.marks import wants_cassette
 from replayer.pytest_plugin.plans import own_path
 from replayer.pytest_plugin.proof_process import RESULT_SUFFIX, TASK_FILE, Result, Task
+from replayer.pytest_plugin.run_config import collected_items
 from replayer.pytest_plugin.secret_parameters import secret_parameters
 from replayer.pytest_plugin.summary import attached, used_by
 from replayer.store.disk import write_atomically

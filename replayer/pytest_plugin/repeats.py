@@ -49,5 +49,7 @@ def _told(results: list[pytest.TestReport]) -> list[Outcome]:
 
 def _leave_for(item: pytest.Item) -> None:
     """pytest has kept the modules and classes set up that the test after the last one needs."""
+    # Private, as pytest has no public way. It is looked up first, so that its absence is not suppressed.
+    tear_down = item.session._setupstate.teardown_exact
     with suppress(Exception):  # What fails here will do so again, in a test's own report.
-        item.session._setupstate.teardown_exact(item)
+        tear_down(item)

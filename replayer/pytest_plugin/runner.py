@@ -15,11 +15,13 @@ from replayer.cassette import Cassette
 from replayer.errors import ReplayerError
 from replayer.intercept.guard import guard
 from replayer.intercept.owners import THE_RUN, Owner, owner
-from replayer.pytest_plugin import collected_items, is_vcr_test, reports, settings_of, wants_cassette
+from replayer.pytest_plugin import reports
 from replayer.pytest_plugin.attempt import Attempt
+from replayer.pytest_plugin.marks import is_vcr_test, wants_cassette
 from replayer.pytest_plugin.naming import Names
 from replayer.pytest_plugin.orphans import Orphans, find_orphans
 from replayer.pytest_plugin.plans import own_path, plan_for, read_path
+from replayer.pytest_plugin.run_config import collected_items, settings_of
 from replayer.pytest_plugin.shared_fixtures import SharedFixtures
 from replayer.pytest_plugin.summary import Use, attach, note_uses, summary_of
 from replayer.pytest_plugin.whole_run import WholeRun

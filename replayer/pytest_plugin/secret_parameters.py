@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pytest
 
 from replayer.providers import is_secret
-from replayer.pytest_plugin import CHUNK_PARAMETER, settings_of
+from replayer.pytest_plugin.marks import CHUNK_PARAMETER
+from replayer.pytest_plugin.run_config import settings_of
 from replayer.scrub.looks import has_random_part
 
 if TYPE_CHECKING:

@@ -17,8 +17,8 @@ from replayer.cassette import Cassette, Interaction
 from replayer.errors import ReplayerError
 from replayer.intercept.guard import guard
 from replayer.intercept.owners import Owner, owner
-from replayer.pytest_plugin import is_vcr_test, wants_cassette
 from replayer.pytest_plugin.attempt import Attempt
+from replayer.pytest_plugin.marks import is_vcr_test, wants_cassette
 from replayer.pytest_plugin.naming import fixture_path
 from replayer.pytest_plugin.orphans import Orphans
 from replayer.pytest_plugin.plans import commands_for, with_markers
@@ -31,6 +31,8 @@ from replayer.store.location import CassetteFile
 if TYPE_CHECKING:
     from replayer.session.session import Session
 
+# Set by vcr/: fits the plan of a fixture that only vcr tests use to its request and to one of those tests.
+PLAN_FOR_VCR_TESTS = pytest.StashKey[Callable[[Plan, pytest.FixtureRequest, pytest.Item], Plan]]()
 _OUTLINE = pytest.StashKey[Cassette | None]()
 
 
@@ -159,9 +161,7 @@ class SharedFixtures:
             # The fixture may only build a client or start an app, for the hosts that its tests call.
             also: list[Cassette] | None = list(filter(None, outlines))
             if not outlines:
-                from replayer.pytest_plugin.vcr.shared import with_suites_filters
-
-                wanted = with_suites_filters(wanted, request, marked[0])
+                wanted = request.config.stash[PLAN_FOR_VCR_TESTS](wanted, request, marked[0])
                 # Such a fixture may set the keys that are missing, for all tests, so none is made up for it.
                 if not (under_way[-1].proof_folder or file.read(settings)):
                     also = None

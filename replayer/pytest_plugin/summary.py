@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from replayer import runs
-from replayer.pytest_plugin import SUMMARY
+from replayer.pytest_plugin.run_config import SUMMARY
 from replayer.pytest_plugin.shared_causes import SharedCauses
 from replayer.session.outcome import Outcome
 from replayer.session.summary import changes_text, delete_orphans, note_lines, orphan_lines, outcome_lines

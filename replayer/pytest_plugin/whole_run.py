@@ -5,6 +5,7 @@ import pytest
 from replayer.hosts.rules import HostRules
 from replayer.intercept.guard import guard
 from replayer.intercept.owners import Owner
+from replayer.pytest_plugin.run_config import WHOLE_RUN, settings_of
 from replayer.runs import under_way
 from replayer.server.ports import owner_of
 from replayer.session.outcome import Outcome
@@ -63,3 +64,14 @@ class WholeRun:
     def pytest_xdist_setupnodes(self) -> None:
         """Each worker has a guard of its own, and needs the real environment for it."""
         self.end()
+
+
+def whole_run_of(config: pytest.Config) -> WholeRun | None:
+    """Puts the guard up, unless it is up already or the mode is `off`."""
+    if (mode := under_way[-1].mode) == "off":
+        return None
+    whole_run: WholeRun | None = config.pluginmanager.get_plugin(WHOLE_RUN)
+    if whole_run is None:
+        whole_run = WholeRun(config, mode, settings_of(config))
+        config.pluginmanager.register(whole_run, WHOLE_RUN)
+    return whole_run

@@ -195,6 +195,8 @@ def test_importing_the_plugin_loads_nothing_heavy():
         "replayer",
         "replayer.runs",
         "replayer.pytest_plugin",
+        "replayer.pytest_plugin.marks",
+        "replayer.pytest_plugin.run_config",
     }
 
 

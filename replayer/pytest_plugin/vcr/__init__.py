@@ -8,7 +8,8 @@ PYTEST_DONT_REWRITE
 import pytest
 
 from replayer.portable.patching import patches
-from replayer.pytest_plugin.vcr import advice, flags, flavour, nested
+from replayer.pytest_plugin.shared_fixtures import PLAN_FOR_VCR_TESTS
+from replayer.pytest_plugin.vcr import advice, flags, flavour, nested, shared
 
 _MARKERS = (
     "vcr(*paths, **options): replay this test's vcrpy cassette",
@@ -56,5 +57,6 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", marker)
     flags.reconcile(config.option, config.invocation_params.args)
     config.pluginmanager.register(advice.Advice(config))
+    config.stash[PLAN_FOR_VCR_TESTS] = shared.with_suites_filters
     if config.getoption("cassettes") != "off":
         patches.add(nested.HOOKS)

@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 from replayer.errors import ReplayerError
-from replayer.pytest_plugin import runner_of
+from replayer.pytest_plugin.assembly import runner_of
 from replayer.pytest_plugin.vcr import names, network
 from replayer.pytest_plugin.vcr.advice import OPENED
 from replayer.pytest_plugin.vcr.usage import Usage, has_vcrpy, new_vcr, options_of

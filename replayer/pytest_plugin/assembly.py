@@ -1,0 +1,19 @@
+"""Putting together the parts that run marked tests, when a run first needs them."""
+
+import pytest
+
+from replayer.pytest_plugin.protocol import Protocol
+from replayer.pytest_plugin.redaction import Redaction
+from replayer.pytest_plugin.run_config import RUNNER
+from replayer.pytest_plugin.runner import Runner
+from replayer.pytest_plugin.whole_run import whole_run_of
+
+
+def runner_of(config: pytest.Config) -> Runner:
+    runner: Runner | None = config.pluginmanager.get_plugin(RUNNER)
+    if runner is None:
+        runner = Runner(config, whole_run_of(config))
+        config.pluginmanager.register(runner, RUNNER)
+        config.pluginmanager.register(Protocol(config, runner))
+        config.pluginmanager.register(Redaction(config))
+    return runner

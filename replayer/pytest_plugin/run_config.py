@@ -1,0 +1,30 @@
+"""What the plugin's parts keep in pytest's config, or read from it. Every pytest run loads this file."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from replayer.settings import Settings
+
+# The names under which the parts are registered as plugins.
+RUNNER, WHOLE_RUN, SUMMARY, FIXED_PORTS = "replayer-runner", "replayer-guard", "replayer-summary", "replayer-ports"
+PROOF_OPTION = "--replayer-proof"
+ENVIRON_AT_START = pytest.StashKey[dict[str, str]]()
+COLLECTED = pytest.StashKey[list[pytest.Item]]()
+
+
+def collected_items(config: pytest.Config) -> list[pytest.Item]:
+    return config.stash.get(COLLECTED, [])
+
+
+def settings_of(config: pytest.Config) -> Settings:
+    from replayer.errors import UsageError
+    from replayer.settings import load_settings
+
+    try:
+        return load_settings(config.rootpath)
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from None
