@@ -1,7 +1,7 @@
 """Grouping changes by cause, so that the same change in many cassettes is one entry."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from replayer.diff.change import KINDS, Change, Kind
@@ -33,13 +33,16 @@ class Cause(NamedTuple):
         )
 
 
+def cause_key(change: Change) -> tuple[str, ...]:
+    """Equal for the changes of one cause. A provider change holds types or statuses, and those are part of it."""
+    return change.kind, change.op, change.path, change.values if change.kind == "provider" else ""
+
+
 def group(changes: Iterable[Change]) -> list[Cause]:
     """Sorted by kind, then by how many cassettes share the cause."""
     groups: dict[tuple[str, ...], Cause] = {}
     for change in changes:
-        # A provider change holds types or statuses, and those are part of its cause.
-        key = (change.kind, change.op, change.path, change.values if change.kind == "provider" else "")
-        groups.setdefault(key, Cause(change.kind, change.op, change.path, [])).changes.append(change)
+        groups.setdefault(cause_key(change), Cause(change.kind, change.op, change.path, [])).changes.append(change)
     return sorted(groups.values(), key=lambda cause: (KINDS.index(cause.kind), -len(cause.cassettes)))
 
 
@@ -47,10 +50,17 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def headline(causes: list[Cause]) -> str:
-    if not causes:
-        return "No changes."
+def headline(causes: Sequence[Cause], unreadable: int = 0, left_out: Sequence[Cause] = ()) -> str:
+    """It says "No changes." only if that is the whole truth."""
+    sentences = [f"{counted(unreadable, 'file')} can't be read."] if unreadable else []
+    if causes:
+        cassettes = {change.cassette for cause in causes for change in cause.changes}
+        sentences.append(f"{_by_kind(causes)} in {counted(len(cassettes), 'cassette')}.")
+    if left_out:
+        sentences.append(f"Not shown: {_by_kind(left_out)}.")
+    return " ".join(sentences) or "No changes."
+
+
+def _by_kind(causes: Sequence[Cause]) -> str:
     kinds = Counter(cause.kind for cause in causes)
-    cassettes = {change.cassette for cause in causes for change in cause.changes}
-    counts = ", ".join(counted(number, f"{kind} change") for kind, number in kinds.items())
-    return f"{counts} in {counted(len(cassettes), 'cassette')}."
+    return ", ".join(counted(number, f"{kind} change") for kind, number in kinds.items())

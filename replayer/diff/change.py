@@ -1,9 +1,10 @@
 """One difference between two recordings."""
 
-from typing import Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from msgspec import Struct
 
+from replayer.cassette.jsonpath import JsonPath
 from replayer.cassette.printable import printable
 
 Kind = Literal["request", "provider", "model"]
@@ -31,3 +32,21 @@ class Change(Struct, frozen=True):
     @property
     def description(self) -> str:
         return printable(": ".join(filter(None, (f"{self.op} {self.path}", self.values))))
+
+
+class Finding(NamedTuple):
+    """A change with the whole values behind it. The reports list the change, and the page marks the values."""
+
+    change: Change
+    # ABSENT on a side that lacks it.
+    old: Any
+    new: Any
+    # For a part of a request: where it is, or would be, in the old view and in the new one.
+    paths: tuple[JsonPath, JsonPath] | None = None
+    # For anything else: the label of the transcript's line that says it, if there is one.
+    line: str = ""
+
+    @classmethod
+    def of(cls, change: Change) -> "Finding":
+        """For a change whose own excerpts say all there is."""
+        return cls(change, change.old, change.new)

@@ -2,17 +2,19 @@
 
 import dataclasses
 from collections.abc import Iterator
+from itertools import chain, starmap
 from typing import Any
 
 from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Interaction
 from replayer.cassette.jsonpath import JsonPath
-from replayer.diff.change import Change
+from replayer.diff.change import Change, Finding
 from replayer.diff.echoes import Echoes
 from replayer.diff.pairing import Thread, history_of, pair_turns, words_of
-from replayer.diff.replies import closing, model_changes, provider_changes
-from replayer.diff.requests import RequestComparison, Side
+from replayer.diff.replies import closing, model_findings, provider_findings
+from replayer.diff.requests import Paths, RequestComparison, Side
+from replayer.diff.transcript import HEADING, heading
 from replayer.diff.turns import ID, Turn, turns_of
 from replayer.match.comparer import Comparer
 from replayer.match.explain import excerpts, spell
@@ -43,7 +45,7 @@ def only_noise(old: Cassette, new: Cassette, settings: Settings) -> bool:
 def reply_changes(old: Interaction, new: Interaction) -> list[Change]:
     """How the reply to one request changed shape. Nothing is scrubbed here, and only a `note` quotes the reply."""
     pairs = zip(turns_of([old]), turns_of([new]), strict=False)
-    return list(dict.fromkeys(change for before, after in pairs for change in provider_changes(before, after)))
+    return list(dict.fromkeys(one.change for before, after in pairs for one in provider_findings(before, after)))
 
 
 def scrubbed_turns(cassette: Cassette, settings: Settings) -> list[Turn]:
@@ -67,52 +69,58 @@ class Comparison:
         self._renumbered = any(before[core].label != after[core].label for core in before.keys() & after)
 
     def changes(self, name: str) -> list[Change]:
-        found = [
-            (turn, change) for turn in self.new.turns if turn.partner for change in self._paired(turn.partner, turn)
-        ]
-        found += [*self._unpaired(self.old, "removed"), *self._unpaired(self.new, "added")]
-        return list(dict.fromkeys(replace(change, cassette=name, turn=turn.index + 1) for turn, change in found))
+        return list(dict.fromkeys(finding.change for _, finding in self.findings(name)))
 
-    def _paired(self, old: Turn, new: Turn) -> Iterator[Change]:
+    def findings(self, name: str) -> Iterator[tuple[Turn, Finding]]:
+        """Each with its turn. A change has a finding for each place in the turn where it occurs."""
+        paired = ((turn, one) for turn in self.new.turns if turn.partner for one in self._paired(turn.partner, turn))
+        for turn, one in chain(paired, self._unpaired(self.old, "removed"), self._unpaired(self.new, "added")):
+            yield turn, one._replace(change=replace(one.change, cassette=name, turn=turn.index + 1))
+
+    def views(self, old: Turn, new: Turn) -> tuple[View, View]:
+        """The two requests that a finding's paths point into. Unordered arrays have the old order in both."""
+        return old.view, self._comparer.arranged(old.view, new.view)
+
+    def _paired(self, old: Turn, new: Turn) -> Iterator[Finding]:
         sides = Side(old, self._echoes[0]), Side(new, self._echoes[1])
         requests = RequestComparison(*sides, self._is_ignored, renumbered=self._renumbered)
-        recorded, sent = self._comparable(old.view, new.view)
-        yield from map(self._request_change, requests.differences(recorded, self._comparer.arranged(recorded, sent)))
+        yield from starmap(
+            self._request_finding, requests.differences(*self._comparable(*self.views(old, new)), Paths())
+        )
         # Of a credential, a view has only the scheme.
         for name, value in old.interaction.request.headers.items():
             other = new.interaction.request.headers.get(name, "")
             if old.view["header"].get(name, "").endswith(ANY_CREDENTIAL) and contradict(value, other):
-                yield Change("request", "changed", f"header.{name}", spell(value), spell(other))
+                change = Change("request", "changed", f"header.{name}", spell(value), spell(other))
+                yield Finding(change, value, other, (("header", name), ("header", name)))
         before, after = (closing(turn.interaction.close, "client") for turn in (old, new))
         if old.is_last and new.is_last and before and after and before != after:
-            yield Change("request", "changed", "ending", before, after)
+            yield Finding.of(Change("request", "changed", "ending", before, after))
         if old.interaction.unanswered != new.interaction.unanswered:
-            yield Change("provider", "changed", "status", _outcome(old), _outcome(new))
+            yield Finding.of(Change("provider", "changed", "status", _outcome(old), _outcome(new)))
         if old.interaction.frames is None and old.interaction.response == new.interaction.response:
             return
-        shape = provider_changes(old, new)
+        shape = provider_findings(old, new)
         yield from shape
         # A value that moved or changed its type is not also the model's change.
-        yield from (change for change in model_changes(old, new) if not shape or change.path in _WORDING)
+        yield from (one for one in model_findings(old, new) if not shape or one.change.path in _WORDING)
 
-    def _unpaired(self, thread: Thread, op: str) -> Iterator[tuple[Turn, Change]]:
+    def _unpaired(self, thread: Thread, op: str) -> Iterator[tuple[Turn, Finding]]:
         for turn in thread.unexplained():
             if not is_repeatable(self._settings.repeat, turn.interaction.request):
                 said = next(filter(None, map(words_of, reversed(history_of(turn)))), ())
                 note = excerpts("", spell(" ".join(said)))[1] if said else ""
-                yield turn, Change("request", op, f"request {ID.sub('…', turn.title)}", note=note)
+                yield turn, _whole_turn(turn, Change("request", op, f"request {ID.sub('…', turn.title)}", note=note))
         for turn, cause in thread.extra.items():
             # After a failure, the provider change says it all.
             if not cause.partner or cause.reply.error or cause.partner.reply.error:
                 continue
             calls = ", ".join(call.name for call in cause.reply.tool_calls)
-            yield (
-                turn,
-                Change("model", op, "turn", note=f"after a call to {calls}" if calls else f"after {cause.reply.stop}"),
-            )
+            note = f"after a call to {calls}" if calls else f"after {cause.reply.stop}"
+            yield turn, _whole_turn(turn, Change("model", op, "turn", note=note))
             if turn.title == cause.partner.title:
                 pair = (cause.partner, turn) if op == "added" else (turn, cause.partner)
-                yield from ((turn, change) for change in provider_changes(*pair))
+                yield from ((turn, finding) for finding in provider_findings(*pair))
 
     def _comparable(self, old: View, new: View) -> tuple[View, View]:
         """Without what either recording doesn't know: some headers, and the host of a base-URL request."""
@@ -124,13 +132,19 @@ class Comparison:
     def _is_ignored(self, path: JsonPath) -> bool:
         return self._comparer.ignores and self._comparer.ignored(_within_frame(path))
 
-    def _request_change(self, difference: Difference) -> Change:
+    def _request_finding(self, difference: Difference, paths: Paths) -> Finding:
         path, old, new = difference
         place = describe_place(_within_frame(path), any_index=True)
         if path[0] == "frames" and len(path) == 2:
             place = f"frame {obj(old).get('type') or obj(new).get('type') or ''}".strip()
+        old, new = _with_origin(old, self._echoes[0]), _with_origin(new, self._echoes[1])
         shown = excerpts(_show(old, self._echoes[0]), _show(new, self._echoes[1]))
-        return Change("request", difference.op, place, *shown)
+        return Finding(Change("request", difference.op, place, *shown), old, new, paths)
+
+
+def _whole_turn(turn: Turn, change: Change) -> Finding:
+    old, new = (ABSENT, heading(turn)) if change.op == "added" else (heading(turn), ABSENT)
+    return Finding(change, old, new, line=HEADING)
 
 
 def _outcome(turn: Turn) -> str:
@@ -143,11 +157,13 @@ def _within_frame(path: JsonPath) -> JsonPath:
     return ("body", *path[2:]) if path[:1] == ("frames",) else path
 
 
-def _show(value: Any, echoes: Echoes) -> str:
+def _with_origin(value: Any, echoes: Echoes) -> Any:
     """An id is shown as the place that produced it."""
-    if value is ABSENT:
-        return ""
     if isinstance(value, str) and " " not in value and (core := ID.search(value)) and core[0] in echoes.ids:
         turn, slot, ordinal = echoes.ids[core[0]]
-        return spell(value.replace(core[0], f"<reply {turn.index + 1}, {slot.lstrip('.')} {ordinal + 1}>"))
-    return ID.sub(lambda core: "…" if core[0] in echoes.ids else core[0], spell(value))
+        return value.replace(core[0], f"<reply {turn.index + 1}, {slot.lstrip('.')} {ordinal + 1}>")
+    return value
+
+
+def _show(value: Any, echoes: Echoes) -> str:
+    return "" if value is ABSENT else ID.sub(lambda core: "…" if core[0] in echoes.ids else core[0], spell(value))

@@ -2,7 +2,7 @@
 
 import re
 
-from replayer.diff.causes import Cause, counted, headline
+from replayer.diff.causes import Cause, counted
 from replayer.diff.report import Report
 from replayer.diff.text import one_line
 
@@ -16,7 +16,7 @@ def render_markdown(report: Report) -> str:
     entries = [f"- **unreadable** {_code(error)}\n" for error in report.errors]
     entries += map(_entry, report.causes)
     entries += [f"- **renamed** {_code(old)} to {_code(new)}\n" for old, new in report.renamed]
-    page, size = [f"### Cassettes\n\n{headline(report.causes)}\n\n"], 0
+    page, size = [f"### Cassettes\n\n{report.headline}\n\n"], 0
     for shown, entry in enumerate(entries):
         size += len(entry.encode())
         if size > _MOST_BYTES:

@@ -1,15 +1,17 @@
 """Comparing two replies: their shape, which is the provider's, and what they say, which is the model's."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from replayer.cassette import Close, jsontext, media_type, streams
 from replayer.diff import vocabulary
-from replayer.diff.change import Change
+from replayer.diff.change import Change, Finding
 from replayer.diff.echoes import sorted_json
 from replayer.diff.shape import ShapeComparison
+from replayer.diff.transcript import error_text, reasoning_text, tokens_text
 from replayer.diff.turns import ID, Turn
 from replayer.match.explain import excerpts, spell
+from replayer.match.values import ABSENT
 from replayer.match.view import body_value
 from replayer.protocols import general
 from replayer.protocols.loose import obj
@@ -19,25 +21,27 @@ _NORMAL_CLOSE = (1000, 1005)
 _PIECEWISE = (*general.TEXT_FIELDS, *general.REASONING_FIELDS, "arguments")
 
 
-def provider_changes(old: Turn, new: Turn) -> list[Change]:
+def provider_findings(old: Turn, new: Turn) -> list[Finding]:
     """A reply that failed, or came in another form, is one change and not one for each field."""
     if old.status is None or new.status is None or _asks_for_other_form(old, new):
         return []
     errors = old.reply.error, new.reply.error
     message = next((excerpts("", spell(ID.sub("…", error.message)))[1] for error in reversed(errors) if error), "")
     if old.status != new.status:
-        return [Change("provider", "changed", "status", str(old.status), str(new.status), message)]
+        change = Change("provider", "changed", "status", str(old.status), str(new.status), message)
+        return [Finding(change, old.status, new.status, line="status")]
     if (errors[0] is None) != (errors[1] is None):
-        return [Change("provider", "added" if errors[1] else "removed", "error", note=message)]
+        change = Change("provider", "added" if errors[1] else "removed", "error", note=message)
+        before, after = (error_text(error) if error else ABSENT for error in errors)
+        return [Finding(change, before, after, line="error")]
     for path, read in (("content type", _form), ("ending", _ending)):
         if (before := read(old)) != (after := read(new)) and before and after:
-            return [Change("provider", "changed", path, before, after)]
-    changes = ShapeComparison(old, new).changes()
-    if errors[0] and errors[1] and errors[0].code != errors[1].code and not changes:
-        changes.append(
-            Change("provider", "changed", "error code", spell(errors[0].code), spell(errors[1].code), message)
-        )
-    return changes
+            return [Finding.of(Change("provider", "changed", path, before, after))]
+    findings = ShapeComparison(old, new).findings()
+    if errors[0] and errors[1] and errors[0].code != errors[1].code and not findings:
+        codes = errors[0].code, errors[1].code
+        return [Finding(Change("provider", "changed", "error code", spell(codes[0]), spell(codes[1]), message), *codes)]
+    return findings
 
 
 def _asks_for_other_form(old: Turn, new: Turn) -> bool:
@@ -78,43 +82,59 @@ def closing(close: Close | None, sender: str) -> str:
     return f"closed with {close.code}" if close.sender == sender and close.code not in _NORMAL_CLOSE else "closed"
 
 
-def model_changes(old: Turn, new: Turn) -> Iterator[Change]:
+def model_findings(old: Turn, new: Turn) -> Iterator[Finding]:
     if old.status != new.status or (old.reply.error is None) != (new.reply.error is None):
         return
     before, after = _says(old.reply), _says(new.reply)
-    differing = [path for path in before if before[path] != after[path]]
+    differing = [path for path in before if before[path].compared != after[path].compared]
     if "tool choice" in differing and "tool arguments" in differing:
         differing.remove("tool arguments")
     for path in differing:
-        op = "added" if not before[path] else "removed" if not after[path] else "changed"
-        yield Change("model", op, path, *excerpts(before[path], after[path]))
+        first, second = before[path], after[path]
+        op = "added" if not first.compared else "removed" if not second.compared else "changed"
+        change = Change("model", op, path, *excerpts(first.compared, second.compared))
+        yield Finding(change, first.shown or ABSENT, second.shown or ABSENT, line=first.line)
     # Whatever else differs deep in a reply mostly follows from the above, so it is shown only when it stands alone.
-    before, after = _other_values(old), _other_values(new)
-    for path in before | after:
-        values = before.get(path, ""), after.get(path, "")
-        if values[0] != values[1] and (not differing or path in ("$.model", "$.modelVersion")):
-            yield Change("model", "changed", path, *excerpts(*(value or "(none)" for value in values)))
+    others = _other_values(old), _other_values(new)
+    for path in others[0] | others[1]:
+        if not differing or path in ("$.model", "$.modelVersion"):
+            values = [side.get(path, ABSENT) for side in others]
+            spelled = ["(none)" if value is ABSENT else spell(value) for value in values]
+            if spelled[0] != spelled[1]:
+                yield Finding(Change("model", "changed", path, *excerpts(*spelled)), values[0], values[1], line=path)
 
 
-def _says(reply: Reply) -> dict[str, str]:
-    """Empty for what the reply doesn't have."""
-    calls, usage = reply.tool_calls, reply.usage
-    says = {
-        "tool choice": ", ".join(call.name for call in calls),
-        "tool arguments": ", ".join(sorted_json(call.arguments).decode() for call in calls),
-        "stop reason": reply.stop or "",
-        "reasoning": spell(reply.reasoning) if reply.reasoning else "(encrypted)" if reply.signature else "",
-        "text": reply.text and spell(reply.text),
-        "error message": spell(reply.error.message) if reply.error else "",
-        "token counts": f"{usage.input} in, {usage.output} out" if usage.input or usage.output else "",
+class _Said(NamedTuple):
+    """Both texts are empty for what the reply doesn't have."""
+
+    compared: str
+    # The transcript's line for it, and what to show there.
+    line: str
+    shown: str
+
+
+def _says(reply: Reply) -> dict[str, _Said]:
+    calls, stop, tokens = reply.tool_calls, reply.stop or "", tokens_text(reply.usage)
+    arguments = [sorted_json(call.arguments).decode() for call in calls]
+    called = "\n".join(f"{call.name}({text})" for call, text in zip(calls, arguments, strict=True))
+    reasoning = reasoning_text(reply)
+    message = ID.sub("…", reply.error.message) if reply.error else ""
+    return {
+        "tool choice": _Said(", ".join(call.name for call in calls), "tool call", called),
+        "tool arguments": _Said(", ".join(arguments), "tool call", called),
+        "stop reason": _Said(stop, "stop", stop),
+        "reasoning": _Said(spell(reasoning) if reply.reasoning else reasoning, "reasoning", reasoning),
+        "text": _Said(reply.text and spell(reply.text), "text", reply.text),
+        "error message": _Said(spell(message) if reply.error else "", "error", message),
+        "token counts": _Said(tokens, "tokens", tokens),
     }
-    return {path: ID.sub("…", text) if path == "error message" else text for path, text in says.items()}
 
 
-def _other_values(turn: Turn) -> dict[str, str]:
+def _other_values(turn: Turn) -> dict[str, Any]:
     response = turn.interaction.response
     if response and turn.folded.document is jsontext.NOT_JSON and response.chunks:
-        return {"body": ID.sub("…", spell(body_value({}, response.body)))}
+        body = body_value({}, response.body)
+        return {"body": ID.sub("…", body if isinstance(body, str) else spell(body))}
     grouped: dict[str, list[Any]] = {}
     for path, value in turn.leaves:
         grouped.setdefault(path, []).append(value)
@@ -128,5 +148,5 @@ def _other_values(turn: Turn) -> dict[str, str]:
             found = ["".join(map(str, found))] if key in _PIECEWISE else list(dict.fromkeys(found))
         kept = [ID.sub("…", value) if isinstance(value, str) else value for value in found]
         if not all(isinstance(value, str) and "…" in value and " " not in value for value in kept):
-            values[f"${path.removeprefix('.events[*]')}"] = spell(kept[0] if len(kept) == 1 else kept)
+            values[f"${path.removeprefix('.events[*]')}"] = kept[0] if len(kept) == 1 else kept
     return values

@@ -2,19 +2,19 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 from replayer.cassette import Cassette
-from replayer.diff.causes import Cause, group
-from replayer.diff.change import Change
+from replayer.diff.causes import Cause, group, headline
+from replayer.diff.change import KINDS, Change
 from replayer.diff.compare import Comparison, scrubbed_turns
 from replayer.diff.echoes import sorted_json
+from replayer.diff.page.rows import Row, side_by_side
 from replayer.diff.pairing import history_of, words_of
 from replayer.diff.sources import Source
-from replayer.diff.transcript import Row, side_by_side
 from replayer.errors import CassetteError, NotARecordingError
 from replayer.settings import Settings
 from replayer.store.files import RECORDING_SUFFIXES, parse
@@ -32,9 +32,15 @@ class Result(NamedTuple):
 class Report(NamedTuple):
     causes: list[Cause]
     renamed: list[tuple[str, str]]
-    # One for each cassette that changed.
+    # One for each cassette that has one of the causes.
     results: list[Result]
     errors: list[str]
+    # The causes of the kinds that were not asked for.
+    left_out: list[Cause]
+
+    @property
+    def headline(self) -> str:
+        return headline(self.causes, len(self.errors), self.left_out)
 
     def as_json(self) -> str:
         changes = [
@@ -59,7 +65,13 @@ class Report(NamedTuple):
 
 
 def make_report(
-    old: list[Source], new: list[Source], settings: Settings, map_files: MapFiles, *, transcripts: bool = False
+    old: list[Source],
+    new: list[Source],
+    settings: Settings,
+    map_files: MapFiles,
+    *,
+    kinds: Collection[str] = KINDS,
+    transcripts: bool = False,
 ) -> Report:
     before, after = ({source.name: source for source in side} for side in (old, new))
     gone = [source for source in old if source.name not in after]
@@ -68,16 +80,21 @@ def make_report(
     moved = set(moves.values())
     pairs = [(before.get(moves.get(source.name, source.name)), source) for source in new]
     jobs = [*pairs, *((source, None) for source in gone if source.name not in moved)]
-    results: list[Result] = list(map_files(partial(_compare_files, settings, transcripts), jobs, "comparing"))
+    work = partial(_compare_files, settings, kinds if transcripts else ())
+    results: list[Result] = list(map_files(work, jobs, "comparing"))
+    causes = group(change for result in results for change in result.changes)
+    shown = (result._replace(changes=[one for one in result.changes if one.kind in kinds]) for result in results)
     return Report(
-        group(change for result in results for change in result.changes),
+        [cause for cause in causes if cause.kind in kinds],
         [(old_name, new_name) for new_name, old_name in moves.items()],
-        [result for result in results if result.changes],
+        [result for result in shown if result.changes],
         [result.error for result in results if result.error],
+        [cause for cause in causes if cause.kind not in kinds],
     )
 
 
-def _compare_files(settings: Settings, transcripts: bool, job: tuple[Source | None, Source | None]) -> Result:
+def _compare_files(settings: Settings, marked: Collection[str], job: tuple[Source | None, Source | None]) -> Result:
+    """A result has rows only if it has a change of a kind in `marked`."""
     name = [source.name for source in job if source][-1]
     try:
         contents = [source.read() if source else None for source in job]
@@ -90,13 +107,15 @@ def _compare_files(settings: Settings, transcripts: bool, job: tuple[Source | No
         if (old is None or new is None) and all(job):
             return Result(name, [], [], f"{name} is a recording on only one side")
         comparison = Comparison(old or Cassette(), new or Cassette(), settings)
-        whole = [Change("request", "added" if new else "removed", "cassette", cassette=name)]
-        changes = comparison.changes(name) if old and new else whole
+        findings = list(comparison.findings(name)) if old and new else []
     except CassetteError as error:
         return Result(name, [], [], str(error) if "can't be read" in str(error) else f"{name}: {error}")
-    return Result(
-        name, changes, side_by_side(comparison.old.turns, comparison.new.turns) if transcripts and changes else []
-    )
+    whole = None if old and new else Change("request", "added" if new else "removed", "cassette", cassette=name)
+    changes = [whole] if whole else list(dict.fromkeys(finding.change for _, finding in findings))
+    if not any(change.kind in marked for change in changes):
+        return Result(name, changes, [])
+    findings = [(turn, finding) for turn, finding in findings if finding.change.kind in marked]
+    return Result(name, changes, side_by_side(comparison, findings, whole))
 
 
 def _parse(source: Source, data: bytes) -> Cassette | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
+from itertools import count
 from typing import Any, NamedTuple
 
 from replayer.cassette.jsonpath import JsonPath
@@ -10,16 +11,34 @@ from replayer.diff.echoes import LABELS, Echoes, Origin, ids_in, normal, sorted_
 from replayer.diff.pairing import words_of
 from replayer.diff.turns import CALL_ARGUMENTS, CALL_NAME, ID, TOOL_DECLARATIONS, Turn, strings_in
 from replayer.diff.vocabulary import traits_of
-from replayer.match.values import ABSENT, Difference, align, differences, same_scalar
+from replayer.match.values import ABSENT, Difference, align, is_identical, paired_items, same_scalar
 from replayer.protocols.loose import obj
 from replayer.scrub.placeholders import contradict, without_details
 
-_CLIENT_ID = re.compile(r"replayer-client-(?:\w+-)?\d+x")
+CLIENT_ID = re.compile(r"replayer-client-(?:\w+-)?\d+x")
 _RESULT_FIELDS = ("content", "output", "response", "result", "is_error", "isError", "status")
 _MODEL_ROLES = ("assistant", "model")
 _BLANKS: tuple[Any, ...] = (ABSENT, None, "", [], {})
 
+# The index of an item on the side that lacks it.
+_NOWHERE = -1
+
 Evidence = list[list[Origin]]
+
+
+class Paths(NamedTuple):
+    """Where one part is in each of two requests. Its indexes differ if items before it came or went."""
+
+    old: JsonPath = ()
+    new: JsonPath = ()
+
+    @property
+    def named(self) -> JsonPath:
+        """The path by which settings and reports know it."""
+        return (*self.new[:-1], self.old[-1]) if self.new[-1:] == (_NOWHERE,) else self.new
+
+    def at(self, old: str | int, new: str | int) -> "Paths":
+        return Paths((*self.old, old), (*self.new, new))
 
 
 class Side:
@@ -71,12 +90,15 @@ class RequestComparison:
         self._renumbered = renumbered
         self._client_ids: dict[tuple[bool, str], str] = {}
 
-    def differences(self, old: Any, new: Any, path: JsonPath = (), *, diverged: bool = False) -> Iterator[Difference]:
+    def differences(
+        self, old: Any, new: Any, paths: Paths, *, diverged: bool = False
+    ) -> Iterator[tuple[Difference, Paths]]:
         """`diverged` says that the values lie in echoes of replies that held different kinds of things."""
+        path = paths.named
         if self._ignored(path) or self._is_same(old, new):
             return
         if path and path[-1] in TOOL_DECLARATIONS and len(path) <= 3:
-            yield from differences(old, new, ignored=self._ignored, path=path)
+            yield from self._in_declarations(old, new, paths)
         elif type(old) is type(new) and self._follows(old, new, path, diverged):
             return
         elif isinstance(old, dict) and isinstance(new, dict):
@@ -84,22 +106,38 @@ class RequestComparison:
             for key in old | new:
                 if key not in excused:
                     values = old.get(key, ABSENT), new.get(key, ABSENT)
-                    yield from self.differences(*values, (*path, key), diverged=diverged)
+                    yield from self.differences(*values, paths.at(key, key), diverged=diverged)
         elif isinstance(old, list) and isinstance(new, list):
-            for before, after in self._paired_items(old, new):
-                items = [item for item in (before, after) if item]
-                values = before.value if before else ABSENT, after.value if after else ABSENT
-                inside = diverged or any(_has_diverged(item.evidence) for item in items)
-                yield from self.differences(*values, (*path, items[-1].position), diverged=inside)
+            for pair in self._paired_items(old, new):
+                before, after = (item or _Item(_NOWHERE, ABSENT, []) for item in pair)
+                inside = diverged or _has_diverged(before.evidence) or _has_diverged(after.evidence)
+                inner = paths.at(before.position, after.position)
+                yield from self.differences(before.value, after.value, inner, diverged=inside)
         elif not self._is_models_choice(old, new, diverged):
-            yield Difference(path, old, new)
+            yield Difference(path, old, new), paths
+
+    def _in_declarations(self, old: Any, new: Any, paths: Paths) -> Iterator[tuple[Difference, Paths]]:
+        """Tools are declared by our side alone, so nothing in them is an echo."""
+        if is_identical(old, new) or self._ignored(paths.named):
+            return
+        if isinstance(old, dict) and isinstance(new, dict):
+            for key in old | new:
+                yield from self._in_declarations(old.get(key, ABSENT), new.get(key, ABSENT), paths.at(key, key))
+        elif isinstance(old, list) and isinstance(new, list):
+            old_indexes, new_indexes = count(), count()
+            for _, before, after in paired_items(old, new):
+                i = _NOWHERE if before is ABSENT else next(old_indexes)
+                j = _NOWHERE if after is ABSENT else next(new_indexes)
+                yield from self._in_declarations(before, after, paths.at(i, j))
+        elif not same_scalar(old, new):
+            yield Difference(paths.named, old, new), paths
 
     def _is_same(self, old: Any, new: Any) -> bool:
         if isinstance(old, str) and isinstance(new, str):
             if old != new and contradict(old, new):
                 return False
-            if _CLIENT_ID.search(old) and _CLIENT_ID.sub("\0", old) == _CLIENT_ID.sub("\0", new):
-                return all(map(self._bind, _CLIENT_ID.findall(old), _CLIENT_ID.findall(new)))
+            if CLIENT_ID.search(old) and CLIENT_ID.sub("\0", old) == CLIENT_ID.sub("\0", new):
+                return all(map(self._bind, CLIENT_ID.findall(old), CLIENT_ID.findall(new)))
             is_equal = old == new or without_details(old) == without_details(new)
             return is_equal and not (self._renumbered and any(core in self._old.echoes.ids for core in ids_in(old)))
         if not isinstance(old, dict | list):

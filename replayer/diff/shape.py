@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from replayer.cassette import jsontext
 from replayer.cassette.jsonpath import JsonPath, format_path
 from replayer.diff import vocabulary
-from replayer.diff.change import Change
+from replayer.diff.change import Change, Finding
 from replayer.diff.turns import ID, Turn
-from replayer.match.values import last_key
+from replayer.match.values import ABSENT, last_key
 
 _TYPE_NAMES = {dict: "object", list: "array", str: "string", int: "number", float: "number", bool: "boolean"}
 
@@ -17,22 +17,25 @@ _TYPE_NAMES = {dict: "object", list: "array", str: "string", int: "number", floa
 class _Node:
     """Every value that was found at one path."""
 
-    __slots__ = ("items", "types", "variants")
+    __slots__ = ("items", "samples", "types", "variants")
 
     def __init__(self) -> None:
-        self.types: set[type] = set()
+        # The first value of each type, and the first object of each variant.
+        self.types: dict[type, Any] = {}
+        self.samples: dict[str, Any] = {}
         # Objects are told apart by their `type`, so that only items of one type are compared. "" is for no type.
         self.variants: dict[str, dict[str, _Node]] = {}
         self.items: _Node | None = None
 
     def add(self, value: Any) -> None:
-        self.types.add(type(value))
+        self.types.setdefault(type(value), value)
         if type(value) is list:
             self.items = self.items or _Node()
             for item in value:
                 self.items.add(item)
         elif type(value) is dict:
             tag = _tag(value)
+            self.samples.setdefault(tag, value)
             fields = self.variants.setdefault(tag, {})
             for key, child in value.items():
                 node = fields.get(key) or fields.setdefault(key, _Node())
@@ -40,11 +43,17 @@ class _Node:
                 if (kind is dict or kind is list) and not _is_opaque(value, tag, key):
                     node.add(child)
                 else:
-                    node.types.add(kind)
+                    node.types.setdefault(kind, child)
 
     @property
     def type_names(self) -> str:
         return " or ".join(sorted({_TYPE_NAMES[kind] for kind in self.types if kind in _TYPE_NAMES})) or "null"
+
+    def sample_unlike(self, other: "_Node") -> Any:
+        """A value that shows how its types differ from the other's."""
+        known = {_TYPE_NAMES.get(kind) for kind in other.types}
+        ranked = sorted(self.types, key=lambda kind: (kind not in _TYPE_NAMES, _TYPE_NAMES.get(kind) in known))
+        return self.types[ranked[0]] if ranked else ABSENT
 
     def tags(self) -> set[str]:
         children = [
@@ -91,11 +100,11 @@ class ShapeComparison:
         self._repeated = old.repeated_settings | new.repeated_settings
         self._stops_differ = old.reply.stop != new.reply.stop
         # A stream repeats an object in several events. Its change is kept once, at its shortest path.
-        self._found: dict[tuple[str, ...], Change] = {}
+        self._found: dict[tuple[str, ...], Finding] = {}
 
-    def changes(self) -> list[Change]:
+    def findings(self) -> list[Finding]:
         self._compare(self._old.root, self._new.root, _Place())
-        return [*self._found.values(), *self._order_changes()]
+        return [*self._found.values(), *map(Finding.of, self._order_changes())]
 
     def _compare(self, old: _Node, new: _Node, place: _Place) -> None:
         if not old.types or not new.types:
@@ -103,7 +112,7 @@ class ShapeComparison:
                 self._compare_variants(old, new, place)
             return
         if old.type_names != new.type_names and not self._may_change_type(old, new, place):
-            self._note("changed", place, old.type_names, new.type_names)
+            self._note("changed", place, old.type_names, new.type_names, _samples(old, new))
         if old.variants and new.variants:
             self._compare_variants(old, new, place)
         if old.items and new.items:
@@ -121,12 +130,13 @@ class ShapeComparison:
         is_event = not place.path and self._new.turn.folded.events is not None
         what = "event" if is_event else f"{format_path(place.path, any_index=True)} of type"
         if len(removed) == len(added) == 1:
-            self._found["renamed", *removed] = Change(
-                "provider", "renamed", f"{what} {removed[0]}", removed[0], added[0]
-            )
+            change = Change("provider", "renamed", f"{what} {removed[0]}", removed[0], added[0])
+            self._found["renamed", *removed] = Finding.of(change)
         else:
             for op, tag in [*(("removed", tag) for tag in removed), *(("added", tag) for tag in added)]:
-                self._found.setdefault((op, tag), Change("provider", op, f"{what} {tag or '(none)'}"))
+                change = Change("provider", op, f"{what} {tag or '(none)'}")
+                samples = old.samples.get(tag, ABSENT), new.samples.get(tag, ABSENT)
+                self._found.setdefault((op, tag), Finding(change, *samples))
         for before, after in pairs:
             owner = after if place.path and after else last_key(place.path)
             inside = _Place(place.path, (*place.inside, after) if after else place.inside, owner)
@@ -142,22 +152,23 @@ class ShapeComparison:
         added = [key for key in keys if key not in old and not self._may_lack(self._old, key)]
         if [old[key].type_names for key in removed] == [new[key].type_names for key in added]:
             for before, after in zip(removed, added, strict=True):
-                self._note("renamed", at(before), before, after)
+                self._note("renamed", at(before), before, after, (before, after))
         else:
             for key in removed:
-                self._note("removed", at(key), old[key].type_names, "")
+                self._note("removed", at(key), old[key].type_names, "", _samples(old[key], _Node()))
             for key in added:
-                self._note("added", at(key), "", new[key].type_names)
+                self._note("added", at(key), "", new[key].type_names, _samples(_Node(), new[key]))
         for key in keys:
-            if key in old and key in new and (old[key].types != new[key].types or old[key].variants or old[key].items):
-                self._compare(old[key], new[key], at(key))
+            first, second = old.get(key), new.get(key)
+            if first and second and (first.types.keys() != second.types.keys() or first.variants or first.items):
+                self._compare(first, second, at(key))
 
-    def _note(self, op: str, place: _Place, old: str, new: str) -> None:
+    def _note(self, op: str, place: _Place, old: str, new: str, values: tuple[Any, Any]) -> None:
         path = format_path(place.path, any_index=True)
         key = (op, place.owner, last_key(place.path), old, new)
-        if key not in self._found or len(path) < len(self._found[key].path):
+        if key not in self._found or len(path) < len(self._found[key].change.path):
             note = f"in {', '.join(place.inside)}" if place.inside else ""
-            self._found[key] = Change("provider", op, path, old, new, note)
+            self._found[key] = Finding(Change("provider", op, path, old, new, note), *values)
 
     def _may_lack(self, shape: _Shape, name: str) -> bool:
         """Whether the model's choices explain why one side lacks a field, a type or a value that the other has."""
@@ -189,6 +200,10 @@ class ShapeComparison:
                 if not (all(traits) and traits[0].isdisjoint(traits[1])):
                     yield Change("provider", "changed", "event order", f"{first}, {second}", f"{second}, {first}")
                     return
+
+
+def _samples(old: _Node, new: _Node) -> tuple[Any, Any]:
+    return old.sample_unlike(new), new.sample_unlike(old)
 
 
 def _spans(turn: Turn) -> dict[str, tuple[int, int]]:

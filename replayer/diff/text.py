@@ -16,7 +16,12 @@ _Line = list[tuple[str, str]]
 
 
 def render_text(
-    causes: list[Cause], colour: bool = False, *, renamed: Sequence[tuple[str, str]] = (), full: bool = False
+    causes: list[Cause],
+    colour: bool = False,
+    *,
+    renamed: Sequence[tuple[str, str]] = (),
+    full: bool = False,
+    last_line: str = "",
 ) -> str:
     """Unless `full` is set, a long tail is cut short."""
     lines: list[_Line] = []
@@ -30,7 +35,7 @@ def render_text(
         lines += _rest(len(own) - len(shown), f"more {kind} change") + ([[]] if own else [])
     moves = renamed if full else renamed[:_MOST_RENAMES]
     lines += [[("renamed  ", "bold"), (f"{old} -> {new}", "")] for old, new in moves]
-    lines += [*_rest(len(renamed) - len(moves), "more rename"), [(headline(causes), "bold")]]
+    lines += [*_rest(len(renamed) - len(moves), "more rename"), [(last_line or headline(causes), "bold")]]
     return "".join("".join(_paint(text, style if colour else "") for text, style in line) + "\n" for line in lines)
 
 

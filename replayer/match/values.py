@@ -94,7 +94,7 @@ def differences(
         new = _with_keys_of(old, new, same)
         children: Any = ((key, old.get(key, ABSENT), new.get(key, ABSENT)) for key in old | new)
     elif isinstance(old, list) and isinstance(new, list):
-        children = _paired_items(old, new)
+        children = paired_items(old, new)
     else:
         if not same(old, new) and not ignored(path):
             yield Difference(path, old, new)
@@ -156,7 +156,7 @@ def _pair_gap(old: range, new: range, likeness: Callable[[int, int], float]) -> 
     return pairs + [(None, j) for j in range(start, new.stop)]
 
 
-def _paired_items(old: list[Any], new: list[Any]) -> Iterator[tuple[int, Any, Any]]:
+def paired_items(old: list[Any], new: list[Any]) -> Iterator[tuple[int, Any, Any]]:
     if len(old) == len(new):
         yield from zip(range(len(old)), old, new, strict=True)
         return

@@ -1,9 +1,8 @@
 import json
-import os
-import shutil
 import subprocess
 from base64 import b32encode
 from hashlib import sha256
+from html import unescape
 from pathlib import Path
 
 import pytest
@@ -163,28 +162,34 @@ def test_show_takes_a_file_of_any_name(run):
     assert "< text: Sunny" in out
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_the_page_in_a_browser(run, tmp_path):
-    for name, answer in (("a", HOSTILE), ("b", "Hailstones")):
-        write(f"old/{name}.json")
-        write(f"new/{name}.json", answer, seed=1)
-    Path("report.html").write_text(run("diff", "old", "new", "--format", "html")[1], "utf-8")
-    Path("driver.html").write_text("""<iframe src="report.html"></iframe><pre></pre><script>onload = () => {
-        const page = frames[0].document, box = page.getElementById("search");
-        const shown = () => [...page.querySelectorAll(".entry")].filter(node => node.checkVisibility());
-        const seen = {title: page.title, scripts: page.scripts.length};
-        seen.first = shown()[0].textContent.includes("$.seed");
-        box.value = "HAILSTONES";
-        box.dispatchEvent(new Event("input"));
-        seen.found = shown().map(node => node.querySelector(".what").textContent);
-        document.querySelector("pre").textContent = JSON.stringify(seen);
-    }</script>""")
-    flags = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync
-        --disable-component-update --allow-file-access-from-files --dump-dom"""
-    as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    command = ["chromium", *flags.split(), *as_root, f"--user-data-dir={tmp_path / 'profile'}"]
-    dom = subprocess.run(
-        [*command, (tmp_path / "driver.html").as_uri()], capture_output=True, check=True, timeout=120
-    ).stdout
-    seen = json.loads(dom.decode().partition("<pre>")[2].partition("</pre>")[0])
-    assert seen == {"title": "Cassette changes", "scripts": 1, "first": True, "found": ["b.json"]}
+def test_a_filter_by_kind_shortens_each_report_and_keeps_the_exit_code(run):
+    write("old/a.json")
+    write("new/a.json", "Warm", seed=1)
+    write("old/b.json")
+    write("new/b.json", seed=1)
+    last_line = "1 model change in 1 cassette. Not shown: 1 request change."
+    for name in ("text", "markdown", "json", "html"):
+        code, report, _ = run("diff", "old", "new", "--kinds", "provider,model", "--format", name)
+        assert code == 1
+        assert "Warm" in report
+        assert "$.seed" not in report
+        assert "b.json" not in report
+        assert name == "json" or last_line in report
+    assert run("diff", "old", "new", "--kinds", "provider")[1] == "Not shown: 1 request change, 1 model change.\n"
+
+
+def test_an_unknown_kind_is_refused(capfd):
+    with pytest.raises(SystemExit):
+        main(["diff", "old", "new", "--kinds", "none"])
+    assert "'none' is not one of request, provider and model" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["markdown", "html"])
+def test_an_unreadable_file_is_in_the_headline(run, name):
+    write("old/a.json")
+    write("new/a.json")
+    Path("new/a.json").write_bytes(Path("old/a.json").read_bytes()[:300])
+    code, report, _ = run("diff", "old", "new", "--format", name)
+    assert code == 2
+    assert "1 file can't be read." in unescape(report)
+    assert "No changes" not in report

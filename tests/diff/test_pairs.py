@@ -10,6 +10,7 @@ from replayer.cli import main
 from replayer.errors import CassetteError
 from replayer.store.files import find_recordings, load
 from tests.diff.adapters import causes
+from tests.diff.pages import Page
 
 KINDS = {
     "chatlas--provider_bedrock": "request",
@@ -64,6 +65,16 @@ def test_one_added_field_in_eight_cassettes_is_one_entry(corpus, tmp_path, capfd
     text = capfd.readouterr().out
     assert len(text.splitlines()) <= 60
     assert all(folder.name in text for folder in folders)
+
+
+def test_the_page_marks_each_listed_change_and_no_other(corpus, tmp_path):
+    for side in ("old", "new"):
+        (tmp_path / side).mkdir()
+        for path in (corpus / "pairs").glob(f"*/{side}.*"):
+            shutil.copy(path, tmp_path / side / f"{path.parent.name}{path.suffix}")
+    page = Page.of_folders(tmp_path)
+    assert len(page.listed) > 100
+    assert page.marked == page.listed
 
 
 def test_no_recording_differs_from_itself(corpus):
