@@ -77,7 +77,7 @@ def read_event(framing: Framing, chunk: bytes) -> Event:
             return Event(None, None)
         return Event(frame[0].get(":event-type") or frame[0].get(":exception-type"), frame[1])
     if framing == "sse":
-        names, lines = _SSE_NAME.findall(chunk), _SSE_DATA.findall(chunk)
+        names, lines = _SSE_NAME.findall(chunk) if b"event" in chunk else [], _SSE_DATA.findall(chunk)
         return Event(names[-1].decode(errors="replace") if names else None, b"\n".join(lines) if lines else None)
     span = data_span(framing, chunk)
     return Event(None, chunk[span[0] : span[1]] if span else None)

@@ -3,7 +3,11 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import groupby
+from functools import cache
+from itertools import chain, groupby
+from operator import attrgetter
+
+from msgspec import Struct
 
 from replayer.cassette.limits import JSON_STRING
 from replayer.cassette.references import decode_array, decode_object
@@ -18,29 +22,36 @@ _AFTER_A_MEMBER = re.compile(rb"\s*[,}]")
 _AT_THE_TOP = slot((0,), False, 1)
 
 
+class _Stretch(Struct, eq=False, gc=False):
+    """What lies between two cuts."""
+
+    after: Slot
+    data: bytes
+    first_body: int
+    last_body: int
+
+
 def in_parts(bodies: list[bytes]) -> list[list[Part]]:
     """Each body as parts that join to it again. What comes and goes together, such as a list of tools, is one part."""
-    # For each small part, the first body that holds it and the last.
-    lives: dict[Part, list[int]] = {}
-    cuts = []
-    for number, body in enumerate(bodies):
-        start, after, own = 0, OUTSIDE, []
-        for end, following in (*_cuts_in(body), (len(body), OUTSIDE)):
-            life = lives.setdefault((after, body[start:end]), [number, number])
-            life[1] = number
-            own.append((life, after, start, end))
-            start, after = end, following
-        cuts.append(own)
-    known: dict[Part, Part] = {}
+    known: dict[Part, _Stretch] = {}
+    by_body = [list(_stretches(body, number, known)) for number, body in enumerate(bodies)]
 
-    def merged(body: bytes, run: list[tuple[list[int], Slot, int, int]]) -> Part:
-        (_, after, start, _), (*_, end) = run[0], run[-1]
-        return known.setdefault(part := (after, body[start:end]), part)
+    @cache
+    def merged(*run: _Stretch) -> Part:
+        return run[0].after, b"".join([stretch.data for stretch in run])
 
-    return [
-        [merged(body, list(run)) for _, run in groupby(own, lambda cut: cut[0])]
-        for body, own in zip(bodies, cuts, strict=True)
-    ]
+    holders = attrgetter("first_body", "last_body")
+    return [[merged(*run) for _, run in groupby(stretches, holders)] for stretches in by_body]
+
+
+def _stretches(body: bytes, number: int, known: dict[Part, _Stretch]) -> Iterator[_Stretch]:
+    start, after = 0, OUTSIDE
+    for end, following in chain(_cuts_in(body), [(len(body), OUTSIDE)]):
+        if (stretch := known.get(part := (after, body[start:end]))) is None:
+            stretch = known[part] = _Stretch(*part, number, number)
+        stretch.last_body = number
+        yield stretch
+        start, after = end, following
 
 
 def _cuts_in(body: bytes) -> Iterator[tuple[int, Slot]]:
