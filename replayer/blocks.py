@@ -15,6 +15,7 @@ from replayer.api import Replay
 from replayer.errors import RecordingError, UsageError, VerificationError
 from replayer.intercept.guard import guard
 from replayer.intercept.owners import owner
+from replayer.session.concluding import conclude
 from replayer.session.plan import Commands, Plan
 from replayer.settings import Settings, load_settings
 from replayer.store.location import CassetteFile
@@ -63,7 +64,7 @@ class use:
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         owner.set(self._outer)
         guard().end(self._owner)
-        outcome = self._session.conclude(passed=error is None and self._run.failures == self._failures_before)
+        outcome = conclude(self._session, passed=error is None and self._run.failures == self._failures_before)
         if self._run.root:
             self._run.outcomes.append(outcome)
         elif notes := outcome.all_notes():

@@ -17,7 +17,7 @@ from replayer.errors import RecordingError, ReplayerError
 from replayer.hosts.grpc_channels import grpc_proxy_for
 from replayer.hosts.rules import is_blocked
 from replayer.hosts.way_out import Target, proxy_for
-from replayer.match.urls import is_loopback
+from replayer.portable.loopback import is_loopback
 from replayer.providers import with_real_keys
 
 _NO_UPSTREAM = (

@@ -16,6 +16,7 @@ from replayer.cli.terminal import say
 from replayer.errors import CassetteError, ReplayerError, UsageError
 from replayer.portable.variables import steering_variables
 from replayer.scrub.scrubber import Scrubber
+from replayer.session.concluding import conclude
 from replayer.session.outcome import server_lines
 from replayer.session.plan import RECORD_COMMAND, Capturing, Plan
 from replayer.session.session import Session
@@ -97,7 +98,7 @@ class _Recording:
 
     def conclude(self, result: CommandResult) -> int:
         interrupted, session = result.interrupted and bool(self._args.command), self._session
-        outcome = session.conclude(passed=not (interrupted or result.code))
+        outcome = conclude(session, passed=not (interrupted or result.code))
         assert session.live
         is_incomplete, count = bool(session.live.problems or session.playback.verdict.problems), session.live.count
         for line in [*server_lines(outcome.servers), *spending_lines(outcome.spent)]:

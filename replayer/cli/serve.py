@@ -12,6 +12,7 @@ from replayer.errors import CassetteError, UsageError
 from replayer.match.merging import merge
 from replayer.portable.variables import steering_variables
 from replayer.runs import MODES
+from replayer.session.concluding import conclude
 from replayer.session.credentials import replay_variables
 from replayer.session.plan import RECORD_COMMAND, Plan
 from replayer.session.session import Session
@@ -70,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
     outcome = run_command(args.command, variables | dummies)
 
     failures = suite.conclude(say, prune=args.prune_cassettes) if suite else 0
-    session.conclude(passed=True)
+    conclude(session, passed=True)
     failures += playback.verdict.count
     if args.cassettes:
         notes = [

@@ -19,6 +19,7 @@ from replayer.playback.faults import Hold
 from replayer.playback.script_file import add_scripts, has_replies
 from replayer.runs import LIVE_MODES, MODES, WRITING_MODES, under_way
 from replayer.server.gate import Gate
+from replayer.session.concluding import conclude, has_settled_cassette
 from replayer.session.outcome import Outcome
 from replayer.session.plan import Commands, Plan, promotable_draft
 from replayer.session.session import Session
@@ -237,7 +238,7 @@ class Playbacks:
 
     def _conclude(self, opened: Opened, *, passed: bool, expects_problems: bool) -> dict[str, Any]:
         session, plan = opened.session, opened.session.plan
-        outcome = session.conclude(passed=passed)
+        outcome = conclude(session, passed=passed)
         if not (expects_problems and outcome.action == "failed"):
             self.outcomes[opened.id] = outcome
         verdict: dict[str, Any] = {"ok": True, "problems": []}
@@ -248,7 +249,7 @@ class Playbacks:
             if not expects_problems:
                 self.failures[opened.id] = f"{plan.name}: {message}"
         if plan.file and _may_write(plan):
-            if session.has_settled_cassette(outcome):
+            if has_settled_cassette(session, outcome):
                 self._writers[plan.file.own_path] = opened.id
             if kind := opened.next_try(is_sound=passed and not outcome.failure):
                 self._next_tries[plan.file.own_path] = kind

@@ -13,8 +13,9 @@ from replayer.cassette.wire import json_response
 from replayer.control.playbacks import Opened, Opening, Playbacks
 from replayer.control.requests import describe
 from replayer.errors import MissingCassetteError, ReplayerError, VerificationError
-from replayer.match.urls import address_of, is_loopback
+from replayer.match.urls import address_of
 from replayer.playback.sent import SentRequest
+from replayer.portable.loopback import is_loopback
 
 Body = TypeVar("Body")
 

@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from typing import Literal
 
-from replayer.match.urls import address_of, is_loopback
+from replayer.match.urls import address_of
+from replayer.portable.loopback import is_loopback
 from replayer.protocols.detect import is_llm_path
 from replayer.settings import Settings
 

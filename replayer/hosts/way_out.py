@@ -8,7 +8,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from replayer.errors import UsageError
-from replayer.match.urls import is_loopback
+from replayer.portable.loopback import is_loopback
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
 

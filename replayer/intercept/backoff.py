@@ -39,7 +39,7 @@ def backoff_hooks(receiver: Receiver) -> list[tuple[str, str, Any]]:
 def _skippable(receiver: Receiver, no_wait: int | None, wait: Callable[..., Any]) -> Callable[..., Any]:
     def hooked(*args: Any, **kwargs: Any) -> Any:
         session = receiver()
-        if session and not session.live and session.playback.retries.is_due:
+        if session and not session.live and session.playback.is_retry_due:
             return no_wait
         return wait(*args, **kwargs)
 

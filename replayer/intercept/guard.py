@@ -1,11 +1,9 @@
-"""The guard: one for a process. It knows which sessions are running, and finds each caller's."""
+"""The guard: one for a process. It opens and ends sessions, and answers what the hooks ask."""
 
 from __future__ import annotations
 
 import errno
 import os
-import socket
-import sys
 import threading
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -13,15 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 from replayer import runs
 from replayer.cassette import Cassette, methods
-from replayer.hosts.rules import HostRules, Route
+from replayer.hosts.rules import HostRules
 from replayer.intercept import environment
+from replayer.intercept.audit import watch_audit_events
 from replayer.intercept.backoff import backoff_hooks
 from replayer.intercept.blockbuster import BLOCKBUSTER_HOOKS
 from replayer.intercept.grpc_hooks import grpc_hooks
 from replayer.intercept.kept import Kept
 from replayer.intercept.overlays import Overlays, Variables
-from replayer.intercept.owners import THE_RUN, Owner, current_owner, owner, owner_hooks, owner_of_thread
+from replayer.intercept.owners import THE_RUN, Owner, current_owner, owner, owner_hooks
 from replayer.intercept.pooled import Pooled
+from replayer.intercept.routing import Routing
 from replayer.intercept.shortcuts import shortcut_hooks
 from replayer.portable import child
 from replayer.portable.director import Director, Stub, current, director
@@ -30,15 +30,12 @@ from replayer.portable.patching import patches
 from replayer.portable.processes import process_environ
 from replayer.portable.variables import GUARD, guard_note, steering_variables, without_steering
 from replayer.server.gate import Gate
-from replayer.server.receivers import Caller, Refuser
+from replayer.server.receivers import Refuser
 from replayer.session.credentials import replay_variables
 from replayer.session.plan import Plan
 
 if TYPE_CHECKING:
     from replayer.session.session import Session
-
-_QUIC_PORT = 443
-_WATCHED = environment.EVENTS | {"socket.connect", "socket.sendto"}
 
 
 class Guard(Director):
@@ -48,21 +45,14 @@ class Guard(Director):
         self._overlays = Overlays()
         self._pooled = Pooled()
         self._kept = Kept()
-        self._owners = {THE_RUN.token: THE_RUN}
-        # The owners whose test, fixture or block is running now, innermost last.
-        self._running: list[Owner] = []
-        self._run_thread = threading.get_ident()
-        # The project's own rules, for each pytest run that is under way.
-        self._runs: list[HostRules] = []
-        # Set from a marked test's start until an unmarked one's: what that test caused may still be under way.
-        self.between_tests: HostRules | None = None
+        self.routing = routing = Routing()
         self._at_start: Mapping[str, str] | None = None
         self.gate = Gate(
-            self._admit, self.real_environ, keep_alive=self._may_keep, may_serve_later=self._may_serve_later
+            routing.admit, self.real_environ, keep_alive=routing.may_keep, may_serve_later=routing.may_serve_later
         )
         self._address = self.gate.address
         current.director = self
-        _watch_audit_events()
+        _watch_process()
         patches.add([*child.HOOKS, *owner_hooks(_worker_variables), *shortcut_hooks(_own_guard)])
         patches.add([*backoff_hooks(_own_session), *grpc_hooks(self.gate.url), *BLOCKBUSTER_HOOKS])
 
@@ -70,25 +60,22 @@ class Guard(Director):
 
     def start_run(self, run: HostRules) -> None:
         """From now on, whatever reads the proxy and CA variables gets values that stay good."""
-        self._runs.append(run)
+        self.routing.runs.append(run)
         owner.set(owner.get() or THE_RUN)
         self._at_start = dict(os.environ)
         self._overlays.lay(run, steering_variables(os.environ, self._address, "", overriding=False))
 
     def end_run(self, run: HostRules) -> None:
-        if run not in self._runs:
+        if run not in self.routing.runs:
             return
-        self._runs.remove(run)
+        self.routing.runs.remove(run)
         self._overlays.lift(run)
-        # A thread that a marked test left behind would go live as soon as the hooks were gone.
-        if not (self._runs or self._running or any(map(_is_left_by_marked_test, threading.enumerate()))):
+        if not self.routing.is_needed:
             current.director = self._outer
             patches.remove(keep=child.HOOKS if isinstance(self._outer, child.GateClient) else ())
 
     def new_owner(self, name: str, *, is_shared: bool = False) -> Owner:
-        made = Owner(name, is_shared=is_shared)
-        self._owners[made.token] = made
-        return made
+        return self.routing.new_owner(name, is_shared=is_shared)
 
     def open(
         self,
@@ -119,7 +106,7 @@ class Guard(Director):
             return
         self.renew_hooks()
         as_set = self.environ()
-        environ = self.real_environ() if self._running else as_set
+        environ = self.real_environ() if self.routing.running else as_set
         if session.live:
             credentials = {name: environ.get(name) for name in self._overlays.names}
         else:
@@ -138,15 +125,15 @@ class Guard(Director):
             # The block's requests may come on the connections that the test around it has pooled.
             self._kept.retire(outer)
             self.gate.retire(outer.token, with_children=False)
-        self._running.append(resumed)
+        self.routing.running.append(resumed)
         self._pooled.sever(session.rules.is_known_provider)
         self.gate.sever(session.rules)
 
     def pause(self, paused: Owner) -> bool:
         """Stop sending others' traffic to the owner's session. Returns whether it was running."""
-        if paused not in self._running:
+        if paused not in self.routing.running:
             return False
-        self._running.remove(paused)
+        self.routing.running.remove(paused)
         self._overlays.lift(paused)
         return True
 
@@ -170,7 +157,7 @@ class Guard(Director):
 
     def receiver(self) -> Session | Refuser | None:
         """Where the calling code's traffic goes. None is the network."""
-        return self._receiver_of(current_owner(), is_run_thread=threading.get_ident() == self._run_thread)
+        return self.routing.receiver()
 
     def session(self) -> Session | None:
         receiver = self.receiver()
@@ -221,7 +208,7 @@ class Guard(Director):
     def environment_for_child(self, environ: dict[str, str]) -> dict[str, str]:
         parent = current_owner()
         # What conftest.py starts may be what the marked tests talk to.
-        is_guarded = self.is_guarded() or (parent is THE_RUN and bool(self._runs))
+        is_guarded = self.is_guarded() or (parent is THE_RUN and bool(self.routing.runs))
         return child.with_steering(environ, self._address, parent.token, is_guarded=is_guarded)
 
     def certificate_file(self) -> str:
@@ -245,44 +232,6 @@ class Guard(Director):
             "function that something has put in place of Replayer's. To allow it, list the host in `passthrough`."
         )
         raise ConnectionRefusedError(errno.ECONNREFUSED, receiver.playback.report(problem))
-
-    def _admit(self, token: str) -> Session | Refuser | None:
-        return self._receiver_of(self._owners.get(token, THE_RUN), is_run_thread=False)
-
-    def _may_keep(self, caller: Caller) -> bool:
-        """Not where the next request may go live, nor for a pool's worker, whose next job may be another test's."""
-        receiver = self._admit(caller.token)
-        replays = not (receiver is None or isinstance(receiver, Refuser) or receiver.may_go_live)
-        return replays and not (caller.is_child and self._owners.get(caller.token, THE_RUN).has_sent_jobs)
-
-    def _may_serve_later(self, token: str, host: str, port: int) -> bool:
-        """A detour changes how a failed connection shows, so an unmarked test's child takes it only to the web."""
-        if not self._runs:
-            return False
-        if self._owners.get(token, THE_RUN).is_shared:
-            return self._runs[-1].route(host, port) is not Route.DIRECT
-        return self._runs[-1].is_known_provider(host, port)
-
-    def _receiver_of(self, caller: Owner, *, is_run_thread: bool) -> Session | Refuser | None:
-        """The table of where traffic goes, in docs/clients.md."""
-        session, innermost = caller.session, next(reversed(self._running), None)
-        if session and not caller.is_shared:
-            return session
-        if caller.has_ended and not caller.is_shared and (rules := caller.rules or (innermost and innermost.rules)):
-            return Refuser(rules, lambda host: self._refuse(f"Something that {caller.name} left behind", host))
-        if innermost and (running := innermost.session):
-            return running
-        if self.between_tests is None or is_run_thread or not caller.serves_marked_tests:
-            return None
-        return session or Refuser(self.between_tests, lambda host: self._refuse("Between two tests, something", host))
-
-    def _refuse(self, who: str, host: str) -> str:
-        message = f"{who} tried to reach {host}, and was refused."
-        advice = "A thread, task or process that several tests use must start in a shared fixture, or at import."
-        for running in self._running[-1:]:
-            if session := running.session:
-                session.refusals.add(f"{message} {advice}")
-        return f"replayer: {message} {advice}"
 
 
 _creating = threading.Lock()
@@ -309,11 +258,6 @@ def _worker_variables() -> Variables | None:
     return found.worker_variables() if found else None
 
 
-def _is_left_by_marked_test(thread: threading.Thread) -> bool:
-    started_by = owner_of_thread(thread)
-    return not started_by.is_shared and started_by.rules is not None
-
-
 def _after_fork() -> None:
     """The copy of the guard has no gate, so the child asks the original."""
     global _creating
@@ -323,22 +267,13 @@ def _after_fork() -> None:
         owner.set(THE_RUN)
 
 
+def _check_connection(address: Any, port: int) -> None:
+    if found := _own_guard():
+        found.refuse_unsteered(name_of(address, port), port)
+
+
 @cache
-def _watch_audit_events() -> None:
-    """The last line of defence. Python tells of every connection, whatever has been patched or put back."""
-
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in _WATCHED:
-            return
-        if event in environment.EVENTS:
-            environment.note_change(*arguments)
-        elif found := _own_guard():
-            client, address = arguments
-            is_internet = client.family in (socket.AF_INET, socket.AF_INET6)
-            # Other UDP, such as statsd's, reaches no provider.
-            if is_internet and (client.type == socket.SOCK_STREAM or address[1] == _QUIC_PORT):
-                found.refuse_unsteered(name_of(address[0], address[1]), address[1])
-
-    sys.addaudithook(audit)
+def _watch_process() -> None:
+    watch_audit_events(_check_connection)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_after_fork)

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from replayer.cassette import Cassette, Request
+from replayer.portable.loopback import is_loopback
 
 
 def split_origin(url: str) -> tuple[str, str]:
@@ -36,13 +37,6 @@ def normal_origin(origin: str) -> str:
     # S3 leaves this one region out of its host name.
     host = re.sub(r"\bs3(?=\.amazonaws\.com$)", "s3.us-east-1", host)
     return f"{scheme}://{host}" if port == usual_port else f"{scheme}://{host}:{port}"
-
-
-def is_loopback(host: str) -> bool:
-    if host in ("localhost", "::1", "0.0.0.0", "::", "") or host.endswith(".localhost"):
-        return True
-    address = host.removeprefix("::ffff:")
-    return address.startswith("127.") and address.replace(".", "").isdecimal()
 
 
 def addresses_in(cassette: Cassette) -> set[tuple[str, int]]:

@@ -7,38 +7,29 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette, Frame, Interaction, Request, Response
-from replayer.cassette.grpc import is_grpc
-from replayer.cassette.wire import as_sent, decompressed
+from replayer.cassette.wire import decompressed
 from replayer.errors import LimitError, ReplayerError
 from replayer.hosts.rules import is_blocked
-from replayer.match.lookups import is_lookup
 from replayer.match.matcher import Recording
-from replayer.match.urls import address_of, is_repeatable, split_origin
-from replayer.playback.conversations import Conversation, RecordedConversation, ScriptedConversation
-from replayer.playback.delivery import Answer, Mark, Pacer, Pause, Step, in_pieces, refusal
+from replayer.match.urls import address_of, split_origin
+from replayer.playback.conversations import Conversation
+from replayer.playback.delivery import Answer, Step, refusal
 from replayer.playback.expectations import Expectations
 from replayer.playback.faults import Fault, Faults
-from replayer.playback.lookups import ELSEWHERE, shared_lookup
+from replayer.playback.lookups import shared_lookup
 from replayer.playback.notifier import ChangeNotifier
-from replayer.playback.order import Flight, Schedule
 from replayer.playback.recordings import Recordings
-from replayer.playback.retries import Retries, has_failed, hurried
+from replayer.playback.replying import Replier, refuse_for_now
 from replayer.playback.sent import SentRequest
 from replayer.playback.trading import Trading
 from replayer.playback.verdict import Remedies, Verdict
 from replayer.protocols.auth import is_token_exchange, short_lived, token_reply, without_saved_token
-from replayer.protocols.detect import is_llm_call, is_llm_path
+from replayer.protocols.detect import is_llm_call
 from replayer.settings import Settings
 
 if TYPE_CHECKING:
     from replayer.playback.scripts import Script
 
-# How long a client may keep reading an LLM reply past the point where it left when recording.
-_PATIENCE = 30.0
-# How much longer than twice its recorded wait a client may take to give up on a call that got no reply.
-_PATIENCE_WITHOUT_REPLY = 5.0
-# Stands in an answer whose steps end before the head.
-_NO_RESPONSE = Response(502)
 # No client retries these, or follows them.
 _SUCCESSES = (200, 201, 204)
 
@@ -61,29 +52,24 @@ class Playback:
     ) -> None:
         """`absence` is said of any request, where there is no cassette. `fixtures` answer what the cassette can't."""
         self.settings = settings
-        self._is_unpaced = settings.chunk == "event" and not settings.pace
         self.notifier = ChangeNotifier()
         self.faults = Faults(self.notifier)
         self.verdict = Verdict(settings, environ)
         self._remedies, self._accept = remedies or Remedies(), accept
         self._fixtures = fixtures
+        self.expectations = Expectations(self.verdict)
+        self._lock = threading.RLock()
+        self._replier = Replier(settings, self.verdict, self.expectations, self.notifier, self._lock)
         self.load(cassette, name)
         # Has the first say on each request while recording. None from it leaves the request to the playback.
         self.detour: Callable[[SentRequest], Answer | None] | None = None
-        self.expectations = Expectations(self.verdict)
         self._path = path
         self._absence = absence
         # Its clients may make live calls later, so they must not keep a dummy token.
         self._may_go_live = may_go_live
         self.requests: list[SentRequest] = []
         self.request_count = 0
-        self.ended = False
         self._keep_requests = keep_requests or settings.stable_prefix
-        # For `stable_prefix`, by the id of the request.
-        self._replies: dict[int, Response | None] = {}
-        self._lock = threading.RLock()
-        self._conversations: list[Conversation] = []
-        self._usual_answers: dict[Recording, Answer] = {}
 
     def load(self, cassette: Cassette, name: str) -> None:
         """Play this cassette. Nothing of an earlier one may have been played."""
@@ -91,9 +77,8 @@ class Playback:
         bindings = self.recordings.comparer.bindings
         for fixture in self._fixtures:
             bindings.inherit(fixture.recordings.comparer.bindings)
-        self.retries = Retries(self.recordings.all)
         has_order = any(item.order for item in cassette.interactions)
-        self._schedule = Schedule(self.recordings.all, self.notifier, self._may_never_come) if has_order else None
+        self._replier.load(self.recordings, has_order=has_order)
         self._trading = Trading(self.recordings.all, bindings.values) if has_order else None
 
     def recording_for(self, request: SentRequest) -> Recording | None:
@@ -120,13 +105,18 @@ class Playback:
         return shared_lookup(self._as_compared(request), self.settings, self._path)
 
     @property
+    def is_retry_due(self) -> bool:
+        return self._replier.retries.is_due
+
+    @property
     def has_waiting_replies(self) -> bool:
         """Whether a reply is still waiting for its turn."""
-        return self._schedule is not None and not all(flight.is_free for flight in self._schedule.flights.values())
+        schedule = self._replier.schedule
+        return schedule is not None and not all(flight.is_free for flight in schedule.flights.values())
 
     @property
     def has_unheard_frames(self) -> bool:
-        return "*" not in self.settings.repeat and any(conversation.unheard for conversation in self._conversations)
+        return "*" not in self.settings.repeat and any(item.unheard for item in self._replier.conversations)
 
     def answer(self, request: SentRequest) -> Answer:
         """The reply to an HTTP request. It never raises: what goes wrong is in the reply, and in the verdict."""
@@ -134,7 +124,8 @@ class Playback:
 
     def answer_at_once(self, request: SentRequest) -> Response | None:
         """The reply, if a recording has a success with nothing to wait for. Otherwise the request is yet to be sent."""
-        is_staged = self.faults.planned or self.expectations.scripts or self._schedule or not self._is_unpaced
+        replier = self._replier
+        is_staged = self.faults.planned or self.expectations.scripts or replier.schedule or not replier.is_unpaced
         if is_staged or self.detour or is_token_exchange(request) or self._is_blocked(request):
             return None
         with self._lock:
@@ -146,7 +137,7 @@ class Playback:
                 serial = self.request_count
                 self.note(request)
                 self._spend(recording, None)
-                return self._reply(request, recording, None, serial)[0].response
+                return replier.reply(request, recording, None, serial)[0].response
         return None
 
     def connect(self, request: SentRequest) -> tuple[Answer, Conversation | None]:
@@ -167,10 +158,11 @@ class Playback:
         return steps
 
     def disconnect(self, conversation: Conversation) -> None:
+        conversations = self._replier.conversations
         with self._lock:
             # One with frames still due stays, for the verdict and because a twin may yet trade recordings with it.
-            if conversation in self._conversations and (not conversation.unheard or "*" in self.settings.repeat):
-                self._conversations.remove(conversation)
+            if conversation in conversations and (not conversation.unheard or "*" in self.settings.repeat):
+                conversations.remove(conversation)
 
     def note(self, request: SentRequest) -> None:
         self.request_count += 1
@@ -179,20 +171,18 @@ class Playback:
             self.notifier.notify()
 
     def note_reply(self, request: SentRequest, response: Response | None) -> None:
-        if self.settings.stable_prefix:
-            self._replies[id(request)] = response
+        self._replier.note_reply(request, response)
 
     def hang_up(self, request: SentRequest) -> None:
         request.hung_up = True
         self.notifier.notify()
 
     def report(self, text: str) -> str:
-        with self._lock:
-            return self.verdict.add(text, [text.partition(". ")[0]])
+        return self._replier.report(text)
 
     def end(self) -> None:
         """Wake whoever still waits on a held or stalled reply."""
-        self.ended = True
+        self._replier.has_ended = True
         self.notifier.notify()
 
     def close(self, *, expect_all: bool = True) -> Verdict:
@@ -203,7 +193,8 @@ class Playback:
             if self.settings.stable_prefix:
                 from replayer.playback.prefixes import report_changed_prefixes
 
-                report_changed_prefixes([(sent, self._replies.get(id(sent))) for sent in self.requests], self.verdict)
+                replies = self._replier.replies
+                report_changed_prefixes([(sent, replies.get(id(sent))) for sent in self.requests], self.verdict)
         return self.verdict
 
     def _play(self, request: SentRequest) -> tuple[Answer, Conversation | None]:
@@ -239,10 +230,10 @@ class Playback:
             if fault and fault.kind == "status":
                 if isinstance(source, Recording):
                     self.recordings.retryable.add(source)
-                return self._refuse_for_now(request, fault), None
+                return refuse_for_now(request, fault), None
             self._spend(source, fault)
         # Outside the lock, since a script's function may itself wait for another request.
-        return self._reply(request, source, fault, serial)
+        return self._replier.reply(request, source, fault, serial)
 
     def _choose(self, request: SentRequest) -> "Recording | Script | Answer | Playback | str":
         """What answers a request, or the problem with it. An Answer is for a request that the test has no part in."""
@@ -286,12 +277,6 @@ class Playback:
                     return recording
         return None
 
-    def _may_never_come(self, item: Interaction) -> bool:
-        # With "*", a client's first run still needs its order.
-        named = tuple(pattern for pattern in self.settings.repeat if pattern != "*")
-        is_aside = is_token_exchange(item.request) or is_lookup(item, self.settings.lookups)
-        return is_aside or is_repeatable(named, item.request)
-
     def _as_compared(self, request: Request) -> Request:
         return self.recordings.hooked(Interaction(request, None)).request if self.settings.scrub_hook else request
 
@@ -310,109 +295,6 @@ class Playback:
         else:
             source.spend(may_be_retried=may_be_retried)
 
-    def _refuse_for_now(self, request: SentRequest, fault: Fault) -> Answer:
-        from replayer.playback.scripts import error_response
-
-        fault.struck = True
-        error = error_response(request, fault.code)
-        waits = {"retry-after": str(round(fault.seconds)), "retry-after-ms": f"{fault.seconds * 1000:g}"}
-        return Answer(Response(fault.code, error.headers | waits, error.chunks))
-
-    def _reply(
-        self, request: SentRequest, source: "Recording | Script", fault: Fault | None, serial: int
-    ) -> tuple[Answer, Conversation | None]:
-        timing: Sequence[int] = ()
-        flight = None
-        if isinstance(source, Recording):
-            if fault is None and (usual := self._usual_answers.get(source)):
-                return usual, None
-            flight = self._take_off(request, source)
-            is_retried = has_failed(source.interaction) and not self.settings.pace and self.retries.expect(source)
-            if source.interaction.unanswered:
-                steps = self._no_reply(request, source.interaction, self._pacer(request, fault, flight))
-                return Answer(_NO_RESPONSE, flight.watch(steps) if flight else steps), None
-            recorded, timing = source.interaction.response, source.interaction.timing
-            # A request-only capture has no reply of its own.
-            response = recorded or self.expectations.stand_in(request).response(request, serial)
-            response = as_sent(self.recordings.comparer.bindings.fill_response(response))
-            response = hurried(request, response) if is_retried else response
-        else:
-            recorded, response = None, source.response(request, serial)
-        self.note_reply(request, response)
-
-        opens = response.status == 101 or (request.is_websocket and is_grpc(request.headers) and recorded is not None)
-        is_usual = self._is_unpaced and response.end == "complete"
-        if is_usual and fault is None and flight is None and not opens:
-            answer = Answer(response)
-            if isinstance(source, Recording) and source.number and response is recorded and self.settings.repeat:
-                self._usual_answers[source] = answer
-            return answer, None
-        pacer = self._pacer(request, fault, flight)
-        if not opens:
-            if fault:
-                fault.is_in_reach = (fault.after or 0) <= len(response.chunks)
-            steps = in_pieces(self._steps(request, response, timing, pacer, flight), self.settings.chunk)
-            return Answer(response, flight.watch(steps) if flight else steps, is_intact=is_usual and not fault), None
-        conversation: Conversation
-        with self._lock:
-            if isinstance(source, Recording):
-                conversation = RecordedConversation(
-                    request, pacer, self.verdict, self.recordings, source, self._conversations
-                )
-            else:
-                default = source.reply if source.frames is not None else source.reply or "OK"
-                conversation = ScriptedConversation(request, pacer, self.verdict, source.lines, default, serial)
-            self._conversations.append(conversation)
-        return Answer(response, pacer.head(timing)), conversation
-
-    def _take_off(self, request: SentRequest, recording: Recording) -> Flight | None:
-        if self._schedule is None or recording.number == ELSEWHERE:
-            return None
-        # After a mismatch, what the reply waits for may never come.
-        problems = self.verdict.count
-        return self._schedule.start(recording, request, lambda: self._is_over(request) or self.verdict.count > problems)
-
-    def _is_over(self, request: SentRequest) -> bool:
-        return self.ended or request.hung_up
-
-    def _pacer(self, request: SentRequest, fault: Fault | None, flight: Flight | None) -> Pacer:
-        return Pacer(request, fault, self.settings.pace, lambda: self._is_over(request), flight)
-
-    def _no_reply(self, request: SentRequest, item: Interaction, pacer: Pacer) -> Iterator[Step]:
-        yield from pacer.before_head(item.timing if item.unanswered == "cut" else ())
-        if item.unanswered == "abandoned":
-            # With no timing, it was still pending when the recording ended.
-            waited = sum(item.timing) / 1000
-            patience = 2 * waited + _PATIENCE_WITHOUT_REPLY if item.timing else _PATIENCE
-            yield Pause(patience, lambda: self._is_over(request), waited)
-            if not self._is_over(request):
-                self.report(
-                    "The client waited for a reply, where it gave up when recording. "
-                    f"It sent {self.verdict.name(request)}\n{self.recordings.remedies.new}"
-                )
-        yield Mark.CUT
-
-    def _steps(
-        self, request: SentRequest, response: Response, timing: Sequence[int], pacer: Pacer, flight: Flight | None
-    ) -> Iterator[Step]:
-        yield from pacer.head(timing)
-        if not pacer.broken:
-            yield from pacer.events(response.chunks, timing[1:], frames=False)
-        if not pacer.broken:
-            yield from pacer.in_order("end")
-        if pacer.broken or response.end == "complete":
-            return
-        if response.end == "abandoned":
-            # A client that waits here for the answer to a request that did not match would wait for ever.
-            is_over = flight.is_released if flight else lambda: self._is_over(request)
-            outlasted = sum(timing[len(response.chunks) + 1 :]) / 1000
-            yield Pause(outlasted + _PATIENCE if is_llm_path(request.path) else None, is_over, outlasted)
-            if not is_over():
-                self.report(
-                    f"The client read on past where it left when recording. It sent {self.verdict.name(request)}"
-                )
-        yield Mark.CUT
-
     def _failure(self, request: SentRequest, error: BaseException) -> str:
         """A script's function, a hook or a limit raised. Clients swallow errors, so it goes into the verdict."""
         # `pytest.fail` raises no Exception either, and that one is a failure like any other.
@@ -427,7 +309,7 @@ class Playback:
         self.recordings.report_unplayed()
         self.expectations.report_unplayed()
         if "*" not in self.settings.repeat:
-            for conversation in self._conversations:
+            for conversation in self._replier.conversations:
                 conversation.report_unheard()
         if not self.verdict.problems:
             for fault in self.faults.planned:

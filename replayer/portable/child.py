@@ -15,6 +15,7 @@ from .connections import HOOKS as CONNECTIONS
 from .director import Director, Stub, current
 from .grpc_stubs import HOOKS as GRPC_STUBS
 from .lookups import HOOKS as LOOKUPS
+from .loopback import is_loopback
 from .patching import patches
 from .processes import HOOKS as PROCESSES
 from .trust import HOOKS as TRUST
@@ -41,7 +42,7 @@ class GateClient(Director):
 
     def steer(self, host: str, port: int) -> int | None:
         answer = self._ask("STEER", host, port)
-        if answer is None and not _may_be_loopback(host):
+        if answer is None and not is_loopback(host):
             answer = "replayer: the test run that started this process has ended"
         if answer in (None, "direct"):
             return None
@@ -50,9 +51,7 @@ class GateClient(Director):
         return int(str(answer))
 
     def announce(self, method: str, host: str, port: int, path: str) -> bool:
-        return (
-            _may_be_loopback(host) and self._ask("ANNOUNCE", f"{host} {method} {path[:_LONGEST_PATH]}", port) == "yes"
-        )
+        return is_loopback(host) and self._ask("ANNOUNCE", f"{host} {method} {path[:_LONGEST_PATH]}", port) == "yes"
 
     def note_stub(self, stub: Stub) -> None:
         """With its types, the gate can name the fields of this process's gRPC messages."""
@@ -83,10 +82,6 @@ class GateClient(Director):
             return None
         finally:
             line.close()
-
-
-def _may_be_loopback(host: str) -> bool:
-    return host.startswith("127.") or host.endswith("localhost") or host in ("::1", "0.0.0.0")
 
 
 def with_steering(environ: dict[str, str], gate: GateAddress, token: str, *, is_guarded: bool) -> dict[str, str]:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .director import director, exempt
+from .director import director, exempted
 from .lookups import is_stand_in, name_of
 
 
@@ -53,7 +53,8 @@ def _proactor_connect(original: Callable[..., Any]) -> Callable[..., Any]:
         address = _steered(client, address)
         # A stand-in that was looked up in an earlier test has become a name again, and this call takes none.
         if client.type == _socket.SOCK_STREAM:
-            address = _exempted(_socket.getaddrinfo)(*address[:2], client.family)[0][4]
+            with exempted():
+                address = _socket.getaddrinfo(address[0], address[1], client.family)[0][4]
         return original(proactor, client, address)
 
     return connect
@@ -79,17 +80,6 @@ def _uvloop_connect(original: Callable[..., Any]) -> Callable[..., Any]:
     return create_connection
 
 
-def _exempted(original: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        token = exempt.set(True)
-        try:
-            return original(*args, **kwargs)
-        finally:
-            exempt.reset(token)
-
-    return call
-
-
 HOOKS = [
     *((module, "socket.connect", _connect) for module in ("socket", "gevent.socket")),
     ("socket", "socket.connect_ex", _connect_ex),
@@ -97,5 +87,5 @@ HOOKS = [
     ("asyncio.windows_events", "IocpProactor.connect", _proactor_connect),
     ("uvloop", "Loop.create_connection", _uvloop_connect),
     # Windows makes a pair by connecting to itself, for every event loop.
-    *([("socket", "socketpair", _exempted)] if sys.platform == "win32" else []),
+    *([("socket", "socketpair", exempted())] if sys.platform == "win32" else []),
 ]

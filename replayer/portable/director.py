@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -74,6 +75,15 @@ current = _Current()
 # True around Replayer's own connections and child processes.
 exempt: ContextVar[bool] = ContextVar("replayer_exempt", default=False)
 _NOBODY = Director()
+
+
+@contextmanager
+def exempted() -> Iterator[None]:
+    token = exempt.set(True)
+    try:
+        yield
+    finally:
+        exempt.reset(token)
 
 
 def director() -> Director:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pytest
 
 from replayer.intercept.guard import guard
-from replayer.portable.director import exempt
+from replayer.portable.director import exempted
 from replayer.providers import holds_credential
 from replayer.pytest_plugin.run_config import ENVIRON_AT_START, PROOF_OPTION, settings_of
 from replayer.runs import Unproved
@@ -68,8 +68,7 @@ class ProofProcess:
     def run(self, on_result: Callable[[Result], None]) -> None:
         (self._folder / TASK_FILE).write_bytes(pickle.dumps(self._task))
         with TemporaryFile() as output:
-            token = exempt.set(True)
-            try:
+            with exempted():
                 child = subprocess.Popen(
                     self._command(),
                     cwd=self._config.invocation_params.dir,
@@ -78,8 +77,6 @@ class ProofProcess:
                     stdout=output,
                     stderr=subprocess.STDOUT,
                 )
-            finally:
-                exempt.reset(token)
             try:
                 while not _has_ended(child):
                     self._take_results(on_result)

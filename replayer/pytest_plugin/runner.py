@@ -26,6 +26,7 @@ from replayer.pytest_plugin.shared_fixtures import SharedFixtures
 from replayer.pytest_plugin.summary import Use, attach, note_uses, summary_of
 from replayer.pytest_plugin.whole_run import WholeRun
 from replayer.pytest_plugin.writers import Writers
+from replayer.session.concluding import conclude, has_settled_cassette
 from replayer.session.outcome import Outcome
 from replayer.session.plan import Plan, promotable_draft
 from replayer.store import drafts
@@ -228,8 +229,8 @@ class Runner:
             session: Session | None = test.session
             if session is None:
                 return []
-            outcome = session.conclude(passed=passed)
-            if session.plan.is_shared and session.has_settled_cassette(outcome):
+            outcome = conclude(session, passed=passed)
+            if session.plan.is_shared and has_settled_cassette(session, outcome):
                 self._writers.note_written(own_path(session.plan), is_unproved=outcome.unproved is not None)
             return [outcome]
 

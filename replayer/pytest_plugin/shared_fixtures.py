@@ -23,6 +23,7 @@ from replayer.pytest_plugin.naming import fixture_path
 from replayer.pytest_plugin.orphans import Orphans
 from replayer.pytest_plugin.plans import commands_for, with_markers
 from replayer.runs import under_way
+from replayer.session.concluding import conclude
 from replayer.session.outcome import Outcome
 from replayer.session.plan import Plan
 from replayer.settings import Settings
@@ -180,7 +181,7 @@ class SharedFixtures:
         if session is None:
             return
         self.open.remove(session)
-        outcome = session.conclude(passed=passed)
+        outcome = conclude(session, passed=passed)
         if outcome.failure and session not in self._explained:
             self._problems.append(outcome.failure)
         self._outcomes.append(outcome)

@@ -8,6 +8,7 @@ from replayer.intercept.owners import Owner
 from replayer.pytest_plugin.run_config import WHOLE_RUN, settings_of
 from replayer.runs import under_way
 from replayer.server.ports import owner_of
+from replayer.session.concluding import conclude
 from replayer.session.outcome import Outcome
 from replayer.session.plan import Commands, Plan
 from replayer.settings import Settings
@@ -35,7 +36,7 @@ class WholeRun:
             self._guard.open(self._offline, plan, also=None)
 
     def note_test(self, *, is_marked: bool) -> None:
-        guard().between_tests = self._rules if is_marked else None
+        guard().routing.between_tests = self._rules if is_marked else None
 
     def take_problems(self) -> str | None:
         if not (self._offline and (session := self._offline.session)):
@@ -45,11 +46,11 @@ class WholeRun:
         return problems
 
     def conclude(self) -> Outcome | None:
-        self._guard.between_tests = None
+        self._guard.routing.between_tests = None
         if not (self._offline and (session := self._offline.session)):
             return None
         self._guard.end(self._offline)
-        return session.conclude(passed=False)
+        return conclude(session, passed=False)
 
     def end(self) -> None:
         self.conclude()

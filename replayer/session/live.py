@@ -21,7 +21,7 @@ from replayer.hosts.rules import HostRules
 from replayer.match.identities import with_identities
 from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
-from replayer.portable.director import exempt
+from replayer.portable.director import exempted
 from replayer.protocols.auth import is_token_exchange
 from replayer.runs import STOP_SIGNALS, WRITING_MODES
 from replayer.scrub.scrubber import Scrubber
@@ -232,11 +232,8 @@ def _open_capture(real_environ: Mapping[str, str], **options: Any) -> Capture:
     if _recorders and _recorders[-1].trusts_all_of(real_environ):
         with suppress(RecordingError):
             return _recorders[-1].open(**options)
-    token = exempt.set(True)
-    try:
+    with exempted():
         _recorders.append(Recorder(real_environ))
-    finally:
-        exempt.reset(token)
     atexit.register(_recorders[-1].close)
     return _recorders[-1].open(**options)
 

@@ -6,18 +6,16 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette
-from replayer.errors import CassetteError, ReplayerError, UsageError
-from replayer.hosts.rules import HostRules, PortOwner
+from replayer.errors import CassetteError, UsageError
+from replayer.hosts.rules import HostRules
 from replayer.match.urls import addresses_in
 from replayer.playback.playback import Playback
 from replayer.playback.verdict import SAME_CODE
-from replayer.runs import LIVE_MODES, WRITING_MODES, under_way
+from replayer.runs import LIVE_MODES, WRITING_MODES
 from replayer.server.gate import Gate
 from replayer.server.ports import owner_of
-from replayer.session.outcome import Outcome, ServerFate
 from replayer.session.plan import Plan
 from replayer.store import drafts
-from replayer.store.location import CassetteFile
 
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
@@ -26,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Session:
-    """Takes traffic from its building until `stop`. `conclude` follows when it is known whether the test passed."""
+    """Takes traffic from its building until `stop`. concluding.py follows, once it is known if the test passed."""
 
     def __init__(
         self, plan: Plan, environ: Callable[[], Mapping[str, str]], fixtures: Sequence["Session"] = ()
@@ -100,10 +98,10 @@ class Session:
 
     @property
     def recorder_port(self) -> int | None:
-        return self.live.port if self.live and self._has_left_cassette else None
+        return self.live.port if self.live and self.has_left_cassette else None
 
     @property
-    def _has_left_cassette(self) -> bool:
+    def has_left_cassette(self) -> bool:
         return self.live is not None and (self.mending is None or self.mending.has_changed)
 
     @cached_property
@@ -179,39 +177,6 @@ class Session:
         scrubber = self.new_scrubber()
         drafts.save_draft(self.plan.file.own_path, self.live.scrubbed(scrubber), scrubber)
 
-    def conclude(self, *, passed: bool) -> Outcome:
-        self.stop()
-        is_lenient = self.plan.allows_leftovers and self.cassette is not None and self.cassette.partial_headers
-        mended = self.mending.conclude(passed=passed) if self.mending else None
-        is_replay = not (mended or self._has_left_cassette or (self.live and self.live.count))
-        verdict = self.playback.close(expect_all=passed and is_replay and not is_lenient)
-        failure = self.problems()
-        try:
-            outcome = self._keep(mended, passed=passed and failure is None)
-        except ReplayerError as error:
-            outcome = Outcome("failed", self.plan.file.name if self.plan.file else "", str(error))
-        if failure:
-            outcome.action = "failed" if outcome.action == "idle" and self.cassette else outcome.action
-            outcome.failure = "\n\n".join(filter(None, [failure, outcome.failure]))
-            # Later problems follow from the first.
-            outcome.causes = verdict.problems[0].causes if verdict.problems else ()
-        else:
-            outcome.notes += sorted(self.refusals)
-        if self.live:
-            outcome.servers = {port: self._fate_of(port, owner) for port, owner in self.rules.seen_ports.items()}
-        if self.live and (stored := self.live.stored_lookups):
-            outcome.notes.append(f"stored {len(stored)} lookup(s) in {CassetteFile(min(stored).parent).name}.")
-        if self.live or mended:
-            self._count_spending(outcome)
-        if self.mending and outcome.action == "recorded":
-            self.mending.release_orphan(outcome)
-        return outcome
-
-    def has_settled_cassette(self, outcome: Outcome) -> bool:
-        """Whether no other test may write it now. `record` must not mend what one test has found right."""
-        is_confirmed = self.mending is not None and outcome.action == "replayed"
-        return is_confirmed or outcome.action in ("recorded", "unchanged", "promoted", "accepted")
-
     @cached_property
     def scrubber(self) -> "Scrubber":
         return self.new_scrubber(self._scrubbers_of_live_fixtures())
@@ -264,14 +229,6 @@ class Session:
                 live.close()
                 raise
 
-    def _count_spending(self, outcome: Outcome) -> None:
-        from replayer.session.spending import spending_on
-
-        live = self.live.interactions if self.live and not self.plan.capturing.answer else []
-        reused = self.mending.reused if self.mending and not self.mending.false_start else []
-        outcome.spent = spending_on(live, reused, self.scrubber.scrub_text)
-        under_way[-1].spent.update(outcome.spent)
-
     def _read(self) -> Cassette | None:
         try:
             return self.plan.file.read(self.plan.settings) if self.plan.file else None
@@ -294,52 +251,3 @@ class Session:
         if self.cassette is not None or self.plan.file is None:
             return self.plan.absence
         return f"there is no cassette at {self.plan.file.own_name}.\nRecord it with {self.plan.commands.record}"
-
-    def _fate_of(self, port: int, owner: PortOwner) -> ServerFate:
-        if self.rules.captures("localhost", port):
-            return "captured"
-        return "own" if owner is PortOwner.TESTS else "ignored"
-
-    def _keep(self, mended: Cassette | None, *, passed: bool) -> Outcome:
-        plan, accepted = self.plan, self.playback.recordings.accepted
-        if plan.file is None or plan.mode == "off":
-            return Outcome("scripted" if passed and self._is_scripted() else "idle", "")
-        if self.mending and self.mending.false_start:
-            return Outcome("failed", plan.file.name)
-        has_recorded = self.live is not None and self.live.count > 0
-        if self._has_left_cassette and not has_recorded:
-            return Outcome("idle", plan.file.name, notes=self._why_unchanged() if passed else [])
-        proof_folder = under_way[-1].proof_folder if self.unproved else None
-        is_new = mended or plan.cassette or (accepted and accepted.changed) or proof_folder
-        if not (has_recorded or (passed and is_new)):
-            return self._replayed(plan.file.name, passed=passed)
-        from replayer.session.keeping import Keeper
-
-        keeper = Keeper(plan.file, self.cassette, self.scrubber, self.settings, awaits_proof=plan.awaits_proof)
-        if proof_folder and self.unproved:
-            return keeper.keep_proved(self.unproved, self.playback.recordings.learning, proof_folder)
-        if self.live and has_recorded:
-            scrubbed = self.live.scrubbed(self.scrubber, passed=passed)
-            return (
-                keeper.judge_drift(scrubbed) if plan.mode == "drift" else keeper.keep_recording(scrubbed, passed=passed)
-            )
-        if mended:
-            return keeper.keep_recording(self.scrubber.scrub(mended), passed=True)
-        if accepted and not plan.cassette:
-            return keeper.keep_accepted(accepted)
-        assert plan.cassette
-        return keeper.promote(plan.cassette)
-
-    def _is_scripted(self) -> bool:
-        return self.rules.has_scripts and self.playback.request_count > 0
-
-    def _replayed(self, name: str, *, passed: bool) -> Outcome:
-        if self.cassette is None:
-            return Outcome("scripted" if passed and self._is_scripted() else "idle", name)
-        notes = list(self.cassette.notes.get("importWarnings", ())) if self.cassette.foreign else []
-        return Outcome("replayed" if passed else "idle", name, notes=notes, unverified=self.cassette.unverified)
-
-    def _why_unchanged(self) -> list[str]:
-        if self.cassette and self.cassette.interactions and self.plan.mode != "drift":
-            return ["the test sent nothing, so the cassette was left as it is. Delete it if it is no longer needed."]
-        return []

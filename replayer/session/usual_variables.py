@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from replayer.cassette import Cassette, Request
-from replayer.match.urls import address_of, is_loopback, split_origin
+from replayer.match.urls import address_of, split_origin
+from replayer.portable.loopback import is_loopback
 from replayer.providers import DUMMY, dummy_key, is_address, provider_of
 from replayer.scrub.placeholders import PLACEHOLDER
 from replayer.scrub.shapes import AWS_REGION

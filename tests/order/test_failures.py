@@ -68,7 +68,7 @@ def test_a_call_that_was_cancelled_is_cancelled_again(tmp_path, timeout):
 
 
 def test_a_client_that_no_longer_gives_up_fails(tmp_path, monkeypatch):
-    monkeypatch.setattr("replayer.playback.playback._PATIENCE_WITHOUT_REPLY", 0)
+    monkeypatch.setattr("replayer.playback.replying._PATIENCE_WITHOUT_REPLY", 0)
     with (
         pytest.raises(VerificationError, match="where it gave up when recording"),
         play(tmp_path, unanswered("abandoned", 5)),

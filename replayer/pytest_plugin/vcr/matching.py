@@ -11,8 +11,9 @@ from replayer.cassette import Cassette, Interaction, Request
 from replayer.cassette.wire import json_response
 from replayer.match.comparer import Comparer, Comparison
 from replayer.match.matcher import Matcher, Recording
-from replayer.match.urls import address_of, is_loopback, split_origin
+from replayer.match.urls import address_of, split_origin
 from replayer.match.values import Difference
+from replayer.portable.loopback import is_loopback
 from replayer.pytest_plugin.vcr.filtering import LEFT_OUT
 from replayer.pytest_plugin.vcr.options import for_own_matchers
 from replayer.scrub.scrubber import Scrubber

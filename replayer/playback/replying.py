@@ -1,0 +1,181 @@
+"""Making the reply, once it is known which recording or script answers: its bytes, its pace and its turn."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from replayer.cassette import Interaction, Response
+from replayer.cassette.grpc import is_grpc
+from replayer.cassette.wire import as_sent
+from replayer.match.lookups import is_lookup
+from replayer.match.matcher import Recording
+from replayer.match.urls import is_repeatable
+from replayer.playback.conversations import Conversation, RecordedConversation, ScriptedConversation
+from replayer.playback.delivery import Answer, Mark, Pacer, Pause, Step, in_pieces
+from replayer.playback.expectations import Expectations
+from replayer.playback.faults import Fault
+from replayer.playback.lookups import ELSEWHERE
+from replayer.playback.notifier import ChangeNotifier
+from replayer.playback.order import Flight, Schedule
+from replayer.playback.recordings import Recordings
+from replayer.playback.retries import Retries, has_failed, hurried
+from replayer.playback.sent import SentRequest
+from replayer.playback.verdict import Verdict
+from replayer.protocols.auth import is_token_exchange
+from replayer.protocols.detect import is_llm_path
+from replayer.settings import Settings
+
+if TYPE_CHECKING:
+    from replayer.playback.scripts import Script
+
+# How long a client may keep reading an LLM reply past the point where it left when recording.
+_PATIENCE = 30.0
+# How much longer than twice its recorded wait a client may take to give up on a call that got no reply.
+_PATIENCE_WITHOUT_REPLY = 5.0
+# Stands in an answer whose steps end before the head.
+_NO_RESPONSE = Response(502)
+
+
+class Replier:
+    def __init__(
+        self,
+        settings: Settings,
+        verdict: Verdict,
+        expectations: Expectations,
+        notifier: ChangeNotifier,
+        lock: "threading.RLock",
+    ) -> None:
+        self._settings = settings
+        self._verdict = verdict
+        self._expectations = expectations
+        self._notifier = notifier
+        self._lock = lock
+        self.is_unpaced = settings.chunk == "event" and not settings.pace
+        self.has_ended = False
+        self.conversations: list[Conversation] = []
+        # For `stable_prefix`, by the id of the request.
+        self.replies: dict[int, Response | None] = {}
+        self._usual_answers: dict[Recording, Answer] = {}
+
+    def load(self, recordings: Recordings, *, has_order: bool) -> None:
+        self._recordings = recordings
+        self.retries = Retries(recordings.all)
+        self.schedule = Schedule(recordings.all, self._notifier, self._may_never_come) if has_order else None
+
+    def note_reply(self, request: SentRequest, response: Response | None) -> None:
+        if self._settings.stable_prefix:
+            self.replies[id(request)] = response
+
+    def report(self, text: str) -> str:
+        with self._lock:
+            return self._verdict.add(text, [text.partition(". ")[0]])
+
+    def reply(
+        self, request: SentRequest, source: "Recording | Script", fault: Fault | None, serial: int
+    ) -> tuple[Answer, Conversation | None]:
+        timing: Sequence[int] = ()
+        flight = None
+        if isinstance(source, Recording):
+            if fault is None and (usual := self._usual_answers.get(source)):
+                return usual, None
+            flight = self._take_off(request, source)
+            is_retried = has_failed(source.interaction) and not self._settings.pace and self.retries.expect(source)
+            if source.interaction.unanswered:
+                steps = self._no_reply(request, source.interaction, self._pacer(request, fault, flight))
+                return Answer(_NO_RESPONSE, flight.watch(steps) if flight else steps), None
+            recorded, timing = source.interaction.response, source.interaction.timing
+            # A request-only capture has no reply of its own.
+            response = recorded or self._expectations.stand_in(request).response(request, serial)
+            response = as_sent(self._recordings.comparer.bindings.fill_response(response))
+            response = hurried(request, response) if is_retried else response
+        else:
+            recorded, response = None, source.response(request, serial)
+        self.note_reply(request, response)
+
+        opens = response.status == 101 or (request.is_websocket and is_grpc(request.headers) and recorded is not None)
+        is_usual = self.is_unpaced and response.end == "complete"
+        if is_usual and fault is None and flight is None and not opens:
+            answer = Answer(response)
+            if isinstance(source, Recording) and source.number and response is recorded and self._settings.repeat:
+                self._usual_answers[source] = answer
+            return answer, None
+        pacer = self._pacer(request, fault, flight)
+        if not opens:
+            if fault:
+                fault.is_in_reach = (fault.after or 0) <= len(response.chunks)
+            steps = in_pieces(self._steps(request, response, timing, pacer, flight), self._settings.chunk)
+            return Answer(response, flight.watch(steps) if flight else steps, is_intact=is_usual and not fault), None
+        conversation: Conversation
+        with self._lock:
+            if isinstance(source, Recording):
+                conversation = RecordedConversation(
+                    request, pacer, self._verdict, self._recordings, source, self.conversations
+                )
+            else:
+                default = source.reply if source.frames is not None else source.reply or "OK"
+                conversation = ScriptedConversation(request, pacer, self._verdict, source.lines, default, serial)
+            self.conversations.append(conversation)
+        return Answer(response, pacer.head(timing)), conversation
+
+    def _may_never_come(self, item: Interaction) -> bool:
+        # With "*", a client's first run still needs its order.
+        named = tuple(pattern for pattern in self._settings.repeat if pattern != "*")
+        is_aside = is_token_exchange(item.request) or is_lookup(item, self._settings.lookups)
+        return is_aside or is_repeatable(named, item.request)
+
+    def _take_off(self, request: SentRequest, recording: Recording) -> Flight | None:
+        if self.schedule is None or recording.number == ELSEWHERE:
+            return None
+        # After a mismatch, what the reply waits for may never come.
+        problems = self._verdict.count
+        return self.schedule.start(recording, request, lambda: self._is_over(request) or self._verdict.count > problems)
+
+    def _is_over(self, request: SentRequest) -> bool:
+        return self.has_ended or request.hung_up
+
+    def _pacer(self, request: SentRequest, fault: Fault | None, flight: Flight | None) -> Pacer:
+        return Pacer(request, fault, self._settings.pace, lambda: self._is_over(request), flight)
+
+    def _no_reply(self, request: SentRequest, item: Interaction, pacer: Pacer) -> Iterator[Step]:
+        yield from pacer.before_head(item.timing if item.unanswered == "cut" else ())
+        if item.unanswered == "abandoned":
+            # With no timing, it was still pending when the recording ended.
+            waited = sum(item.timing) / 1000
+            patience = 2 * waited + _PATIENCE_WITHOUT_REPLY if item.timing else _PATIENCE
+            yield Pause(patience, lambda: self._is_over(request), waited)
+            if not self._is_over(request):
+                self.report(
+                    "The client waited for a reply, where it gave up when recording. "
+                    f"It sent {self._verdict.name(request)}\n{self._recordings.remedies.new}"
+                )
+        yield Mark.CUT
+
+    def _steps(
+        self, request: SentRequest, response: Response, timing: Sequence[int], pacer: Pacer, flight: Flight | None
+    ) -> Iterator[Step]:
+        yield from pacer.head(timing)
+        if not pacer.broken:
+            yield from pacer.events(response.chunks, timing[1:], frames=False)
+        if not pacer.broken:
+            yield from pacer.in_order("end")
+        if pacer.broken or response.end == "complete":
+            return
+        if response.end == "abandoned":
+            # A client that waits here for the answer to a request that did not match would wait for ever.
+            is_over = flight.is_released if flight else lambda: self._is_over(request)
+            outlasted = sum(timing[len(response.chunks) + 1 :]) / 1000
+            yield Pause(outlasted + _PATIENCE if is_llm_path(request.path) else None, is_over, outlasted)
+            if not is_over():
+                self.report(
+                    f"The client read on past where it left when recording. It sent {self._verdict.name(request)}"
+                )
+        yield Mark.CUT
+
+
+def refuse_for_now(request: SentRequest, fault: Fault) -> Answer:
+    from replayer.playback.scripts import error_response
+
+    fault.struck = True
+    error = error_response(request, fault.code)
+    waits = {"retry-after": str(round(fault.seconds)), "retry-after-ms": f"{fault.seconds * 1000:g}"}
+    return Answer(Response(fault.code, error.headers | waits, error.chunks))
