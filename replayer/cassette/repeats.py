@@ -1,9 +1,9 @@
 """Finding what a JSON body repeats from earlier ones, so that a cassette grows with what was said."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import msgspec
+from msgspec import Struct
 
 from replayer.cassette import references
 from replayer.cassette.jsonpath import JsonPath
@@ -15,16 +15,18 @@ _LONG = 100
 _DISTINCTIVE = 24
 # Each level parses its value again, so this bounds the time that a deep body takes.
 _DEEPEST = 10
+# A longer array is a table of data. Runs of its rows are shared, but looking into each would take too long.
+_MOST_ITEMS = 10_000
 # A reply echoes settings at its top, or inside one wrapper such as "response".
 _DEEPEST_ECHO = 2
 
 
-class _Place(NamedTuple):
+class _Place(Struct, gc=False):
     label: str
     path: JsonPath
 
 
-class _Run(NamedTuple):
+class _Run(Struct, gc=False):
     """The items of an earlier array, from `start` on."""
 
     place: _Place
@@ -111,7 +113,8 @@ class Repeats:
                 items[position : position + length] = repeated
                 position += length
             else:
-                yield self._shorten(items[position], _below(place, position))
+                item = items[position]
+                yield item if len(items) > _MOST_ITEMS else self._shorten(item, _below(place, position))
                 position += 1
         for start in reversed(range(len(items))):
             self._new.latest_runs[items[start]] = run = _Run(place, items, start)
@@ -170,11 +173,11 @@ class Repeats:
 
     def _same(self, source: _Place) -> bytes:
         self.used_labels.add(source.label)
-        return references.same(*source)
+        return references.same(source.label, source.path)
 
     def _same_range(self, source: _Place, skipped: int, dropped: int) -> bytes:
         self.used_labels.add(source.label)
-        return references.same_range(*source, skipped, dropped)
+        return references.same_range(source.label, source.path, skipped, dropped)
 
 
 def _is_worth_sharing(value: bytes) -> bool:
@@ -184,8 +187,9 @@ def _is_worth_sharing(value: bytes) -> bool:
 
 def _key(value: bytes, place: _Place) -> object:
     """A value that is not distinctive must also have the same name."""
-    name = next((step for step in reversed(place.path) if isinstance(step, str)), "")
-    return value if len(value) >= _DISTINCTIVE else (value, name)
+    if len(value) >= _DISTINCTIVE:
+        return value
+    return value, next((step for step in reversed(place.path) if isinstance(step, str)), "")
 
 
 def _below(place: _Place, step: str | int) -> _Place:

@@ -21,6 +21,8 @@ _MAY_NAME_A_RESOURCE = (Role.OTHER, Role.ID, Role.MODEL, Role.ACCOUNT, Role.MAYB
 _LONGEST_PLACE = 8192
 # The identifiers that are known by their prefix, with their kinds.
 _ISSUED = {b"org-": "org", b"org_": "org", b"proj_": "project", b"wrkspc_": "workspace"}
+# The least that follows the prefix.
+_ISSUED_LENGTH = 20
 # These name a provider's account whichever server passes them on.
 _PROVIDERS_HEADERS = ("openai_", "anthropic_", "x_goog_")
 _KIND_WORDS = rb"organi[sz]ation|org|project|account|tenant|workspace|subscription|team"
@@ -57,7 +59,8 @@ class Accounts:
                     and _holds_account(text, field)
                 ):
                     field.value = self._placeholder(field.value, field.name)
-        self._take_issued(SEPARATOR.join({field.value: None for text in texts for field in text.envelope}))
+        values = (field.value for text in texts for field in text.envelope)
+        self._take_issued(SEPARATOR.join({value: None for value in values if len(value) > _ISSUED_LENGTH}))
         self._take_issued(SEPARATOR.join(text.data for text in texts if text.syntax is Syntax.QUERY and text.rules))
         if self._numbering.placeholders:
             self._replace_quotes(traffic)
@@ -113,7 +116,7 @@ class Accounts:
 
     def _take_issued(self, envelope: bytes) -> None:
         for prefix, kind in _ISSUED.items():
-            for value in words_starting(prefix, rb"[A-Za-z0-9]{20,}+", envelope):
+            for value in words_starting(prefix, rb"[A-Za-z0-9]{%d,}+" % _ISSUED_LENGTH, envelope):
                 self._placeholder(value, kind)
 
     def _replace_quotes(self, traffic: Traffic) -> None:

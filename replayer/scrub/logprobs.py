@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from replayer.scrub.texts import Field, Text
+from replayer.scrub.texts import Field, Text, concatenated
 from replayer.scrub.traffic import joined
 
 _BLANKS = {"token": b"", "tokens": b"", "bytes": b"", "token_id": b"0"}
@@ -13,7 +13,7 @@ def blank_where(holds_secret: Callable[[bytes], bool], replies: list[Text]) -> l
     by_reply: dict[str, list[tuple[Text, Field]]] = {}
     for text in replies:
         # Keys lie in the gaps.
-        for field in text.fields if b"logprobs" in b"".join(text.pieces[::2]) else ():
+        for field in text.fields if b"logprobs" in concatenated(text.pieces[::2]) else ():
             if field.label.is_content and len(field.label.path) > 1 and _lies_in(b"logprobs", field):
                 by_reply.setdefault(text.source.place, []).append((text, field))
     changed = []

@@ -1,5 +1,6 @@
 """A part of the traffic, cut into pieces that rules can change one by one. Joined, they are the same bytes again."""
 
+import io
 import re
 from collections.abc import Mapping
 from functools import lru_cache
@@ -56,6 +57,13 @@ class Field(Struct, eq=False, gc=False):
     @property
     def role(self) -> Role:
         return self.label.role
+
+
+def concatenated(pieces: list[bytes]) -> bytes:
+    """`bytes.join` needs 80 bytes for each piece, and a body may have millions."""
+    buffer = io.BytesIO()
+    buffer.writelines(pieces)
+    return buffer.getvalue()
 
 
 @lru_cache(maxsize=16384)
@@ -119,13 +127,13 @@ class Text:
 
     @property
     def data(self) -> bytes:
-        data = b"".join(self.pieces)
+        data = concatenated(self.pieces)
         if self.syntax is not Syntax.JSON or not holds(data, _MARK):
             return data
         for field in self.fields:
             if not field.is_string and _MARK in field.value and b'"' not in field.value:
                 field.value = _PLACEHOLDER_AS_A_NUMBER.sub(self._as_valid_json, field.value)
-        return b"".join(self.pieces)
+        return concatenated(self.pieces)
 
     def _as_valid_json(self, found: re.Match[bytes]) -> bytes:
         if not found["secret"]:
@@ -142,4 +150,4 @@ class Text:
         if self.exchange.failed:
             return [field for field in fields if field.role is Role.OTHER and field.is_string]
         said = [field for field in fields if field.label.name in _ERROR_NAMES]
-        return said if said and b'error"' in b"".join(self.pieces) else []
+        return said if said and b'error"' in concatenated(self.pieces) else []

@@ -75,9 +75,9 @@ class Times:
         echoes, said = [], []
         for text in traffic.requests if real else ():
             for field in text.fields:
-                if not field.label.is_content and (echoed := by_field.get((field.name, field.value))):
+                if not field.label.is_content and (echoed := by_field.get((field.label.name, field.value))):
                     echoes.append(echoed._replace(text=text, field=field))
-                elif text.syntax is not Syntax.HEADERS and field.role not in (Role.BLOB, Role.MODEL):
+                elif text.syntax is not Syntax.HEADERS and field.label.role not in (Role.BLOB, Role.MODEL):
                     said.append(field.value)
         # A request that quotes a time would not match once the client had read another. For the order to hold,
         # the others on its side of now stay with it.

@@ -38,7 +38,9 @@ class Slot:
 slot = lru_cache(maxsize=16384)(Slot)
 OUTSIDE = slot((), False, 0)
 
-_CHARACTERS = rb'[^"\\\n]*+(?:\\.[^"\\\n]*+)*+'
+# Any byte but a quote, a backslash or a line feed. `re` takes twice as long over a negated set.
+_UNESCAPED = rb"[\0-\t\x0b-!#-\[\]-\xff]*+"
+_CHARACTERS = rb"%b(?:\\.%b)*+" % (_UNESCAPED, _UNESCAPED)
 _KEY = rb'"%b"\s*+:\s*+' % _CHARACTERS
 _ENDS_A_NUMBER = rb"(?=\s*+(?:[,\]}]|\Z))"
 # Digits inside a word are none: where JSON is broken, that word must stay whole to be searched.

@@ -15,7 +15,7 @@ from replayer.protocols.fields import Role
 from replayer.scrub.literals import Literals, Span, splice
 from replayer.scrub.placeholders import standing_in
 from replayer.scrub.roles import Label
-from replayer.scrub.texts import Field, Text
+from replayer.scrub.texts import Field, Text, concatenated
 from replayer.scrub.tokens import Syntax
 
 # Joins pieces, so that one scan covers them all. No traffic holds it, and no value spans it.
@@ -50,8 +50,11 @@ class Traffic:
     @cached_property
     def placeholders(self) -> set[bytes]:
         """Those that stood in the traffic when this was first asked, so that no new one gets the same number."""
-        pieces = chain.from_iterable(text.pieces for text in self.texts)
-        return standing_in(b" ".join(chain(pieces, (joined(lane) for _, lane, _ in self._lanes))))
+        texts = (
+            b" ".join(text.pieces) if text.syntax is Syntax.HEADERS else concatenated(text.pieces)
+            for text in self.texts
+        )
+        return standing_in(b" ".join([*texts, *(joined(lane) for _, lane, _ in self._lanes)]))
 
     def first_holders(self, values: Iterable[bytes]) -> dict[bytes, Text]:
         """The first text that holds each value, in the order of appearance."""

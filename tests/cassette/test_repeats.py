@@ -180,3 +180,14 @@ def test_any_bodies_come_back_byte_for_byte(values, data):
 @given(st.lists(TEXTS, min_size=2, max_size=6))
 def test_strings_that_overlap_come_back_byte_for_byte(texts):
     written([exchange([text]) for text in texts])
+
+
+def test_a_growing_table_shares_its_rows():
+    rows = [{"row": number} for number in range(10_050)]
+    cassette = Cassette([exchange({"rows": rows[:-1]}), exchange({"rows": rows})])
+    data = encode_cassette(cassette)
+    assert json.loads(data)["interactions"][1]["request"]["json"]["rows"] == [
+        {"$same": "request 1 $.rows[:]"},
+        rows[-1],
+    ]
+    assert decode_cassette(data) == cassette
