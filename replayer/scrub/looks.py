@@ -3,6 +3,7 @@
 import re
 
 from replayer.scrub import placeholders, shapes
+from replayer.scrub.randomness import WORDS_IN_A_NAME, is_random
 from replayer.scrub.tokens import to_text
 
 SECRET = placeholders.SECRET.encode()
@@ -13,7 +14,6 @@ _CAMEL_CASE = rb"[a-z]*+(?:[A-Z][a-z]{2,}+|By|Id|Of|To|In)++[A-Z]{0,3}"
 _DATE = rb"20\d\d[01]\d[0-3]\d"
 # "weather", "HTTP", "getWeather2", a date or a small number.
 _WORD = re.compile(rb"(?:[a-z]{1,15}|[A-Z]{1,15}|%b)\d{0,4}|%b|\d{1,5}" % (_CAMEL_CASE, _DATE))
-_WORDS_IN_A_NAME = re.compile(rb"[A-Z]?[a-z]++|[A-Z]+(?![a-z])")
 _PRONOUNCEABLE = re.compile(rb"(?i)(?=.*[aeiouy])(?!.*[^aeiouy]{4})[a-z]{3,14}|[a-z]*(?:password|secret)[a-z]*")
 _A_NUMBER = re.compile(rb"(?<![A-Za-z0-9])\d++(?![A-Za-z])")
 _MASK = re.compile(rb"redacted|scrubbed|filtered|masked|removed|dummy", re.IGNORECASE)
@@ -68,14 +68,14 @@ def is_key_like(value: bytes, shortest: int = 16) -> bool:
     if len(value) < shortest or _ABOUT_A_KEY.search(value) or is_dummy(value):
         return False
     # A long number is an order's or an account's.
-    return has_random_part(_A_NUMBER.sub(b"", value)) and not _is_a_name(value)
+    return (has_random_part(_A_NUMBER.sub(b"", value)) and not _is_a_name(value)) or is_random(value)
 
 
 def _is_a_name(value: bytes) -> bool:
     """Such as `generateOAuth2AccessToken`: mostly words, with a number or two."""
     if len(value) > 100 or len(re.findall(rb"\d+", value)) > 2:
         return False
-    words = _WORDS_IN_A_NAME.findall(value)
+    words = WORDS_IN_A_NAME.findall(value)
     letters = b"".join(words).lower()
     # Random letters change case every other time, and under a quarter of them are vowels.
     has_long_words = len(letters) >= 3.5 * len(words)

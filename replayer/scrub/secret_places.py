@@ -37,11 +37,10 @@ def holds_secret(text: Text, field: Field, credentials: Set[bytes]) -> bool:
     if not (is_named or is_parameter or is_signature) or not field.is_string or field.value in (b"", b"true", b"false"):
         return False
     value = unescaped(without_scheme(field))
-    names_a_credential = role is Role.SECRET or _CREDENTIAL_IN_CONTENT.fullmatch(name) is not None
-    if (names_a_credential or is_parameter) and value in credentials and (text.sent or not is_dummy(value)):
+    if (_names_a_credential(role, name) or is_parameter) and value in credentials and (text.sent or not is_dummy(value)):
         return True
     if field.label.is_content:
-        return names_a_credential and is_key_like(value, SHORTEST_PASSWORD if role is Role.SECRET else _SHORTEST_TOKEN)
+        return is_secret_in_content(role, name, value)
     exchange = text.exchange
     if role is Role.SECRET or is_signature:
         return True
@@ -56,6 +55,15 @@ def holds_secret(text: Text, field: Field, credentials: Set[bytes]) -> bool:
     if exchange.is_token_exchange or is_sent_header:
         return True
     return (text.syntax is Syntax.HEADERS or not name.endswith("key")) and is_key_like(value, _SHORTEST_TOKEN)
+
+
+def is_secret_in_content(role: Role, name: str, value: bytes) -> bool:
+    shortest = SHORTEST_PASSWORD if role is Role.SECRET else _SHORTEST_TOKEN
+    return _names_a_credential(role, name) and is_key_like(value, shortest)
+
+
+def _names_a_credential(role: Role, name: str) -> bool:
+    return role is Role.SECRET or _CREDENTIAL_IN_CONTENT.fullmatch(name) is not None
 
 
 def without_scheme(field: Field) -> bytes:

@@ -9,6 +9,7 @@ from replayer.cassette.search import find, matches, starts_of
 from replayer.protocols.fields import Role
 from replayer.providers import KEY_SHAPES, KeyShape
 from replayer.scrub.looks import has_random_part, is_dummy, is_key_like
+from replayer.scrub.pairs import NAME_ENDINGS, name_ending_at, secrets_in_pairs
 from replayer.scrub.roles import role_of
 from replayer.scrub.secret_places import SECRET_PARAMETERS, SHORTEST_PASSWORD
 
@@ -34,11 +35,9 @@ _VALUE = rb"(?P<value>[\w+/~.-]{16,}+={0,2})(?![(\[])"
 _ASSIGNED = rb"%b\s{0,3}[:=]\s{0,3}%b(?:bearer |basic )?%b" % (_QUOTE, _QUOTE, _VALUE)
 # `api_key: VALUE`. Searched in lower case, and one ending of a name at a time, so that a search can skip ahead to it.
 _ASSIGNMENTS = {
-    ending: re.compile(ending + _ASSIGNED) for ending in (b"key", b"token", b"secret", b"password", b"orization")
+    ending: re.compile(ending + _ASSIGNED) for ending in NAME_ENDINGS
 }
 _BEARER = re.compile(rb"bearer " + _VALUE)
-_NAME_BEFORE = re.compile(rb"(?:\\[nrt])?([\w-]+)\Z")
-_LONGEST_NAME = 48
 # No key has more than this on either side of its marker.
 _REACH = 128
 
@@ -47,7 +46,9 @@ def secrets_in(text: bytes) -> Iterator[bytes]:
     """`text` has no escapes left but those of JSON's quotes and control characters."""
     yield from _by_shape(text)
     yield from _in_urls(text)
-    yield from _assigned(text)
+    lowered = text.lower()
+    yield from _assigned(text, lowered)
+    yield from secrets_in_pairs(text, lowered)
 
 
 def words_starting(prefix: bytes, rest: bytes, text: bytes) -> list[bytes]:
@@ -97,13 +98,11 @@ def in_user_info(text: bytes) -> Iterator[bytes]:
             yield unquote_to_bytes(secret)
 
 
-def _assigned(text: bytes) -> Iterator[bytes]:
-    lowered = text.lower()
+def _assigned(text: bytes, lowered: bytes) -> Iterator[bytes]:
     found = list(matches(b"bearer ", _BEARER, lowered))
     for ending, pattern in _ASSIGNMENTS.items():
         for assignment in matches(ending, pattern, lowered):
-            end = assignment.start() + len(ending)
-            name = _NAME_BEFORE.search(text[max(0, end - _LONGEST_NAME) : end])
+            name = name_ending_at(text, assignment.start() + len(ending))
             if name and role_of(name[1])[0] is Role.SECRET:
                 found.append(assignment)
     yield from filter(is_key_like, (text[slice(*match.span("value"))].rstrip(b".") for match in found))

@@ -11,8 +11,8 @@ from replayer.protocols.fields import Role
 from replayer.scrub import cookies, jwt, placeholders, secret_search, vaults, wrappers
 from replayer.scrub.environment import Environment
 from replayer.scrub.looks import has_random_part, is_distinctive, is_dummy, is_key_like, is_placeholder
-from replayer.scrub.map_entries import secrets_in_entries
 from replayer.scrub.numbering import Numbering
+from replayer.scrub.pairs import secrets_across_fields
 from replayer.scrub.roles import letters, snake_case
 from replayer.scrub.secret_places import holds_secret, readings, without_scheme
 from replayer.scrub.texts import Field, Text
@@ -65,8 +65,8 @@ class Secrets:
             if not text.sent:
                 self._hear(text)
             self._take_from_places(text)
-            for value in secrets_in_entries(text):
-                self.learn(value)
+        for value in secrets_across_fields(traffic.texts):
+            self.learn(value)
         said = traffic.said()
         if not settings.secret_patterns:
             # No key's shape and no wrapper fits in a row of numbers. A known secret is removed there all the same.

@@ -1,0 +1,81 @@
+"""Secrets whose name is itself a value: in lists of headers or variables, and in the maps of a gRPC message."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+from replayer.cassette.search import matches
+from replayer.providers.variables import is_secret
+from replayer.scrub.literals import unescaped
+from replayer.scrub.looks import is_key_like
+from replayer.scrub.roles import role_of
+from replayer.scrub.secret_places import is_secret_in_content
+from replayer.scrub.texts import Text
+from replayer.scrub.tokens import Syntax
+
+NAME_ENDINGS = (b"key", b"token", b"secret", b"password", b"orization")
+_LONGEST_NAME = 48
+# How far before its name a value may start.
+_REACH = 2000
+
+# These read JSON at any depth of nesting, Python's `repr` and YAML.
+_QUOTE = rb"""\\{0,7}["']"""
+_SPACE = rb"(?:\s|\\{1,4}[nrt]){0,80}+"
+_COLON = rb"(?:%b)?\s?:\s?(?:%b)?" % (_QUOTE, _QUOTE)
+_NEXT = rb"(?:%b)?,?%b(?:%b)?" % (_QUOTE, _SPACE, _QUOTE)
+# Such as `"type": "plain"`, between the two.
+_OTHERS = rb"(?:(?!(?:name|key)\b)\w{1,24}+%b[\w.-]{1,40}+%b){0,2}?" % (_COLON, _NEXT)
+_SECRET = rb"""(?:[A-Za-z-]{3,12} )?(?P<secret>[^\s"'\\]{12,}+)"""
+# By number, an entry has its value in field 2, and a Struct's string is one level further down.
+_VALUE = rb"(?:[a-z_]{0,16}value|2)%b(?:\{%b(?:3|string_?value)%b)?%b" % (_COLON, _QUOTE, _COLON, _SECRET)
+
+_NAME_ENDS = {ending: re.compile(ending + rb"""(?=["'\\\r\n])""") for ending in NAME_ENDINGS}
+_NAME = re.compile(rb"(?:\\[nrt])?([\w-]+)\Z")
+_VALUE_AFTER = re.compile(_NEXT + _OTHERS + _VALUE, re.IGNORECASE)
+_SECOND_OF_TWO = re.compile(rb"%b,%bb?%b%b%b%b[\])]" % (_QUOTE, _SPACE, _QUOTE, _SECRET, _QUOTE, _SPACE))
+_FIRST_OF_TWO = re.compile(rb"[\[(]%bb?%b\Z" % (_SPACE, _QUOTE))
+_VALUE_BEFORE = re.compile(
+    rb"value%b%b%b%b[a-z_]{0,16}(?:name|key)%b\Z" % (_COLON, _SECRET, _NEXT, _OTHERS, _COLON), re.IGNORECASE
+)
+
+
+def secrets_in_pairs(text: bytes, lowered: bytes) -> Iterator[bytes]:
+    for ending, pattern in _NAME_ENDS.items():
+        for end in (found.end() for found in matches(ending, pattern, lowered)):
+            name = name_ending_at(text, end)
+            if name and _may_name_one(name[1]):
+                found = _value_of(text, *name.span(1))
+                if found and _is_secret(name[1], found["secret"]):
+                    yield found["secret"]
+
+
+def secrets_across_fields(texts: list[Text]) -> Iterator[bytes]:
+    """The search of all traffic sees each JSON value alone, so a text that has such a name is searched whole."""
+    texts = [text for text in texts if text.syntax is Syntax.JSON]
+    pieces = set(chain.from_iterable(text.pieces for text in texts))
+    short = (piece for piece in pieces if len(piece) <= _LONGEST_NAME)
+    names = {piece for piece in short if piece.lower().endswith(NAME_ENDINGS) and _may_name_one(piece)}
+    for text in texts if names else ():
+        if not names.isdisjoint(text.pieces):
+            whole = unescaped(b"".join(text.pieces))
+            yield from secrets_in_pairs(whole, whole.lower())
+
+
+def name_ending_at(text: bytes, end: int) -> re.Match[bytes] | None:
+    return _NAME.search(text, max(0, end - _LONGEST_NAME), end)
+
+
+def _value_of(text: bytes, start: int, end: int) -> re.Match[bytes] | None:
+    if _FIRST_OF_TWO.search(text, max(0, start - 100), start):
+        return _SECOND_OF_TWO.match(text, end)
+    return _VALUE_AFTER.match(text, end) or _VALUE_BEFORE.search(text, max(0, start - _REACH), start)
+
+
+def _may_name_one(name: bytes) -> bool:
+    """Such a bare word is far more often the name of a pair's first member."""
+    return name.lower() != b"key"
+
+
+def _is_secret(name: bytes, value: bytes) -> bool:
+    is_a_variable = name.isupper() and is_secret(name.decode())
+    return is_key_like(value) if is_a_variable and len(value) >= 16 else is_secret_in_content(*role_of(name), value)
