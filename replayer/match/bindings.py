@@ -8,7 +8,7 @@ from typing import Any
 
 from replayer.cassette import Cassette, Frame, Response
 from replayer.match.filling import Filler
-from replayer.match.holes import Hole, hole_for
+from replayer.match.holes import Hole, Wrapped, hole_for
 from replayer.match.identities import Identities
 from replayer.match.links import Links
 from replayer.match.values import same_scalar
@@ -153,7 +153,9 @@ class Trial:
         hole = self._bindings.hole(place[0])
         refusals = []
         for end in (end for end in self._ends(hole, literal, sent, start, is_last=is_last) if end > start):
-            value, after = sent[start:end], _after(literal, sent, end, is_path=hole.is_folder)
+            # A slice of binary data's digest would lose the data.
+            value = sent if end - start == len(sent) else sent[start:end]
+            after = _after(literal, sent, end, is_path=hole.is_folder)
             refusals.append(self._refusal(hole, value, is_whole=place[0] == place.string))
             if not refusals[-1] and after is not None and (not is_last or after == len(sent)):
                 self._take(hole, value)
@@ -174,6 +176,8 @@ class Trial:
 
     def _refusal(self, hole: Hole, value: str, *, is_whole: bool) -> str | None:
         bound = self._bound(hole)
+        if isinstance(hole, Wrapped) and self._fits(hole.content, hole.opened(value)):
+            return None
         if value != bound and not hole.allows(value, is_whole=is_whole):
             return f"stands for {hole.meaning or 'what its rule allows'}"
         if hole.binds(value) and bound is not None and not hole.agrees(bound, value):

@@ -15,6 +15,21 @@ from replayer.match.values import ABSENT
 View = dict[str, Any]
 
 
+class Binary(str):
+    """Bytes that are no text. They are compared and shown by their digest."""
+
+    data: bytes
+
+    @classmethod
+    def of(cls, data: bytes) -> "Binary":
+        binary = cls(f"<{len(data)} bytes, sha256 {sha256(data).hexdigest()[:24]}>")
+        binary.data = data
+        return binary
+
+    def __repr__(self) -> str:
+        return f'"{self}"'
+
+
 def request_view(request: Request, match_headers: tuple[str, ...], *, with_body: bool = True) -> View:
     origin, target = split_origin(request.url)
     path, _, query = target.partition("?")
@@ -56,7 +71,7 @@ def _content(data: bytes) -> Any:
     try:
         return data.decode()
     except UnicodeDecodeError:
-        return f"<{len(data)} bytes, sha256 {sha256(data).hexdigest()[:24]}>"
+        return Binary.of(data)
 
 
 def _part_value(part: multipart.Part) -> Any:

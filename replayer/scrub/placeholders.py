@@ -6,6 +6,7 @@ provider ids are not here: a client must echo those exactly, so matching treats 
 """
 
 import re
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterable
 
 from replayer.cassette.search import matches
@@ -25,6 +26,7 @@ NUMBER = "#"
 
 _COUNT = r"-\d+x"
 _SECRET = r"(?P<secret>secret)(?:-(?P<secret_number>\d+)x|-of-(?P<holders>\w+(?:-or-\w+)*)-x)?"
+_WRAPPED = r"wrapped\.(?P<wrapped>(?:[\w-]{4})++(?:[\w-]{2,3})?)\.x"
 _ACCOUNT = rf"account-(?P<account>[a-z]+)(?:-(?P<account_shape>{shapes.SPELLING}))?{_COUNT}"
 _CLIENT_ID = rf"(?P<client>client)(?:-(?P<client_shape>{shapes.SPELLING}))?{_COUNT}"
 _VARIABLE = rf"var-(?P<variable>\w+){_COUNT}"
@@ -36,7 +38,8 @@ _VARIED = rf"varied-(?P<varied>{shapes.SPELLING})(?:{_DISTANCE})?{_LINKS}{_COUNT
 _NOW = r"now-(?P<now>[a-z]+)-(?P<stamp>\d{8}(?:T\d{4})?(?:[pm]\d{4})?)(?:-(?P<days>[pm]\d{1,5}))?x"
 
 PLACEHOLDER = re.compile(
-    f"{MARK}(?:{_SECRET}|{_ACCOUNT}|{_CLIENT_ID}|{_VARIABLE}|{_FOLDER}|{_TEMPORARY_FOLDER}|{_VARIED}|{_NOW})", re.ASCII
+    f"{MARK}(?:{_SECRET}|{_WRAPPED}|{_ACCOUNT}|{_CLIENT_ID}|{_VARIABLE}|{_FOLDER}|{_TEMPORARY_FOLDER}|{_VARIED}|{_NOW})",
+    re.ASCII,
 )
 PLACEHOLDER_BYTES = re.compile(PLACEHOLDER.pattern.encode())
 # A `separator_note`, and the rest of its path.
@@ -65,6 +68,15 @@ def secret_of(variables: Iterable[str]) -> str:
     """In a request. It matches any value but the dummy of a variable that did not hold it."""
     names = "-or-".join(sorted(name for name in variables if re.fullmatch(r"\w+", name, re.ASCII)))
     return f"{SECRET}-of-{names}-x" if names else SECRET
+
+
+def wrapped(content: bytes) -> bytes:
+    """In a request. It matches base64 or compressed data whose content fits `content`, which has placeholders."""
+    return b"%bwrapped.%b.x" % (MARK.encode(), urlsafe_b64encode(content).rstrip(b"="))
+
+
+def content_of(wrapped: re.Match[str]) -> bytes:
+    return urlsafe_b64decode(wrapped["wrapped"] + "==")
 
 
 def account(kind: str, shape: str, number: int) -> str:
@@ -163,6 +175,8 @@ def without_details(text: str) -> str:
         count = found[0].rpartition("-")[2]
         if found["folder"]:
             return variable(found["folder"].partition("-")[0], 1)
+        if found["wrapped"]:
+            return wrapped(without_details(content_of(found).decode("latin-1")).encode("latin-1")).decode()
         if found["now"]:
             return now(found["now"], "00000000", days_in(found))
         if found["account"]:

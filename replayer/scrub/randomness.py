@@ -3,8 +3,8 @@
 import re
 from itertools import pairwise
 
-# A row for each letter from a to z, and in it a digit for each letter that may follow. The digit is the surprise at that
-# pair in bits, less 2, as counted in the words of the standard library's names.
+# A row for each letter from a to z, and in it a digit for each letter that may follow. The digit is the surprise at
+# that pair in bits, less 2, as counted in the words of the standard library's names.
 _SURPRISE = """
     63227536384121837121445547 13341565136054247224276736 17351661392255057241267949 24430456067355156323355658
     25213346586231534112644357 26442257088255157232276949 26440532299232359123256766 05440565195444159342376948
@@ -16,7 +16,7 @@ _SURPRISE = """
 """.split()  # noqa: SIM905
 # Words stay below this on average, and random letters lie above it.
 _USUAL_SURPRISE = 2.7
-# What names seldom have: a word of one or two letters, a digit beside a letter, a plus, or capitals that run into a word.
+# Names seldom have a digit beside a letter, a plus, or capitals that run into a word. Nor very short words.
 _ODDITY = re.compile(rb"(?<=[A-Za-z])\d|(?<=\d)[A-Za-z]|\+|[A-Z]{2}[a-z]")
 _ODDITY_WEIGHT = 3
 _THRESHOLD = 6

@@ -37,7 +37,11 @@ def holds_secret(text: Text, field: Field, credentials: Set[bytes]) -> bool:
     if not (is_named or is_parameter or is_signature) or not field.is_string or field.value in (b"", b"true", b"false"):
         return False
     value = unescaped(without_scheme(field))
-    if (_names_a_credential(role, name) or is_parameter) and value in credentials and (text.sent or not is_dummy(value)):
+    if (
+        (_names_a_credential(role, name) or is_parameter)
+        and value in credentials
+        and (text.sent or not is_dummy(value))
+    ):
         return True
     if field.label.is_content:
         return is_secret_in_content(role, name, value)

@@ -2,14 +2,13 @@
 
 import html
 import re
-from base64 import b64encode
 from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 
-from replayer.cassette.search import matches
+from replayer.cassette.search import matches, starts_of
 from replayer.protocols.fields import Role
 from replayer.scrub import jwt, logprobs, placeholders, secret_search, wrappers
-from replayer.scrub.literals import Literals, unescaped
+from replayer.scrub.literals import Literals, Span, disjoint, splice, unescaped
 from replayer.scrub.looks import SECRET, is_dummy, is_placeholder
 from replayer.scrub.secrets import Secrets, own_field
 from replayer.scrub.texts import Text
@@ -20,6 +19,7 @@ from replayer.scrub.traffic import SEPARATOR
 _MASKED = re.compile(rb"(?<![\w-])(?P<start>[\w-]{0,40}+)(?:\*{3,}+|\.{3}|\xe2\x80\xa6)(?P<end>[\w-]{2,12}+)")
 _TEMPLATE = re.compile(rb"[${}<>*%]")
 _SHORTEST_WORD = 6
+_SHORTEST_PIECE = 9
 
 
 def remove(secrets: Secrets, now: float) -> list[Text]:
@@ -35,6 +35,8 @@ class _Removal:
 
     def run(self, now: float) -> list[Text]:
         self._edit_quotes()
+        if self._secrets.is_message:
+            self._traffic.replace(self._cut_secrets, self._traffic.texts)
         changed = logprobs.blank_where(self._holds_one, self._traffic.replies)
         # With no secret known, only a field of the user's or a password in a URL is left to find.
         secrets = self._secrets
@@ -49,8 +51,14 @@ class _Removal:
         return any(secret_search.secrets_in(plain)) or any(value in plain for value in self._secrets.values)
 
     def _table(self, texts: list[Text], now: float, *, sent: bool) -> dict[bytes, bytes]:
-        """What to replace in requests or in replies. Base64 or compressed data that holds a secret goes whole."""
+        """What to replace in requests or in replies."""
         content = SEPARATOR.join([self._traffic.content(texts), *(layer.content for layer in self._layers[1:])])
+        # This finds a value at any alignment, and inside data that is not text.
+        encoded = Literals({form: value for value in self._secrets.values for form in _base64_forms(value)})
+        forms = {form for _, _, form in encoded.occurrences(content)}
+        runs = sorted(run for layer in self._layers for run in layer.runs if forms and encoded.occurrences(run))
+        holders = list(map(wrappers.as_base64, runs))
+        content = SEPARATOR.join([content, *(holder.inner for holder in holders)])
         table = self._in_their_settings(texts, content, sent=sent)
         spelled = {spelling: value for value in sorted(self._secrets.values) for spelling in _spellings(value)}
         for _, _, spelling in sorted(Literals(spelled).occurrences(content)):
@@ -61,26 +69,36 @@ class _Removal:
                     # The client will encode whatever it is given, so its origin won't show.
                     new = SECRET
                 table[spelling] = _as_utf_16(new) if b"\0" in spelling else new
-        # This finds a value at any alignment, and inside data that is not text.
-        encoded = Literals({form: value for value in self._secrets.values for form in _base64_forms(value)})
-        if forms := {form for _, _, form in encoded.occurrences(content)}:
-            self._secrets.seen.update(encoded.table[form] for form in forms)
-            table |= dict.fromkeys(forms, SECRET)
-            runs = (run for layer in self._layers for run in layer.runs if encoded.occurrences(run))
-            table |= dict.fromkeys(runs, SECRET if sent else b64encode(SECRET))
+        self._secrets.seen.update(encoded.table[form] for form in forms)
+        table |= dict.fromkeys(forms, SECRET)
         if not table:
             return table
         # A pattern of the user's may match a part of a placeholder.
         table |= {standing: standing for standing in (*placeholders.standing_in(content), SECRET)}
         if not sent and not self._secrets.is_message:
             table |= self._tokens(table, now)
+        literals = Literals(table.copy())
+        for wrapper in holders:
+            self._rewrap(table, wrapper, _in_binary(wrapper.inner, literals, encoded), sent=sent)
         for layer in reversed(self._layers):
             literals = Literals(table.copy())
             for wrapper in layer.wrappers:
                 if (clean := literals.replace(wrapper.inner)) != wrapper.inner:
-                    # The client will wrap its own credential, so in a request only a wildcard can match.
-                    table[wrapper.outer] = SECRET if sent else wrapper.wrap(clean)
+                    self._rewrap(table, wrapper, clean, sent=sent)
         return table
+
+    def _rewrap(self, table: dict[bytes, bytes], wrapper: wrappers.Wrapper, clean: bytes, *, sent: bool) -> None:
+        if not sent:
+            table[wrapper.outer] = wrapper.wrap(clean)
+            return
+        # The client will wrap its own credential, so replay has to compare what is inside.
+        secrets, whole = self._secrets, placeholders.PLACEHOLDER_BYTES.fullmatch(clean.strip())
+        is_all_secret = wrapper.outer in secrets.values or not is_placeholder(clean) or (whole and whole["secret"])
+        is_compared = secrets.binds and not secrets.is_message and not is_all_secret
+        table[wrapper.outer] = placeholders.wrapped(clean) if is_compared else SECRET
+        # An earlier scrubbing may not have known this secret.
+        if (earlier := placeholders.wrapped(wrapper.inner)) in table:
+            table[earlier] = table[wrapper.outer]
 
     def _in_their_settings(self, texts: list[Text], content: bytes, *, sent: bool) -> dict[bytes, bytes]:
         """Secrets that may be too short to replace alone, each with the text around it that shows what it is."""
@@ -127,6 +145,19 @@ class _Removal:
                 if field.role is Role.OTHER and field.value in words:
                     field.value = self._secrets.placeholder([field.value], sent=text.sent)
 
+    def _cut_secrets(self, message: bytes) -> list[Span]:
+        """What is left of a secret on either side of "...", as pytest shortens a long value."""
+        spans = []
+        for start in starts_of(b"...", message):
+            end = start + len(b"...")
+            for secret in self._secrets.values:
+                sizes = range(len(secret) - 1, _SHORTEST_PIECE - 1, -1)
+                if head := next((size for size in sizes if message.endswith(secret[:size], 0, start)), 0):
+                    spans.append((start - head, start, SECRET))
+                if tail := next((size for size in sizes if message.startswith(secret[-size:], end)), 0):
+                    spans.append((end, end + tail, SECRET))
+        return disjoint(spans)
+
     def _unless_masking_a_key(self, found: re.Match[bytes]) -> bytes:
         is_a_key = any(key.startswith(found["start"]) and key.endswith(found["end"]) for key in self._secrets.values)
         return SECRET if is_a_key else found[0]
@@ -134,6 +165,20 @@ class _Removal:
 
 def _holds_user_info(content: bytes) -> bool:
     return any(matches(b"://", secret_search.USER_INFO, content))
+
+
+def _in_binary(data: bytes, secrets: Literals, encoded: Literals) -> bytes:
+    """Binary data without its secrets. None of it is kept if it may hide more, or may hold a secret's length."""
+    spans = secrets.spans(data)
+    clean = splice(data, spans)
+    if clean == data or encoded.occurrences(data) or any(secret_search.secrets_in(clean)):
+        return SECRET
+    ends = {len(data), *(end for _, end, _ in spans)}
+    # A length's low byte, in a varint too, which one more byte may follow.
+    lengths = (
+        (byte, end - place - own) for place, byte in enumerate(data[: spans[-1][0]]) for end in ends for own in (1, 2)
+    )
+    return SECRET if any((byte - length) % 128 == 0 for byte, length in lengths) else clean
 
 
 @lru_cache(maxsize=256)

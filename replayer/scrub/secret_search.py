@@ -34,9 +34,7 @@ _QUOTE = rb"""\\{0,7}["']?"""
 _VALUE = rb"(?P<value>[\w+/~.-]{16,}+={0,2})(?![(\[])"
 _ASSIGNED = rb"%b\s{0,3}[:=]\s{0,3}%b(?:bearer |basic )?%b" % (_QUOTE, _QUOTE, _VALUE)
 # `api_key: VALUE`. Searched in lower case, and one ending of a name at a time, so that a search can skip ahead to it.
-_ASSIGNMENTS = {
-    ending: re.compile(ending + _ASSIGNED) for ending in NAME_ENDINGS
-}
+_ASSIGNMENTS = {ending: re.compile(ending + _ASSIGNED) for ending in NAME_ENDINGS}
 _BEARER = re.compile(rb"bearer " + _VALUE)
 # No key has more than this on either side of its marker.
 _REACH = 128

@@ -8,6 +8,7 @@ from urllib.parse import unquote_to_bytes
 from replayer.cassette.search import holds_only
 from replayer.protocols.auth import returns_bare_token
 from replayer.protocols.fields import Role
+from replayer.providers import KEY_SHAPES
 from replayer.scrub import cookies, jwt, placeholders, secret_search, vaults, wrappers
 from replayer.scrub.environment import Environment
 from replayer.scrub.looks import has_random_part, is_distinctive, is_dummy, is_key_like, is_placeholder
@@ -24,6 +25,7 @@ from replayer.settings import Settings
 _KEY_AS_SUBPROTOCOL = re.compile(rb"(?i)(?P<name>(?:key|token|bearer)(?:\.|[,\n]\s*))(?P<key>[^\s,]+)")
 _LONG_ROW = 200
 _IN_A_ROW_OF_NUMBERS = b"0123456789+-.eE, \r\n"
+_KEY_PREFIXES = [shape.marker.encode() for shape in KEY_SHAPES if not shape.before and shape.marker[-1] in "_-"]
 
 
 class Secrets:
@@ -47,7 +49,7 @@ class Secrets:
         self._environment = environment
         self.settings = settings
         self.is_message = is_message
-        self._binds = binds
+        self.binds = binds
         self._own_fields = frozenset(map(letters, settings.secret_fields))
         self._numbering = Numbering(traffic.placeholders)
         # Those that can be removed wherever they stand.
@@ -80,14 +82,20 @@ class Secrets:
         if self.is_message:
             return self._numbering.placeholder(values[0], placeholders.secret)
         if not sent:
-            return self._numbered(values)
+            return self._prefix_of(values[0]) + self._numbered(values)
         holders = self._environment.holders_of(values)
         # A client may know any other value by itself, such as a mock server's constant.
-        may_be_issued = self._binds and not holders and self._brought.isdisjoint(values) and is_key_like(values[0])
+        may_be_issued = self.binds and not holders and self._brought.isdisjoint(values) and is_key_like(values[0])
         if not (may_be_issued and self._was_replied(values[0])):
             self._brought.update(values)
             return placeholders.secret_of(holders).encode()
         return placeholders.issued_secret(self._numbered(values).decode()).encode()
+
+    def _prefix_of(self, key: bytes) -> bytes:
+        """Clients check the start of a key that a reply issues, such as an ephemeral one."""
+        prefix = next((prefix for prefix in _KEY_PREFIXES if key.startswith(prefix)), b"")
+        is_known = key in self._brought or key in self._environment.secrets
+        return prefix if prefix and not is_known and self._was_replied(key) else b""
 
     def _was_replied(self, value: bytes) -> bool:
         self._replied.update(self._newly_replied)
@@ -147,7 +155,7 @@ class Secrets:
         """Learn a secret by its readings, and return what stands for it in its place."""
         is_jwt = not text.sent and jwt.JWT.fullmatch(values[0].strip())
         found = placeholders.PLACEHOLDER_BYTES.search(values[0])
-        if found and found["secret"] and (found[0] == values[0] or is_jwt):
+        if found and found["secret"] and (is_jwt or values[0].removesuffix(found[0]) in (b"", *_KEY_PREFIXES)):
             return values[0]
         for value in values:
             (self.learn if everywhere else self.seen.add)(value.strip())

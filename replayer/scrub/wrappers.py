@@ -111,6 +111,11 @@ def open_base64(run: bytes) -> Wrapper | None:
     head = _decode(run[:48])
     if not is_packed(head) and (_BINARY.search(head) or not head[:3].isascii()):
         return None
+    return as_base64(run)
+
+
+def as_base64(run: bytes) -> Wrapper:
+    """What a run holds, whatever that is."""
     alphabet = _TO_URL_SAFE if b"-" in run or b"_" in run else None
     digits = re.sub(_LINE_BREAK, b"", run) if b"\n" in run or b"\\" in run else run
     return Wrapper(run, _decode(digits), lambda inner: b64encode(inner).translate(alphabet))

@@ -15,8 +15,10 @@ import zstandard
 from replayer.cassette import Cassette, Close, Frame, Interaction, Request, Response, aws, multipart
 from replayer.errors import LimitError
 from replayer.scrub.looks import is_key_like
+from replayer.scrub.placeholders import PLACEHOLDER, content_of, wrapped
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
+from tests.match.replaying import Replay
 from tests.scrub.making import (
     ALPHANUMERIC,
     HEX,
@@ -256,9 +258,9 @@ def test_a_secret_with_quotes_spaces_and_accents():
 def test_base64_at_any_alignment(encode, before):
     data = encode(before + KEY.encode() + b"???>>>").decode().strip()
     item = scrub_one(exchange({"url": f"data:x;base64,{data}"}, {"data": data}, headers=BEARER))
-    assert item.request.json == {"url": f"data:x;base64,{SECRET}"}
-    decoded = base64.urlsafe_b64decode(item.response.json["data"])
-    assert decoded == (before + SECRET.encode() + b"???>>>" if before.isascii() else SECRET.encode())
+    clean = before + SECRET.encode() + b"???>>>"
+    assert item.request.json == {"url": f"data:x;base64,{wrapped(clean).decode()}"}
+    assert base64.urlsafe_b64decode(item.response.json["data"]) == clean
 
 
 def test_a_shape_inside_layers_of_wrapping():
@@ -281,7 +283,8 @@ def test_compressed_parts(compress):
         ('name="b"; filename="b"', harmless),
         ('name="c"; filename="c"', b"\xff\0" + KEY.encode()),
     )
-    assert parts_of(scrub_one(item)) == [SECRET.encode(), harmless, b"\xff\0" + SECRET.encode()]
+    clean = wrapped(f"the key is {SECRET} ".encode() * 9)
+    assert parts_of(scrub_one(item)) == [clean, harmless, b"\xff\0" + SECRET.encode()]
 
 
 def test_a_compressed_download_stays_compressed():
@@ -431,7 +434,7 @@ def test_a_secret_that_reads_like_a_form_or_a_phrase(secret):
 
 def test_compressed_frames_and_fields():
     packed = gzip.compress(f"{KEY} ".encode() * 5)
-    assert parts_of(scrub_one(upload(('name="a"', packed)))) == [SECRET.encode()]
+    assert parts_of(scrub_one(upload(('name="a"', packed)))) == [wrapped(f"{SECRET} ".encode() * 5)]
     frames = [Frame("server", b'{"a":1}'), Frame("server", packed, binary=True)]
     item = scrub_one(Interaction(Request("GET", "wss://example.com/", BEARER), Response(101), frames))
     assert gzip.decompress(item.frames[1].data) == f"{SECRET} ".encode() * 5
@@ -535,7 +538,16 @@ def test_other_wrappings(pack):
     item = upload(
         ('name="a"; filename="a"', pack(f"key {SHAPED_KEY} ".encode() * 9)), ('name="b"; filename="b"', harmless)
     )
-    assert parts_of(scrub_one(item)) == [SECRET.encode(), harmless]
+    clean, other = parts_of(scrubbed := scrub_one(item))
+    while found := PLACEHOLDER.fullmatch(clean.decode()):
+        clean = content_of(found)
+    assert (f"key {SECRET} ".encode() * 9 in clean, other) == (True, harmless)
+    Replay(Cassette([scrubbed])).send(item)
+
+
+def test_the_ends_of_a_key_that_a_message_has_cut_short():
+    said = scrubber({"SHOP_TOKEN": KEY}).scrub_text(f"assert 'a {KEY[:20]}...{KEY[-12:]} b' == 'and so on...'")
+    assert said == f"assert 'a {SECRET}...{SECRET} b' == 'and so on...'"
 
 
 @pytest.mark.parametrize("coding", ["utf-16-le", "utf-16-be"])

@@ -4,15 +4,17 @@ from replayer.match.holes.base import Hole, Shaped
 from replayer.match.holes.credentials import Account, AnyonesAccount, IssuedSecret, Secret
 from replayer.match.holes.folders import Folder, TemporaryFolder
 from replayer.match.holes.varying import AnyClientId, Now, Variable, Varied
+from replayer.match.holes.wrapped import Wrapped
 from replayer.scrub import placeholders
 from replayer.settings import Settings
 
-__all__ = ["Hole", "hole_for"]
+__all__ = ["Hole", "Wrapped", "hole_for"]
 
 # The first of these groups that a placeholder has decides its kind.
 _KINDS: dict[str, type[Hole]] = {
     "secret_number": IssuedSecret,
     "secret": Secret,
+    "wrapped": Wrapped,
     "account_shape": Account,
     "account": AnyonesAccount,
     "client_shape": Shaped,

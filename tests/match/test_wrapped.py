@@ -1,0 +1,53 @@
+"""Encoded data that holds a secret is compared on its other bytes."""
+
+import gzip
+from base64 import b64encode, urlsafe_b64encode
+from urllib.parse import quote
+
+import pytest
+
+from replayer.providers import dummy_key
+from replayer.scrub.placeholders import PLACEHOLDER, content_of
+from tests.match.replaying import Replay
+from tests.scrub.making import KEY, SHOP, exchange, noise, scrub, scrubber, written
+
+ENVIRON, DUMMY = {"SHOP_API_KEY": KEY}, dummy_key("SHOP_API_KEY")
+WAYS = {
+    "json": lambda data: exchange({"data": b64encode(data).decode()}, url=SHOP),
+    "prose": lambda data: exchange({"text": f"Use {urlsafe_b64encode(data).decode().rstrip('=')} now"}, url=SHOP),
+    "query": lambda data: exchange(url=f"{SHOP}/?state={quote(b64encode(data), safe='')}"),
+    "binary": lambda data: exchange({"data": b64encode(b"\0\1\xfe" + data).decode()}, url=SHOP),
+    "twice": lambda data: exchange({"data": b64encode(b"inner: " + b64encode(data)).decode()}, url=SHOP),
+    "packed": lambda data: exchange({"data": b64encode(gzip.compress(data)).decode()}, url=SHOP),
+    "file": lambda data: exchange(gzip.compress(data), url=SHOP),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_the_rest_of_the_data_counts(way):
+    def sent(key, other):
+        return WAYS[way](f"key={key}&other={other}".encode())
+
+    cassette = scrub(sent(KEY, 1), environ=ENVIRON)
+    assert KEY.encode() not in content_of(PLACEHOLDER.search(written(cassette)))
+    Replay(cassette).send(sent(DUMMY, 1))
+    Replay(cassette).send(sent(KEY, 1))
+    problem = Replay(cassette).problem(sent(DUMMY, 2))
+    assert "stands for encoded data" in problem
+    assert Replay(cassette).problem(sent(dummy_key("OTHER_API_KEY"), 1))
+
+
+def test_data_that_counts_its_keys_length_replays_with_another_key():
+    def sent(key):
+        return exchange({"data": b64encode(b"\x08\1\x12%c%b\x18\1" % (len(key), key.encode())).decode()}, url=SHOP)
+
+    Replay(scrub(sent(KEY), environ=ENVIRON)).send(sent(DUMMY))
+
+
+def test_a_secret_that_is_named_later_is_found_inside():
+    later = noise(24, "later")
+    cassette = scrub(WAYS["json"](f"key={KEY}&other={later}".encode()), environ=ENVIRON)
+    knows = scrubber({"LATER_TOKEN": later})
+    assert knows.leaks(cassette)
+    content = content_of(PLACEHOLDER.search(written(knows.scrub(cassette))))
+    assert content == b"key=replayer-secret-of-SHOP_API_KEY-x&other=replayer-secret-of-LATER_TOKEN-x"

@@ -1,0 +1,75 @@
+"""Keys that only a name beside them reveals."""
+
+import json
+import string
+
+import pytest
+
+from replayer.scrub.looks import is_key_like
+from tests.match.replaying import Replay
+from tests.scrub.making import ALPHANUMERIC, HEX, SHOP, exchange, noise, scrub, scrub_one, unnumbered
+
+KEY = noise(24, "pair")
+PAIRS = [
+    lambda name, value: [{"name": "LEVEL", "value": "debug"}, {"name": name, "value": value}],
+    lambda name, value: {"value": value, "name": name},
+    lambda name, value: {"Key": name, "Type": "plain", "Value": value},
+    lambda name, value: {"ParameterKey": name, "ParameterValue": value},
+    lambda name, value: {"key": name, "value": {"stringValue": value}},
+    lambda name, value: [["accept", "*/*"], [name, value]],
+    lambda name, value: {"text": json.dumps([{"name": name, "value": value}], indent=2)},
+    lambda name, value: {"text": repr([(name, value)])},
+    lambda name, value: {"text": f"env:\n  - name: {name}\n    value: {value}\n"},
+]
+
+
+@pytest.mark.parametrize("pair", PAIRS)
+def test_a_key_beside_a_credentials_name_goes_and_all_else_stays(pair):
+    for name, scheme in (("api_key", ""), ("X-Api-Key", ""), ("DEPLOY_TOKEN", ""), ("Authorization", "Bearer ")):
+        body, expected = pair(name, scheme + KEY), pair(name, scheme + "replayer-secret")
+        item = scrub_one(exchange(body, body, url=SHOP))
+        assert [json.loads(unnumbered(side.text)) for side in (item.request, item.response)] == [expected] * 2
+    for name, value in (("sort_key", KEY), ("CACHE_KEY", KEY), ("key", KEY), ("api_key", "${SHOP_API_KEY_NAME}")):
+        item = exchange(pair(name, value), pair(name, value), url=SHOP)
+        assert scrub_one(item) == item
+
+
+def test_a_neighbours_value_stays():
+    item = exchange([{"name": "build", "value": KEY}, {"name": "api_key"}, {"name": "run", "value": KEY}], url=SHOP)
+    assert scrub_one(item) == item
+
+
+@pytest.mark.parametrize(
+    "alphabet",
+    [
+        HEX,
+        ALPHANUMERIC + "-_",
+        ALPHANUMERIC + "+/",
+        string.ascii_uppercase + "234567",
+        string.ascii_lowercase + string.digits,
+    ],
+)
+def test_a_short_key_is_seldom_taken_for_a_name(alphabet):
+    assert sum(not is_key_like(noise(16, seed, alphabet).encode()) for seed in range(2000)) <= 8
+
+
+@pytest.mark.parametrize(
+    "name", ["gpt-4o-2024-08-06", "AWS4-HMAC-SHA256", "generateOAuth2AccessToken", "my_db_password_v2"]
+)
+def test_a_name_is_no_key(name):
+    assert not is_key_like(name.encode(), 12)
+
+
+def test_an_issued_key_keeps_its_prefix():
+    def calls(key):
+        url = "https://api.openai.com/v1/realtime"
+        return (
+            exchange({}, {"value": key, "client_secret": key}, url=f"{url}/client_secrets"),
+            exchange({"key": key}, {}, url=f"{url}/calls", headers={"authorization": f"Bearer {key}"}),
+        )
+
+    first, _ = real = calls("ek_" + noise(32, "ek", HEX))
+    replay = Replay(scrub(*real))
+    given = json.loads(replay.send(first).body)
+    assert given == {"value": "ek_replayer-secret", "client_secret": "ek_replayer-secret"}
+    replay.send(calls(given["value"])[1])
