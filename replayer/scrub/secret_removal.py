@@ -150,7 +150,10 @@ class _Removal:
         spans = []
         for start in starts_of(b"...", message):
             end = start + len(b"...")
-            for secret in self._secrets.values:
+            before, after = message[max(0, start - _SHORTEST_PIECE) : start], message[end : end + _SHORTEST_PIECE]
+            for secret in (
+                value for value in self._secrets.values if (before and before in value) or (after and after in value)
+            ):
                 sizes = range(len(secret) - 1, _SHORTEST_PIECE - 1, -1)
                 if head := next((size for size in sizes if message.endswith(secret[:size], 0, start)), 0):
                     spans.append((start - head, start, SECRET))
