@@ -88,7 +88,8 @@ class RecorderProcess:
 def _commands() -> list[list[str]]:
     """The ways to start the recorder, to try in order."""
     # -P keeps the working directory, and so any recorder.py of the user's, off the import path.
-    run = ["-P", "-m", "recorder"]
+    # -W outranks a PYTHONWARNINGS=error, under which mitmproxy can't be imported.
+    run = ["-P", "-W", "ignore", "-m", "recorder"]
     if sys.version_info >= (3, 12) and find_spec("mitmproxy"):
         return [[sys.executable, *run]]
     if sys.version_info < (3, 12) and find_spec("uv"):
