@@ -1,7 +1,7 @@
-"""Cutting a streamed body into events, and reading or replacing the data of one event."""
+"""Cutting a streamed body into events, and reading the data of one event."""
 
 import re
-from itertools import chain, pairwise, repeat
+from itertools import pairwise
 from typing import NamedTuple
 
 from replayer.cassette import aws, grpc
@@ -15,7 +15,6 @@ _BLANK_LINE = re.compile(_EOL + _EOL)
 _SSE_COLON = rb"(?:: ?|(?![^\r\n]))"
 _SSE_FIELD = rb"(?:^(?:\xef\xbb\xbf)?|[\r\n])%b" + _SSE_COLON + rb"([^\r\n]*)"
 _SSE_DATA, _SSE_NAME = re.compile(_SSE_FIELD % b"data"), re.compile(_SSE_FIELD % b"event")
-_FURTHER_DATA = re.compile(rb"(%bdata%b)[^\r\n]*" % (_EOL, _SSE_COLON))
 _ARRAY_TOKEN = re.compile(JSON_STRING + rb'|[\[\]{}]|".*', re.DOTALL)
 LINE_TYPES = re.compile(r"ndjson|jsonl|json-?lines|stream\+json")
 
@@ -81,29 +80,6 @@ def read_event(framing: Framing, chunk: bytes) -> Event:
         return Event(names[-1].decode(errors="replace") if names else None, b"\n".join(lines) if lines else None)
     span = data_span(framing, chunk)
     return Event(None, chunk[span[0] : span[1]] if span else None)
-
-
-def with_data(framing: Framing, chunk: bytes, data: bytes) -> bytes:
-    """The chunk with other data in the same framing. `read_event` must have found data in it."""
-    if framing == "aws":
-        frame = aws.decode(chunk)
-        return aws.encode(frame[0], data) if frame else chunk
-    if framing == "sse":
-        return _with_sse_data(chunk, data)
-    start, end = data_span(framing, chunk) or (0, 0)
-    return chunk[:start] + data + chunk[end:]
-
-
-def _with_sse_data(chunk: bytes, data: bytes) -> bytes:
-    """Each line starts as it did, except that a bare `data` needs a colon before it can hold anything."""
-    start, end = next(_SSE_DATA.finditer(chunk)).span(1)
-    further = _FURTHER_DATA.findall(chunk, end) or [b"\ndata: "]
-    leads = chain([chunk[:start]], further, repeat(further[-1]))
-    lines = (
-        lead + (b": " if line and lead.endswith(b"data") else b"") + line
-        for lead, line in zip(leads, data.split(b"\n"), strict=False)
-    )
-    return b"".join(lines) + _FURTHER_DATA.sub(b"", chunk[end:])
 
 
 def sse_event(data: bytes, name: str | None = None) -> bytes:

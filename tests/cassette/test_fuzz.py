@@ -45,15 +45,6 @@ def test_sse_survives_byte_for_byte(body):
 
 
 @seeded
-@given(SSE, soup(b"x", b"{}", b"\nx"))
-@example(b"data: \nevent: a\ndata: ", b"")
-def test_replaced_sse_data_reads_back_under_the_same_name(body, tail):
-    for chunk in streams.split("sse", body):
-        if (event := streams.read_event("sse", chunk)).data is not None:
-            assert streams.read_event("sse", streams.with_data("sse", chunk, b"x" + tail)) == (event.name, b"x" + tail)
-
-
-@seeded
 @given(st.lists(soup(b" ", b"\n", b"  ", b"\t").map(lambda gap: gap[:3]), min_size=10, max_size=10))
 def test_json_keeps_any_whitespace(gaps):
     item = Interaction(Request("POST", "/", {}, b'%b{%b"a"%b:%b[%b1%b,%b2%b]%b}%b' % tuple(gaps)), None)

@@ -1,6 +1,6 @@
 import pytest
 
-from replayer.cassette.streams import read_event, with_data
+from replayer.cassette.streams import read_event
 
 
 @pytest.mark.parametrize(
@@ -13,8 +13,5 @@ from replayer.cassette.streams import read_event, with_data
         (b"data: 1\ndatabase\nevents: 2\n\n", None, b"1"),
     ],
 )
-def test_fields_are_read_as_the_standard_says_and_keep_their_spelling(chunk, name, data):
+def test_fields_are_read_as_the_standard_says(chunk, name, data):
     assert read_event("sse", chunk) == (name, data)
-    assert with_data("sse", chunk, data) == chunk
-    for other in b"x", b"x\ny\nz\n\nw":
-        assert read_event("sse", with_data("sse", chunk, other)) == (name, other)
