@@ -1,5 +1,10 @@
 """Every error that Replayer raises. Each message is whole: it names the cause and, where there is one, the remedy."""
 
+from typing import Literal
+
+# The error types in the replies with which Replayer refuses a request. A client's exception holds one only as text.
+RefusalKind = Literal["replayer_mismatch", "replayer_blocked", "replayer_refused", "replayer_not_recorded"]
+
 
 class ReplayerError(Exception):
     """The base of Replayer's errors. The command prints these without a traceback."""

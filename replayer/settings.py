@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -64,8 +65,6 @@ class Settings:
         checked = {}
         for key, value in values.items():
             if key not in _READERS:
-                from difflib import get_close_matches
-
                 guess = get_close_matches(key, _READERS, n=1)
                 hint = f"Did you mean {guess[0]!r}?" if guess else f"The keys are {', '.join(sorted(_READERS))}."
                 raise UsageError(f"{source}: unknown setting {key!r}. {hint}")

@@ -13,6 +13,8 @@ from msgspec import Struct
 
 from replayer.cassette import Close, Frame, Request, Response
 from replayer.cassette.grpc import is_grpc
+from replayer.cassette.jsontext import dump
+from replayer.errors import RefusalKind
 
 if TYPE_CHECKING:
     from replayer.match.matcher import Recording
@@ -164,18 +166,16 @@ class Pacer:
                 yield error_event(self._request, fault.message)
 
 
-def error_frame(kind: str, message: str) -> Frame:
+def error_frame(kind: RefusalKind, message: str) -> Frame:
     return ErrorFrame("server", error_body(kind, message))
 
 
-def error_body(kind: str, message: str) -> bytes:
+def error_body(kind: RefusalKind, message: str) -> bytes:
     """One body that the OpenAI, Anthropic, Google and AWS SDKs all find the message in."""
-    from replayer.cassette.jsontext import dump
-
     return dump({"type": "error", "error": {"type": kind, "code": kind, "message": message}, "message": message})
 
 
-def refusal(status: int, kind: str, message: str) -> Answer:
+def refusal(status: int, kind: RefusalKind, message: str) -> Answer:
     headers = {"content-type": "application/json", "x-should-retry": "false", "x-amzn-errortype": kind}
     return Answer(Response(status, headers, [error_body(kind, message)]))
 

@@ -15,6 +15,7 @@ from replayer.playback.scopes import replaced_scopes
 from replayer.playback.verdict import Remedies, Verdict
 from replayer.protocols.auth import is_token_exchange
 from replayer.protocols.detect import is_llm_path
+from replayer.scrub.hook import apply_hook
 from replayer.settings import Settings
 
 if TYPE_CHECKING:
@@ -60,8 +61,6 @@ class Recordings:
         """The user's hook changed what was recorded, so it has to change what is sent in the same way."""
         if self._settings.scrub_hook is None:
             return interaction
-        from replayer.scrub.hook import apply_hook
-
         return apply_hook(self._settings, interaction)
 
     def find(self, request: Request, *, socket: bool) -> Recording | None:

@@ -34,7 +34,10 @@ if TYPE_CHECKING:
 
 
 class _PlainImports:
-    """pytest rewrites the asserts in a plugin's whole package, on every run if it can't write a cache."""
+    """pytest rewrites the asserts in a plugin's whole package, and has no way to opt out that spares the parsing.
+
+    Where it can't write a cache, as in most containers, that would add a quarter of a second to every run.
+    """
 
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:

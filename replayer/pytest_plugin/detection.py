@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatch
+from glob import iglob
 from pathlib import Path
 
 import pytest
@@ -43,8 +44,6 @@ def source_files(config: pytest.Config) -> Iterator[Path]:
 
 
 def _glob(root: Path, pattern: str) -> Iterator[Path]:
-    from glob import iglob
-
     return (root / found for found in iglob(pattern, root_dir=root, recursive=True))  # noqa: PTH207 - it may be absolute
 
 

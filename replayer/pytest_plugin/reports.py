@@ -1,6 +1,10 @@
 """Putting our explanation into pytest's reports."""
 
+from typing import get_args
+
 import pytest
+
+from replayer.errors import RefusalKind
 
 _LONGEST_QUOTE = 300
 
@@ -10,8 +14,7 @@ def fail(report: pytest.TestReport, explanation: str, call: pytest.CallInfo[None
     if call and call.excinfo and not report.passed:
         error = call.excinfo
         own = [entry for entry in error.traceback if str(entry.path).endswith(report.location[0])] or error.traceback
-        # SDKs quote our explanation in their errors, and once is enough.
-        text = "" if "replayer_" in str(error.value) or explanation[:60] in str(error.value) else str(error.value)
+        text = "" if _quotes_us(str(error.value), explanation) else str(error.value)
         quote = f": {text.splitlines()[0][:_LONGEST_QUOTE]}" if text.strip() else ""
         place = f"{report.location[0] if own is not error.traceback else own[-1].path}:{own[-1].lineno + 1}"
         explanation += f"\n\nThe test then raised {error.typename} at {place}{quote}"
@@ -21,3 +24,8 @@ def fail(report: pytest.TestReport, explanation: str, call: pytest.CallInfo[None
     report.outcome, report.longrepr = "failed", explanation
     if hasattr(report, "wasxfail"):
         del report.wasxfail
+
+
+def _quotes_us(text: str, explanation: str) -> bool:
+    """SDKs put a refusal into errors of their own, so only the text tells. Saying it once is enough."""
+    return any(part in text for part in (*get_args(RefusalKind), explanation[:60]))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from functools import cache
 from pathlib import Path
+from pkgutil import resolve_name
 from traceback import extract_tb
 from typing import Any
 
@@ -33,8 +34,6 @@ def apply_hook(settings: Settings, interaction: Interaction) -> Interaction:
 
 @cache
 def _load(name: str, root: Path | None) -> Callable[..., Any]:
-    from pkgutil import resolve_name
-
     # The command, unlike pytest, does not have the project on its path.
     if root and str(root) not in sys.path:
         sys.path.append(str(root))

@@ -14,6 +14,7 @@ from replayer.playback.verdict import SAME_CODE
 from replayer.runs import LIVE_MODES, WRITING_MODES
 from replayer.server.gate import Gate
 from replayer.server.ports import owner_of
+from replayer.session.adoption import orphan_with
 from replayer.session.plan import Plan
 from replayer.store import drafts
 
@@ -240,8 +241,6 @@ class Session:
     def _if_renamed(self) -> list[str]:
         if self.cassette is not None or self.plan.mode in LIVE_MODES or not self.playback.requests:
             return []
-        from replayer.session.adoption import orphan_with
-
         if (orphan := orphan_with(self.plan, self.playback.requests[0])) is None:
             return []
         name = drafts.name_of(orphan.path)

@@ -3,6 +3,7 @@ import os
 import socket
 import socketserver
 import threading
+from http.server import BaseHTTPRequestHandler
 
 import httpx
 import pytest
@@ -111,6 +112,20 @@ def test_respx_answers_its_own_routes_and_passes_the_others_on():
             ["theirs"],
             ["ours"],
         ]
+
+
+@pytest.mark.skipif(not hasattr(socket, "AF_UNIX"), reason="needs Unix sockets")
+def test_httpx_reaches_its_unix_socket_whatever_the_host(tmp_path, monkeypatch):
+    class Daemon(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\nthe daemon")
+
+    # A socket's path must be short.
+    monkeypatch.chdir(tmp_path)
+    with socketserver.UnixStreamServer("daemon", Daemon) as server, replayer.use():
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        with httpx.Client(transport=httpx.HTTPTransport(uds="daemon")) as client:
+            assert client.get("http://llm.test/info").text == "the daemon"
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -122,6 +122,7 @@ def _playback_for(guard: Guard | None, library: Any, transport: Any, request: An
     """None where the request needs a socket."""
     url = request.url
     host, port = url.raw_host.decode(), url.port or _USUAL_PORTS.get(url.scheme)
+    # Only the private pool tells of a Unix socket or a mock. tests/intercept/test_left_alone.py fails if it changes.
     if guard is None or port is None or getattr(transport._pool, "_uds", None):
         return None
     guard.announce(request.method, host, port, url.path)
