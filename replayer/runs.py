@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from collections import Counter
+from collections.abc import Callable
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -47,6 +48,8 @@ class Run:
         self.outcomes: list[Any] = []
         # The sessions whose secrets may be in the running test's output.
         self.sessions: list[Any] = []
+        # Told whenever one is added.
+        self.on_session: Callable[[], None] = lambda: None
         self.proves = False
         # By the path at which their cassettes are recorded.
         self.unproved: dict[Path, Unproved] = {}

@@ -96,6 +96,7 @@ class Guard(Director):
         session.join(self.gate)
         if (run := runs.under_way[-1]).root:
             run.sessions.append(session)
+            run.on_session()
         opener.rules = session.rules
         opener.cassettes = [] if also is None else [session.cassette or Cassette(), *also]
         self.resume(opener)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import pytest
 
 from replayer import runs
+from replayer.pytest_plugin.descriptors import ScrubbedDescriptors
 
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
@@ -39,6 +40,9 @@ class Redaction:
         self._thread = _PerThread()
         self._patches: pytest.MonkeyPatch | None = None
         self._is_in_test = False
+        self._descriptors: ScrubbedDescriptors | None = None
+        self._is_in_phase = False
+        self._run.on_session = self._divert
 
     def _scrub(self, text: str) -> str:
         thread, sessions = self._thread, self._run.sessions[:]
@@ -62,6 +66,9 @@ class Redaction:
         patches = pytest.MonkeyPatch()
         self._config.add_cleanup(patches.undo)
         uncaptured = [sys.stdout, sys.stderr] if self._config.getoption("capture", "no") == "no" else []
+        if uncaptured and ScrubbedDescriptors.is_supported:
+            self._descriptors = ScrubbedDescriptors(self._scrub)
+            self._config.add_cleanup(self._descriptors.close)
         for stream in {*uncaptured, sys.__stdout__, sys.__stderr__}:
             if stream is not None and hasattr(stream, "__dict__"):
                 self._patch_stream(patches, stream)
@@ -76,6 +83,10 @@ class Redaction:
 
         def scrubbing_write(text: str) -> int:
             write(self._scrub(text) if self._is_in_test and isinstance(text, str) else text)
+            if self._descriptors and self._is_in_phase and self._run.sessions and "\n" in text:
+                # So that a crash loses no line.
+                stream.flush()
+                self._descriptors.forward()
             return len(text)
 
         patches.setitem(vars(stream), "write", scrubbing_write)
@@ -100,6 +111,30 @@ class Redaction:
             return (yield)
         finally:
             self._is_in_test = False
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_call(self) -> Generator[None, None, None]:
+        self._is_in_phase = True
+        self._divert()
+        try:
+            return (yield)
+        finally:
+            self._stop_diverting()
+
+    pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
+
+    def _divert(self) -> None:
+        if self._descriptors and self._is_in_phase and self._run.sessions:
+            self._descriptors.start()
+
+    def pytest_enter_pdb(self) -> None:
+        """The debugger needs the terminal itself."""
+        self._stop_diverting()
+
+    def _stop_diverting(self) -> None:
+        self._is_in_phase = False
+        if self._descriptors:
+            self._descriptors.stop()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_logreport(self) -> Generator[None, None, None]:

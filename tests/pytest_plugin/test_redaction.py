@@ -125,3 +125,46 @@ def test_a_test_never_takes_the_cassette_of_another(project):
         """)
     project.run_tests("--cassettes=record", "test_it.py::test_it[a]").assert_outcomes(passed=1)
     project.run_tests().assert_outcomes(passed=1, failed=1)
+
+
+UNCAPTURED = """
+import subprocess, sys
+
+KEY = os.environ["SHOP_PASSWORD"]
+
+def say(word):
+    subprocess.run([sys.executable, "-c", f"import sys; print('{word}', '{KEY}'); sys.stderr.write('{word} {KEY}')"])
+
+@pytest.mark.cassette
+def test_child():
+    print("first")
+    say("child")
+    os.write(1, b"native " + KEY[:9].encode())
+    os.write(1, KEY[9:].encode() + b"\\n")
+    print("last")
+
+@pytest.mark.cassette
+def test_capfd(capfd):
+    say("taken")
+    assert KEY in capfd.readouterr().out
+
+def test_block():
+    import replayer
+
+    with replayer.use():
+        say("block")
+
+def test_unmarked():
+    os.write(1, b"untouched api_key=4711abcd4711abcd\\n")
+"""
+
+
+def test_what_a_child_prints_under_no_capture(project, monkeypatch):
+    monkeypatch.setenv("SHOP_PASSWORD", UNSHAPED)
+    project.write_tests(UNCAPTURED)
+    result = project.run_tests("-s")
+    result.assert_outcomes(passed=4)
+    assert UNSHAPED[9:] not in result.stdout.str() + result.stderr.str()
+    said = ["*first", "child replayer-secret", "native replayer-secret", "last", "*block replayer-secret"]
+    result.stdout.fnmatch_lines([*said, "*untouched api_key=4711abcd4711abcd"])
+    assert "child replayer-secret" in result.stderr.str()
