@@ -166,11 +166,11 @@ class Pacer:
                 yield error_event(self._request, fault.message)
 
 
-def error_frame(kind: RefusalKind, message: str) -> Frame:
+def error_frame(kind: str, message: str) -> Frame:
     return ErrorFrame("server", error_body(kind, message))
 
 
-def error_body(kind: RefusalKind, message: str) -> bytes:
+def error_body(kind: str, message: str) -> bytes:
     """One body that the OpenAI, Anthropic, Google and AWS SDKs all find the message in."""
     return dump({"type": "error", "error": {"type": kind, "code": kind, "message": message}, "message": message})
 
