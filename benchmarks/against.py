@@ -1,5 +1,6 @@
 """Comparing with another checkout of Replayer, which `--against` names by its environment's Python."""
 
+import os
 import subprocess
 from argparse import ArgumentParser
 from pathlib import Path
@@ -11,6 +12,12 @@ def parser_with_against(description: str | None) -> ArgumentParser:
     # Not resolved: an environment's Python is a link to one that lacks its packages.
     parser.add_argument("--against", metavar="PYTHON", type=lambda path: str(Path(path).absolute()))
     return parser
+
+
+def cpu_of_children() -> float:
+    """The seconds that ended child processes have used so far. Other work on the machine changes them little."""
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def run_with(python: str, module: str, *arguments: str) -> None:

@@ -22,6 +22,8 @@ from pydoc_data.topics import topics
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from benchmarks.against import cpu_of_children
+
 SIZE = 50_000_000
 TURNS = 300
 # A path, a request's body and its reply's. A later request is given as the messages that it adds to the one before.
@@ -161,11 +163,11 @@ def seconds_to_record(python: str, way: str, calls: list[Call]) -> tuple[float, 
         command = [python, *(argument.format(python=python) for argument in arguments)]
         # Whatever other plugins an environment has would count against its Replayer.
         environ = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-        started, before = time.perf_counter(), os.times()
+        started, used = time.perf_counter(), cpu_of_children()
         result = subprocess.run(command, cwd=folder, env=environ, capture_output=True, text=True, check=False)
-        seconds, after = time.perf_counter() - started, os.times()
+        seconds = time.perf_counter() - started
         assert result.returncode == 0 and any(folder.rglob("*.json")), result.stdout[-3000:] + result.stderr[-3000:]
-    return seconds, after.children_user + after.children_system - before.children_user - before.children_system
+    return seconds, cpu_of_children() - used
 
 
 def show(name: str, pythons: list[str], way: str, calls: list[Call]) -> None:

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.against import parser_with_against, run_with
+from benchmarks.against import cpu_of_children, parser_with_against, run_with
 from benchmarks.samples import source_files
 from replayer import CassetteError, load
 from replayer.cassette.writer import encode_cassette
@@ -23,10 +23,10 @@ MEAN_SIZE = 150_000_000 / 1400
 
 
 def timed(*arguments, expected=0):
-    started = time.perf_counter()
+    started, used = time.perf_counter(), cpu_of_children()
     result = subprocess.run([sys.executable, "-m", "replayer", *arguments], capture_output=True, text=True, check=False)
     assert result.returncode == expected, result.stderr[-2000:]
-    return f"{arguments[0]} {time.perf_counter() - started:.1f} s"
+    return f"{arguments[0]} {time.perf_counter() - started:.1f} s ({cpu_of_children() - used:.1f} of CPU)"
 
 
 def is_readable(path):
