@@ -24,13 +24,14 @@ class Cause(NamedTuple):
         return next(change for change in self.changes if change.values == values)
 
     @property
+    def varies(self) -> bool:
+        return len({change.values for change in self.changes}) > 1
+
+    @property
     def detail(self) -> str:
         """The example in one line."""
         example = self.example
-        varies = any(change.values != example.values for change in self.changes)
-        return " ".join(
-            filter(None, ("such as" if varies else "", example.values, example.note and f"({example.note})"))
-        )
+        return " ".join(filter(None, ("such as" * self.varies, example.values, example.note and f"({example.note})")))
 
 
 def cause_key(change: Change) -> tuple[str, ...]:

@@ -136,8 +136,10 @@ def _other_values(turn: Turn) -> dict[str, Any]:
         body = body_value({}, response.body)
         return {"body": ID.sub("…", body if isinstance(body, str) else spell(body))}
     grouped: dict[str, list[Any]] = {}
+    call_ids = {call.id for call in turn.reply.tool_calls}
     for path, value in turn.leaves:
-        grouped.setdefault(path, []).append(value)
+        if value not in call_ids:
+            grouped.setdefault(path, []).append(value)
     values = {}
     for path, found in grouped.items():
         key = path.rpartition(".")[2]

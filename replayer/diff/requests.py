@@ -163,7 +163,9 @@ class RequestComparison:
             before = [origin for origin in before if origin.slot.endswith(f".{path[-1]}")]
             return path[-1] != "model" and not {one.label for one in before}.isdisjoint(one.label for one in after)
         if isinstance(old, str) and (ids_in(old) or not (before and after)):
-            return self._quotes_follow(old, new, diverged)
+            # An id may be too short to have been scrubbed on one side, and then only the whole values correspond.
+            is_echo = normal(old) != normal(new) and _correspond(before, after)
+            return is_echo or self._quotes_follow(old, new, diverged)
         if normal(old) == normal(new):
             if isinstance(old, dict):
                 return False

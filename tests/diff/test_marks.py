@@ -98,6 +98,18 @@ def test_ids_and_echoes_have_no_mark(page_of, protocol):
     assert {mark.kind for mark in page.marks} == {"model"}
 
 
+def test_a_wrong_id_is_shown_as_the_place_that_made_it(page_of):
+    def answer_the_first_call_twice(body):
+        results = [message for message in body["messages"] if message["role"] == "tool"]
+        for result in results:
+            result["tool_call_id"] = results[0]["tool_call_id"]
+
+    replies = [calling(call(city="Paris"), call(city="Paris")), Reply("Sunny")]
+    page = page_of(record("chat", replies), record("chat", replies, edit=answer_the_first_call_twice))
+    assert (page.words("del"), page.words("ins")) == (["2"], ["1"])
+    assert "&lt;reply 1, " in page.html
+
+
 def test_a_change_of_shape_shows_the_values(page_of):
     old = exchange(answer={"count": "100", "gone": [1], "inner": {"before": 1}})
     new = exchange(answer={"count": 100, "fresh": {"a": True}, "inner": {"after": 1}})

@@ -187,6 +187,8 @@ def test_500_cassettes(browser, large_report):
     assert browser.texts(".cause summary") == ["500 cassettes"]
     browser.press("/test_49")
     assert browser.texts(NAMES) == ["test_49.json", *(f"test_{number}.json" for number in range(490, 500))]
+    browser.click(".cause a")
+    assert browser.texts(".conversation:has(:target) .name") == ["test_49.json"]
     browser.click(".cause summary")
     assert len(browser.texts(".cause li")) == 500
     # The search had hidden this one.

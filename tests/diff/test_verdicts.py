@@ -1,7 +1,7 @@
 """A model's choice is never blamed on us or the provider, and never hides a change that is."""
 
 import json
-from itertools import combinations
+from itertools import combinations, permutations
 
 import pytest
 from hypothesis import given, settings
@@ -12,7 +12,7 @@ from replayer.cassette import Cassette, Close, Frame, Interaction, Request, Resp
 from replayer.cassette.wire import make_response
 from replayer.diff.compare import only_noise, reply_changes
 from replayer.protocols.build import build_frames
-from replayer.protocols.reply import Error, Reply, Usage
+from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 from replayer.settings import Settings
 from tests.diff.adapters import PROTOCOLS, call, calling, causes, failing, record
 from tests.protocols.calls import post
@@ -275,3 +275,13 @@ def test_websocket_frames_and_close_codes():
     assert failing(old, socket(Reply("Hello", "Hm"), store=False)) == [("request", "added", "$.store")]
     assert causes(old, socket(Reply("Hi"), Close("server", 1011))) == [("provider", "changed", "ending")]
     assert causes(old, socket(Reply("Hi"), Close("server"))) == []
+
+
+CALL_IDS = ["call_34338164", "call_8340192", "call_1", "toolu_4Fh7Kq2Lm9Xc5Vb8Nz1A"]
+
+
+@pytest.mark.parametrize("protocol", ["chat", "responses", "messages"])
+@pytest.mark.parametrize("ids", list(permutations(CALL_IDS, 2)))
+def test_a_call_id_never_shows_even_if_too_short_to_scrub(protocol, ids):
+    old, new = (record(protocol, [calling(ToolCall("weather", {}, one)), Reply("Sunny")]) for one in ids)
+    assert causes(old, new) == []

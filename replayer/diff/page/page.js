@@ -1,6 +1,6 @@
 "use strict";
 // Without this script the page shows everything, unfolded.
-document.documentElement.classList.add("scripted");
+document.documentElement.classList.add("scripted", "loading");
 
 addEventListener("DOMContentLoaded", () => {
   const all = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -10,6 +10,7 @@ addEventListener("DOMContentLoaded", () => {
   const expand = (button, expanded) => button.setAttribute("aria-expanded", expanded);
 
   const MOST_OPENED = 10;
+  const MOST_SEARCHED_AT_ONCE = 100;
   const MOST_HIGHLIGHTS = 2000;
   const narrow = matchMedia("(max-width: 760px)");
   const header = document.querySelector("header");
@@ -94,6 +95,16 @@ addEventListener("DOMContentLoaded", () => {
     return order.filter((node) => !node.hidden);
   }
 
+  // A cause leads to its example, or else to a conversation that the search found.
+  function aimLinks(shownCauses) {
+    const isShown = (href) => !byId(href.slice(1)).closest(".conversation").hidden;
+    for (const cause of shownCauses) {
+      const [link, ...others] = all("a", cause);
+      link.dataset.example ??= link.hash;
+      link.href = [link.dataset.example, ...others.map(({ hash }) => hash)].find(isShown) ?? link.dataset.example;
+    }
+  }
+
   function showMarks() {
     const kinds = tickedKinds();
     for (const row of all("tr[data-kind]")) row.classList.toggle("muted", !kinds.has(row.dataset.kind));
@@ -108,6 +119,7 @@ addEventListener("DOMContentLoaded", () => {
     const words = query();
     const shownCauses = showCauses(kinds, words);
     const shown = showConversations(kinds, words, shownCauses);
+    aimLinks(shownCauses);
     for (const rename of renames) rename.hidden = !textOf(rename).includes(words);
     const hasRenames = renames.some((rename) => !rename.hidden);
     if (renames.length) byId("renames").hidden = !hasRenames;
@@ -192,7 +204,13 @@ addEventListener("DOMContentLoaded", () => {
     document.documentElement.style.setProperty("--header", `${header.offsetHeight}px`);
   }
 
-  box.addEventListener("input", search);
+  // On a long page, the keys that were typed during one search are taken together by the next.
+  let nextSearch = 0;
+  box.addEventListener("input", () => {
+    cancelAnimationFrame(nextSearch);
+    if (conversations.length > MOST_SEARCHED_AT_ONCE) nextSearch = requestAnimationFrame(search);
+    else search();
+  });
   header.addEventListener("change", ({ target }) => {
     if (target === box) return;
     showMarks();
@@ -222,8 +240,9 @@ addEventListener("DOMContentLoaded", () => {
   addEventListener("hashchange", reveal);
   narrow.addEventListener("change", show);
   new ResizeObserver(measureHeader).observe(header);
-  measureHeader();
   show();
+  document.documentElement.classList.remove("loading");
+  measureHeader();
   // Otherwise a reload would go to where the row was while other conversations were open.
   if (location.hash) history.scrollRestoration = "manual";
   reveal();
