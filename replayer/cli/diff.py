@@ -72,7 +72,7 @@ def _render(report: Report, args: argparse.Namespace) -> str:
     if args.format == "markdown":
         return render_markdown(report)
     if args.format == "html":
-        from replayer.diff.page.html import render_html
+        from replayer.diff.html import render_html
 
         return render_html(report)
     colour = not os.environ.get("NO_COLOR") and (sys.stdout.isatty() or bool(os.environ.get("FORCE_COLOR")))

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 from typing import NamedTuple
 
 from replayer.cassette.writer import encode_cassette
-from replayer.diff.page.html import render_html
+from replayer.diff.html import render_html
 from replayer.diff.report import make_report
 from replayer.diff.sources import from_paths
 from replayer.settings import Settings

@@ -1,1 +1,1 @@
-"""The HTML report."""
+"""The parts of the HTML report: its rows, and the files that it is made from."""
