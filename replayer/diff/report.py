@@ -102,14 +102,18 @@ def _compare_files(settings: Settings, marked: Collection[str], job: tuple[Sourc
         if contents[0] == contents[1] and not any(source and source.is_named for source in job):
             return Result(name, [], [])
         old, new = (source and _parse(source, data or b"") for source, data in zip(job, contents, strict=True))
-        if old is None and new is None:
-            return Result(name, [], [])
-        if (old is None or new is None) and all(job):
-            return Result(name, [], [], f"{name} is a recording on only one side")
+    except CassetteError as error:
+        # Errors of reading and parsing already name the file.
+        return Result(name, [], [], str(error))
+    if old is None and new is None:
+        return Result(name, [], [])
+    if (old is None or new is None) and all(job):
+        return Result(name, [], [], f"{name} is a recording on only one side")
+    try:
         comparison = Comparison(old or Cassette(), new or Cassette(), settings)
         findings = list(comparison.findings(name)) if old and new else []
     except CassetteError as error:
-        return Result(name, [], [], str(error) if "can't be read" in str(error) else f"{name}: {error}")
+        return Result(name, [], [], f"{name}: {error}")
     whole = None if old and new else Change("request", "added" if new else "removed", "cassette", cassette=name)
     changes = [whole] if whole else list(dict.fromkeys(finding.change for _, finding in findings))
     if not any(change.kind in marked for change in changes):
