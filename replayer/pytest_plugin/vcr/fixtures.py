@@ -1,4 +1,7 @@
-"""pytest-recording's fixtures, and those of pytest-vcr that can stand beside them."""
+"""pytest-recording's fixtures, and those of pytest-vcr that can stand beside them.
+
+PYTEST_DONT_REWRITE
+"""
 
 from collections.abc import Iterator
 from contextlib import nullcontext

@@ -1,4 +1,7 @@
-"""The fixtures in which pytest-vcr differs from pytest-recording, for suites that rely on that."""
+"""The fixtures in which pytest-vcr differs from pytest-recording, for suites that rely on that.
+
+PYTEST_DONT_REWRITE
+"""
 
 from typing import Any
 

@@ -347,3 +347,12 @@ def test_accept_keeps_an_id_that_the_client_makes_anew_in_each_run(project):
     project.run_proved("--cassettes=accept").assert_outcomes(passed=1)
     bodies = [json.loads(item["request"]["body"]) for item in yaml.safe_load(path.read_text())["interactions"]]
     assert bodies == [{"messages": messages * n} for n in (1, 2)]
+
+
+def test_a_process_may_run_pytest_twice(project):
+    project.write_tests("def test_it(vcr): assert vcr is None")
+    options = ["-p", "replayer.pytest_plugin", "-W", "error"]
+    script = project.makepyfile(
+        twice=f"import pytest; raise SystemExit(pytest.main({options}) or pytest.main({options}))"
+    )
+    assert project.runpython(script).ret == 0
