@@ -16,14 +16,14 @@ from replayer.errors import RecordingError, UsageError, VerificationError
 from replayer.intercept.guard import guard
 from replayer.intercept.owners import owner
 from replayer.session.concluding import conclude
-from replayer.session.plan import Commands, Plan
+from replayer.session.plan import COMMAND_MODES, Commands, Plan
 from replayer.settings import Settings, load_settings
 from replayer.store.location import CassetteFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _NAME = "a replayer.use block"
-_COMMANDS = Commands(*(f'replayer.use(..., mode="{mode}")' for mode in ("record", "rerecord", "accept")))
+_COMMANDS = Commands(*(f'replayer.use(..., mode="{mode}")' for mode in COMMAND_MODES))
 _NO_CASSETTE = "replayer.use() was given no cassette, and there is no script."
 
 

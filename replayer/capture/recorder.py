@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from replayer.authority import authority, usual_roots
 from replayer.capture.process import RecorderProcess
-from replayer.capture.traffic import Captured, Options, Traffic
+from replayer.capture.traffic import Captured, Collector, Options
 from replayer.cassette.limits import MAX_BODY, MAX_HEADERS
 from replayer.errors import RecordingError
 from replayer.portable.variables import read_roots, root_files
@@ -29,7 +29,7 @@ class Recorder:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = dict(environ)
         self._numbers = count()
-        self._captures: dict[int, Traffic] = {}
+        self._captures: dict[int, Collector] = {}
         self._calls: dict[int, Future[Any]] = {}
         self._stopped = False
         self._roots = root_files(environ, usual_roots())
@@ -56,7 +56,7 @@ class Recorder:
     def open(self, **options: Any) -> "Capture":
         """Listen on a loopback port of its own. The keywords are the fields of `traffic.Options`."""
         chosen, number = Options(**options), next(self._numbers)
-        traffic = self._captures[number] = Traffic(chosen, self._environ, partial(self._process.send, "decide"))
+        traffic = self._captures[number] = Collector(chosen, self._environ, partial(self._process.send, "decide"))
         port = self._call("open", number, 0, chosen.keep_alive, _CONNECT_SECONDS)
         if isinstance(port, str):
             del self._captures[number]
@@ -98,7 +98,7 @@ class Recorder:
 class Capture:
     """A port that takes proxy requests, CONNECT, direct TLS and base-URL requests."""
 
-    def __init__(self, recorder: Recorder, number: int, traffic: Traffic) -> None:
+    def __init__(self, recorder: Recorder, number: int, traffic: Collector) -> None:
         self.port = traffic.port
         self._recorder = recorder
         self._number = number

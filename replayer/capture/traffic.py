@@ -67,7 +67,7 @@ def now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-class Traffic:
+class Collector:
     def __init__(
         self, options: Options, environ: Mapping[str, str], decide: Callable[[int, routing.Decision], None]
     ) -> None:

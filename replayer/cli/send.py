@@ -14,7 +14,7 @@ from replayer.errors import CassetteError, UsageError
 from replayer.protocols.auth import is_token_exchange
 from replayer.scrub.placeholders import PLACEHOLDER, SECRET
 from replayer.scrub.scrubber import Scrubber
-from replayer.send.filling import Filler
+from replayer.send.filling import RequestFiller
 from replayer.send.gateway import ExchangeError, Gateway
 from replayer.send.play import play
 from replayer.send.verdict import problems
@@ -49,7 +49,7 @@ def run(args: Namespace) -> int:
         raise UsageError(f"{args.cassette} holds no request to send")
     if any(is_grpc(item.request.headers) for item in items):
         raise UsageError(f"{args.cassette} holds gRPC calls, which only a client that has their types can send")
-    filler, report = Filler(cassette, headers, values), _reporter(scrubber, headers)
+    filler, report = RequestFiller(cassette, headers, values), _reporter(scrubber, headers)
     with closing(Gateway(args.to, args.timeout)) as gateway:
         passed = [_send(number, item, gateway, filler, report) for number, item in enumerate(items, 1)]
     failed, total = passed.count(False), counted(len(items), "interaction")
@@ -57,7 +57,9 @@ def run(args: Namespace) -> int:
     return 1 if failed else 0
 
 
-def _send(number: int, item: Interaction, gateway: Gateway, filler: Filler, report: Callable[[str], None]) -> bool:
+def _send(
+    number: int, item: Interaction, gateway: Gateway, filler: RequestFiller, report: Callable[[str], None]
+) -> bool:
     known = len(filler.unfilled)
     try:
         live = play(item, gateway, filler)

@@ -21,12 +21,12 @@ from replayer.runs import LIVE_MODES, MODES, WRITING_MODES, under_way
 from replayer.server.gate import Gate
 from replayer.session.concluding import conclude, has_settled_cassette
 from replayer.session.outcome import Outcome
-from replayer.session.plan import Commands, Plan, promotable_draft
+from replayer.session.plan import COMMAND_MODES, Commands, Plan, promotable_draft
 from replayer.session.session import Session
 from replayer.settings import Settings, Syntax
 from replayer.store.location import CassetteFile
 
-_COMMANDS = Commands(*(f"`replayer serve --cassettes={mode}`" for mode in ("record", "rerecord", "accept")))
+_COMMANDS = Commands(*(f"`replayer serve --cassettes={mode}`" for mode in COMMAND_MODES))
 _NO_CASSETTE = "the playback was given no cassette, and there is no script."
 _SECONDS_FOR_A_TURN = 120
 _ALL_PORTS = range(1 << 16)

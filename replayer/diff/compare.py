@@ -28,13 +28,13 @@ from replayer.scrub.placeholders import contradict
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
 
-__all__ = ["Change", "Comparison", "compare", "only_noise", "reply_changes", "scrubbed_turns"]
+__all__ = ["Change", "PairedCassettes", "compare", "only_noise", "reply_changes", "scrubbed_turns"]
 
 _WORDING = ("tool choice", "tool arguments", "reasoning", "text")
 
 
 def compare(name: str, old: Cassette, new: Cassette, settings: Settings) -> list[Change]:
-    return Comparison(old, new, settings).changes(name)
+    return PairedCassettes(old, new, settings).changes(name)
 
 
 def only_noise(old: Cassette, new: Cassette, settings: Settings) -> bool:
@@ -55,7 +55,7 @@ def scrubbed_turns(cassette: Cassette, settings: Settings) -> list[Turn]:
     return turns_of([item for item in interactions if not is_token_exchange(item.request)], settings.match_headers)
 
 
-class Comparison:
+class PairedCassettes:
     """Two cassettes with their turns paired."""
 
     def __init__(self, old: Cassette, new: Cassette, settings: Settings) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from replayer.cassette import Cassette
 from replayer.diff.causes import Cause, group, headline
 from replayer.diff.change import KINDS, Change
-from replayer.diff.compare import Comparison, scrubbed_turns
+from replayer.diff.compare import PairedCassettes, scrubbed_turns
 from replayer.diff.echoes import sorted_json
 from replayer.diff.page.rows import Row, side_by_side
 from replayer.diff.pairing import history_of, words_of
@@ -110,7 +110,7 @@ def _compare_files(settings: Settings, marked: Collection[str], job: tuple[Sourc
     if (old is None or new is None) and all(job):
         return Result(name, [], [], f"{name} is a recording on only one side")
     try:
-        comparison = Comparison(old or Cassette(), new or Cassette(), settings)
+        comparison = PairedCassettes(old or Cassette(), new or Cassette(), settings)
         findings = list(comparison.findings(name)) if old and new else []
     except CassetteError as error:
         return Result(name, [], [], f"{name}: {error}")

@@ -54,7 +54,7 @@ class Bindings:
         self.values |= fixture.learned
         self.owners |= {claim: name for claim, name in fixture.owners.items() if name.startswith(VARIED)}
 
-    def keep(self, trial: "Trial") -> None:
+    def keep(self, trial: "BindingTrial") -> None:
         for placeholder, value in trial.values.items():
             self.owners.pop((self.hole(placeholder).group, self.values.get(placeholder, "")), None)
             self.values[placeholder] = value
@@ -84,7 +84,7 @@ class Bindings:
         return hole.usual
 
 
-class Trial:
+class BindingTrial:
     """One comparison's view of the bindings. What it binds counts only once `Bindings.keep` takes it."""
 
     def __init__(self, bindings: Bindings, *, afresh: bool) -> None:

@@ -10,7 +10,7 @@ from replayer.cassette import Cassette, Frame, Headers, Request
 from replayer.cassette.jsonpath import JsonPath, path_matcher
 from replayer.cassette.wire import cookies_in
 from replayer.errors import UsageError
-from replayer.match.bindings import Bindings, Trial
+from replayer.match.bindings import Bindings, BindingTrial
 from replayer.match.headers import ANY_CREDENTIAL, HeaderGaps, meaningful_headers
 from replayer.match.unordered import in_recorded_order
 from replayer.match.urls import split_origin
@@ -27,7 +27,7 @@ _OF_KNOWN_ORIGIN = f"{SECRET}-"
 
 class Comparison(NamedTuple):
     differences: list[Difference]
-    trial: Trial
+    trial: BindingTrial
     recorded: View
     sent: View
 
@@ -105,7 +105,7 @@ class Comparer:
         return self._compare(*views, afresh)
 
     def _compare(self, recorded: View, sent: View, afresh: bool) -> Comparison:
-        trial = Trial(self.bindings, afresh=afresh)
+        trial = BindingTrial(self.bindings, afresh=afresh)
         found = differences(
             recorded, self.arranged(recorded, sent, afresh=afresh), ignored=self.ignored, same=trial.same
         )
@@ -121,7 +121,7 @@ class Comparer:
         """`sent` with its unordered arrays in the recorded order."""
 
         def distance(old: object, new: object, path: JsonPath) -> int:
-            same = Trial(self.bindings, afresh=afresh).same
+            same = BindingTrial(self.bindings, afresh=afresh).same
             return len(list(differences(old, new, ignored=self.ignored, same=same, path=path)))
 
         arranged: View = in_recorded_order(recorded, sent, self.unordered, distance) if self.unordered else sent
@@ -147,7 +147,7 @@ class Comparer:
         """A header that is not compared may hold a value that the reply quotes."""
         for name, value in recorded.items():
             if VARIED in value and name in sent:
-                trial = Trial(self.bindings, afresh=True)
+                trial = BindingTrial(self.bindings, afresh=True)
                 if trial.same(value, sent[name]):
                     self.bindings.keep(trial)
 

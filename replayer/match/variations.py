@@ -6,7 +6,7 @@ from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from replayer.cassette.jsonpath import JsonPath
-from replayer.match.bindings import Bindings, Trial
+from replayer.match.bindings import Bindings, BindingTrial
 from replayer.match.tokens import TOKEN, drawn_at_start, mostly_differ
 from replayer.match.values import ABSENT, Difference, differences
 from replayer.scrub import shapes
@@ -57,7 +57,7 @@ class Variations:
         holder, key = removed.path[:-1], removed.path[-1]
         for other in added if isinstance(key, str) else ():
             if other.path[:-1] == holder and (in_key := self._in_values(key, other.path[-1])):
-                same = Trial(self._bindings, afresh=False).same
+                same = BindingTrial(self._bindings, afresh=False).same
                 within = self.explaining(differences(removed.old, other.new, same=same, path=removed.path))
                 if within is not None:
                     added.remove(other)

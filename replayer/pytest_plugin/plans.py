@@ -9,7 +9,7 @@ from replayer.errors import UsageError
 from replayer.pytest_plugin.commands import commands_in_modes, relative_name
 from replayer.pytest_plugin.marks import is_vcr_test
 from replayer.pytest_plugin.naming import Names, chunk_of, imported_path
-from replayer.session.plan import Commands, FindOrphans, Plan
+from replayer.session.plan import COMMAND_MODES, Commands, FindOrphans, Plan
 from replayer.settings import Settings
 from replayer.store.location import CassetteFile
 
@@ -69,4 +69,4 @@ def with_markers(node: pytest.Item | pytest.Collector, settings: Settings) -> Se
 
 def commands_for(node: pytest.Item | pytest.Collector) -> Commands:
     target = relative_name(node.config, node.path) + "".join(node.nodeid.partition("::")[1:])
-    return Commands(*commands_in_modes(node.config, [target], ("record", "rerecord", "accept")))
+    return Commands(*commands_in_modes(node.config, [target], COMMAND_MODES))

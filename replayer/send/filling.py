@@ -23,7 +23,7 @@ _URL_SEPARATOR = re.compile(r"[/?&=]")
 _SHORTEST_ID = 4
 
 
-class Filler:
+class RequestFiller:
     """`headers` are added to every request, and `given` holds the user's values for placeholders."""
 
     def __init__(self, scrubbed: Cassette, headers: Headers, given: Mapping[str, str]) -> None:

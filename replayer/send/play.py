@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from replayer.cassette import Frame, Interaction
 from replayer.protocols.events import frame_event
 from replayer.protocols.loose import obj, string
-from replayer.send.filling import Filler
+from replayer.send.filling import RequestFiller
 from replayer.send.gateway import Gateway, Socket
 
 # A reply is over after one of these, whatever the recording went on to.
 _ENDINGS = ("error", "response.completed", "response.done", "response.failed", "response.incomplete")
 
 
-def play(recorded: Interaction, gateway: Gateway, filler: Filler) -> Interaction:
+def play(recorded: Interaction, gateway: Gateway, filler: RequestFiller) -> Interaction:
     """What was sent and what came back. Raises ExchangeError if the exchange broke down."""
     request = filler.request(recorded.request)
     request = replace(request, url=gateway.locate(request.url))
@@ -33,7 +33,7 @@ def play(recorded: Interaction, gateway: Gateway, filler: Filler) -> Interaction
         return Interaction(request, handshake, socket.frames if socket else [], recorded.close)
 
 
-def _converse(recorded: Interaction, socket: Socket, filler: Filler) -> None:
+def _converse(recorded: Interaction, socket: Socket, filler: RequestFiller) -> None:
     frames = recorded.frames or []
     has_replies = any(frame.sender == "server" for frame in frames)
     for sender, group in groupby(frames, lambda frame: frame.sender):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from replayer.cassette import Cassette, Interaction
 from replayer.cassette.order import busy_periods, rearranged
-from replayer.diff.compare import Comparison
+from replayer.diff.compare import PairedCassettes
 from replayer.playback.trading import compact, twins_in
 from replayer.protocols.auth import is_token_exchange
 from replayer.settings import Settings
@@ -21,7 +21,7 @@ def in_steady_places(items: list[Interaction], old: list[Interaction], settings:
 
 
 def _as_before(items: list[Interaction], old: list[Interaction], settings: Settings) -> list[int]:
-    turns = Comparison(Cassette(old), Cassette(items), settings).new.turns
+    turns = PairedCassettes(Cassette(old), Cassette(items), settings).new.turns
     # A WebSocket has several turns, and a token exchange has none.
     firsts = [turn for turn in turns if turn.index == 0 or turns[turn.index - 1].is_last]
     compared = [index for index, item in enumerate(items) if not is_token_exchange(item.request)]

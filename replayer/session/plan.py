@@ -21,6 +21,9 @@ from replayer.store.location import CassetteFile
 # Finds the cassettes that no test claims, each with whether its test is certainly gone.
 FindOrphans = Callable[[], Mapping[Path, bool]]
 
+# In the order of the fields of Commands.
+COMMAND_MODES = ("record", "rerecord", "accept")
+
 
 class Commands(NamedTuple):
     """How the user asks for each mode, for messages."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from replayer.cassette.grpc import kind_of
 from replayer.cassette.jsonpath import JsonPath
 from replayer.diff.change import Change, Finding
-from replayer.diff.compare import Comparison
+from replayer.diff.compare import PairedCassettes
 from replayer.diff.page.cells import NEW, OLD, Piece, Writer, unmarked
 from replayer.diff.page.images import binary_images, drawn_in_reply
 from replayer.diff.transcript import HEADING, Part, received, remarks, sent, tally
@@ -32,7 +32,7 @@ class Row(NamedTuple):
         return list(dict.fromkeys(piece.change for piece in (*self.old, *self.new) if piece.change))
 
 
-def side_by_side(comparison: Comparison, findings: list[tuple[Turn, Finding]], whole: Change | None) -> list[Row]:
+def side_by_side(comparison: PairedCassettes, findings: list[tuple[Turn, Finding]], whole: Change | None) -> list[Row]:
     """`whole` is the change of a cassette that only one side has."""
     by_turn: dict[Turn | None, list[Finding]] = {}
     for turn, finding in findings:
