@@ -1,61 +1,76 @@
-"""The docs' examples run, and their settings, scripts, commands and links are real. A `py` block is only a fragment."""
+"""The manual's code, settings, commands and links are real. test_walkthroughs.py runs its `console` blocks."""
 
+import ast
+import json
 import re
 import shlex
-import textwrap
 import tomllib
 
 import pytest
 import yaml
 
+import replayer
 from replayer import Cassette
 from replayer.cli import main
 from replayer.playback.playback import Playback
 from replayer.playback.script_file import add_scripts, is_script
 from replayer.runs import MODES
 from replayer.settings import _READERS, Settings
+from tests.project.pages import FENCE, PAGES, blocks_in, blocks_of, first_missing_line
 from tests.support import ROOT
-
-PAGES = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("cassettes/*.md")]}
-
-
-def blocks(*languages):
-    pattern = re.compile(rf"^( *)```(?:{'|'.join(languages)})\n(.*?)^\1```", re.DOTALL | re.MULTILINE)
-    return [textwrap.dedent(block) for text in PAGES.values() for _, block in pattern.findall(text)]
 
 
 def test_the_python_examples_pass(project):
-    examples = [block for block in blocks("python") if "def test_" in block]
-    project.makepyfile(**{f"test_docs_{number}": block for number, block in enumerate(examples)})
+    examples = [block.text for block in blocks_in("python") if not block.file]
+    project.makepyfile(**{f"test_docs_{number}": text for number, text in enumerate(examples)})
     result = project.run_tests("--cassettes=offline")
     assert result.ret == 0
     assert result.parseoutcomes()["passed"] >= len(examples) >= 3
 
 
-@pytest.mark.parametrize("block", blocks("toml"))
-def test_settings_examples_are_valid(block):
-    settings = Settings().override(tomllib.loads(block)["tool"]["replayer"], "docs")
-    assert Playback(Cassette(), "", settings).settings is settings
+def test_excerpts_are_in_their_files():
+    excerpts = [block for block in blocks_in("python") if block.is_excerpt]
+    assert excerpts
+    for block in excerpts:
+        assert first_missing_line(block.text, (ROOT / block.file).read_text("utf-8")) is None
+
+
+def test_fragments_parse():
+    for block in blocks_in("py"):
+        ast.parse(block.text)
+
+
+def test_settings_examples_are_valid():
+    for block in blocks_in("toml"):
+        settings = Settings().override(tomllib.loads(block.text)["tool"]["replayer"], "docs")
+        assert Playback(Cassette(), "", settings).settings is settings
+
+
+def test_the_formats_example_is_a_cassette(tmp_path):
+    (tmp_path / "example.json").write_text(next(blocks_of("docs/format.md")).text)
+    (interaction,) = replayer.load(tmp_path / "example.json").interactions
+    assert json.loads(interaction.request.body)["model"] == "gpt-5"
 
 
 def test_every_setting_and_mode_is_documented():
     def first_column(page):
-        return set(re.findall(r"^\| `(\w+)`", PAGES[ROOT / "docs" / page], re.MULTILINE))
+        return set(re.findall(r"^\| `(\w+)`", PAGES[page], re.MULTILINE))
 
-    assert first_column("settings.md") == set(_READERS)
-    assert first_column("pytest.md") >= set(MODES)
+    assert first_column("docs/settings.md") == set(_READERS)
+    assert first_column("docs/plugin.md") >= set(MODES)
 
 
 def test_the_yaml_script_loads():
     playback = Playback(Cassette(), "", Settings())
-    for document in filter(is_script, map(yaml.safe_load, blocks("yaml"))):
+    documents = [yaml.safe_load(block.text) for block in blocks_of("docs/scripts.md") if block.language == "yaml"]
+    for document in filter(is_script, documents):
         add_scripts(playback, document, "docs")
     assert len(playback.expectations.scripts) == 2
 
 
 COMMANDS = re.findall(
-    r"^(?:\$ |\s*- run: )?replayer ([a-z]+ [^[\n]*?)(?: >>? .*)?$",
-    "\n".join(blocks("sh", "console", "yaml", "")),
+    r"^(?:\$ |\s*- run: )?replayer ([a-z]+ [^[\n]*?)(?: +(?:>>?|#) .*)?$",
+    "\n".join(block.text for block in blocks_in("sh", "yaml", "")),
     re.MULTILINE,
 )
 
@@ -67,11 +82,23 @@ def test_commands_parse(line, monkeypatch):
     assert main(words) == 42
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def links_of(page):
+    return re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", FENCE.sub("", PAGES[page]))
+
+
+def anchors_of(path):
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", path.read_text("utf-8")), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
-        target = (page.parent / file).resolve() if file else page
+    for file, anchor in links_of(page):
+        target = (ROOT / page).parent / file if file else ROOT / page
         assert target.exists(), file
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", PAGES[target], re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], anchor
+        assert not anchor or anchor in anchors_of(target), f"{file}#{anchor}"
+
+
+def test_the_index_lists_every_page():
+    listed = {f"docs/{file}" for file, _ in links_of("docs/README.md")}
+    assert listed == {page for page in PAGES if page.startswith("docs/")} - {"docs/README.md"}
