@@ -16,32 +16,40 @@ _SWITCH_SECONDS = 0.0001
 class Autosave:
     """Calls `save` on a thread of its own, soon after each `changed`."""
 
-    def __init__(self, save: Callable[[], None]) -> None:
+    def __init__(self, save: Callable[[], None], shortest_pause: float = _SHORTEST_PAUSE) -> None:
         self._save = save
+        self._shortest_pause = shortest_pause
         self._changed = threading.Event()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="replayer-autosave", daemon=True)
 
     def __enter__(self) -> Self:
+        """For a process that is Replayer's own."""
         self._usual_switch = sys.getswitchinterval()
         sys.setswitchinterval(_SWITCH_SECONDS)
-        self._thread.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._stopping.set()
-        self._changed.set()
-        self._thread.join()
+        self.stop()
         sys.setswitchinterval(self._usual_switch)
 
     def changed(self) -> None:
+        """Called from one thread only."""
         self._changed.set()
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._changed.set()
+        if self._thread.is_alive():
+            self._thread.join()
 
     def _run(self) -> None:
         # A command often ends with its last exchange, and what it has captured is then saved anyway.
-        while self._changed.wait() and not self._stopping.wait(_SHORTEST_PAUSE):
+        while self._changed.wait() and not self._stopping.wait(self._shortest_pause):
             self._changed.clear()
             started = time.monotonic()
             self._save()
-            if self._stopping.wait((time.monotonic() - started) * _PAUSE_PER_SECOND_OF_WORK - _SHORTEST_PAUSE):
+            if self._stopping.wait((time.monotonic() - started) * _PAUSE_PER_SECOND_OF_WORK - self._shortest_pause):
                 return

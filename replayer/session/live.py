@@ -13,6 +13,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from replayer.capture.autosave import Autosave
 from replayer.capture.recorder import Capture, Captured, Recorder
 from replayer.capture.traffic import now
 from replayer.cassette import Cassette, Frame, Interaction, Request
@@ -70,6 +71,7 @@ class Live:
         self.check: Callable[[Request, Frame | None], None] = lambda request, frame: None
         # The calls that were answered from an earlier recording, and belong in this one too.
         self.reused: Callable[[], list[Piece]] = list
+        self.autosave: Autosave | None = None
         self.stored_lookups: set[Path] = set()
         self._capture: Capture | None = None
         # None until the recording has begun, and once it has ended.
@@ -126,6 +128,8 @@ class Live:
             self._capture.sync()
 
     def close(self) -> None:
+        if self.autosave:
+            self.autosave.stop()
         while self._caught_signals:
             signal.signal(self._caught_signals.pop(), signal.SIG_DFL)
         with self._starting:
@@ -150,7 +154,8 @@ class Live:
     def scrubbed(self, scrubber: Scrubber, *, passed: bool = False) -> Cassette:
         """The exchanges that have ended, as they would be saved. Their lookups are stored apart, at once."""
         captured, capturing = self._so_far(), self._capturing
-        notes = {INCOMPLETE: True} if captured.problems or self.port else {}
+        # No test will vouch for a command's draft, so one that is saved midway has to say so.
+        notes = {INCOMPLETE: True} if captured.problems or (self.port and not self.autosave) else {}
         old = [recording.interaction for recording in self._playback.recordings.all]
         items = in_steady_places(self._with_reused(captured.interactions), old, self._plan.settings)
         items = self._plan.file.worth_keeping(items) if self._plan.file else items
@@ -215,6 +220,8 @@ class Live:
         left_stream = interaction.response is not None and interaction.response.end == "abandoned"
         if sent and (left_stream or (interaction.close is not None and interaction.close.sender == "client")):
             self._playback.hang_up(sent)
+        if self.autosave:
+            self.autosave.changed()
         if self._capturing.on_exchange:
             self._capturing.on_exchange(interaction)
 

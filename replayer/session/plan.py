@@ -12,7 +12,7 @@ from replayer.errors import CassetteError
 from replayer.hosts.rules import LoopbackCalls
 from replayer.playback.retries import before_first_failure
 from replayer.playback.verdict import Remedies
-from replayer.runs import LIVE_MODES, temporary_folders, under_way
+from replayer.runs import LIVE_MODES, WRITING_MODES, temporary_folders, under_way
 from replayer.settings import Settings
 from replayer.store import drafts
 from replayer.store.files import load
@@ -108,6 +108,12 @@ class Plan:
         if basetemp and path.is_relative_to(basetemp) and not root.is_relative_to(basetemp):
             return False
         return path.is_relative_to(root.resolve()) or not path.is_relative_to(Path(gettempdir()).resolve())
+
+    @property
+    def saves_progress(self) -> bool:
+        """Whether its draft grows while it records. A shared file's draft may be another's, which awaits its proof."""
+        is_its_own = self.file is not None and not (self.is_shared or self.namespace)
+        return is_its_own and self.mode in WRITING_MODES and self.capturing.on_exchange is None
 
     @property
     def clients_may_go_live(self) -> bool:

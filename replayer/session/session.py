@@ -1,12 +1,13 @@
 """A session: one cassette, or none, serving one test, fixture, `with` block or command."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette
-from replayer.errors import CassetteError, UsageError
+from replayer.errors import CassetteError, ReplayerError, UsageError
 from replayer.hosts.rules import HostRules
 from replayer.match.urls import addresses_in
 from replayer.playback.playback import Playback
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
     from replayer.session.live import Live
     from replayer.session.mending import Mending
+
+# Most tests have ended by then.
+_SECONDS_BETWEEN_DRAFTS = 1
 
 
 class Session:
@@ -178,6 +182,11 @@ class Session:
         scrubber = self.new_scrubber()
         drafts.save_draft(self.plan.file.own_path, self.live.scrubbed(scrubber), scrubber)
 
+    def _save_progress_if_possible(self) -> None:
+        # Whatever keeps it from being saved is reported when the test ends.
+        with suppress(ReplayerError):
+            self.save_progress()
+
     @cached_property
     def scrubber(self) -> "Scrubber":
         return self.new_scrubber(self._scrubbers_of_live_fixtures())
@@ -209,10 +218,14 @@ class Session:
         return cassette
 
     def _prepare_to_go_live(self, *, mends: bool) -> None:
+        from replayer.capture.autosave import Autosave
         from replayer.session.live import Live
         from replayer.session.mending import Mending
 
         live = self._live = Live(self.plan, self.playback, self.rules, self._environ, self._own_gates)
+        # Only a live fixture's own scrubber knows its secrets, and that one is not for another thread.
+        if self.plan.saves_progress and not any(fixture.live for fixture in self.fixtures):
+            live.autosave = Autosave(self._save_progress_if_possible, _SECONDS_BETWEEN_DRAFTS)
         if mends:
             self.mending = Mending(
                 self.plan,

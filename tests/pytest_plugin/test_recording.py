@@ -91,6 +91,26 @@ def test_an_interrupt_leaves_a_draft_and_the_old_cassette(project, number):
     assert len(replayer.load(project.cassettes / ".drafts" / "test_a.json").interactions) == 1
 
 
+def test_a_killed_test_does_not_pay_again(project, provider, monkeypatch):
+    project.write_tests("""
+        import pathlib, threading
+
+        @pytest.mark.cassette
+        def test_a():
+            ask({"model": "m", "messages": []}, "/v1/chat/completions")
+            for _ in range(400 if "DIES" in os.environ else 0):
+                if pathlib.Path("cassettes/test_it/.drafts/test_a.json").exists():
+                    os._exit(9)
+                threading.Event().wait(0.05)
+            ask({"model": "other", "messages": []}, "/v1/chat/completions")
+    """)
+    monkeypatch.setenv("DIES", "1")
+    assert project.run_tests("--cassettes=record").ret == 9
+    monkeypatch.delenv("DIES")
+    project.run_tests("--cassettes=record").assert_outcomes(passed=1)
+    assert (len(provider.requests), len(replayer.load(project.cassettes / "test_a.json").interactions)) == (2, 2)
+
+
 def test_an_unreachable_provider_fails_the_test_and_writes_nothing(project):
     project.makepyprojecttoml("[tool.replayer]\nlocal = ['127.0.0.1:1']")
     project.write_tests("""
