@@ -29,7 +29,7 @@ _Claim = tuple[str | None, str]
 class Bindings:
     def __init__(self, settings: Settings, cassette: Cassette | None = None) -> None:
         self.settings = settings
-        self.identities = Identities(cassette or Cassette(), settings.root)
+        self.identities = Identities(cassette or Cassette(), settings)
         self.values: dict[str, str] = {}
         self.owners: dict[_Claim, str] = {}
         # For the placeholders that are not bound: the value that replies echo.

@@ -6,7 +6,6 @@ code spells it out and the cassette has no digest of it.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from zlib import crc32
 
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from replayer.cassette import Cassette, Headers
 from replayer.providers.env_files import read_env_files
 from replayer.runs import under_way
 from replayer.scrub.tokens import to_bytes, to_text
+from replayer.settings import Settings
 
 # The key in a cassette's metadata. For each account's placeholder, and for `USER`, it has a list of digests.
 NOTE = "identities"
@@ -22,30 +22,32 @@ USER = "basic user"
 
 
 class Identities:
-    def __init__(self, cassette: Cassette, root: Path | None) -> None:
+    def __init__(self, cassette: Cassette, settings: Settings) -> None:
         noted = cassette.notes.get(NOTE)
         self._digests = noted if isinstance(noted, dict) else {}
-        self._root = root
+        self._settings = settings
 
     def has_changed(self, name: str, value: str) -> bool:
         digests = self._digests.get(name)
         if not isinstance(digests, list) or _digest(value) in digests:
             return False
         # What a module read at import is this machine's own, whatever replay restores later.
-        return not _is_in_a_variable(value, self._root) and _is_hard_coded(value, self._root)
+        return not _is_in_a_variable(value, self._settings) and _is_hard_coded(value, self._settings)
 
     def has_another_user(self, authorization: str) -> bool:
         user = basic_user({"authorization": authorization}) if USER in self._digests else None
         return user is not None and self.has_changed(USER, user)
 
 
-def with_identities(scrubbed: Cassette, sent: Cassette, accounts: Mapping[bytes, bytes], root: Path | None) -> Cassette:
+def with_identities(
+    scrubbed: Cassette, sent: Cassette, accounts: Mapping[bytes, bytes], settings: Settings
+) -> Cassette:
     """`accounts` has the placeholder of each that was replaced when `sent` was scrubbed."""
     noted = defaultdict[str, list[str]](list, scrubbed.notes.get(NOTE, {}))
     routes = " ".join((scrubbed.route_env or {}).values())
     for name, value in _identities_in(scrubbed, sent, accounts):
         is_restored = name in routes
-        if _is_hard_coded(value, root) or (is_restored and not _is_in_a_variable(value, root)):
+        if _is_hard_coded(value, settings) or (is_restored and not _is_in_a_variable(value, settings)):
             noted[name] = sorted({*noted[name], _digest(value)})
         elif is_restored:
             # With no digest, a recording on another account is the same file.
@@ -81,15 +83,15 @@ def _digest(value: str) -> str:
     return f"{crc32(to_bytes(value)) & 0xFFFF:04x}"
 
 
-def _is_hard_coded(value: str, root: Path | None) -> bool:
+def _is_hard_coded(value: str, settings: Settings) -> bool:
     # Most replays never get here.
     from replayer.match.source_code import is_hard_coded
 
-    return is_hard_coded(value, root)
+    return is_hard_coded(value, settings)
 
 
-def _is_in_a_variable(value: str, root: Path | None) -> bool:
-    sources = (under_way[-1].environ_at_start, *read_env_files(root))
+def _is_in_a_variable(value: str, settings: Settings) -> bool:
+    sources = (under_way[-1].environ_at_start, *read_env_files(settings.root))
     return any(
         value == held or ("://" in held and value in held) for variables in sources for held in variables.values()
     )

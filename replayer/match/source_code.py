@@ -1,4 +1,4 @@
-"""Which values the project's own Python code spells out, as far as it has been imported."""
+"""Which values the project's own code spells out: its imported Python modules, or its JavaScript and TypeScript."""
 
 import ast
 import os
@@ -9,21 +9,45 @@ from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 
+from replayer.settings import Settings
+
+_IS_OWN_MODULE = re.compile(r"(?!.*site-packages).*\.py\Z")
+_SCRIPT = re.compile(r"\.[cm]?[jt]sx?\Z")
+_NOT_SOURCE = frozenset({"node_modules", "site-packages", "dist", "build", "coverage"})
+_STRING = r""""(?:\\.|[^"\n\\])*+"|'(?:\\.|[^'\n\\])*+'|`[^`]*+`"""
+_FALLBACK = r"(?:\?\?|\|\||default[(:])=?\s*"
+_COMMENT_OR_STRING = re.compile(rf"//.*|/\*(?s:.*?)\*/|(?P<fallback>{_FALLBACK})?(?P<string>{_STRING})")
 # What these are given counts only where nothing else is set.
 _READS_A_SETTING = frozenset({"get", "getenv", "setdefault", "env", "config"})
 
 
-def is_hard_coded(value: str, root: Path | None) -> bool:
+def is_hard_coded(value: str, settings: Settings) -> bool:
     """A value that is some setting's fallback is not: it may be sent only because this machine sets nothing."""
+    if settings.root is None:
+        return False
+    files, constants_in = (
+        (_scripts_below, _strings_in_script) if settings.syntax == "javascript" else (_modules_below, _constants_in)
+    )
     word = re.compile(rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])")
     uses = {
         is_a_fallback
-        for source in map(_read, _modules_below(root) if root else ())
+        for source in map(_read, files(settings.root))
         if value.encode(errors="replace") in source
-        for text, is_a_fallback in _constants_in(source)
+        for text, is_a_fallback in constants_in(source)
         if word.search(text)
     }
     return uses == {False}
+
+
+def _scripts_below(root: Path) -> Iterator[str]:
+    for folder, inner, names in os.walk(root):
+        inner[:] = [name for name in inner if not name.startswith(".") and name not in _NOT_SOURCE]
+        yield from (f"{folder}{os.sep}{name}" for name in names if _SCRIPT.search(name))
+
+
+def _strings_in_script(source: bytes) -> list[tuple[str, bool]]:
+    tokens = _COMMENT_OR_STRING.finditer(source.decode(errors="replace"))
+    return [(token["string"], bool(token["fallback"])) for token in tokens if token["string"]]
 
 
 def _modules_below(root: Path) -> Iterator[str]:
@@ -34,13 +58,13 @@ def _modules_below(root: Path) -> Iterator[str]:
             if issubclass(type(module), ModuleType)
             else None
         )
-        if isinstance(file, str) and file.startswith(f"{root}{os.sep}") and "site-packages" not in file:
+        if isinstance(file, str) and file.startswith(f"{root}{os.sep}") and _IS_OWN_MODULE.match(file):
             yield file
 
 
 def _read(file: str) -> bytes:
     try:
-        return Path(file).read_bytes() if file.endswith(".py") else b""
+        return Path(file).read_bytes()
     except OSError:
         return b""
 

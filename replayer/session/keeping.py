@@ -65,7 +65,7 @@ class Keeper:
     def keep_accepted(self, accepted: Accepted) -> Outcome:
         assert self._old
         old, sent, file = self._old, accepted.cassette(), self._file
-        new = with_identities(self._scrubber.scrub(sent), sent, self._scrubber.accounts, self._settings.root)
+        new = with_identities(self._scrubber.scrub(sent), sent, self._scrubber.accounts, self._settings)
         waiting = drafts.waiting_place(file, is_accepted=True)
         waits = self._awaits_proof and file.can_change_a_copy(number - 1 for number in accepted.changed)
         if waits:

@@ -171,7 +171,7 @@ class Live:
         if own is not recording:
             # The lookups still count for which credentials and routes a replay needs.
             cassette = replace(cassette, interactions=scrubber.scrub(own).interactions)
-        cassette = with_identities(cassette, recording, scrubber.accounts, root)
+        cassette = with_identities(cassette, recording, scrubber.accounts, self._plan.settings)
         cassette = _without_replies(cassette) if capturing.requests_only else cassette
         return cassette if capturing.trim is None else trim(cassette, capturing.trim)
 

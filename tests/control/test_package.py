@@ -198,3 +198,17 @@ def test_the_line_that_a_varying_prompt_suggests_can_be_pasted_into_the_test(run
     assert run(source % line[1], "--cassettes=record")[0] == 0
     code, _, said = run(source % line[1], LATER=str(40 * 86400_000))
     assert code == 0, said
+
+
+def test_code_that_names_another_account_fails(run):
+    pytest.importorskip("mitmproxy")
+    source = """
+        const send = (project) => fetch("https://api.openai.com/v1/chat/completions", {
+          method: "POST", headers: { "openai-project": project }, body: "{}",
+        }).then((reply) => reply.text());
+        test("literal", cassette(() => send("%s")));
+        test("fallback", cassette(() => send(process.env.OWN ?? "anyones"))); // Not "anyones" here.
+    """
+    assert run(source % "first", "--cassettes=record", OWN="first")[0] == 0
+    assert run(source % "first")[:2] == (0, [])
+    assert run(source % "second")[:2] == (1, ["literal"])

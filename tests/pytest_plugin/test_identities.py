@@ -5,6 +5,7 @@ import json
 import pytest
 
 from replayer.match.source_code import is_hard_coded
+from replayer.settings import Settings
 
 SOURCE = """
 import httpx
@@ -82,4 +83,4 @@ def test_a_fallback_is_not_hard_coded(pytester, line, expected):
     pytester.makepyfile(settled=line)
     pytester.syspathinsert()
     __import__("settled")
-    assert is_hard_coded("eu-x1", pytester.path) is expected
+    assert is_hard_coded("eu-x1", Settings(root=pytester.path)) is expected
