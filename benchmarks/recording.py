@@ -26,7 +26,7 @@ from benchmarks import large
 from benchmarks.against import parser_with_against
 from replayer.capture.recorder import Recorder
 
-ROUNDS = 7
+ROUNDS = 5
 CLIENTS = 16
 BODY = b'{"model":"m","messages":[{"role":"user","content":"%b"}]}' % (b"word " * 800)
 EVENT = b'data: {"id":"chatcmpl-1","choices":[{"index":0,"delta":{"content":"word"}}],"sent":%20d}\n\n'
