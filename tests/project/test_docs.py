@@ -54,7 +54,7 @@ def test_the_formats_example_is_a_cassette(tmp_path):
 
 def test_every_setting_and_mode_is_documented():
     def first_column(page):
-        return set(re.findall(r"^\| `(\w+)`", PAGES[page], re.MULTILINE))
+        return set(re.findall(r"^\| \[?`(\w+)`", PAGES[page], re.MULTILINE))
 
     assert first_column("docs/settings.md") == set(_READERS)
     assert first_column("docs/plugin.md") >= set(MODES)
