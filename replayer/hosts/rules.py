@@ -70,7 +70,7 @@ class HostRules:
 
     def captures(self, host: str, port: int) -> bool:
         """Whether all traffic to an address belongs in the cassette. Port 0 asks for every port."""
-        if self._passes(host, port):
+        if self.passes(host, port):
             return self._is_proxy(host, port)
         if not is_local(host):
             return True
@@ -95,7 +95,7 @@ class HostRules:
             if is_local(host):
                 self.seen_ports.setdefault(port, PortOwner.OTHER)
             return Route.CAPTURE
-        if port in replayer_ports or self._passes(host, port):
+        if port in replayer_ports or self.passes(host, port):
             return Route.DIRECT
         if method is None and self._is_proxy(host, port):
             return Route.CAPTURE
@@ -108,7 +108,12 @@ class HostRules:
         self.held_ports.add(port)
         return Route.CAPTURE
 
-    def _passes(self, host: str, port: int) -> bool:
+    @property
+    def passes_any(self) -> bool:
+        return bool(self._settings.passthrough or self._settings.passthrough_patterns)
+
+    def passes(self, host: str, port: int) -> bool:
+        """Whether `passthrough` lists an address."""
         patterns = self._settings.passthrough_patterns
         return _is_listed(self._settings.passthrough, host, port) or any(item.fullmatch(host) for item in patterns)
 

@@ -43,8 +43,8 @@ class Guard(Director):
         # A guard of another process, if this one is a test's child. It has the last word on what we let through.
         self._outer = current.director
         self._overlays = Overlays()
-        self._pooled = Pooled()
         self._kept = Kept()
+        self._pooled = Pooled(on_shut=self._kept.note_closed)
         self.routing = routing = Routing()
         self._at_start: Mapping[str, str] | None = None
         self.gate = Gate(
@@ -127,8 +127,7 @@ class Guard(Director):
             self._kept.retire(outer)
             self.gate.retire(outer.token, with_children=False)
         self.routing.running.append(resumed)
-        self._pooled.sever(session.rules.is_known_provider)
-        self.gate.sever(session.rules)
+        self._sever(session.rules)
 
     def pause(self, paused: Owner) -> bool:
         """Stop sending others' traffic to the owner's session. Returns whether it was running."""
@@ -136,7 +135,16 @@ class Guard(Director):
             return False
         self.routing.running.remove(paused)
         self._overlays.lift(paused)
+        outer = next(reversed(self.routing.running), None)
+        if outer and outer.rules and paused.rules and paused.rules.passes_any:
+            # The test around a block may capture what the block let through.
+            self._sever(outer.rules)
         return True
+
+    def _sever(self, rules: HostRules) -> None:
+        """Close the connections to real servers that `rules` capture."""
+        self._pooled.sever(rules.is_known_provider)
+        self.gate.sever(rules)
 
     def end(self, ending: Owner) -> None:
         try:

@@ -5,11 +5,14 @@ from replayer.intercept.owners import Owner
 
 class Kept:
     def __init__(self) -> None:
-        # By descriptor. None for one that the gate has been told to close.
+        # By descriptor. None for one that has been closed behind its client's back.
         self._openers: dict[int, Owner | None] = {}
 
     def note(self, descriptor: int, opener: Owner) -> None:
         self._openers[descriptor] = opener
+
+    def note_closed(self, descriptor: int) -> None:
+        self._openers[descriptor] = None
 
     def forget(self, descriptor: int) -> None:
         self._openers.pop(descriptor, None)

@@ -15,7 +15,9 @@ _SECONDS_FOR_SERVER_TO_CLOSE = 2
 
 
 class Pooled:
-    def __init__(self) -> None:
+    def __init__(self, on_shut: Callable[[int], None]) -> None:
+        """`on_shut` gets each severed descriptor, since http.client would send on it without looking."""
+        self._on_shut = on_shut
         # The descriptors that may still be open, by the address that each was connected to.
         self._descriptors: dict[tuple[str, int], set[int]] = {}
         for client in _sockets():
@@ -38,11 +40,12 @@ class Pooled:
         addresses = [address for address in tuple(self._descriptors) if is_captured(*address)]
         for address in addresses:
             for descriptor in self._descriptors.pop(address, ()):
-                _shut(descriptor, address[1])
+                if _shut(descriptor, address[1]):
+                    self._on_shut(descriptor)
         return bool(addresses)
 
 
-def _shut(descriptor: int, port: int) -> None:
+def _shut(descriptor: int, port: int) -> bool:
     with suppress(OSError, ValueError):
         borrowed = _socket.socket(fileno=descriptor)
         try:
@@ -51,8 +54,10 @@ def _shut(descriptor: int, port: int) -> None:
                 if sys.platform == "win32":
                     # There a pool can tell that the connection is closed only once the server has closed its side.
                     select.select([descriptor], [], [], _SECONDS_FOR_SERVER_TO_CLOSE)
+                return True
         finally:
             borrowed.detach()
+    return False
 
 
 def _sockets() -> Iterator[socket.socket]:

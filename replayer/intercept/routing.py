@@ -47,7 +47,7 @@ class Routing:
         return replays and not (caller.is_child and self._owners.get(caller.token, THE_RUN).has_sent_jobs)
 
     def may_serve_later(self, token: str, host: str, port: int) -> bool:
-        """A detour changes how a failed connection shows, so an unmarked test's child takes it only to the web."""
+        """A detour changes how a failed connection shows, so a single test's child takes it only to the web."""
         if not self.runs:
             return False
         if self._owners.get(token, THE_RUN).is_shared:

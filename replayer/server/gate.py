@@ -68,10 +68,13 @@ class Gate:
             # The tests of a suite share one proxy URL, which therefore can't say whose a connection is.
             is_a_test_at_the_proxy = token and port == self.port and self._state.control
             return self._redirect(token, None, is_child) if is_a_test_at_the_proxy else None
-        if (receiver := self._state.admit(token)) is None:
-            # Only here can a connection that a child has pooled be closed when a marked test starts.
-            route = Route.BY_REQUEST if is_child and self._may_serve_later(token, host, port) else Route.DIRECT
-        elif (route := receiver.rules.route(host, port)) is Route.CAPTURE:
+        receiver = self._state.admit(token)
+        route = receiver.rules.route(host, port) if receiver else Route.DIRECT
+        if receiver is None or (route is Route.DIRECT and receiver.rules.passes(host, port)):
+            # Only here can a connection that a child has pooled be closed when a test starts that captures its host.
+            if is_child and self._may_serve_later(token, host, port):
+                route = Route.BY_REQUEST
+        elif route is Route.CAPTURE:
             if isinstance(receiver, Refuser):
                 raise ConnectionRefusedError(errno.ECONNREFUSED, receiver.refuse(f"{host}:{port}"))
             if port in _NOT_HTTP and not is_local(host):

@@ -134,3 +134,51 @@ def test_an_app_that_tests_share_keeps_its_connection_but_not_its_cassette(proje
     provider.reset()
     project.run_tests().assert_outcomes(passed=3)
     assert [request.json for request in provider.requests] == ["live"]
+
+
+def test_a_connection_to_the_real_server_gives_way_to_a_test(provider, tmp_path):
+    url = f"http://127.0.0.1:{provider.port}/echo"
+    path = write(tmp_path / "c.json", exchange(b"", b"replayed", url=url, method="GET", headers={}))
+    with closing(http.client.HTTPConnection("127.0.0.1", provider.port)) as connection:
+
+        def get():
+            connection.request("GET", "/echo")
+            return connection.getresponse().read()
+
+        get()
+        with replayer.use(path):
+            with replayer.use(passthrough=[f"127.0.0.1:{provider.port}"]):
+                get()
+            assert get() == b"replayed"
+    assert len(provider.requests) == 2
+
+
+def test_what_one_test_lets_through_does_not_carry_an_app_past_the_next(project, provider):
+    project.makepyfile(
+        app=f"""
+        import requests, sys
+        session = requests.Session()
+        for word in sys.stdin:
+            print(session.post("http://127.0.0.1:{provider.port}/v1/chat/completions", json=word.strip()).status_code)
+        """
+    )
+    project.write_tests(
+        f"""
+        import subprocess, sys
+
+        @pytest.fixture(scope="module")
+        def tell():
+            with subprocess.Popen([sys.executable, "-u", "app.py"], stdin=-1, stdout=-1, text=True) as app:
+                yield lambda word: print(word, file=app.stdin, flush=True) or app.stdout.readline()
+
+        @pytest.mark.cassette(passthrough=["127.0.0.1:{provider.port}"])
+        def test_let_through(tell):
+            tell("live")
+
+        def test_captured(tell, replay):
+            replay.expect("POST", "/v1/chat/completions", status=202)
+            assert tell("scripted") == "202\\n"
+        """
+    )
+    project.run_tests().assert_outcomes(passed=2)
+    assert [request.json for request in provider.requests] == ["live"]
