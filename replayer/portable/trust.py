@@ -18,14 +18,14 @@ _POSTPONED, _TRUSTED = "_replayer_roots", "_replayer_authority"
 _CERTIFI = os.path.join("certifi", "cacert.pem")  # noqa: PTH118 - pathlib is slow for a child to import
 
 
-def _is_public_bundle(file: object) -> bool:
+def is_public_bundle(file: object) -> bool:
     name = str(file)
     return (name.endswith(_CERTIFI) or BUNDLE_PREFIX in name) and os.path.isfile(name)  # noqa: PTH113
 
 
 def _load_verify_locations(original: Callable[..., Any]) -> Callable[..., Any]:
     def load(context: Any, cafile: Any = None, capath: Any = None, cadata: Any = None) -> None:
-        if cadata is None and _is_public_bundle(cafile):
+        if cadata is None and is_public_bundle(cafile):
             vars(context).setdefault(_POSTPONED, {})[cafile, capath] = partial(original, cafile=cafile, capath=capath)
         else:
             original(context, cafile, capath, cadata)
@@ -37,7 +37,7 @@ def _set_default_verify_paths(original: Callable[..., Any]) -> Callable[..., Any
     def load(context: Any) -> None:
         import ssl
 
-        if _is_public_bundle(bundle := os.environ.get("SSL_CERT_FILE")):
+        if is_public_bundle(bundle := os.environ.get("SSL_CERT_FILE")):
             context.load_verify_locations(bundle, ssl.get_default_verify_paths().capath)
         else:
             original(context)

@@ -1,6 +1,7 @@
 """requests, boto3 and aiohttp get plain replies with no socket, and can't tell."""
 
 import asyncio
+import http.client
 import io
 
 import aiohttp
@@ -50,6 +51,7 @@ def by_aiohttp():
 def by_boto3():
     client = boto3.client("bedrock-runtime", "us-east-1", aws_access_key_id="a", aws_secret_access_key="b")
     reply = client.invoke_model(modelId="m", body=b"{}", contentType="application/json")
+    reply["body"].set_socket_timeout(5)
     return reply["ResponseMetadata"], reply["body"].read(3), reply["body"].read()
 
 
@@ -72,7 +74,7 @@ def test_both_sides_see_what_they_would_over_the_socket(tmp_path, connections, c
         requests.get("https://llm.test/other")
     assert len(connections) == 2
 
-    varying = ("authorization", "x-amz-date", "amz-sdk-invocation-id", "user-agent", "accept-encoding")
+    varying = ("authorization", "x-amz-date", "amz-sdk-invocation-id", "user-agent")
     first, second = ({**replay.requests[0].headers, **dict.fromkeys(varying)} for replay in (short, long))
     assert (short.requests[0].url, first) == (long.requests[0].url, second)
 
@@ -107,3 +109,66 @@ def test_block_has_the_first_say(tmp_path):
     path = write(tmp_path / "c.json", exchange({}))
     with pytest.raises(replayer.VerificationError, match="never came"), replayer.use(path, block=["llm.test"]):
         assert requests.post(URL, json={}).status_code == 403
+
+
+def post_by_urllib3(headers=(), *, is_closed=False, **options):
+    with urllib3.HTTPSConnectionPool("llm.test", retries=False, **options) as pool:
+        if is_closed:
+            pool.close()
+        headers = JSON | {"User-Agent": "app", "Content-Length": "2"} | dict(headers)
+        return pool.urlopen("POST", "/v1/chat/completions", b"{}", headers).status
+
+
+def post_by_aiohttp(headers=(), **options):
+    async def call():
+        async with aiohttp.ClientSession(headers=JSON | dict(headers)) as session:
+            return (await session.post(URL, data=b"{}", **options)).status
+
+    return asyncio.run(call())
+
+
+@pytest.mark.parametrize(
+    ("post", "options", "error"),
+    [
+        (post_by_urllib3, {"headers": {"x-note": "a\r\nb: c"}}, ValueError),
+        (post_by_urllib3, {"headers": {"x-note:": "a"}}, ValueError),
+        (post_by_urllib3, {"headers": {"x-note": None}}, TypeError),
+        (post_by_urllib3, {"is_closed": True}, urllib3.exceptions.ClosedPoolError),
+        (post_by_urllib3, {"ca_certs": __file__}, urllib3.exceptions.SSLError),
+        (post_by_urllib3, {"cert_file": __file__}, urllib3.exceptions.SSLError),
+        (post_by_urllib3, {"assert_fingerprint": "00" * 32}, urllib3.exceptions.SSLError),
+        (post_by_aiohttp, {"headers": {"x-note": "a\nb"}}, ValueError),
+        (post_by_aiohttp, {"headers": {"x-note": None}}, TypeError),
+        # After the mismatch, aiohttp looks for the gate's address among the host's, and may fail at that.
+        (post_by_aiohttp, {"ssl": aiohttp.Fingerprint(bytes(32))}, (aiohttp.ServerFingerprintMismatch, ValueError)),
+    ],
+)
+def test_a_request_that_its_client_would_not_send_plays_no_recording(tmp_path, post, options, error):
+    with replayer.use(write(tmp_path / "c.json", exchange({}))) as replay:
+        with pytest.raises(error):
+            post(**options)
+        assert replay.requests == []
+        assert post() == 200
+
+
+def test_a_body_is_cut_at_its_declared_length(tmp_path):
+    with pytest.raises(replayer.VerificationError), replayer.use(write(tmp_path / "c.json", exchange({}))):
+        assert post_by_urllib3({"Content-Length": "1"}) == 400
+
+
+def test_urllib3_still_logs(tmp_path, caplog):
+    caplog.set_level("DEBUG", "urllib3")
+    with replayer.use(write(tmp_path / "c.json", exchange({}))):
+        requests.post(URL, json={})
+    assert '"POST /v1/chat/completions HTTP/1.1" 200' in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("watched", "step"), [(http.client.HTTPConnection, "getresponse"), (urllib3.HTTPConnectionPool, "_make_request")]
+)
+def test_a_tracer_below_the_pool_still_sees_the_call(tmp_path, monkeypatch, watched, step):
+    calls, original = [], getattr(watched, step)
+    monkeypatch.setattr(watched, step, lambda *args, **options: calls.append(step) or original(*args, **options))
+    with replayer.use(write(tmp_path / "c.json", exchange({}))):
+        assert requests.post(URL, json={}).ok
+    assert calls == [step]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from replayer.cassette import Response, headers_from
@@ -30,18 +31,29 @@ Hook = tuple[str, str, Callable[..., Any]]
 
 
 def ready_reply(
-    guard: Guard | None, method: str, target: Target, headers: Iterable[tuple[str, str]], body: bytes
+    guard: Guard | None, method: str, target: Target, headers: Sequence[tuple[Any, Any]], body: bytes
 ) -> Response | None:
     """The recorded reply to a plain request, where it is a success with nothing to wait for."""
     session = guard.session() if guard else None
     if session is None or session.may_go_live or not session.rules.captures(target.host, target.port):
+        return None
+    # Clients check and encode a head as they write it, and each in its own way.
+    if not all(_is_plain_line(*line) for line in headers):
         return None
     url = f"{target.scheme}://{target.authority}{target.path}"
     request = SentRequest(method, url, headers_from(headers), body)
     # Another host there makes it another request, and the others need a conversation with the server.
     if request.headers.setdefault("host", target.authority) != target.authority:
         return None
+    if request.headers.get("content-length", "0") != str(len(body)):
+        return None
     return session.playback.answer_at_once(request) if _NEED_A_SERVER.isdisjoint(request.headers) else None
 
 
+def _is_plain_line(name: object, value: object) -> bool:
+    is_plain_value = isinstance(value, str) and value.isascii() and value.isprintable() and value == value.strip()
+    return is_plain_value and isinstance(name, str) and _PLAIN_NAME.fullmatch(name) is not None
+
+
+_PLAIN_NAME = re.compile(r"[\w.-]+", re.ASCII)
 _NEED_A_SERVER = frozenset({"upgrade", "expect", "transfer-encoding", "content-encoding"})

@@ -30,10 +30,12 @@ async def _reply_to(guard: Guard | None, request: Any) -> Response | None:
     is_in_memory = isinstance(body, modules["aiohttp.payload"].BytesPayload) and hasattr(body, "as_bytes")
     # With no body, aiohttp has a content type yet to add to these.
     is_complete = is_in_memory or (not body and request.method not in request.POST_METHODS)
-    if request.proxy or not is_complete or url.scheme not in ("http", "https"):
+    is_pinned = isinstance(request.ssl, modules["aiohttp"].Fingerprint)
+    if request.proxy or is_pinned or not is_complete or url.scheme not in ("http", "https"):
         return None
     target = Target(url.scheme, url.raw_host, url.port, url.raw_path_qs)
-    return ready_reply(guard, request.method, target, request.headers.items(), await body.as_bytes() if body else b"")
+    data = await body.as_bytes() if body else b""
+    return ready_reply(guard, request.method, target, list(request.headers.items()), data)
 
 
 def _shortcut(guard: FindGuard, original: Callable[..., Any]) -> Callable[..., Any]:
