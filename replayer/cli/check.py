@@ -15,7 +15,7 @@ from replayer.cli.parallel import map_files
 from replayer.cli.terminal import say
 from replayer.errors import CassetteError, NotARecordingError, UsageError
 from replayer.scrub.scrubber import Scrubber
-from replayer.settings import load_settings
+from replayer.settings import Settings, load_settings
 from replayer.store import files
 from replayer.store.disk import read_bytes
 
@@ -41,7 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     checked, counts = 0, Counter[str]()
-    for findings in map_files(partial(_check, args.max_age), find_sources(args.paths), "checking"):
+    check = partial(_check, load_settings(Path.cwd()), args.max_age)
+    for findings in map_files(check, find_sources(args.paths), "checking"):
         checked += findings is not None
         for kind, message in findings or ():
             counts[kind] += 1
@@ -60,9 +61,9 @@ def _days(text: str) -> float:
     return float(text)
 
 
-def _check(max_age: float | None, source: Source) -> list[_Finding] | None:
+def _check(settings: Settings, max_age: float | None, source: Source) -> list[_Finding] | None:
     """None for a file in a tree that is no recording."""
-    scrubber = Scrubber(load_settings(Path.cwd()))
+    scrubber = Scrubber(settings)
     findings = _check_content(max_age, source, scrubber)
     # pytest joins a test's parameters with hyphens, and a key is known by how its word starts.
     words = os.fsencode(source.path).split(b"-")

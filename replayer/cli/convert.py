@@ -12,7 +12,7 @@ from replayer.cli.parallel import map_files
 from replayer.cli.terminal import say
 from replayer.errors import CassetteError, NotARecordingError, UsageError
 from replayer.scrub.scrubber import Scrubber
-from replayer.settings import load_settings
+from replayer.settings import Settings, load_settings
 from replayer.store import files
 from replayer.store.disk import read_bytes, write_atomically
 from replayer.store.importer import IMPORT_WARNINGS
@@ -46,7 +46,7 @@ def find_sources(paths: list[Path], out: Path | None = None) -> list[Source]:
     return sources
 
 
-def load_scrubbed(source: Source) -> Cassette | None:
+def load_scrubbed(settings: Settings, source: Source) -> Cassette | None:
     """None for a file in a tree that is no recording."""
     try:
         cassette = files.load(source.path)
@@ -54,7 +54,6 @@ def load_scrubbed(source: Source) -> Cassette | None:
         if source.is_named:
             raise
         return None
-    settings = load_settings(Path.cwd())
     # A vcrpy suite's tests may assert on the ids in its files.
     scrubber = Scrubber(replace(settings, ids="keep") if settings.vcr else settings)
     try:
@@ -75,7 +74,8 @@ def convert_all(paths: list[Path], out: Path, encode: Encode, suffix: str, doing
         target = out / successor_of(source.relative, suffix)
         groups[str(target).casefold()].append((source, target))
     counts: Counter[str] = Counter()
-    for outcomes in map_files(partial(_convert_group, encode), list(groups.values()), doing):
+    convert = partial(_convert_group, load_settings(Path.cwd()), encode)
+    for outcomes in map_files(convert, list(groups.values()), doing):
         for outcome in outcomes:
             counts[outcome.result] += 1
             for message in outcome.messages:
@@ -88,19 +88,19 @@ def convert_all(paths: list[Path], out: Path, encode: Encode, suffix: str, doing
     return 2 if counts["refused"] else 0
 
 
-def _convert_group(encode: Encode, group: list[tuple[Source, Path]]) -> list[_Outcome]:
+def _convert_group(settings: Settings, encode: Encode, group: list[tuple[Source, Path]]) -> list[_Outcome]:
     outcomes = []
     owners: dict[Path, Path] = {}
     for source, target in group:
         try:
-            outcomes.append(_convert(encode, source, target, owners))
+            outcomes.append(_convert(settings, encode, source, target, owners))
         except CassetteError as error:
             outcomes.append(_Outcome("refused", [f"error: {error}"]))
     return outcomes
 
 
-def _convert(encode: Encode, source: Source, target: Path, owners: dict[Path, Path]) -> _Outcome:
-    if (cassette := load_scrubbed(source)) is None:
+def _convert(settings: Settings, encode: Encode, source: Source, target: Path, owners: dict[Path, Path]) -> _Outcome:
+    if (cassette := load_scrubbed(settings, source)) is None:
         return _Outcome("skipped", [])
     data = encode(cassette)
     is_new = not target.exists()

@@ -2,11 +2,13 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from pathlib import Path
 
 from replayer.cli.convert import convert_all, find_sources, load_scrubbed
 from replayer.cli.parallel import map_files
 from replayer.errors import UsageError
+from replayer.settings import load_settings
 from replayer.store.disk import write_atomically
 from replayer.store.har_export import encode_har
 
@@ -27,7 +29,8 @@ def run(args: Namespace) -> int:
     sources = find_sources(args.paths)
     if out and any(source.path.resolve() == out.resolve() for source in sources):
         raise UsageError(f"--out {out} is one of the recordings to export. Name another file")
-    cassettes = [cassette for cassette in map_files(load_scrubbed, sources, "exporting") if cassette]
+    load = partial(load_scrubbed, load_settings(Path.cwd()))
+    cassettes = [cassette for cassette in map_files(load, sources, "exporting") if cassette]
     if not cassettes:
         raise UsageError(f"there are no recordings in {', '.join(map(str, args.paths))}")
     if out:

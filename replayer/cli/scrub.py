@@ -2,6 +2,7 @@
 
 import argparse
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from replayer.cli.parallel import map_files
 from replayer.cli.terminal import say
 from replayer.errors import CassetteError, NotARecordingError, UsageError
 from replayer.scrub.scrubber import Scrubber
-from replayer.settings import load_settings
+from replayer.settings import Settings, load_settings
 from replayer.store import files
 from replayer.store.disk import read_bytes
 
@@ -23,7 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     counts: Counter[str] = Counter()
-    for result, message in map_files(_outcome, find_sources(args.paths), "scrubbing"):
+    scrub = partial(_outcome, load_settings(Path.cwd()))
+    for result, message in map_files(scrub, find_sources(args.paths), "scrubbing"):
         counts[result] += 1
         if message:
             say(message)
@@ -34,18 +36,18 @@ def run(args: argparse.Namespace) -> int:
     return 2 if refused else 0
 
 
-def _outcome(source: Source) -> tuple[str, str]:
+def _outcome(settings: Settings, source: Source) -> tuple[str, str]:
     try:
-        return _scrub(source.path)
+        return _scrub(settings, source.path)
     except CassetteError as error:
         is_stray = isinstance(error, NotARecordingError) and not source.is_named
         return ("skipped", "") if is_stray else ("refused", f"error: {error}")
 
 
-def _scrub(path: Path) -> tuple[str, str]:
+def _scrub(settings: Settings, path: Path) -> tuple[str, str]:
     data = read_bytes(path)
     cassette = files.parse(data, path)
-    scrubber = Scrubber(load_settings(Path.cwd()))
+    scrubber = Scrubber(settings)
     try:
         scrubbed = scrubber.scrub(cassette)
     except CassetteError as error:

@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
     code = 0
     for source in find_sources(args.paths):
         try:
-            if (cassette := load_scrubbed(source)) is None:
+            if (cassette := load_scrubbed(settings, source)) is None:
                 continue
             text = render_transcript(turns_of(cassette.interactions, settings.match_headers))
         except CassetteError as error:

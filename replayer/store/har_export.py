@@ -29,6 +29,8 @@ from replayer.store.importer import read_time
 _Fields = dict[str, Any]
 _NO_REPLY = Response(0)
 
+_OWN_VERSION = version("llm-replayer")
+
 
 def encode_har(*cassettes: Cassette) -> bytes:
     entries = []
@@ -40,7 +42,7 @@ def encode_har(*cassettes: Cassette) -> bytes:
     oldest = min((cassette.recorded_format for cassette in cassettes), default=FORMAT)
     log = {
         "version": "1.2",
-        "creator": {"name": "Replayer", "version": version("llm-replayer")},
+        "creator": {"name": "Replayer", "version": _OWN_VERSION},
         "entries": entries,
         "_replayer": stored.Metadata(
             cassettes[0].recorded_at if cassettes else None, variables, recorded_format=oldest
