@@ -146,7 +146,7 @@ class _Recording:
 
     def _why_nothing_came(self, outcome: CommandResult) -> str:
         if outcome.code:
-            return f"The command exited with {outcome.code} before it sent a request."
+            return f"The command exited with {outcome.code}, and had sent no valid request."
         setup = "" if self._settings.upstream else "pass --upstream URL and "
         return (
             "Most likely the client ignores proxy variables, as Java does: "

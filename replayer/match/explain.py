@@ -41,7 +41,9 @@ def _scrubbed_apart(old: str, new: str, scrub: Callable[[str], str]) -> tuple[st
 
 def cause_of(difference: Difference, scrub: Callable[[str], str]) -> str:
     """The same for the same change in any request, so that many failures can be counted as one."""
-    old, new = (re.split(r"(?<=\s)|(?<=\\n)", scrub(spell(value))) for value in difference[1:])
+    # Two strings lose their quotes, of which some of their words would keep only one.
+    inside = slice(1, -1) if all(isinstance(value, str) for value in difference[1:]) else slice(None)
+    old, new = (re.split(r"(?<=\s)|(?<=\\n)", scrub(spell(value))[inside]) for value in difference[1:])
     head = len(commonprefix([old, new]))  # noqa: RUF071 - these are not paths
     tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))  # noqa: RUF071
     shown = excerpts(*("".join(words[head : len(words) - tail]).strip() for words in (old, new)))

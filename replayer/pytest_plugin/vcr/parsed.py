@@ -2,6 +2,9 @@
 
 An entry holds plain data, made from the file's bytes alone. The suite's own code runs on it anew each time, so a
 changed hook needs no new entry, and nothing that a hook decrypts or fills in is written.
+
+It is encrypted under a digest of those bytes. So a secret that is deleted with its file can't be read from the cache,
+and an entry that is stale, or that another process is still writing, does not open.
 """
 
 import os
@@ -15,6 +18,8 @@ from typing import Any, TypeVar
 import msgspec
 import pytest
 import yaml
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 import replayer
 from replayer.cassette.compression import GZIP_MAGIC
@@ -25,7 +30,7 @@ from replayer.store.foreign import unzipped
 Value = TypeVar("Value")
 
 _CACHE = pytest.StashKey["ParsedFiles"]()
-_SEAL_SIZE = sha256().digest_size
+_NONCE_SIZE = 12
 
 
 class ParsedFiles:
@@ -36,19 +41,18 @@ class ParsedFiles:
         """What `parse` makes of `data`, which is in the file at `path`. `way` names all else that it depends on."""
         if self._folder is None:
             return parse()
-        # One entry for each file, so that what is taken out of the file leaves the cache too.
-        entry = self._folder / sha256(os.fsencode(path)).hexdigest()
-        with suppress(CassetteError):
+        entry, cipher = self._folder / sha256(os.fsencode(path)).hexdigest(), _cipher_for(data, way)
+        with suppress(CassetteError, InvalidTag, ValueError):
             stored = read_bytes(entry)
-            if stored[:_SEAL_SIZE] == _seal(data, way, packed := memoryview(stored)[_SEAL_SIZE:]):
-                return msgspec.msgpack.decode(packed, type=shape)  # type: ignore[no-any-return]
+            packed = cipher.decrypt(stored[:_NONCE_SIZE], stored[_NONCE_SIZE:], None)
+            return msgspec.msgpack.decode(packed, type=shape)  # type: ignore[no-any-return]
         value = parse()
         # MessagePack has no place for some values, such as a date or a huge number.
         with suppress(OSError, TypeError, ValueError, OverflowError, RecursionError):
             if (copy := msgspec.msgpack.decode(encoded := msgspec.msgpack.encode(value), type=shape)) == value:
                 value = copy
-                with open(entry, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                    file.write(_seal(data, way, encoded) + encoded)
+                nonce = os.urandom(_NONCE_SIZE)
+                entry.write_bytes(nonce + cipher.encrypt(nonce, encoded, None))
         return value
 
     @contextmanager
@@ -87,12 +91,10 @@ def parsed_files(config: pytest.Config) -> ParsedFiles:
     return config.stash[_CACHE]
 
 
-def _seal(data: bytes, way: str, packed: bytes | memoryview) -> bytes:
-    """It covers the entry too, so that one which another process is still writing is not used."""
-    seal = sha256(f"{_version()} {way} {len(data)} ".encode())
-    seal.update(data)
-    seal.update(packed)
-    return seal.digest()
+def _cipher_for(data: bytes, way: str) -> AESGCM:
+    digest = sha256(f"{_version()} {way} ".encode())
+    digest.update(data)
+    return AESGCM(digest.digest())
 
 
 @cache

@@ -31,8 +31,13 @@ def test_an_entry_serves_only_the_same_bytes_way_and_version(folder, monkeypatch
     assert get("a.yaml", b"2", "other", lambda: 3) == 3
     monkeypatch.setattr(parsed, "_version", lambda: "next")
     assert get("a.yaml", b"2", "other", lambda: 4) == 4
+    assert len(list(folder.iterdir())) == 1
+
+
+def test_an_entry_does_not_show_what_its_file_held(folder):
+    ParsedFiles(folder).get("a.yaml", b"key: hunter2", "way", lambda: {"key": "hunter2"})
     (entry,) = folder.iterdir()
-    assert b"first" not in entry.read_bytes()
+    assert b"hunter2" not in entry.read_bytes()
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-1], lambda data: b"", lambda data: data[:-1] + b"X"])
@@ -106,5 +111,4 @@ def test_a_run_sees_changed_files_and_hooks_and_keeps_nothing_that_they_fill_in(
         monkeypatch.setenv("N", str(number))
         project.save("test_file.yaml", call(str(number)))
         project.run_tests(*options).assert_outcomes(passed=3)
-    entries = [path.read_bytes() for path in project.path.glob(".pytest_cache/d/replayer-yaml/*")]
-    assert len(entries) == 2 and b"walter" not in b"".join(entries)
+    assert len(list(project.path.glob(".pytest_cache/d/replayer-yaml/*"))) == 2
