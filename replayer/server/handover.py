@@ -44,15 +44,18 @@ class Handover:
         """The gate decides as it would for a new connection of that caller."""
         headers = self._parsed.headers
         headers["proxy-authorization"] = f"Basic {b64encode(f'{token}:x'.encode()).decode()}"
-        if not opens_websocket(headers):
+        if is_last := not opens_websocket(headers):
             headers["connection"] = "close"
-        await self._relay(port)
+        await self._relay(port, is_last=is_last)
 
-    async def _relay(self, port: int) -> None:
+    async def _relay(self, port: int, *, is_last: bool = False) -> None:
         reader, self._proxy = await asyncio.open_connection("127.0.0.1", port)
         try:
             self._proxy.write(_as_for_a_proxy(self._parsed, self._url) + self._unsent)
             with suppress(ConnectionError):  # The proxy reports why it broke off.
+                if is_last:
+                    # A server need not say that it will close, and the client didn't ask it to.
+                    await self._channel.send(replies.closing(await reader.readline()))
                 while data := await reader.read(_SLICE):
                     await self._channel.send(data)
         finally:

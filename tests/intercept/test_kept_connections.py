@@ -153,6 +153,46 @@ def test_a_connection_to_the_real_server_gives_way_to_a_test(provider, tmp_path)
     assert len(provider.requests) == 2
 
 
+def test_an_app_is_told_that_its_connection_ends_with_a_live_reply(project):
+    project.makepyfile(
+        app="""
+        import http.client, sys
+        connection = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]))
+        for _ in sys.stdin:
+            connection.request("GET", "/")
+            print(connection.getresponse().read().decode(), connection.sock is not None, flush=True)
+        """
+    )
+    project.write_tests(
+        """
+        import socket, subprocess, sys, threading
+
+        server = socket.create_server(("127.0.0.1", 0))
+        port = server.getsockname()[1]
+
+        def close_without_saying_so():
+            with server, server.accept()[0] as client:
+                client.recv(4096)
+                client.sendall(b"HTTP/1.1 200 OK\\r\\ncontent-length: 1\\r\\n\\r\\n2")
+
+        @pytest.fixture(scope="module")
+        def call():
+            threading.Thread(target=close_without_saying_so, daemon=True).start()
+            with subprocess.Popen([sys.executable, "app.py", str(port)], stdin=-1, stdout=-1, text=True) as app:
+                yield lambda: print(file=app.stdin, flush=True) or app.stdout.readline().split()
+
+        @pytest.mark.cassette(local=[f"127.0.0.1:{port}"])
+        def test_marked(call, replay):
+            replay.expect("GET", "/", json=1)
+            assert call() == ["1", "True"]
+
+        def test_unmarked(call):
+            assert call() == ["2", "False"]
+        """
+    )
+    project.run_tests().assert_outcomes(passed=2)
+
+
 def test_what_one_test_lets_through_does_not_carry_an_app_past_the_next(project, provider):
     project.makepyfile(
         app=f"""
