@@ -172,3 +172,37 @@ def test_a_tracer_below_the_pool_still_sees_the_call(tmp_path, monkeypatch, watc
     with replayer.use(write(tmp_path / "c.json", exchange({}))):
         assert requests.post(URL, json={}).ok
     assert calls == [step]
+
+
+def test_aiohttp_gets_a_large_reply_only_as_it_reads(tmp_path):
+    async def read_too_late():
+        async with aiohttp.ClientSession() as session:
+            reply = await session.post(URL, json={})
+        async with reply:
+            await reply.read()
+
+    with replayer.use(write(tmp_path / "c.json", exchange({}, LARGE))), pytest.raises(aiohttp.ClientError):
+        asyncio.run(read_too_late())
+
+
+def test_aiohttp_does_not_take_a_slow_reader_for_a_slow_server(tmp_path):
+    async def read_slowly():
+        timeout = aiohttp.ClientTimeout(sock_read=0.05)
+        async with aiohttp.ClientSession(timeout=timeout) as session, session.post(URL, json={}) as reply:
+            await asyncio.sleep(0.1)
+            return await reply.json()
+
+    with replayer.use(write(tmp_path / "c.json", exchange({}, LARGE))):
+        assert asyncio.run(read_slowly()) == LARGE
+
+
+def test_a_call_that_is_cancelled_as_it_connects_plays_no_recording(tmp_path):
+    async def call_twice():
+        async with aiohttp.ClientSession() as session:
+            first = asyncio.create_task(session.post(URL, json={}))
+            await asyncio.sleep(0)
+            first.cancel()
+            return await (await session.post(URL, json={})).json()
+
+    with replayer.use(write(tmp_path / "c.json", exchange({}))):
+        assert asyncio.run(call_twice()) == {"ok": True}
