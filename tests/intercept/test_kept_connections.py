@@ -194,12 +194,13 @@ def test_an_app_is_told_that_its_connection_ends_with_a_live_reply(project):
 
 
 def test_what_one_test_lets_through_does_not_carry_an_app_past_the_next(project, provider):
+    # httpcore announces no request, so this loopback port is to it what a remote host is to any client.
     project.makepyfile(
         app=f"""
-        import requests, sys
-        session = requests.Session()
+        import httpcore, json, sys
+        pool, url = httpcore.ConnectionPool(), "http://127.0.0.1:{provider.port}/v1/chat/completions"
         for word in sys.stdin:
-            print(session.post("http://127.0.0.1:{provider.port}/v1/chat/completions", json=word.strip()).status_code)
+            print(pool.request("POST", url, headers={JSON}, content=json.dumps(word.strip()).encode()).status)
         """
     )
     project.write_tests(
