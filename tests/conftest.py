@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -9,6 +10,15 @@ from tests.support import CORPUS
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", LITELLM_LOCAL_MODEL_COST_MAP="True")
 # Tests change HOME, and uv must still find what it has fetched.
 os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))
+
+
+@pytest.fixture(autouse=True)
+def _leaks_fail_their_own_test():
+    """Otherwise an unclosed socket warns whenever the collector next runs, and fails some later test."""
+    yield
+    gc.collect()
+    # So that the next collection walks only what the next test has made.
+    gc.freeze()
 
 
 @pytest.fixture

@@ -103,11 +103,10 @@ def test_the_environment_comes_back_when_blocks_end_out_of_order():
 def test_respx_answers_its_own_routes_and_passes_the_others_on():
     import respx
 
-    with replayer.use() as replay, respx.mock() as mock:
+    with replayer.use() as replay, respx.mock() as mock, httpx.Client(trust_env=False) as client:
         replay.expect("GET", "/scripted", json=["ours"])
         mock.get("https://llm.test/mocked").respond(json=["theirs"])
         mock.route().pass_through()
-        client = httpx.Client(trust_env=False)
         assert [client.get(f"https://llm.test/{path}").json() for path in ("mocked", "scripted")] == [
             ["theirs"],
             ["ours"],
@@ -129,7 +128,7 @@ def test_httpx_reaches_its_unix_socket_whatever_the_host(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded, use of fork:DeprecationWarning:multiprocessing.popen_fork")
 def test_a_forked_child_can_run_blocks_of_its_own():
     import multiprocessing
     import urllib.request

@@ -50,6 +50,8 @@ def test_realtime_frames_are_valid_events():
     assert [adapter.validate_python(json.loads(frame)).type for frame in frames][-1] == "response.done"
 
 
+# The openai SDK says this of completions, and blames its caller.
+@pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning:tests.protocols.test_sdks")
 def test_default_replies_to_other_calls():
     client = openai_client(partial(build_response, Reply("Hi", usage=Usage(5))), strict=False)
     assert [

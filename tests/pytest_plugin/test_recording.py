@@ -76,7 +76,10 @@ def test_a_new_429_stays_a_draft_though_the_test_passes(project, provider):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_a_draft_and_the_old_cassette(project, number):
     project.write_tests(f"""
-        import threading
+        import signal, threading
+
+        # A shell's background job starts with this signal ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
         @pytest.mark.cassette
         def test_a():

@@ -2,6 +2,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -23,7 +24,7 @@ class Served:
         return self.process.communicate(timeout=20)[1].decode(), self.process.returncode
 
     def memory(self):
-        status = open(f"/proc/{self.process.pid}/status").read()  # noqa: SIM115, PTH123
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.partition("VmRSS:")[2].split()[0]) << 10
 
 

@@ -19,9 +19,9 @@ def replayer(folder, *arguments):
 
 def talk(port, data, tls=None):
     with socket.create_connection(("127.0.0.1", port), timeout=10) as plain:
-        client = tls.wrap_socket(plain, server_hostname="llm.test") if tls else plain
-        client.sendall(data)
-        return client.makefile("rb").read()
+        with tls.wrap_socket(plain, server_hostname="llm.test") if tls else plain as client:
+            client.sendall(data)
+            return client.makefile("rb").read()
 
 
 def post(body=b"{}", extra=b"connection: close\r\n", host=b"llm.test"):
