@@ -79,7 +79,11 @@ class Provider:
             sink.close()
 
         self.connections += 1
-        head = await reader.readuntil(b"\r\n\r\n")
+        try:
+            head = await reader.readuntil(b"\r\n\r\n")
+        except (OSError, EOFError):
+            writer.close()
+            return
         is_connect = head.startswith(b"CONNECT")
         far_reader, far_writer = await asyncio.open_connection(
             "127.0.0.1", self.tls_port if b":443 " in head else self.port

@@ -1,9 +1,11 @@
 """Providers on loopback. Each takes a coroutine that plays the provider's part on one connection."""
 
 import asyncio
+import gc
 import ssl
 import threading
-from contextlib import suppress
+import warnings
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 import h2.config
@@ -62,8 +64,14 @@ class Servers:
             server.close()
 
     def close(self):
-        self.release(self._stop)
-        self._thread.join()
+        # What the code under test has left open warns now.
+        gc.collect()
+        # asyncio drops, unclosed, a connection that it accepts as its loop ends. Only this loop's are left by now.
+        with warnings.catch_warnings(action="ignore", category=ResourceWarning):
+            self.release(self._stop)
+            self._thread.join()
+            self._servers.clear()
+            gc.collect()
 
     def release(self, gate):
         self._loop.call_soon_threadsafe(gate.set)
@@ -135,7 +143,8 @@ class Servers:
             elif request.line.startswith("CONNECT"):
                 far_reader, far_writer = await asyncio.open_connection("127.0.0.1", provider_port)
                 writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
-                await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+                with closing(far_writer):
+                    await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
             else:
                 writer.write(whole())
 
