@@ -43,16 +43,16 @@ class AsyncBehindSync:
 class Way:
     def __init__(self, name, folder):
         self.library = httpx if name.startswith("httpx ") else httpx2
-        self._name, self._folder = name, folder
+        self.name, self._folder = name, folder
 
     @contextmanager
     def playing(self, *interactions, **settings):
         path = write(self._folder / "cassette.json", *interactions) if interactions else None
         with replayer.use(path, **settings) as replay:
-            options = {"base_url": replay.url if self._name == "server" else "https://llm.test", "timeout": 10}
-            if transport := {"requests": ByRequests, "aiohttp async": ByAiohttp}.get(self._name):
+            options = {"base_url": replay.url if self.name == "server" else "https://llm.test", "timeout": 10}
+            if transport := {"requests": ByRequests, "aiohttp async": ByAiohttp}.get(self.name):
                 options["transport"] = transport()
-            is_async = self._name.endswith("async")
+            is_async = self.name.endswith("async")
             self.client = (
                 AsyncBehindSync(self.library.AsyncClient(**options)) if is_async else self.library.Client(**options)
             )

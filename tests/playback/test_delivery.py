@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from replayer import UsageError, VerificationError
@@ -68,9 +70,13 @@ def test_cut_and_then_the_retry_succeeds(way):
 
 
 def test_reset(way):
+    errors = (way.library.ReadError,)
+    if way.name == "requests" and sys.version_info < (3, 13):
+        # There a blocking TLS socket may read any server's reset as the end of the stream.
+        errors += (way.library.RemoteProtocolError,)
     with way.playing(RECORDED) as replay:
         replay.faults.reset()
-        assert read_until_error(way, way.library.ReadError) == []
+        assert read_until_error(way, errors) == []
 
 
 @pytest.mark.parametrize("after", [None, 1])
