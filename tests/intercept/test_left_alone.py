@@ -128,9 +128,7 @@ def test_httpx_reaches_its_unix_socket_whatever_the_host(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.filterwarnings(
-    "ignore:This process .* is multi-threaded, use of fork:DeprecationWarning:multiprocessing.popen_fork"
-)
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded:DeprecationWarning:multiprocessing.popen_fork")
 def test_a_forked_child_can_run_blocks_of_its_own():
     import multiprocessing
     import urllib.request
