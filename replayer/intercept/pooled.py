@@ -62,6 +62,8 @@ def _shut(descriptor: int, port: int) -> bool:
 
 def _sockets() -> Iterator[socket.socket]:
     """Each instance refers to its class, which lets the collector find them all in one quick pass."""
+    # It does not look at what a program has frozen.
+    gc.unfreeze()
     classes = [known for known in _socket.socket.__subclasses__()]  # noqa: C416 - it grows below
     for known in classes:
         classes += known.__subclasses__()

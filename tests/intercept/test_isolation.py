@@ -1,6 +1,9 @@
 """Traffic never lands in another test's cassette."""
 
+import pytest
+
 import replayer
+from tests.recordings import JSON, exchange, write
 
 MODULE_FIXTURE = """
     pytestmark = pytest.mark.cassette
@@ -155,3 +158,20 @@ def test_xdist_records_a_shared_cassette_once_and_prunes_only_true_orphans(proje
     project.run_tests(*options, "--prune-cassettes").assert_outcomes(passed=5, skipped=2)
     assert [name for name, path in paths.items() if path.exists()] == kept
     assert (project.cassettes / "test_shared_file.json").exists()
+
+
+@pytest.mark.parametrize("then", ["pass", "gc.freeze()"])
+def test_a_connection_from_before_the_guard_is_not_reused(project, provider, then):
+    write(project.path / "c.json", exchange({}, url="https://llm.test/echo"))
+    program = f"""
+        import gc, io, requests, replayer
+        session = requests.Session()
+        session.post("https://llm.test/echo", json="before")
+        {then}
+        with replayer.use("c.json"):
+            # A body from a file goes by the socket.
+            reply = session.post("https://llm.test/echo", io.BytesIO(b"{{}}"), headers={JSON})
+        assert reply.json() == {{"ok": True}}
+    """
+    assert project.runpython(project.makepyfile(program=program)).ret == 0
+    assert len(provider.requests) == 1
