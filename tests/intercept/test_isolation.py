@@ -164,8 +164,11 @@ def test_xdist_records_a_shared_cassette_once_and_prunes_only_true_orphans(proje
 def test_a_connection_from_before_the_guard_is_not_reused(project, provider, then):
     write(project.path / "c.json", exchange({}, url="https://llm.test/echo"))
     program = f"""
-        import gc, io, requests, replayer
+        import gc, io, os, requests, replayer
         session = requests.Session()
+        # Otherwise the guard's variables would make requests use another pool.
+        session.trust_env, session.verify = False, os.environ["SSL_CERT_FILE"]
+        session.proxies = {{"https": os.environ["https_proxy"]}}
         session.post("https://llm.test/echo", json="before")
         {then}
         with replayer.use("c.json"):
