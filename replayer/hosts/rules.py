@@ -87,7 +87,9 @@ class HostRules:
     def is_known_provider(self, host: str, port: int) -> bool:
         """Whether a connection that is already open must go. One on another port may be a database's."""
         is_web = port in WEB_PORTS or (host, port) in self._recorded or is_local(host)
-        return (is_web and self.captures(host, port)) or self._is_proxy(host, port)
+        # A connection from before the guard shows a proxy's port, with its bare address or the name of the host beyond.
+        may_be_proxied = any(number == port for _, number in self._proxies)
+        return ((is_web or may_be_proxied) and self.captures(host, port)) or self._is_proxy(host, port)
 
     def route(self, host: str, port: int, method: str | None = None, path: str = "") -> Route:
         """For a connection, or with `method` for one request."""

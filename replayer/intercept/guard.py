@@ -44,7 +44,7 @@ class Guard(Director):
         self._outer = current.director
         self._overlays = Overlays()
         self._kept = Kept()
-        self._pooled = Pooled(on_shut=self._kept.note_closed)
+        self._pooled = Pooled(self._kept.note_closed, self._outer)
         self.routing = routing = Routing()
         self._at_start: Mapping[str, str] | None = None
         self.gate = Gate(

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from replayer.portable.director import Director
 from replayer.portable.lookups import name_of
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
@@ -15,15 +16,16 @@ _SECONDS_FOR_SERVER_TO_CLOSE = 2
 
 
 class Pooled:
-    def __init__(self, on_shut: Callable[[int], None]) -> None:
+    def __init__(self, on_shut: Callable[[int], None], outer: Director) -> None:
         """`on_shut` gets each severed descriptor, since http.client would send on it without looking."""
         self._on_shut = on_shut
+        self._outer = outer
         # The descriptors that may still be open, by the address that each was connected to.
         self._descriptors: dict[tuple[str, int], set[int]] = {}
         for client in _sockets():
             with suppress(OSError):
                 if client.family in _INTERNET and client.type == socket.SOCK_STREAM:
-                    address, port = client.getpeername()[:2]
+                    address, port = outer.destination(*client.getpeername()[:2])
                     self.note(client.fileno(), getattr(client, "server_hostname", None) or name_of(address, port), port)
 
     def note(self, descriptor: int, host: str, port: int) -> None:
@@ -40,16 +42,16 @@ class Pooled:
         addresses = [address for address in tuple(self._descriptors) if is_captured(*address)]
         for address in addresses:
             for descriptor in self._descriptors.pop(address, ()):
-                if _shut(descriptor, address[1]):
+                if _shut(descriptor, address[1], self._outer):
                     self._on_shut(descriptor)
         return bool(addresses)
 
 
-def _shut(descriptor: int, port: int) -> bool:
+def _shut(descriptor: int, port: int, outer: Director) -> bool:
     with suppress(OSError, ValueError):
         borrowed = _socket.socket(fileno=descriptor)
         try:
-            if borrowed.family in _INTERNET and borrowed.getpeername()[1] == port:
+            if borrowed.family in _INTERNET and outer.destination(*borrowed.getpeername()[:2])[1] == port:
                 borrowed.shutdown(socket.SHUT_RDWR)
                 if sys.platform == "win32":
                     # There a pool can tell that the connection is closed only once the server has closed its side.

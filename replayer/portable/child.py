@@ -30,6 +30,7 @@ class GateClient(Director):
         self._gate = gate
         self._token = token
         self._told: set[Stub] = set()
+        self._destinations: dict[int, tuple[str, int]] = {}
 
     def hides(self, name: str, port: int) -> bool:
         return self._ask("HIDES", name, port) == "yes"
@@ -48,7 +49,12 @@ class GateClient(Director):
             return None
         if not str(answer).isdecimal():
             raise ConnectionRefusedError(errno.ECONNREFUSED, answer)
-        return int(str(answer))
+        gate_port = int(str(answer))
+        self._destinations[gate_port] = host, port
+        return gate_port
+
+    def destination(self, host: str, port: int) -> tuple[str, int]:
+        return self._destinations.get(port, (host, port)) if is_loopback(host) else (host, port)
 
     def announce(self, method: str, host: str, port: int, path: str) -> bool:
         return is_loopback(host) and self._ask("ANNOUNCE", f"{host} {method} {path[:_LONGEST_PATH]}", port) == "yes"

@@ -42,6 +42,10 @@ class Director:
         """The loopback port to connect to instead, if any. Raises ConnectionRefusedError to refuse."""
         return None
 
+    def destination(self, host: str, port: int) -> tuple[str, int]:
+        """The address that a client asked for, given the one that `steer` may have sent it to."""
+        return host, port
+
     def connected_directly(self, descriptor: int, host: str, port: int) -> None:
         """A client may pool this connection, and reuse it in a later test."""
 

@@ -51,6 +51,12 @@ def test_a_port_that_served_an_llm_call_is_captured_whole():
     ]
 
 
+def test_an_open_connection_on_the_company_proxys_port_must_go_whatever_name_it_shows():
+    chosen = rules(passthrough=["wiki.test"], environ={"https_proxy": "http://proxy.corp.test:3128"})
+    addresses = [("10.0.0.7", 3128), ("llm.test", 3128), ("wiki.test", 3128), ("10.0.0.7", 5432)]
+    assert [chosen.is_known_provider(*address) for address in addresses] == [True, True, False, False]
+
+
 def test_passthrough_names_hosts_and_ports_but_never_the_company_proxy():
     chosen = rules(
         passthrough=["*.corp.test", "db.test:5432"], environ={"https_proxy": "http://u:p@proxy.corp.test:80"}

@@ -160,8 +160,10 @@ def test_xdist_records_a_shared_cassette_once_and_prunes_only_true_orphans(proje
     assert (project.cassettes / "test_shared_file.json").exists()
 
 
-@pytest.mark.parametrize("then", ["pass", "gc.freeze()"])
-def test_a_connection_from_before_the_guard_is_not_reused(project, provider, then):
+@pytest.mark.parametrize(("then", "is_a_runs_child"), [("pass", False), ("gc.freeze()", False), ("pass", True)])
+def test_a_connection_from_before_the_guard_is_not_reused(project, provider, monkeypatch, then, is_a_runs_child):
+    if not is_a_runs_child:
+        monkeypatch.delenv("REPLAYER_GUARD")
     write(project.path / "c.json", exchange({}, url="https://llm.test/echo"))
     program = f"""
         import gc, io, os, requests, replayer
