@@ -8,7 +8,9 @@ from replayer.providers.table import PROVIDERS
 # Each variable that the table lists, with its provider.
 OWNERS = {name: provider for provider in PROVIDERS for name in provider.variables}
 
-_SECRET = re.compile(r"(?:^|_)(?:(?:API)?KEYS?|TOKEN|SECRET|PASS(?:WORD|WD|PHRASE)?|PAT|AUTH|CREDENTIALS?)(?:_|$)")
+_SECRET = re.compile(
+    r"(?:(?:^|_)(?:(?:API)?KEYS?|TOKEN|SECRET|(?:SSH)?PASS|PASSPHRASE|PAT|AUTH|CREDENTIALS?)|PASSW(?:OR)?D|_PWD)(?:_|$)"
+)
 # These say where or how a secret is kept, or hold another kind of key.
 _ABOUT_A_SECRET = re.compile(
     r"(?:FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|HOST|NAME|TYPE|MODEL?|METHOD|HEADER|LIMIT|APPLICATION_CREDENTIALS)$"

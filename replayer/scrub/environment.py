@@ -70,6 +70,9 @@ def _secrets_inside(value: bytes) -> list[bytes]:
 
 @lru_cache(maxsize=1024)
 def _is_credential(name: str, value: bytes) -> bool:
+    # Shells and their tools keep the working folder under such names.
+    if name.upper().endswith("PWD") and os.path.isabs(value) and os.path.isdir(value):  # noqa: PTH112, PTH117 - bytes
+        return False
     return is_secret(name) or holds_credential(name, to_text(value))
 
 

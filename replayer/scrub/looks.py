@@ -26,8 +26,10 @@ _DUMMY_WORD = re.compile(
 )
 # A letter of another script, or a byte that is no text.
 _BEYOND_ASCII = re.compile(r"[^\W\0-\x7f]|[\udc80-\udcff]")
-# A template's slot, an address or a path, where a key might have stood.
-_ABOUT_A_KEY = re.compile(rb"\s|\$\{|\{\{|\A[{<$%]|://|\A(?:\.{0,2}|~)/[a-z]+/|EXAMPLE")
+# A template's slot, an address, a path or a name in a namespace, where a key might have stood.
+_ABOUT_A_KEY = re.compile(
+    rb"\s|\$\{|\{\{|\A[{<$%]|://|\A(?:\.{0,2}|~)/[a-z]+/|EXAMPLE|\A[a-z]+(?:\.[a-z]+)+(?:/[A-Za-z]+)?\Z"
+)
 
 # On a blockchain, a `token` is named by its address.
 _PUBLIC_ADDRESS = re.compile(rb"0x[0-9a-fA-F]{40}")

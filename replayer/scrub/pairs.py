@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from itertools import chain
 
 from replayer.cassette.search import matches
-from replayer.providers.variables import is_secret
 from replayer.scrub.literals import unescaped
-from replayer.scrub.looks import is_key_like
-from replayer.scrub.roles import role_of
-from replayer.scrub.secret_places import is_secret_in_content
+from replayer.scrub.secret_places import is_secret_in_content, shortest_secret_under
 from replayer.scrub.texts import Text
 from replayer.scrub.tokens import Syntax
 
-NAME_ENDINGS = (b"key", b"token", b"secret", b"password", b"orization")
+# Every credential's name holds one of these. A search for one at a time can skip ahead to it.
+NAME_STEMS = (b"key", b"token", b"secret", b"pass", b"pwd", b"_pat", b"auth", b"credential", b"jwt")
+REST_OF_A_NAME = rb"[\w-]{0,24}+"
 _LONGEST_NAME = 48
 # How far before its name a value may start.
 _REACH = 2000
@@ -29,7 +28,8 @@ _SECRET = rb"""(?:[A-Za-z-]{3,12} )?(?P<secret>[^\s"'\\]{12,}+)"""
 # By number, an entry has its value in field 2, and a Struct's string is one level further down.
 _VALUE = rb"(?:[a-z_]{0,16}value|2)%b(?:\{%b(?:3|string_?value)%b)?%b" % (_COLON, _QUOTE, _COLON, _SECRET)
 
-_NAME_ENDS = {ending: re.compile(ending + rb"""(?=["'\\\r\n])""") for ending in NAME_ENDINGS}
+_NAME_ENDS = {stem: re.compile(stem + REST_OF_A_NAME + rb"""(?=["'\\\r\n])""") for stem in NAME_STEMS}
+_ANY_STEM = re.compile(b"|".join(NAME_STEMS), re.IGNORECASE)
 _NAME = re.compile(rb"(?:\\[nrt])?([\w-]+)\Z")
 _VALUE_AFTER = re.compile(_NEXT + _OTHERS + _VALUE, re.IGNORECASE)
 _SECOND_OF_TWO = re.compile(rb"%b,%bb?%b%b%b%b[\])]" % (_QUOTE, _SPACE, _QUOTE, _SECRET, _QUOTE, _SPACE))
@@ -40,12 +40,12 @@ _VALUE_BEFORE = re.compile(
 
 
 def secrets_in_pairs(text: bytes, lowered: bytes) -> Iterator[bytes]:
-    for ending, pattern in _NAME_ENDS.items():
-        for end in (found.end() for found in matches(ending, pattern, lowered)):
+    for stem, pattern in _NAME_ENDS.items():
+        for end in (found.end() for found in matches(stem, pattern, lowered)):
             name = name_ending_at(text, end)
             if name and _may_name_one(name[1]):
                 found = _value_of(text, *name.span(1))
-                if found and _is_secret(name[1], found["secret"]):
+                if found and is_secret_in_content(name[1], found["secret"]):
                     yield found["secret"]
 
 
@@ -54,7 +54,7 @@ def secrets_across_fields(texts: list[Text]) -> Iterator[bytes]:
     texts = [text for text in texts if text.syntax is Syntax.JSON]
     pieces = set(chain.from_iterable(text.pieces for text in texts))
     short = (piece for piece in pieces if len(piece) <= _LONGEST_NAME)
-    names = {piece for piece in short if piece.lower().endswith(NAME_ENDINGS) and _may_name_one(piece)}
+    names = {piece for piece in short if _ANY_STEM.search(piece) and _may_name_one(piece)}
     for text in texts if names else ():
         if not names.isdisjoint(text.pieces):
             whole = unescaped(b"".join(text.pieces))
@@ -72,10 +72,5 @@ def _value_of(text: bytes, start: int, end: int) -> re.Match[bytes] | None:
 
 
 def _may_name_one(name: bytes) -> bool:
-    """Such a bare word is far more often the name of a pair's first member."""
-    return name.lower() != b"key"
-
-
-def _is_secret(name: bytes, value: bytes) -> bool:
-    is_a_variable = name.isupper() and is_secret(name.decode())
-    return is_key_like(value) if is_a_variable and len(value) >= 16 else is_secret_in_content(*role_of(name), value)
+    """A bare "key" is far more often the name of a pair's first member."""
+    return name.lower() != b"key" and shortest_secret_under(name) is not None

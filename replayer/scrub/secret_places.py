@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterator, Set
+from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 
 from replayer.protocols.fields import Role
+from replayer.providers import is_secret
 from replayer.scrub import wrappers
 from replayer.scrub.literals import unescaped
 from replayer.scrub.looks import is_dummy, is_key_like
+from replayer.scrub.roles import role_of
 from replayer.scrub.texts import Field, Text
 from replayer.scrub.tokens import Syntax, json_unquote, to_bytes
 
@@ -21,8 +24,14 @@ _ANOTHER_KIND_OF_KEY = re.compile(r"idempotency|cache|public|routing|partition")
 _CREDENTIAL_IN_CONTENT = re.compile(
     r"(?:(?:csrf|xsrf|bot|user|app|oauth|jwt)_)?token|(?:\w+_)?(?:secret|credentials?|jwt)|auth"
 )
+# Named like a secret's variable, these hold something about a secret, or the key of some data.
+_NO_SECRET_VARIABLE = re.compile(
+    r"(?:^|_)(?:(?:object|s3|blob|row|primary|foreign|dedupe?|lock|publishable|site)_key|(?:starting|client|request)_token"
+    r"|hash|sha\d*|digest|checksum|address|mint|user|email|domain|prefix|issuer|audience|scopes?|algorithm)$"
+)
 # A password is shorter than a key.
 SHORTEST_PASSWORD = 12
+_SHORTEST_IN_A_VARIABLE = 16
 _SHORTEST_TOKEN = 20
 
 
@@ -34,7 +43,13 @@ def holds_secret(text: Text, field: Field, credentials: Set[bytes]) -> bool:
     # A name with a hyphen is a header's, also where a body lists the headers for an MCP server.
     is_sent_header = text.sent and (text.syntax is Syntax.HEADERS or b"-" in field.label.key)
     is_signature = is_sent_header and b"-signature" in field.label.key
-    if not (is_named or is_parameter or is_signature) or not field.is_string or field.value in (b"", b"true", b"false"):
+    if not field.is_string or field.value in (b"", b"true", b"false"):
+        return False
+    if is_a_secrets_variable(field.label.key) and is_secret_in_content(
+        field.label.key, unescaped(without_scheme(field))
+    ):
+        return True
+    if not (is_named or is_parameter or is_signature):
         return False
     value = unescaped(without_scheme(field))
     if (
@@ -44,7 +59,7 @@ def holds_secret(text: Text, field: Field, credentials: Set[bytes]) -> bool:
     ):
         return True
     if field.label.is_content:
-        return is_secret_in_content(role, name, value)
+        return is_secret_in_content(field.label.key, value, role)
     exchange = text.exchange
     if role is Role.SECRET or is_signature:
         return True
@@ -61,9 +76,33 @@ def holds_secret(text: Text, field: Field, credentials: Set[bytes]) -> bool:
     return (text.syntax is Syntax.HEADERS or not name.endswith("key")) and is_key_like(value, _SHORTEST_TOKEN)
 
 
-def is_secret_in_content(role: Role, name: str, value: bytes) -> bool:
-    shortest = SHORTEST_PASSWORD if role is Role.SECRET else _SHORTEST_TOKEN
-    return _names_a_credential(role, name) and is_key_like(value, shortest)
+def is_secret_in_content(key: bytes, value: bytes, role: Role | None = None) -> bool:
+    """The one rule for a name and its value: in a field, a pair, an assignment or a command's option."""
+    shortest = shortest_secret_under(key, role)
+    return shortest is not None and is_key_like(value, shortest)
+
+
+@lru_cache(maxsize=4096)
+def shortest_secret_under(key: bytes, role: Role | None = None) -> int | None:
+    """None if the name is no credential's. `role` is the one that a protocol gives it."""
+    usual_role, name = role_of(key)
+    if (role or usual_role) is Role.SECRET:
+        return SHORTEST_PASSWORD
+    if is_a_secrets_variable(key):
+        return _SHORTEST_IN_A_VARIABLE
+    return _SHORTEST_TOKEN if _names_a_credential(role or usual_role, name) else None
+
+
+@lru_cache(maxsize=4096)
+def is_a_secrets_variable(key: bytes) -> bool:
+    """Such as `DEPLOY_TOKEN` or `--deploy-token`. These set a program up, while `deploy_token` may be any data."""
+    return (key.isupper() or (key.startswith(b"--") and key != b"--key")) and may_name_a_secret(key)
+
+
+def may_name_a_secret(key: bytes) -> bool:
+    role, name = role_of(key)
+    is_another_thing = _ANOTHER_KIND_OF_KEY.search(name) or _NO_SECRET_VARIABLE.search(name)
+    return role in (Role.SECRET, Role.MAYBE_SECRET, Role.OTHER) and is_secret(name) and not is_another_thing
 
 
 def _names_a_credential(role: Role, name: str) -> bool:

@@ -9,9 +9,9 @@ from replayer.cassette.search import find, matches, starts_of
 from replayer.protocols.fields import Role
 from replayer.providers import KEY_SHAPES, KeyShape
 from replayer.scrub.looks import has_random_part, is_dummy, is_key_like
-from replayer.scrub.pairs import NAME_ENDINGS, name_ending_at, secrets_in_pairs
+from replayer.scrub.pairs import NAME_STEMS, REST_OF_A_NAME, name_ending_at, secrets_in_pairs
 from replayer.scrub.roles import role_of
-from replayer.scrub.secret_places import SECRET_PARAMETERS, SHORTEST_PASSWORD
+from replayer.scrub.secret_places import SECRET_PARAMETERS, SHORTEST_PASSWORD, is_secret_in_content
 
 _USER, _PASSWORD = rb"(?P<user>[^\s/?#:@\"\\\0]{0,256}+)", rb"(?P<password>[^\s/?#@\"\\\0]{1,512}+)"
 USER_INFO = re.compile(rb"://%b(?::%b)?@" % (_USER, _PASSWORD))
@@ -29,13 +29,23 @@ _AFTER_A_PATH = {
     }.items()
 }
 
-_QUOTE = rb"""\\{0,7}["']?"""
+_QUOTE = rb"""\\{0,7}["']"""
+_SCHEME = rb"(?:bearer |basic )?"
 # What is called or indexed is code.
-_VALUE = rb"(?P<value>[\w+/~.-]{16,}+={0,2})(?![(\[])"
-_ASSIGNED = rb"%b\s{0,3}[:=]\s{0,3}%b(?:bearer |basic )?%b" % (_QUOTE, _QUOTE, _VALUE)
-# `api_key: VALUE`. Searched in lower case, and one ending of a name at a time, so that a search can skip ahead to it.
-_ASSIGNMENTS = {ending: re.compile(ending + _ASSIGNED) for ending in NAME_ENDINGS}
-_BEARER = re.compile(rb"bearer " + _VALUE)
+_BARE = rb"(?P<bare>[\w+/~.-]{12,}+={0,2})(?![(\[])"
+# Where quotes or the end of a .env file's line show its end, a value may hold any punctuation.
+_QUOTED = rb"""%b%b(?P<quoted>[^\s"'\\\0]{12,200}+)(?=%b)""" % (_QUOTE, _SCHEME, _QUOTE)
+_REST_OF_THE_LINE = (
+    rb"""=(?![\w.]++[(\[])(?P<line>(?:(?![&;,][\w-]++=)[^\s"'`\\\0]){12,200}+)(?<![,;)])(?=[\r\n]|\\+[rn]|\Z)"""
+)
+_VALUE = rb"(?:%b|(?:%b)?%b%b)" % (_QUOTED, _QUOTE, _SCHEME, _BARE)
+# `api_key: VALUE`, `--token VALUE` and `"--token", "VALUE"`. These are searched in lower case.
+_ASSIGNED = rb"(?:%b|(?:%b)?\s{0,3}[:=]\s{0,3}%b)" % (_REST_OF_THE_LINE, _QUOTE, _VALUE)
+_ASSIGNMENTS = {stem: re.compile(rb"%b%b(?P<after_name>)%b" % (stem, REST_OF_A_NAME, _ASSIGNED)) for stem in NAME_STEMS}
+_OPTION = re.compile(
+    rb"--[a-z][a-z-]{1,40}+(?P<after_name>)(?: {1,3}|%b,\s{0,3}(?=%b))(?!-)%b" % (_QUOTE, _QUOTE, _VALUE)
+)
+_BEARER = re.compile(rb"bearer " + _BARE)
 # No key has more than this on either side of its marker.
 _REACH = 128
 
@@ -97,10 +107,17 @@ def in_user_info(text: bytes) -> Iterator[bytes]:
 
 
 def _assigned(text: bytes, lowered: bytes) -> Iterator[bytes]:
-    found = list(matches(b"bearer ", _BEARER, lowered))
-    for ending, pattern in _ASSIGNMENTS.items():
-        for assignment in matches(ending, pattern, lowered):
-            name = name_ending_at(text, assignment.start() + len(ending))
-            if name and role_of(name[1])[0] is Role.SECRET:
-                found.append(assignment)
-    yield from filter(is_key_like, (text[slice(*match.span("value"))].rstrip(b".") for match in found))
+    yield from filter(is_key_like, (_value_in(text, found) for found in matches(b"bearer ", _BEARER, lowered)))
+    yield from (value for name, value in _assignments(text, lowered) if is_secret_in_content(name, value))
+
+
+def _assignments(text: bytes, lowered: bytes) -> Iterator[tuple[bytes, bytes]]:
+    for start, pattern in (*_ASSIGNMENTS.items(), (b"--", _OPTION)):
+        for found in matches(start, pattern, lowered):
+            if name := name_ending_at(text, found.start("after_name")):
+                yield name[1], _value_in(text, found)
+
+
+def _value_in(text: bytes, found: re.Match[bytes]) -> bytes:
+    assert found.lastgroup
+    return text[slice(*found.span(found.lastgroup))].rstrip(b".")

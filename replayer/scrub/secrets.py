@@ -15,7 +15,7 @@ from replayer.scrub.looks import has_random_part, is_distinctive, is_dummy, is_k
 from replayer.scrub.numbering import Numbering
 from replayer.scrub.pairs import secrets_across_fields
 from replayer.scrub.roles import letters, snake_case
-from replayer.scrub.secret_places import holds_secret, readings, without_scheme
+from replayer.scrub.secret_places import holds_secret, is_a_secrets_variable, readings, without_scheme
 from replayer.scrub.texts import Field, Text
 from replayer.scrub.tokens import Syntax, to_bytes, to_text
 from replayer.scrub.traffic import SEPARATOR, Traffic
@@ -120,7 +120,8 @@ class Secrets:
     def _take_from_places(self, text: Text) -> None:
         takes_all, named = text.syntax is not Syntax.JSON or self._own_fields, (Role.SECRET, Role.MAYBE_SECRET)
         for field in text.fields:
-            if takes_all or field.label.role in named:
+            label = field.label
+            if takes_all or label.role in named or (label.key.isupper() and is_a_secrets_variable(label.key)):
                 self._take_field(text, field)
 
     def _take_field(self, text: Text, field: Field) -> None:
