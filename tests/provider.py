@@ -39,6 +39,8 @@ class Provider:
 
     def reset(self):
         self.connections, self.requests, self.overrides, self.status = 0, [], {}, 200
+        # The first line of each connection to the proxy.
+        self.proxy_saw = []
         # What LLM paths say, and the headers that they add.
         self.reply, self.headers = Reply(ANSWER), {}
         # If set, a request that holds the word "together" is answered only once all its parties have come.
@@ -84,6 +86,7 @@ class Provider:
         except (OSError, EOFError):
             writer.close()
             return
+        self.proxy_saw.append(head.partition(b" HTTP/")[0].decode())
         is_connect = head.startswith(b"CONNECT")
         far_reader, far_writer = await asyncio.open_connection(
             "127.0.0.1", self.tls_port if b":443 " in head else self.port

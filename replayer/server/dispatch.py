@@ -184,10 +184,14 @@ class Dispatcher(asyncio.Protocol):
             self._join(self._way_to(address)).write(opening.data)
             return
         scheme = "https" if opening.origin.startswith(("https", "wss")) else "http"
-        if proxy := self._proxy_to(address, scheme, opening):
-            way, target, login = way_to_proxy(proxy), opening.origin + opening.target, proxy.authorization
+        proxy, target, login = self._proxy_to(address, scheme, opening), opening.target, None
+        if proxy is None:
+            way = Way(address, has_tls=scheme == "https")
+        elif scheme == "https":
+            # The client may have sent this inside TLS, and the proxy must not see more of it.
+            way = way_through(proxy, address)._replace(has_tls_onward=True)
         else:
-            way, target, login = Way(address, has_tls=scheme == "https"), opening.target, None
+            way, target, login = way_to_proxy(proxy), opening.origin + opening.target, proxy.authorization
         self._join(way).write(opening.readdressed(target, login))
 
     def _proxy_to(self, address: Address, scheme: str, opening: Opening) -> Proxy | None:

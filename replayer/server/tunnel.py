@@ -17,6 +17,7 @@ class Way(NamedTuple):
     # Where `address` is a proxy: what to ask it for a tunnel to, and how to log in.
     onward: Address | None = None
     login: str | None = None
+    has_tls_onward: bool = False
 
 
 class Tunnel(asyncio.Protocol):
@@ -87,6 +88,9 @@ class Tunnel(asyncio.Protocol):
             if (status := head[9:12].decode(errors="replace")) != "200":
                 self._on_failure(f"the proxy answered {status}")
                 return
+            if self.way.has_tls_onward:
+                self._dialling = asyncio.ensure_future(self._start_tls())
+                return
             self._open()
         if data and self._client and not self._client.is_closing():
             self.has_answered = True
@@ -120,6 +124,17 @@ class Tunnel(asyncio.Protocol):
             await asyncio.get_running_loop().create_connection(lambda: self, *self.way.address, ssl=tls)
         except (OSError, ValueError) as error:
             self._on_failure(str(error))
+
+    async def _start_tls(self) -> None:
+        assert self._server and self.way.onward
+        try:
+            tls = client_context(self._gate.environ())
+            loop = asyncio.get_running_loop()
+            self._server = await loop.start_tls(self._server, self, tls, server_hostname=self.way.onward[0])
+        except (OSError, ValueError) as error:
+            self._on_failure(str(error))
+        else:
+            self._open()
 
 
 def way_to_proxy(proxy: Proxy) -> Way:

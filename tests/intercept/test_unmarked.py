@@ -97,6 +97,7 @@ def test_a_childs_pooled_connection_does_not_carry_a_marked_test_to_the_provider
     """)
     project.run_tests().assert_outcomes(passed=3)
     assert [request.path for request in provider.requests] == ["/before", "/after"]
+    assert provider.proxy_saw == ["CONNECT llm.test:443"] * 2
 
 
 def test_nor_does_a_pool_workers(project, provider):
