@@ -14,7 +14,7 @@ from replayer.portable.variables import steering_variables
 from replayer.runs import MODES
 from replayer.session.concluding import conclude
 from replayer.session.credentials import replay_variables
-from replayer.session.plan import RECORD_COMMAND, Plan
+from replayer.session.plan import COMMAND_MODES, RECORD_COMMAND, Commands, Plan, command_line
 from replayer.session.session import Session
 from replayer.settings import Settings, load_settings
 from replayer.store.files import find_recordings
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     if args.control:
         from replayer.control.suite import Suite
 
-        suite = Suite(args.control, args.mode or "replay", session, args.port)
+        suite = Suite(args.control, args.mode or "replay", session, args.port, _commands_for_suite(args))
     gate = suite.gate if suite else session.open_gate(args.port)
 
     # A base URL that the user has pointed at this server stays.
@@ -79,8 +79,15 @@ def run(args: argparse.Namespace) -> int:
             for count, what in ((failures, "problem(s)"), (cassette.unverified, "unverified"))
             if count
         ]
-        say(", ".join([f"{playback.request_count} request(s) replayed", *notes]))
+        say(", ".join([f"{playback.request_count} request(s) {'came' if failures else 'replayed'}", *notes]))
     return 1 if failures else outcome.code
+
+
+def _commands_for_suite(args: argparse.Namespace) -> Commands:
+    port = ["--port", str(args.port)] if args.port else []
+    start = ["replayer", "serve", *map(str, args.cassettes), *port, "--control", str(args.control)]
+    end = ["--", *args.command] if args.command else []
+    return Commands(*(f"`{command_line([*start, f'--cassettes={mode}', *end])}`" for mode in COMMAND_MODES))
 
 
 def _session(args: argparse.Namespace, cassette: Cassette, scripts: dict[Path, Any], settings: Settings) -> Session:

@@ -21,12 +21,11 @@ from replayer.runs import LIVE_MODES, MODES, WRITING_MODES, under_way
 from replayer.server.gate import Gate
 from replayer.session.concluding import conclude, has_settled_cassette
 from replayer.session.outcome import Outcome
-from replayer.session.plan import COMMAND_MODES, Commands, Plan, promotable_draft
+from replayer.session.plan import Commands, Plan, promotable_draft
 from replayer.session.session import Session
 from replayer.settings import Settings, Syntax
 from replayer.store.location import CassetteFile
 
-_COMMANDS = Commands(*(f"`replayer serve --cassettes={mode}`" for mode in COMMAND_MODES))
 _NO_CASSETTE = "the playback was given no cassette, and there is no script."
 _SECONDS_FOR_A_TURN = 120
 _ALL_PORTS = range(1 << 16)
@@ -114,8 +113,9 @@ class Opened:
 class Playbacks:
     """Its methods run on many threads at once."""
 
-    def __init__(self, folder: Folder, settings: Settings) -> None:
+    def __init__(self, folder: Folder, settings: Settings, commands: Commands) -> None:
         self._folder = folder
+        self._commands = commands
         self._settings = settings
         self._mode = under_way[-1].mode
         # Takes the traffic of clients that keep their real base URL.
@@ -189,13 +189,13 @@ class Playbacks:
         settings = replace(self._settings.override(given, "settings"), syntax=opening.syntax)
         file, mode = self._folder.file_for(opening.cassette, opening.test), self._checked(opening.mode or self._mode)
         if file and opening.test is None and mode not in LIVE_MODES and not os.path.lexists(file.path):
-            raise MissingCassetteError(f"{file.name} does not exist. Record it with {_COMMANDS.record}")
+            raise MissingCassetteError(f"{file.name} does not exist. Record it with {self._commands.record}")
         if file and opening.cassette and mode == "rerecord":
             file.check_replaceable()
         return Plan(
             name=str(opening.test or opening.cassette or "the playback"),
             settings=settings,
-            commands=_COMMANDS,
+            commands=self._commands,
             mode=mode if file or mode == "off" else "replay",
             file=file,
             absence=None if file else _NO_CASSETTE,

@@ -17,19 +17,20 @@ from replayer.providers import DUMMY, is_route
 from replayer.server.gate import Gate
 from replayer.session import summary
 from replayer.session.credentials import Variables, replay_variables
+from replayer.session.plan import Commands
 from replayer.session.session import Session
 from replayer.store.files import find_recordings, load
 
 
 class Suite:
-    def __init__(self, path: Path, mode: str, rest: Session, port: int) -> None:
+    def __init__(self, path: Path, mode: str, rest: Session, port: int, commands: Commands) -> None:
         """`rest` gets the traffic that belongs to no playback. It only ever replays."""
         if not path.is_dir() and (path.exists() or mode not in runs.LIVE_MODES):
             raise UsageError(f"{path} is not a folder. Make it, or record into it with --cassettes=record")
         self._path, self._folder, self._rest = path, Folder(path), rest
         self._run = runs.Run(mode)
         runs.under_way.append(self._run)
-        self._playbacks = Playbacks(self._folder, rest.settings)
+        self._playbacks = Playbacks(self._folder, rest.settings, commands)
         self._cassettes = list(self._recordings())
         self._playbacks.recorded_ports = {
             port for cassette in self._cassettes for host, port in addresses_in(cassette) if is_local(host)

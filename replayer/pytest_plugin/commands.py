@@ -1,8 +1,6 @@
 """The pytest commands that messages suggest. Each runs as printed, from where the user ran this one."""
 
 import os
-import shlex
-import subprocess
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import takewhile
@@ -11,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from replayer.pytest_plugin.run_config import PROOF_OPTION
+from replayer.session.plan import command_line
 
 # These decide which settings, plugins and tests pytest finds. Each takes a value.
 _SHORT = ("-p", "-c", "-o", "-m")
@@ -32,18 +31,13 @@ def command_for(config: pytest.Config, arguments: list[str], mode: str) -> str:
 
 
 def commands_in_modes(config: pytest.Config, arguments: list[str], modes: Iterable[str]) -> list[str]:
-    start = f"{_program(config.invocation_params.args)} {_quoted(arguments)}".rstrip()
+    start = f"{_program(config.invocation_params.args)} {command_line(arguments)}".rstrip()
     return [f"`{start} --cassettes={mode}`" for mode in modes]
-
-
-def _quoted(words: list[str]) -> str:
-    # cmd.exe knows no single quotes.
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 @lru_cache(maxsize=1)
 def _program(typed: tuple[str, ...]) -> str:
-    return _quoted(["pytest", *_setup_options(typed)])
+    return command_line(["pytest", *_setup_options(typed)])
 
 
 def _setup_options(typed: tuple[str, ...]) -> Iterator[str]:

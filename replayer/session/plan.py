@@ -1,5 +1,8 @@
 """All that a session is built from."""
 
+import os
+import shlex
+import subprocess
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -44,6 +47,11 @@ class Commands(NamedTuple):
             f"If the request is meant, {again}",
             f"If they are no longer needed, {again}{self.leniency}",
         )
+
+
+def command_line(words: list[str]) -> str:
+    # cmd.exe knows no single quotes.
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 RECORD_COMMAND = Commands("`replayer record`", "`replayer record`")

@@ -111,6 +111,7 @@ def test_the_verdict_fails_the_test_and_only_a_passing_test_makes_a_cassette(run
         test("throws", cassette({ problem: /messages/ }, () => ask("new")));
     """)
     assert (code, failed, "$.messages[0].content" in said) == (1, ["kept", "throws"], True), said
+    assert "`replayer serve --control cassettes --cassettes=accept -- node --test-reporter=tap a.test.mjs`" in said
 
 
 def test_an_assertion_that_is_not_awaited_still_counts(run):
