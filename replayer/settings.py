@@ -55,6 +55,8 @@ class Settings:
     unmatched: frozenset[Literal["method", "host", "path", "query", "header", "body"]] = frozenset()
     # Nor this: where a proof follows, it shows which ids vary, and their roles need not be trusted.
     binds_ids_by_role: bool = True
+    # Nor this: `block = []` says that not even libraries' telemetry is to be blocked.
+    blocks_telemetry: bool = True
     # Nor this: where the user writes settings, so that a failure can suggest a line to paste there.
     syntax: Syntax = "toml"
 
@@ -72,6 +74,8 @@ class Settings:
                 checked[key] = _READERS[key](value)
             except (ValueError, re.error) as error:
                 raise UsageError(f"{source}: {key} = {value!r}: {error}") from None
+        if "block" in checked:
+            checked["blocks_telemetry"] = self.blocks_telemetry and bool(checked["block"])
         if "variables" in checked:
             checked["variables"] = {**self.variables, **checked["variables"]}
         return replace(self, **checked)

@@ -62,6 +62,8 @@ class HostRules:
         self.ports_to_ask: Container[int] = ()
         # The loopback ports that were connected to, for the summary.
         self.seen_ports: dict[int, PortOwner] = {}
+        # An HTTP request went to a loopback server that was left alone.
+        self.has_called_loopback_app = False
 
     def hold(self, recorded: Collection[tuple[str, int]]) -> None:
         """Take the addresses in a cassette."""
@@ -76,7 +78,7 @@ class HostRules:
             return True
         if port in replayer_ports or not port:
             return False
-        return port in self.held_ports or _is_listed(self._settings.local, host, port)
+        return port in self.held_ports or is_listed(self._settings.local, host, port)
 
     def keeps(self, host: str, port: int) -> bool:
         """For a request that has reached the recorder, perhaps with only its Host header to say where it goes."""
@@ -101,7 +103,9 @@ class HostRules:
             return Route.DIRECT
         if method is None and self._is_proxy(host, port):
             return Route.CAPTURE
-        return Route.DIRECT if self._loopback_calls == "none" else self._route_loopback(host, port, method, path)
+        route = Route.DIRECT if self._loopback_calls == "none" else self._route_loopback(host, port, method, path)
+        self.has_called_loopback_app |= route is Route.DIRECT and method is not None
+        return route
 
     def route_unread(self, port: int) -> Route:
         """For HTTPS to another program's loopback port, where the path can't be seen."""
@@ -117,7 +121,7 @@ class HostRules:
     def passes(self, host: str, port: int) -> bool:
         """Whether `passthrough` lists an address."""
         patterns = self._settings.passthrough_patterns
-        return _is_listed(self._settings.passthrough, host, port) or any(item.fullmatch(host) for item in patterns)
+        return is_listed(self._settings.passthrough, host, port) or any(item.fullmatch(host) for item in patterns)
 
     def _route_loopback(self, host: str, port: int, method: str | None, path: str) -> Route:
         is_wanted = method is not None and (self._loopback_calls == "all" or is_llm_path(path.partition("?")[0]))
@@ -160,16 +164,7 @@ def is_local(host: str) -> bool:
     return is_loopback(host) or host == _own_name()
 
 
-def is_blocked(patterns: tuple[str, ...], host: str, port: int, path: str) -> bool:
-    """Whether the `block` setting names a request. Each pattern is a host, with or without a path."""
-    for pattern in patterns:
-        hosts, slash, paths = pattern.partition("/")
-        if _is_listed((hosts.lower(),), host, port) and fnmatchcase(path.partition("?")[0], slash + paths or "*"):
-            return True
-    return False
-
-
-def _is_listed(patterns: tuple[str, ...], host: str, port: int) -> bool:
+def is_listed(patterns: tuple[str, ...], host: str, port: int) -> bool:
     """Each pattern is a host or `host:port`, with `*` as a wildcard. The names of loopback all mean the same."""
     if not patterns:
         return False

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 from replayer.cassette import Cassette, Frame, Interaction, Request, Response
 from replayer.cassette.wire import decompressed
 from replayer.errors import LimitError, ReplayerError
-from replayer.hosts.rules import is_blocked
+from replayer.hosts.blocking import blocked_places, is_blocked_url
 from replayer.match.matcher import Recording
-from replayer.match.urls import address_of, split_origin
 from replayer.playback.conversations import Conversation
 from replayer.playback.delivery import Answer, Step, refusal
 from replayer.playback.expectations import Expectations
@@ -52,6 +51,7 @@ class Playback:
     ) -> None:
         """`absence` is said of any request, where there is no cassette. `fixtures` answer what the cassette can't."""
         self.settings = settings
+        self._blocked = blocked_places(settings)
         self.notifier = ChangeNotifier()
         self.faults = Faults(self.notifier)
         self.verdict = Verdict(settings, environ)
@@ -199,7 +199,7 @@ class Playback:
 
     def _play(self, request: SentRequest) -> tuple[Answer, Conversation | None]:
         if self._is_blocked(request):
-            return refusal(403, "replayer_blocked", "replayer: this request is listed under `block`"), None
+            return refusal(403, "replayer_blocked", "replayer: this request is blocked: see the `block` setting"), None
         try:
             request.body = decompressed(request.headers, request.body)
             return self._play_decoded(request)
@@ -208,11 +208,11 @@ class Playback:
                 413 if isinstance(error, LimitError) else 400, "replayer_mismatch", self._failure(request, error)
             ), None
 
-    def _is_blocked(self, request: Request) -> bool:
-        if not self.settings.block:
+    def _is_blocked(self, request: SentRequest) -> bool:
+        if not is_blocked_url(self._blocked, request.url):
             return False
-        origin, target = split_origin(request.url)
-        return is_blocked(self.settings.block, *address_of(origin), target)
+        is_awaited = self.recorded_at(request.path) or self.expectations.aimed_at(request)
+        return not is_awaited or is_blocked_url(self.settings.block, request.url)
 
     def _play_decoded(self, request: SentRequest) -> tuple[Answer, Conversation | None]:
         with self._lock:

@@ -26,6 +26,7 @@ from replayer.pytest_plugin.shared_fixtures import SharedFixtures
 from replayer.pytest_plugin.summary import Use, attach, note_uses, summary_of
 from replayer.pytest_plugin.whole_run import WholeRun
 from replayer.pytest_plugin.writers import Writers
+from replayer.session.background import await_background_calls
 from replayer.session.concluding import conclude, has_settled_cassette
 from replayer.session.outcome import Outcome
 from replayer.session.plan import Plan, promotable_draft
@@ -104,8 +105,12 @@ class Runner:
             self._run.unproved[own_path(plan)] = waiting
 
     def _stop(self, test: Attempt) -> None:
-        guard().end(test.owner)
-        owner.set(THE_RUN)
+        try:
+            if test.session and test.is_sound:
+                await_background_calls(test.session)
+        finally:
+            guard().end(test.owner)
+            owner.set(THE_RUN)
         if test.session and test.is_sound:
             self.fixtures.note_passed(test.item)
 

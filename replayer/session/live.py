@@ -18,12 +18,14 @@ from replayer.capture.recorder import Capture, Captured, Recorder
 from replayer.capture.traffic import now
 from replayer.cassette import Cassette, Frame, Interaction, Request
 from replayer.errors import RecordingError
+from replayer.hosts.blocking import blocked_places
 from replayer.hosts.rules import HostRules
 from replayer.match.identities import with_identities
 from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
 from replayer.portable.director import exempted
 from replayer.protocols.auth import is_token_exchange
+from replayer.protocols.detect import is_llm_call
 from replayer.runs import STOP_SIGNALS, WRITING_MODES
 from replayer.scrub.scrubber import Scrubber
 from replayer.scrub.trim import trim
@@ -91,7 +93,7 @@ class Live:
             self._capture = _open_capture(
                 self._environ_at_start,
                 upstream=settings.upstream,
-                block=settings.block,
+                block=blocked_places(settings),
                 keeps=self._rules.keeps,
                 base_url_ports=self._base_url_ports,
                 environ=self.note_environ,
@@ -146,6 +148,11 @@ class Live:
     def interactions(self) -> list[Interaction]:
         """The live exchanges that have ended, not scrubbed."""
         return self._so_far().interactions
+
+    @property
+    def has_call_under_way(self) -> bool:
+        """Only a model's replies are sure to end."""
+        return any(sent.frames is None and is_llm_call(sent) for _, sent in tuple(self._sent.values()))
 
     @property
     def count(self) -> int:

@@ -195,6 +195,13 @@ def test_an_unrelated_request_suggests_block_and_then_is_blocked():
     assert play(post(), [probe, post()], block=["*/.well-known/*"]) == ""
 
 
+def test_telemetry_is_blocked_unless_it_is_recorded_or_asked_for():
+    trace, other = (post({"n": n}, "https://api.openai.com/v1/traces/ingest") for n in (1, 2))
+    assert play(post(), [trace, post()]) == play(post(), [trace, post()], block=["ads.test"]) == ""
+    assert "/v1/traces/ingest" in play(post(), [trace, post()], block=[])
+    assert "$.n" in play(trace, other)
+
+
 def test_a_loopback_server_on_a_random_port_suggests_ignore():
     assert "ignore = ['host']" in play(post(url="http://localhost:4001/"), post(url="http://127.0.0.1:4002/"))
 
