@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain, starmap
 from typing import Any
 
@@ -11,11 +12,12 @@ from replayer.cassette import Cassette, Interaction
 from replayer.cassette.jsonpath import JsonPath
 from replayer.diff.change import Change, Finding
 from replayer.diff.echoes import Echoes
+from replayer.diff.options import Options
 from replayer.diff.pairing import Thread, history_of, pair_turns, words_of
 from replayer.diff.replies import closing, model_findings, provider_findings
 from replayer.diff.requests import Paths, RequestComparison, Side
-from replayer.diff.transcript import HEADING, heading
-from replayer.diff.turns import ID, Turn, turns_of
+from replayer.diff.transcript import HEADING, remarks
+from replayer.diff.turns import ID, Turn, turns_of, within_frame
 from replayer.match.comparer import Comparer
 from replayer.match.explain import excerpts, spell
 from replayer.match.headers import ANY_CREDENTIAL, HeaderGaps
@@ -110,17 +112,33 @@ class PairedCassettes:
             if not is_repeatable(self._settings.repeat, turn.interaction.request):
                 said = next(filter(None, map(words_of, reversed(history_of(turn)))), ())
                 note = excerpts("", spell(" ".join(said)))[1] if said else ""
-                yield turn, _whole_turn(turn, Change("request", op, f"request {ID.sub('…', turn.title)}", note=note))
+                yield turn, _whole_turn(turn, Change("request", op, f"request {turn.address}", note=note))
         for turn, cause in thread.extra.items():
             # After a failure, the provider change says it all.
             if not cause.partner or cause.reply.error or cause.partner.reply.error:
                 continue
             calls = ", ".join(call.name for call in cause.reply.tool_calls)
             note = f"after a call to {calls}" if calls else f"after {cause.reply.stop}"
-            yield turn, _whole_turn(turn, Change("model", op, "turn", note=note))
+            change = Change("model", op, f"turn {turn.address}", note=note)
+            if op == "added" and (places := self._new_options(turn, cause)):
+                change = Change(
+                    "request", op, f"request {turn.address}", note=f"{note}, with other {', '.join(places)}"
+                )
+            yield turn, _whole_turn(turn, change)
             if turn.title == cause.partner.title:
                 pair = (cause.partner, turn) if op == "added" else (turn, cause.partner)
                 yield from ((turn, finding) for finding in provider_findings(*pair))
+
+    def _new_options(self, turn: Turn, cause: Turn) -> list[str]:
+        """The model can call for a turn, but not for options that neither its cause nor any old turn had."""
+        if not turn.calls_a_model:
+            return []
+        own, earlier = (Options(one, self._echoes[1], self._is_ignored) for one in (turn, cause))
+        return own.unlike([earlier]) and own.unlike([earlier, *self._old_options])
+
+    @cached_property
+    def _old_options(self) -> list[Options]:
+        return [Options(turn, self._echoes[0], self._is_ignored) for turn in self.old.turns if turn.calls_a_model]
 
     def _comparable(self, old: View, new: View) -> tuple[View, View]:
         """Without what either recording doesn't know: some headers, and the host of a base-URL request."""
@@ -130,11 +148,11 @@ class PairedCassettes:
         return old | host | {"header": before}, new | host | {"header": after}
 
     def _is_ignored(self, path: JsonPath) -> bool:
-        return self._comparer.ignores and self._comparer.ignored(_within_frame(path))
+        return self._comparer.ignores and self._comparer.ignored(within_frame(path))
 
     def _request_finding(self, difference: Difference, paths: Paths) -> Finding:
         path, old, new = difference
-        place = describe_place(_within_frame(path), any_index=True)
+        place = describe_place(within_frame(path), any_index=True)
         if path[0] == "frames" and len(path) == 2:
             place = f"frame {obj(old).get('type') or obj(new).get('type') or ''}".strip()
         old, new = _with_origin(old, self._echoes[0]), _with_origin(new, self._echoes[1])
@@ -143,18 +161,14 @@ class PairedCassettes:
 
 
 def _whole_turn(turn: Turn, change: Change) -> Finding:
-    old, new = (ABSENT, heading(turn)) if change.op == "added" else (heading(turn), ABSENT)
+    heading = turn.address + remarks(turn)
+    old, new = (ABSENT, heading) if change.op == "added" else (heading, ABSENT)
     return Finding(change, old, new, line=HEADING)
 
 
 def _outcome(turn: Turn) -> str:
     why = turn.interaction.unanswered
     return f"no reply ({why})" if why else str(turn.status or "unknown")
-
-
-def _within_frame(path: JsonPath) -> JsonPath:
-    """Paths start at each frame, as they do at an HTTP body."""
-    return ("body", *path[2:]) if path[:1] == ("frames",) else path
 
 
 def _with_origin(value: Any, echoes: Echoes) -> Any:

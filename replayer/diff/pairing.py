@@ -66,6 +66,9 @@ class Thread:
             earlier = before if before.reply.error or (not turn.protocol and before.protocol) else None
         if earlier is None or not (task := _left_to_do(earlier)):
             return None
+        # Only a tool goes elsewhere. A failed or unfinished reply calls for the same API again.
+        if not earlier.reply.tool_calls and turn.title != earlier.title:
+            return None
         if earlier.protocol == turn.protocol and self.sequels.get(earlier, turn) is not turn:
             # Another turn answered that reply. This one echoes it only because later replies were empty.
             return None

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from replayer.cassette import Close, jsontext, media_type, streams
 from replayer.diff import vocabulary
+from replayer.diff.answers import lost_answer
 from replayer.diff.change import Change, Finding
 from replayer.diff.echoes import sorted_json
 from replayer.diff.shape import ShapeComparison
@@ -37,7 +38,9 @@ def provider_findings(old: Turn, new: Turn) -> list[Finding]:
     for path, read in (("content type", _form), ("ending", _ending)):
         if (before := read(old)) != (after := read(new)) and before and after:
             return [Finding.of(Change("provider", "changed", path, before, after))]
-    findings = ShapeComparison(old, new).findings()
+    if lost := lost_answer(old, new):
+        return [lost]
+    findings = [*_label_findings(old, new), *ShapeComparison(old, new).findings()]
     if errors[0] and errors[1] and errors[0].code != errors[1].code and not findings:
         codes = errors[0].code, errors[1].code
         return [Finding(Change("provider", "changed", "error code", spell(codes[0]), spell(codes[1]), message), *codes)]
@@ -65,6 +68,17 @@ def _form(turn: Turn) -> str:
     return (
         (media_type(response.headers) or "unknown").replace("application/json", "text") if response.chunks else "empty"
     )
+
+
+def _label_findings(old: Turn, new: Turn) -> Iterator[Finding]:
+    """Clients choose their parser by the content type, whatever the body holds."""
+    first, second = (turn.interaction.response for turn in (old, new))
+    # Some recordings keep no reply headers, or only a few.
+    if not (first and first.chunks and media_type(first.headers) and second and second.chunks and second.headers):
+        return
+    before, after = (media_type(response.headers).removesuffix("+proto") or "none" for response in (first, second))
+    if before != after and not ("json" in before and "json" in after):
+        yield Finding.of(Change("provider", "changed", "content type", before, after))
 
 
 def _ending(turn: Turn) -> str:
@@ -99,6 +113,8 @@ def model_findings(old: Turn, new: Turn) -> Iterator[Finding]:
     for path in others[0] | others[1]:
         if not differing or path in ("$.model", "$.modelVersion"):
             values = [side.get(path, ABSENT) for side in others]
+            if all(value is ABSENT or len(value) == 1 for value in values):
+                values = [value if value is ABSENT else value[0] for value in values]
             spelled = ["(none)" if value is ABSENT else spell(value) for value in values]
             if spelled[0] != spelled[1]:
                 yield Finding(Change("model", "changed", path, *excerpts(*spelled)), values[0], values[1], line=path)
@@ -131,10 +147,11 @@ def _says(reply: Reply) -> dict[str, _Said]:
 
 
 def _other_values(turn: Turn) -> dict[str, Any]:
+    """The list of values at each path."""
     response = turn.interaction.response
     if response and turn.folded.document is jsontext.NOT_JSON and response.chunks:
         body = body_value({}, response.body)
-        return {"body": ID.sub("…", body if isinstance(body, str) else spell(body))}
+        return {"body": [ID.sub("…", body if isinstance(body, str) else spell(body))]}
     grouped: dict[str, list[Any]] = {}
     call_ids = {call.id for call in turn.reply.tool_calls}
     for path, value in turn.leaves:
@@ -150,5 +167,5 @@ def _other_values(turn: Turn) -> dict[str, Any]:
             found = ["".join(map(str, found))] if key in _PIECEWISE else list(dict.fromkeys(found))
         kept = [ID.sub("…", value) if isinstance(value, str) else value for value in found]
         if not all(isinstance(value, str) and "…" in value and " " not in value for value in kept):
-            values[f"${path.removeprefix('.events[*]')}"] = kept[0] if len(kept) == 1 else kept
+            values[f"${path.removeprefix('.events[*]')}"] = kept
     return values

@@ -1,6 +1,7 @@
 """Comparing two requests, and leaving out what differs only because an earlier reply did."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from itertools import count
@@ -8,14 +9,14 @@ from typing import Any, NamedTuple
 
 from replayer.cassette.jsonpath import JsonPath
 from replayer.diff.echoes import LABELS, Echoes, Origin, ids_in, normal, sorted_json
+from replayer.diff.options import is_option, may_echo
 from replayer.diff.pairing import words_of
-from replayer.diff.turns import CALL_ARGUMENTS, CALL_NAME, ID, TOOL_DECLARATIONS, Turn, strings_in
+from replayer.diff.turns import CALL_ARGUMENTS, CALL_NAME, CLIENT_ID, ID, TOOL_DECLARATIONS, Turn, strings_in
 from replayer.diff.vocabulary import traits_of
 from replayer.match.values import ABSENT, Difference, align, is_identical, paired_items, same_scalar
 from replayer.protocols.loose import obj
 from replayer.scrub.placeholders import contradict, without_details
 
-CLIENT_ID = re.compile(r"replayer-client-(?:\w+-)?\d+x")
 _RESULT_FIELDS = ("content", "output", "response", "result", "is_error", "isError", "status")
 _MODEL_ROLES = ("assistant", "model")
 _BLANKS: tuple[Any, ...] = (ABSENT, None, "", [], {})
@@ -52,6 +53,9 @@ class Side:
 
     def origins(self, value: Any) -> list[Origin]:
         return self.echoes.origins(value, self.turn)
+
+    def may_echo(self, option: Any) -> bool:
+        return may_echo(option, self.turn, self.echoes)
 
     @cached_property
     def follows_an_empty_reply(self) -> bool:
@@ -97,12 +101,13 @@ class RequestComparison:
         path = paths.named
         if self._ignored(path) or self._is_same(old, new):
             return
+        is_ours = is_option(self._new.turn, path) and not (self._old.may_echo(old) or self._new.may_echo(new))
         if path and path[-1] in TOOL_DECLARATIONS and len(path) <= 3:
             yield from self._in_declarations(old, new, paths)
-        elif type(old) is type(new) and self._follows(old, new, path, diverged):
+        elif not is_ours and type(old) is type(new) and self._follows(old, new, path, diverged):
             return
         elif isinstance(old, dict) and isinstance(new, dict):
-            excused = self._result_fields(old, new)
+            excused = [] if is_ours else self._result_fields(old, new)
             for key in old | new:
                 if key not in excused:
                     values = old.get(key, ABSENT), new.get(key, ABSENT)
@@ -113,7 +118,7 @@ class RequestComparison:
                 inside = diverged or _has_diverged(before.evidence) or _has_diverged(after.evidence)
                 inner = paths.at(before.position, after.position)
                 yield from self.differences(before.value, after.value, inner, diverged=inside)
-        elif not self._is_models_choice(old, new, diverged):
+        elif is_ours or not self._is_models_choice(old, new, diverged):
             yield Difference(path, old, new), paths
 
     def _in_declarations(self, old: Any, new: Any, paths: Paths) -> Iterator[tuple[Difference, Paths]]:
@@ -265,12 +270,31 @@ def _pair_between(old: list[_Item], new: list[_Item]) -> Iterator[tuple[_Item | 
         first, second = (set(sorted_json(item.value).split(b'"')) for item in (old[i], new[j]))
         return (old[i].kind == new[j].kind) + len(first & second) / len(first | second)
 
-    for i, j in align(list(_keys(old)), list(_keys(new)), likeness) if old or new else ():
+    keys = list(_keys(old)), list(_keys(new))
+    if _have_traded_ids(old, new, *keys):
+        yield from zip(old, new, strict=True)
+        return
+    for i, j in align(*keys, likeness) if old or new else ():
         before, after = None if i is None else old[i], None if j is None else new[j]
         if before and after and before.kind != after.kind and (before.evidence or after.evidence):
             yield from ((before, None), (None, after))
         else:
             yield before, after
+
+
+def _have_traded_ids(old: list[_Item], new: list[_Item], old_keys: list[Hashable], new_keys: list[Hashable]) -> bool:
+    """Whether echoes of one kind changed places, and left what they say behind."""
+    if old_keys == new_keys or Counter(old_keys) != Counter(new_keys):
+        return False
+    moved = [at for at, key in enumerate(old_keys) if key != new_keys[at]]
+    if not all(old[at].evidence and old[at].kind == new[at].kind for at in moved):
+        return False
+
+    def likeness(i: int, j: int) -> float:
+        first, second = ({*re.findall(r"\w+", ID.sub("", ascii(item.value)))} for item in (old[i], new[j]))
+        return len(first & second) / (len(first | second) or 1)
+
+    return sum(likeness(at, at) - likeness(at, new_keys.index(old_keys[at])) for at in moved) >= 0
 
 
 def _keys(items: list[_Item]) -> Iterator[Hashable]:

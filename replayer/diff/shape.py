@@ -81,10 +81,10 @@ class _Shape:
         events, document = turn.folded.events, turn.folded.document
         for value in events if events is not None else [] if document is jsontext.NOT_JSON else [document]:
             self.root.add(value)
-        # A client that left early did not see the rest.
-        response = turn.interaction.response
-        is_socket = turn.interaction.frames is not None and turn.protocol is not None
-        self.is_partial = not turn.folded.is_finished and (is_socket or bool(response and response.end == "abandoned"))
+        # A refusal is read as the reply's text, but it comes in the text's place.
+        self.refuses = "text" in self.traits and any(slot.endswith(".refusal") for slot, _ in turn.leaves)
+        if self.refuses:
+            self.traits -= {"text"}
 
 
 class _Place(NamedTuple):
@@ -172,7 +172,11 @@ class ShapeComparison:
 
     def _may_lack(self, shape: _Shape, name: str) -> bool:
         """Whether the model's choices explain why one side lacks a field, a type or a value that the other has."""
-        if shape.is_partial or vocabulary.is_optional(name) or (self._stops_differ and vocabulary.goes_with_stop(name)):
+        if shape.turn.is_partial or vocabulary.is_optional(name):
+            return True
+        if self._stops_differ and vocabulary.goes_with_stop(name):
+            return True
+        if name == "refusal" and self._old.refuses != self._new.refuses:
             return True
         if vocabulary.traits_behind(name) <= shape.traits:
             return False

@@ -7,21 +7,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
 from typing import Any
+from urllib.parse import urlencode
 
 from replayer.cassette import Interaction, jsontext
 from replayer.cassette.grpc import kind_of
 from replayer.cassette.jsonpath import JsonPath
 from replayer.diff import vocabulary
-from replayer.match.values import leaves
+from replayer.match.values import ABSENT, leaves
 from replayer.match.view import View, frame_view, request_view
-from replayer.protocols.detect import protocol_of
+from replayer.protocols.detect import is_llm_call, protocol_of
 from replayer.protocols.fold import Folded, fold_turns
 from replayer.protocols.loose import obj, string
 from replayer.protocols.record import Protocol
 from replayer.protocols.reply import Reply
 from replayer.scrub.numbering import PROVIDER_PLACEHOLDER
+from replayer.scrub.placeholders import without_details
 
 ID = re.compile(PROVIDER_PLACEHOLDER.pattern.decode())
+CLIENT_ID = re.compile(r"replayer-client-(?:\w+-)?\d+x")
 CALL_ID, CALL_NAME, CALL_ARGUMENTS = "tool call id", "tool name", "tool arguments"
 TOOL_DECLARATIONS = frozenset({"tools", "functions", "toolConfig", "tool_choice"})
 
@@ -54,6 +57,24 @@ class Turn:
     def title(self) -> str:
         method = kind_of(self.interaction)
         return f"{method} {self.view['path']}"
+
+    @property
+    def address(self) -> str:
+        """Its method and URL, spelled as matching sees them and without ids."""
+        host, query = self.view["host"], urlencode(self.view["query"], doseq=True, safe="/:,")
+        url = f"{'' if host is ABSENT else host}{self.view['path']}{'?' * bool(query)}{query}"
+        return f"{kind_of(self.interaction)} {CLIENT_ID.sub('…', without_details(ID.sub('…', url)))}"
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the client left early, and did not see the rest."""
+        response = self.interaction.response
+        is_socket = self.interaction.frames is not None and self.protocol is not None
+        return not self.folded.is_finished and (is_socket or bool(response and response.end == "abandoned"))
+
+    @cached_property
+    def calls_a_model(self) -> bool:
+        return is_llm_call(self.interaction.request)
 
     @cached_property
     def protocol(self) -> Protocol | None:
@@ -129,6 +150,11 @@ def turns_of(interactions: list[Interaction], match_headers: tuple[str, ...] = (
                 }
             turns.append(Turn(len(turns), interaction, folded, view, position == len(folds) - 1))
     return turns
+
+
+def within_frame(path: JsonPath) -> JsonPath:
+    """Paths start at each frame, as they do at an HTTP body."""
+    return ("body", *path[2:]) if path[:1] == ("frames",) else path
 
 
 def slot_of(path: JsonPath, holders: tuple[Any, ...]) -> str:

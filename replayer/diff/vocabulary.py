@@ -23,6 +23,7 @@ PADDING = frozenset(
 TOOL_ARGUMENTS = frozenset({"arguments", "args", "input"})
 OPAQUE = TOOL_ARGUMENTS.union(*(words.opaque for words in _ALL))
 HISTORY = tuple(dict.fromkeys(key for words in _ALL for key in words.history))
+CONVERSATION = frozenset(HISTORY).union(*(words.asides for words in _ALL))
 SAME_EVENT = {name: same for words in _ALL for name, same in words.same_events.items()}
 # Values that measure time.
 TIMING = re.compile(r"created|.*(?:_at|_time|_duration|_ms|Time|Latency|[Tt]imestamp)|latencyMs|sequence_number")

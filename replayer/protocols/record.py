@@ -66,6 +66,10 @@ class Vocabulary(NamedTuple):
 
     # The keys of a request that hold the conversation.
     history: tuple[str, ...] = ()
+    # Further keys of a request that hold a part of it, such as tool results.
+    asides: tuple[str, ...] = ()
+    # The keys on the way from the top of a reply to its answer. Nothing on that way is empty without a reason.
+    answers: tuple[str, ...] = ()
     # Keys whose type is compared, and not what is inside: that is data, or varies with what a tool found.
     opaque: tuple[str, ...] = ()
     # What a model may produce or not, with no other sign in its reply.

@@ -1,7 +1,7 @@
 """A model's choice is never blamed on us or the provider, and never hides a change that is."""
 
 import json
-from itertools import combinations, permutations
+from itertools import combinations, count, permutations
 
 import pytest
 from hypothesis import given, settings
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Close, Frame, Interaction, Request, Response
 from replayer.cassette.wire import make_response
-from replayer.diff.compare import only_noise, reply_changes
+from replayer.diff.compare import compare, only_noise, reply_changes
 from replayer.protocols.build import build_frames
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
 from replayer.settings import Settings
@@ -139,7 +139,9 @@ def test_swapped_ids_and_another_result_for_the_same_call_are_ours():
                 message["content"] = message["content"].upper()
 
     old = record("chat", RUNS["parallel"])
-    assert {kind for kind, _, _ in causes(old, record("chat", RUNS["parallel"], edit=swap))} == {"request"}
+    swapped = record("chat", RUNS["parallel"], edit=swap)
+    assert causes(old, swapped) == [("request", "changed", "$.messages[*].tool_call_id")]
+    assert all("<reply 1, " in change.new for change in compare("", old, swapped, Settings()))
     assert causes(old, record("chat", RUNS["parallel"], edit=shout)) == [
         ("request", "changed", "$.messages[*].content")
     ]
@@ -233,7 +235,9 @@ def get(path, document=None, **headers):
 def test_requests_in_any_order_and_one_inserted():
     items = [get(f"/{name}", {"name": name}) for name in "abcd"]
     assert causes(Cassette(items), Cassette(items[::-1])) == []
-    assert causes(Cassette(items), Cassette([get("/z"), *items])) == [("request", "added", "request GET /z")]
+    assert causes(Cassette(items), Cassette([get("/z"), *items])) == [
+        ("request", "added", "request GET https://example.com/z")
+    ]
     assert causes(Cassette(items), Cassette([get("/a"), *items][1:] + items[:1]), repeat=("GET /a",)) == []
 
 
@@ -285,3 +289,138 @@ CALL_IDS = ["call_34338164", "call_8340192", "call_1", "toolu_4Fh7Kq2Lm9Xc5Vb8Nz
 def test_a_call_id_never_shows_even_if_too_short_to_scrub(protocol, ids):
     old, new = (record(protocol, [calling(ToolCall("weather", {}, one)), Reply("Sunny")]) for one in ids)
     assert causes(old, new) == []
+
+
+def answered(path, document, media="application/json"):
+    request = post(path, model="m")
+    return Cassette([Interaction(request, Response(200, {"content-type": media}, [json.dumps(document).encode()]))])
+
+
+def emptied(cassette, **fields):
+    [item] = cassette.interactions
+    return answered(item.request.path, item.response.json | fields)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "key"),
+    [("chat", "choices"), ("gemini", "candidates"), ("messages", "content"), ("responses", "output")],
+)
+def test_a_reply_that_lost_its_answer_is_the_providers_change(protocol, key):
+    whole = emptied(record(protocol, [Reply("Sunny", usage=Usage(5, 40))], streamed=False))
+    assert failing(whole, emptied(whole, **{key: []})) == [("provider", "removed", f"answer in $.{key}")]
+    assert failing(emptied(whole, **{key: []}), whole) == [("provider", "added", f"answer in $.{key}")]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "fields"),
+    [
+        ("messages", {"content": [], "usage": {"input_tokens": 5, "output_tokens": 3}}),
+        ("messages", {"content": [], "stop_reason": "refusal"}),
+        ("gemini", {"candidates": [], "promptFeedback": {"blockReason": "SAFETY"}}),
+        ("responses", {"output": [], "status": "in_progress"}),
+    ],
+)
+def test_a_reply_that_accounts_for_its_silence_lost_nothing(protocol, fields):
+    whole = emptied(record(protocol, [Reply("Sunny", usage=Usage(5, 40))], streamed=False))
+    assert not any("answer" in path for _, _, path in causes(whole, emptied(whole, **fields)))
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "place"),
+    [
+        ("/v1/embeddings", [{"embedding": [1]}] * 2, [{"embedding": [1]}, {"embedding": []}], "$.data[*].embedding"),
+        ("/v1/embeddings", [{"embedding": "AAAA"}], [{"embedding": ""}], "$.data[*].embedding"),
+        ("/v1/embeddings", [{"embedding": [1]}], [], "$.data"),
+        ("/shop/orders", [{"item": 1}], [], None),
+    ],
+)
+def test_an_empty_embedding_is_a_lost_answer_and_an_empty_list_of_orders_is_not(path, old, new, place):
+    expected = [("provider", "removed", f"answer in {place}")] if place else []
+    assert failing(answered(path, {"data": old}), answered(path, {"data": new})) == expected
+
+
+def test_json_under_another_content_type():
+    old = answered("/a", {"a": 1})
+    assert causes(old, answered("/a", {"a": 1}, "text/html")) == [("provider", "changed", "content type")]
+    assert causes(old, answered("/a", {"a": 1}, "application/vnd.api+json; charset=utf-8")) == []
+
+
+@pytest.mark.parametrize("first", [Reply("Sun", stop="length"), Reply(error=Error(500))])
+def test_an_unfinished_reply_does_not_explain_a_request_to_another_api(first):
+    new = Cassette([*record("chat", [first]).interactions, get("/customers?all=1")])
+    expected = ("request", "added", "request GET https://example.com/customers?all=1")
+    assert expected in causes(record("chat", [Reply("Sunny")]), new)
+
+
+def test_a_tools_own_request_is_named():
+    new = Cassette([*record("chat", [calling()]).interactions, get("/forecast")])
+    assert ("model", "added", "turn GET https://example.com/forecast") in causes(record("chat", [Reply("Hi")]), new)
+
+
+def in_turn(number, change):
+    turns = count(1)
+    return lambda body: change(body) if next(turns) == number else None
+
+
+@pytest.mark.parametrize("protocol", ["responses", "stored"])
+@pytest.mark.parametrize(
+    ("change", "place"),
+    [
+        (lambda body: body.update(model="other"), "$.model"),
+        (lambda body: body.update(top_p=0.5), "$.top_p"),
+        (add_system, "system prompt"),
+    ],
+)
+def test_the_model_does_not_choose_an_extra_turns_options(protocol, change, place):
+    old, new = record(protocol, [Reply("Hi")]), record(protocol, LOOP[:2], edit=in_turn(2, change))
+    [found] = [one for one in compare("", old, new, Settings()) if one.kind != "model"]
+    assert (found.kind, found.note) == ("request", f"after a call to weather, with other {place}")
+
+
+def test_options_that_an_extra_turn_may_have():
+    def hand_over(body):
+        if len(body["messages"]) > 1:
+            body["model"] = "other"
+        else:
+            body["tool_choice"] = "required"
+        body["seed"] = len(body["messages"])
+
+    old = record("chat", [Reply("No idea"), Reply("Bye")], edit=hand_over)
+    new = record("chat", LOOP, edit=hand_over)
+    assert failing(old, new, ignore=("$.seed",)) == []
+
+
+@pytest.mark.parametrize(
+    ("option", "expected"),
+    [
+        (lambda word: {"reasoning_effort": word}, [("request", "changed", "$.reasoning_effort")]),
+        (lambda word: {"reasoning": {"effort": word}}, [("request", "changed", "$.reasoning.effort")]),
+        (lambda word: {"system": f"The risk is {word}."}, []),
+    ],
+)
+def test_an_option_that_equals_the_answer_is_still_ours(option, expected):
+    old, new = (
+        record("chat", [Reply(word), Reply("Done")], edit=in_turn(2, lambda body, word=word: body.update(option(word))))
+        for word in ("low", "high")
+    )
+    assert failing(old, new) == expected
+
+
+def test_a_refusal_is_the_models():
+    old = emptied(record("chat", [Reply("Sure")], streamed=False))
+    [choice] = old.interactions[0].response.json["choices"]
+    new = emptied(old, choices=[choice | {"message": {"role": "assistant", "content": None, "refusal": "I cannot"}}])
+    assert causes(old, new) == causes(new, old) == [("model", "changed", "text")]
+
+
+def test_a_list_of_one_is_still_shown_as_a_list():
+    [change] = compare("", answered("/a", {"items": ["a", "b"]}), answered("/a", {"items": ["b"]}), Settings())
+    assert change.values == '["a", "b"] -> ["b"]'
+
+
+def test_results_that_moved_with_their_ids_have_no_wrong_id():
+    def reverse(body):
+        body["messages"][2:4] = body["messages"][2:4][::-1]
+
+    found = causes(record("chat", RUNS["parallel"]), record("chat", RUNS["parallel"], edit=reverse))
+    assert {(kind, path) for kind, _, path in found} == {("request", "$.messages[*]")}

@@ -265,3 +265,17 @@ def test_bad_usage(send, url, options, message):
     assert code == 2
     assert message in output
     assert KEY not in output
+
+
+@pytest.mark.parametrize(
+    ("fields", "media", "problem"),
+    [
+        ({"choices": []}, "application/json", "removed answer in $.choices"),
+        ({}, "text/html", "changed content type: application/json -> text/html"),
+    ],
+)
+def test_a_reply_that_no_client_could_use_fails(send, gateway, fields, media, problem):
+    item = recorded(post({"model": "m"}), Reply("Sunny"))
+    code, output = send([item], gateway(lambda _: whole(item.response.json | fields, **{"content-type": media}))[0])
+    assert code == 1
+    assert problem in output

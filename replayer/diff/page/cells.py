@@ -10,9 +10,8 @@ from replayer.cassette.jsonpath import JsonPath
 from replayer.diff.change import Change, Finding
 from replayer.diff.page.images import IMAGE, data_url
 from replayer.diff.page.words import Stretch, stretches
-from replayer.diff.requests import CLIENT_ID
 from replayer.diff.transcript import Part, abridged, text_in
-from replayer.diff.turns import ID
+from replayer.diff.turns import CLIENT_ID, ID
 from replayer.match.explain import spell
 from replayer.match.values import ABSENT
 from replayer.match.view import View

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from replayer.protocols.call import CREATED, Call, asked_for, input_count, vector
 from replayer.protocols.fields import Fields
 from replayer.protocols.loose import Json, either_case, obj, objects
-from replayer.protocols.record import Protocol, Reuse
+from replayer.protocols.record import Protocol, Reuse, Vocabulary
 from replayer.protocols.registry import chat, gemini, messages
 from replayer.protocols.reply import Reply
 
@@ -112,4 +112,8 @@ PROTOCOL = Protocol(
     fields=messages.PROTOCOL.fields + gemini.PROTOCOL.fields + Fields(roles=chat.LLAMA_CPP_TIMINGS),
     answer=answer,
     reuse=Reuse(),
+    vocabulary=Vocabulary(
+        asides=("content", "requests", "instances", "texts", "query", "documents"),
+        answers=("data", "embedding", "embeddings", "values", "float", "predictions", "results", "choices", "b64_json"),
+    ),
 )

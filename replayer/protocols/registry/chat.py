@@ -235,6 +235,7 @@ PROTOCOL = Protocol(
     caching=Caching(("tools", "functions", "response_format"), verbatim=("parameters", "schema")),
     vocabulary=Vocabulary(
         history=("messages",),
+        answers=("choices",),
         opaque=("tools", "parameters", "schema", "logprobs", "top_logprobs", "annotations", "executed_tools"),
         optional=r"""\[(?: text | reasoning[._]\w+ | thinking | refusal | audio | image )\]
             | annotations | executed_tools | extra_content""",

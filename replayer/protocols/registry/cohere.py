@@ -139,6 +139,7 @@ PROTOCOL = Protocol(
     caching=Caching(("tools", "documents"), verbatim=("parameters",)),
     vocabulary=Vocabulary(
         history=("messages",),
+        answers=("message", "content"),
         optional=r"\[citation-\w+\]",
         signs={"text": r"\[content-\w+\]", "tool": r"tool_plan | \[tool-[\w-]+\]"},
     ),

@@ -1,7 +1,7 @@
 """Cohere's first chat API. `protocols.general` reads its replies."""
 
 from replayer.protocols.fields import Fields
-from replayer.protocols.record import Protocol, Reuse
+from replayer.protocols.record import Protocol, Reuse, Vocabulary
 from replayer.protocols.registry import cohere
 
 PROTOCOL = Protocol(
@@ -13,4 +13,5 @@ PROTOCOL = Protocol(
     fields=cohere.PROTOCOL.fields
     + Fields(words=("preamble", "chat_history.message"), objects=("parameter_definitions",), lists=("tool_results",)),
     reuse=Reuse(leaves_state=lambda body: "conversation_id" in body),
+    vocabulary=Vocabulary(asides=("message", "chat_history", "tool_results")),
 )

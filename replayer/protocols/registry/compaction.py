@@ -2,7 +2,7 @@
 
 from replayer.protocols.call import CREATED, Call
 from replayer.protocols.loose import Json
-from replayer.protocols.record import Protocol, Reuse
+from replayer.protocols.record import Protocol, Reuse, Vocabulary
 from replayer.protocols.registry import responses
 from replayer.protocols.reply import Reply
 
@@ -22,4 +22,5 @@ PROTOCOL: Protocol = Protocol(
     fields=responses.PROTOCOL.fields,
     answer=answer,
     reuse=Reuse(),
+    vocabulary=Vocabulary(answers=("output",)),
 )

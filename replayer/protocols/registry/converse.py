@@ -143,6 +143,7 @@ PROTOCOL = Protocol(
     caching=Caching(("toolConfig.tools", "system"), verbatim=("json", "input")),
     vocabulary=Vocabulary(
         history=("messages",),
+        answers=("output", "message", "content"),
         opaque=("trace",),
         optional=r"redactedContent",
         signs={

@@ -166,6 +166,7 @@ PROTOCOL = Protocol(
     caching=Caching(("cachedContent", "systemInstruction", "tools"), "contents"),
     vocabulary=Vocabulary(
         history=("contents",),
+        answers=("candidates",),
         opaque=("logprobsResult", "citationMetadata", "groundingMetadata", "urlContextMetadata", "safetyRatings"),
         optional=r"""citationMetadata | groundingMetadata | urlContextMetadata | thoughtSignature | executableCode
             | codeExecutionResult | inlineData

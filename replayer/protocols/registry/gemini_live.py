@@ -93,6 +93,7 @@ PROTOCOL = Protocol(
     ),
     vocabulary=Vocabulary(
         history=("clientContent",),
+        asides=("client_content", "toolResponse", "tool_response", "realtimeInput", "realtime_input"),
         optional=r"sessionResumptionUpdate | interrupted",
         signs={"text": r"modelTurn | outputTranscription | generationComplete", "tool": r"toolCall"},
     ),

@@ -188,6 +188,7 @@ PROTOCOL = Protocol(
     ),
     vocabulary=Vocabulary(
         history=("input",),
+        answers=("steps",),
         optional=r"\[(?: thought(?:_signature)? | text_annotation\w* | \w+_result )\] | \w+_tokens_by_modality",
         signs={
             "text": r"\[model_output\]",

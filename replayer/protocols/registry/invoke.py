@@ -3,7 +3,7 @@
 from replayer.protocols.call import Call, vector
 from replayer.protocols.fields import Fields
 from replayer.protocols.loose import Json, obj
-from replayer.protocols.record import Protocol, Reuse
+from replayer.protocols.record import Protocol, Reuse, Vocabulary
 from replayer.protocols.registry import converse
 from replayer.protocols.reply import Reply
 
@@ -23,4 +23,5 @@ PROTOCOL = Protocol(
     fields=converse.PROTOCOL.fields + Fields(words=("input_text", "output_text", "generation")),
     answer=answer,
     reuse=Reuse(),
+    vocabulary=Vocabulary(asides=("inputText",), answers=("embedding", "embeddings", "float", "images", "choices")),
 )

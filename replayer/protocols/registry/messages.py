@@ -189,6 +189,7 @@ PROTOCOL = Protocol(
     caching=Caching(("tools", "system"), verbatim=("input_schema", "input")),
     vocabulary=Vocabulary(
         history=("messages",),
+        answers=("content",),
         opaque=("input_schema", "citation", "citations"),
         optional=r"""\[(?: text | (?:redacted_)?thinking | compaction | \w*tool_use | \w+_result(?:_error)?
             | citations_delta | compaction_delta | ping )\] | citations? | container | server_tool_use""",

@@ -292,6 +292,7 @@ PROTOCOL = Protocol(
     ),
     vocabulary=Vocabulary(
         history=("input", "prompt"),
+        answers=("output",),
         opaque=("tools", "metadata", "logprobs", "annotations", "action", "operation", "results", "outputs"),
         optional=r"""\[(?: message | output_text | reasoning(?:[._]\w+)? | summary_text | refusal | compaction
             | \w+_(?:call|call_output) | tool_search_output | mcp_\w+ | keepalive
