@@ -113,6 +113,7 @@ class ProofProcess:
             for name, value in self._environ.items()
             if name not in self.hidden and not name.startswith(("COVERAGE_PROCESS_", "COV_CORE_"))
         }
+        environ["PYTHONBREAKPOINT"] = "0"
         # Not the global generator, which the tests may have seeded.
         return environ | {"PYTHONHASHSEED": str(random.SystemRandom().randrange(1, 2**32))}
 

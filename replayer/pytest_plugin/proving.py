@@ -1,6 +1,7 @@
 """Inside the proof's process: running only the tests that were recorded, and handing back what became of them."""
 
 import os
+import pdb
 import pickle
 import time
 from collections.abc import Generator
@@ -50,6 +51,9 @@ class Proving:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> None:
         config = self._config
+        # Nobody is there to answer a debugger. pytest has put its own `set_trace` in place by now.
+        for module in (pdb, pytest):
+            module.set_trace = lambda *args, **kwargs: None  # type: ignore[attr-defined]
         if self._task.shared:
             everything = [path for pattern in config.getini("testpaths") for path in config.rootpath.glob(pattern)]
             folders = everything or [config.rootpath]
