@@ -90,6 +90,8 @@ class Opened:
         session.stop()
         if session.mending:
             session.mending.review(passed=True)
+            if session.mending.would_empty_cassette:
+                return False
         is_a_stale_draft = session.plan.cassette is not None and any(session.playback.recordings.unplayed())
         return not (is_a_stale_draft or session.problems())
 

@@ -161,7 +161,17 @@ class Recordings:
             self._verdict.add("\n".join(["These were then left unplayed:", *lines]))
             return
         headline = f"{len(unplayed)} of the {len(self.all)} requests in {self.name} never came, and stayed unplayed:"
-        self._verdict.add("\n".join([headline, *lines, self.remedies.fewer]), ["a recorded request was never sent"])
+        if self.remedies.none and self.is_untouched:
+            # It has no cause to share, since the commands that mend many tests at once would not mend this one.
+            self._verdict.add("\n".join([headline, *lines, self.remedies.none]))
+        else:
+            self._verdict.add("\n".join([headline, *lines, self.remedies.fewer]), ["a recorded request was never sent"])
+
+    @property
+    def is_untouched(self) -> bool:
+        """Whether calls are due, and none has come."""
+        has_come = any(item.played and is_a_call(item.interaction, self._settings) for item in self.all)
+        return not has_come and any(self.unplayed())
 
     def may_repeat(self, recording: Recording) -> bool:
         return recording in self.retryable or self._repeats(recording)
@@ -169,6 +179,11 @@ class Recordings:
     def _repeats(self, recording: Recording) -> bool:
         item, settings = recording.interaction, self._settings
         return is_repeatable(settings.repeat, item.request) or is_lookup(item, settings.lookups)
+
+
+def is_a_call(item: Interaction, settings: Settings) -> bool:
+    """Token exchanges and lookups only prepare for one, and come or not as a client's cache has it."""
+    return not (is_token_exchange(item.request) or is_lookup(item, settings.lookups))
 
 
 def _is_unrelated(comparison: Comparison) -> bool:

@@ -33,6 +33,8 @@ class Remedies(NamedTuple):
     changed: str = "If the change is meant, record the cassette again."
     new: str = "If the request is meant, record the cassette again."
     fewer: str = "If they are no longer needed, record the cassette again."
+    # Where no call came at all, if `fewer` would not help then.
+    none: str = ""
 
 
 # For where the code that plays a cassette is the code that recorded it.

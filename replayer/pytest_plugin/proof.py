@@ -172,7 +172,7 @@ class Proof:
             self._session.testsfailed += 1
             return
         for outcome in candidate.outcomes:
-            outcome.unproved = None
+            outcome.unproved, outcome.dropped = None, proved.dropped
             outcome.action = "unchanged" if proved.action == "unchanged" else outcome.action
         if proved.learned:
             kinds = ", ".join(f"{count} {shape}" for shape, count in Counter(proved.learned.values()).items())

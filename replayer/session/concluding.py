@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from replayer.cassette import Cassette
-from replayer.errors import ReplayerError
+from replayer.cassette import Cassette, Interaction
+from replayer.errors import CassetteError, ReplayerError
 from replayer.hosts.rules import HostRules, PortOwner
+from replayer.playback.recordings import is_a_call
 from replayer.runs import under_way
 from replayer.session.outcome import Outcome, ServerFate
+from replayer.settings import Settings
 from replayer.store.location import CassetteFile
 
 if TYPE_CHECKING:
@@ -21,11 +24,12 @@ def conclude(session: Session, *, passed: bool) -> Outcome:
     is_lenient = plan.allows_leftovers and cassette is not None and cassette.partial_headers
     mended = mending.conclude(passed=passed) if mending else None
     live = session.live
-    is_replay = not (mended or session.has_left_cassette or (live and live.count))
+    has_recorded = live is not None and live.count > 0 and not _would_empty(session, live.interactions)
+    is_replay = not (mended or session.has_left_cassette or has_recorded)
     verdict = session.playback.close(expect_all=passed and is_replay and not is_lenient)
     failure = session.problems()
     try:
-        outcome = _keep(session, mended, passed=passed and failure is None)
+        outcome = _keep(session, mended, has_recorded=has_recorded, passed=passed and failure is None)
     except ReplayerError as error:
         outcome = Outcome("failed", plan.file.name if plan.file else "", str(error))
     if failure:
@@ -53,18 +57,18 @@ def has_settled_cassette(session: Session, outcome: Outcome) -> bool:
     return is_confirmed or outcome.action in ("recorded", "unchanged", "promoted", "accepted")
 
 
-def _keep(session: Session, mended: Cassette | None, *, passed: bool) -> Outcome:
+def _keep(session: Session, mended: Cassette | None, *, has_recorded: bool, passed: bool) -> Outcome:
     plan, live, recordings = session.plan, session.live, session.playback.recordings
     accepted = recordings.accepted
     if plan.file is None or plan.mode == "off":
         return _without_cassette(session, "", passed=passed)
     if session.mending and session.mending.false_start:
         return Outcome("failed", plan.file.name)
-    has_recorded = live is not None and live.count > 0
     if session.has_left_cassette and not has_recorded:
         return Outcome("idle", plan.file.name, notes=_why_unchanged(session) if passed else [])
     proof_folder = under_way[-1].proof_folder if session.unproved else None
-    is_new = mended or plan.cassette or (accepted and accepted.changed) or proof_folder
+    is_promoted = plan.cassette and not _would_empty(session, plan.cassette.interactions)
+    is_new = mended or is_promoted or (accepted and accepted.changed) or proof_folder
     if not (has_recorded or (passed and is_new)):
         return _replayed(session, plan.file.name, passed=passed)
     from replayer.session.keeping import Keeper
@@ -83,6 +87,24 @@ def _keep(session: Session, mended: Cassette | None, *, passed: bool) -> Outcome
     return keeper.promote(plan.cassette)
 
 
+def _would_empty(session: Session, new: list[Interaction]) -> bool:
+    return not _has_calls(new, session.settings) and _has_calls(_replaced(session), session.settings)
+
+
+def _has_calls(items: list[Interaction], settings: Settings) -> bool:
+    return any(is_a_call(item, settings) for item in items)
+
+
+def _replaced(session: Session) -> list[Interaction]:
+    """What the cassette holds, even where the session plays a draft."""
+    plan, cassette = session.plan, session.cassette
+    if plan.cassette and plan.file:
+        cassette = None
+        with suppress(CassetteError):
+            cassette = plan.file.read(plan.settings)
+    return cassette.interactions if cassette else []
+
+
 def _without_cassette(session: Session, name: str, *, passed: bool) -> Outcome:
     is_scripted = session.rules.has_scripts and session.playback.request_count > 0
     return Outcome("scripted" if passed and is_scripted else "idle", name)
@@ -97,7 +119,7 @@ def _replayed(session: Session, name: str, *, passed: bool) -> Outcome:
 
 def _why_unchanged(session: Session) -> list[str]:
     if session.cassette and session.cassette.interactions and session.plan.mode != "drift":
-        return ["the test sent nothing, so the cassette was left as it is. Delete it if it is no longer needed."]
+        return [f"left as it was. {session.plan.advice_on_silence}"]
     return []
 
 

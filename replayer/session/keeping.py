@@ -14,15 +14,17 @@ from replayer.diff.text import render_text
 from replayer.errors import CassetteError
 from replayer.match.identities import with_identities
 from replayer.match.marking_now import with_now_marked
+from replayer.match.urls import is_repeatable
 from replayer.playback.accepting import Accepted
 from replayer.playback.learning import Learning
+from replayer.playback.recordings import is_a_call
 from replayer.runs import Unproved, under_way
 from replayer.scrub.numbering import PROVIDER_PLACEHOLDER
 from replayer.scrub.opening import Opened
 from replayer.scrub.placeholders import PLACEHOLDER
 from replayer.scrub.scrubber import Scrubber
 from replayer.scrub.traffic import Traffic
-from replayer.session.outcome import Outcome
+from replayer.session.outcome import Action, Outcome
 from replayer.settings import Settings
 from replayer.store import drafts
 from replayer.store.disk import read_bytes, write_atomically
@@ -57,10 +59,10 @@ class Keeper:
         if not self._awaits_proof and self._adds_nothing(old, scrubbed):
             drafts.discard_draft(file.own_path)
             return Outcome("unchanged", file.name)
-        return Outcome("recorded", file.own_name, unproved=self._replace(scrubbed))
+        return self._replace("recorded", scrubbed)
 
     def promote(self, draft: Cassette) -> Outcome:
-        return Outcome("promoted", self._file.own_name, unproved=self._replace(self._scrubber.scrub(draft)))
+        return self._replace("promoted", self._scrubber.scrub(draft))
 
     def keep_accepted(self, accepted: Accepted) -> Outcome:
         assert self._old
@@ -89,14 +91,12 @@ class Keeper:
         """In the proof's process. The outcome names the file that is fit to be the cassette."""
         if learning is None:
             return Outcome("recorded", self._file.name, unproved=unproved)
-        cassette, old = with_now_marked(learning.cassette(), is_proved=True), None
-        with suppress(CassetteError):
-            old = self._file.read(self._settings, only_proved=True)
+        cassette, old = with_now_marked(learning.cassette(), is_proved=True), self._in_place()
         proved = unproved._replace(path=folder / f"{os.urandom(8).hex()}.json")
         save_scrubbed(proved.path, cassette, self._scrubber)
         is_same = not unproved.is_accepted and self._adds_nothing(old, cassette)
-        name = self._file.own_name
-        return Outcome("unchanged" if is_same else "recorded", name, unproved=proved, learned=learning.learned)
+        outcome = Outcome("unchanged" if is_same else "recorded", self._file.own_name, unproved=proved)
+        return replace(outcome, learned=learning.learned, dropped=self._dropped(old, cassette))
 
     def judge_drift(self, scrubbed: Cassette) -> Outcome:
         name = self._file.name
@@ -112,13 +112,29 @@ class Keeper:
         draft = drafts.save_draft(self._file.own_path, scrubbed, self._scrubber)
         return Outcome("drafted", self._file.own_name, draft=CassetteFile(draft).name, objection=objection)
 
-    def _replace(self, scrubbed: Cassette) -> Unproved | None:
+    def _replace(self, action: Action, scrubbed: Cassette) -> Outcome:
+        file = self._file
         if self._awaits_proof:
-            drafts.save_draft(self._file.own_path, scrubbed, self._scrubber)
-            return self._noted(drafts.waiting_place(self._file, is_accepted=False))
-        save_scrubbed(self._file.own_path, scrubbed, self._scrubber)
-        drafts.discard_draft(self._file.own_path)
+            drafts.save_draft(file.own_path, scrubbed, self._scrubber)
+            return Outcome(action, file.own_name, unproved=self._noted(drafts.waiting_place(file, is_accepted=False)))
+        dropped = self._dropped(self._in_place() if action == "promoted" else self._old, scrubbed)
+        save_scrubbed(file.own_path, scrubbed, self._scrubber)
+        drafts.discard_draft(file.own_path)
+        return Outcome(action, file.own_name, dropped=dropped)
+
+    def _in_place(self) -> Cassette | None:
+        with suppress(CassetteError):
+            return self._file.read(self._settings, only_proved=True)
         return None
+
+    def _dropped(self, old: Cassette | None, new: Cassette) -> int:
+        """How often a test polls is chance."""
+
+        def count(cassette: Cassette) -> int:
+            calls = (item for item in cassette.interactions if is_a_call(item, self._settings))
+            return sum(not is_repeatable(self._settings.repeat, item.request) for item in calls)
+
+        return max(0, count(old) - count(new)) if old else 0
 
     def _noted(self, unproved: Unproved) -> Unproved:
         under_way[-1].unproved[self._file.own_path] = unproved

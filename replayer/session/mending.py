@@ -75,6 +75,11 @@ class Mending:
     def reused(self) -> list[Interaction]:
         return [piece.interaction for piece in self._replayed.pieces()]
 
+    @property
+    def would_empty_cassette(self) -> bool:
+        """The test then fails as it does in replay."""
+        return not (self.has_changed or self._plan.allows_leftovers) and self._playback.recordings.is_untouched
+
     def note_variables(self, variables: Mapping[str, str | None]) -> None:
         """Those that the replay has filled in. A real key must not go where only a cassette says."""
         self._borrows_routes |= any(is_route(name) and DUMMY not in (value or "") for name, value in variables.items())
@@ -82,6 +87,8 @@ class Mending:
     def review(self, *, passed: bool) -> list[Recording] | None:
         """Once the traffic has ended: what was not asked for, if the cassette answered it all and was right to."""
         if not self._cassette or self.false_start or self.has_changed or self._is_staged():
+            return None
+        if passed and self.would_empty_cassette:
             return None
         dropped = list(self._playback.recordings.unplayed()) if passed and not self._plan.allows_leftovers else []
         if self._has_changed_midway(dropped, passed=passed):

@@ -28,6 +28,8 @@ class Outcome:
     # What the user should know although nothing failed.
     notes: list[str] = field(default_factory=list)
     unverified: int = 0
+    # How many fewer calls it holds than the cassette that it replaced.
+    dropped: int = 0
     changes: "list[Change]" = field(default_factory=list)
     # For a draft: its file, and why it did not become the cassette, unless that is the test's own failure.
     draft: str | None = None
@@ -43,6 +45,8 @@ class Outcome:
     spent: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def all_notes(self) -> list[str]:
+        if self.dropped:
+            return [f"dropped {self.dropped} recorded call(s) that the code no longer makes.", *self.notes]
         if self.draft is None:
             return self.notes
         then = self.objection or "--cassettes=record tries it before going live again"

@@ -118,6 +118,25 @@ class Plan:
         return path.is_relative_to(root.resolve()) or not path.is_relative_to(Path(gettempdir()).resolve())
 
     @property
+    def remedies(self) -> Remedies:
+        remedies = self.commands.remedies(would_mend=self.mends and self.mode != "record")
+        # A command that only serves or records a file has no test whose calls could have gone.
+        return remedies._replace(none=self.advice_on_silence) if self.file and self.commands.accept else remedies
+
+    @property
+    def advice_on_silence(self) -> str:
+        """No mode empties a cassette: code that swallows an error sends nothing too."""
+        assert self.file
+        # A block or a server may be in another folder than the user.
+        path = self.file.path
+        delete = f'del "{path}"' if os.name == "nt" else f"rm {shlex.quote(path)}"
+        condition = "no test that shares it is" if self.is_shared else "it is not"
+        return (
+            "The code made no call at all, so look for an error that it swallows.\n"
+            f"If {condition} meant to make any, delete the cassette with `{delete}`"
+        )
+
+    @property
     def saves_progress(self) -> bool:
         """Whether its draft grows while it records. A shared file's draft may be another's, which awaits its proof."""
         is_its_own = self.file is not None and not (self.is_shared or self.namespace)

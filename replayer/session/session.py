@@ -58,14 +58,13 @@ class Session:
         only_replays = plan.cassette or (plan.mode == "record" and self.cassette and not plan.mends)
         may_go_live = plan.mode in LIVE_MODES and not only_replays
         mends = may_go_live and plan.mode == "record" and plan.file is not None
-        remedies = plan.commands.remedies(would_mend=plan.mends and plan.mode != "record")
         self.playback: Playback = Playback(
             self._with_live_ids(self.cassette)
             if self.cassette and plan.mode == "record"
             else self.cassette or Cassette(),
             plan.file.name if plan.file else plan.name,
             plan.settings,
-            remedies=SAME_CODE if self.unproved else remedies,
+            remedies=SAME_CODE if self.unproved else plan.remedies,
             path=plan.file.path if plan.file else None,
             accept=plan.mode == "accept",
             keep_requests=plan.keeps_requests,

@@ -58,6 +58,8 @@ def changes_text(outcomes: Collection[Outcome], *, colour: bool) -> str:
 def _counts(outcomes: Collection[Outcome]) -> list[str]:
     counts = Counter[str](outcome.action for outcome in outcomes)
     lines = [", ".join(f"{counts[action]} {words}" for action, words in _COUNTED.items() if action in counts)]
+    if dropped := {outcome.cassette: outcome.dropped for outcome in outcomes if outcome.dropped}:
+        lines.append(f"{sum(dropped.values())} recorded call(s) dropped from {len(dropped)} cassette(s)")
     if unverified := {outcome.cassette: outcome.unverified for outcome in outcomes if outcome.unverified}:
         lines.append(
             f"{sum(unverified.values())} unverified interaction(s) in {len(unverified)} cassette(s): "

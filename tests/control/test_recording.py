@@ -105,3 +105,12 @@ def test_the_suite_gets_dummy_keys_unless_it_may_go_live(suite, tmp_path, monkey
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     assert "dummy" in suite().variables["OPENAI_API_KEY"]
     assert "OPENAI_API_KEY" not in suite("--cassettes=record").variables
+
+
+def test_a_test_that_sends_nothing_fails_at_once_and_keeps_its_cassette(suite, tmp_path):
+    served, path = suite("--cassettes=record"), tmp_path / "cassettes" / "c.json"
+    served.run("one")
+    playback = served.client.post(served.api, json={"cassette": "c.json", "mode": "record"}).json()
+    verdict = served.client.delete(f"{served.api}/{playback['id']}", params={"provisional": True}).json()
+    assert "delete the cassette" in verdict["message"]
+    assert questions_in(path) == ["one"]

@@ -2,7 +2,9 @@
 
 import asyncio
 import re
+import subprocess
 import sys
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +12,7 @@ import pytest
 import replayer
 from replayer import Reply, ToolCall, Usage
 from replayer.cassette.order import busy_periods
+from replayer.runs import under_way
 
 HELPERS = """
     pytestmark = pytest.mark.cassette
@@ -497,3 +500,45 @@ def test_a_suggested_command_has_the_options_that_pytest_needs(project):
     (command,) = set(re.findall(r"Record it with `pytest (.*?)`", output))
     assert "-x" not in command.split()
     project.run_tests(*command.split()).assert_outcomes(passed=1)
+
+
+def test_a_cassette_is_never_emptied_and_dropped_calls_are_counted(project):
+    project.write_tests("""
+    import pdb, sys
+
+    def test_silent(): MORE or chat("a")
+
+    def test_fewer():
+        chat("a"), MORE or (chat("b"), chat("c"))
+        if any(word.startswith("--replayer-proof") for word in sys.argv):
+            breakpoint(), pdb.set_trace(), pytest.set_trace()
+    """)
+    project.record(passed=2)
+    silent = project.cassettes / "test_silent.json"
+    before = silent.read_bytes()
+    result = project.record(more=True, passed=1, failed=1)
+    result.stdout.fnmatch_lines(["2 recorded call(s) dropped from 1 cassette(s)", "*test_fewer.json: dropped 2 *"])
+    assert silent.read_bytes() == before
+    subprocess.run(re.findall("delete the cassette with `(.*)`", result.stdout.str())[0], shell=True, check=True)
+    project.run_tests().assert_outcomes(passed=2)
+
+
+@pytest.mark.parametrize("mode", ["record", "accept", "rerecord"])
+@pytest.mark.parametrize("logs_in", [False, True])
+def test_a_block_that_makes_no_call_keeps_its_cassette(project, mode, logs_in):
+    import httpx
+
+    def log_in():
+        httpx.post("https://shop.test/oauth/token", data={"grant_type": "client_credentials"})
+
+    path = project.path / "c.json"
+    with replayer.use(path, mode="record"):
+        log_in()
+        httpx.post("https://shop.test/echo", json={})
+    before = path.read_bytes()
+    with suppress(replayer.VerificationError), replayer.use(path, mode=mode):
+        if logs_in:
+            log_in()
+    outcome = under_way[-1].outcomes.pop()
+    assert "delete the cassette" in (outcome.notes[0] if mode == "rerecord" else outcome.failure)
+    assert path.read_bytes() == before
