@@ -3,6 +3,7 @@
 import argparse
 import sys
 from pathlib import Path
+from zlib import crc32
 
 from replayer.cli.convert import find_sources, load_scrubbed
 from replayer.cli.terminal import say
@@ -11,6 +12,7 @@ from replayer.diff.transcript import render_transcript
 from replayer.diff.turns import turns_of
 from replayer.errors import CassetteError
 from replayer.settings import load_settings
+from replayer.store.disk import read_bytes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +27,8 @@ def run(args: argparse.Namespace) -> int:
             if (cassette := load_scrubbed(settings, source)) is None:
                 continue
             text = render_transcript(turns_of(cassette.interactions, settings.match_headers))
+            # A transcript leaves much out, and as a textconv it must differ whenever the file does.
+            text += f"\n# file checksum {crc32(read_bytes(source.path)):08x}\n"
         except CassetteError as error:
             say(f"error: {error}")
             code = 2

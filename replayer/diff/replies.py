@@ -97,7 +97,7 @@ def closing(close: Close | None, sender: str) -> str:
 
 
 def model_findings(old: Turn, new: Turn) -> Iterator[Finding]:
-    if old.status != new.status or (old.reply.error is None) != (new.reply.error is None):
+    if old.status != new.status or (old.reply.error is None) != (new.reply.error is None) or lost_answer(old, new):
         return
     before, after = _says(old.reply), _says(new.reply)
     differing = [path for path in before if before[path].compared != after[path].compared]

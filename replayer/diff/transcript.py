@@ -15,8 +15,10 @@ from replayer.diff.turns import Turn
 from replayer.match.values import ABSENT
 from replayer.match.view import View, body_value
 from replayer.protocols.call import arguments_text
-from replayer.protocols.loose import Json, obj
-from replayer.protocols.reply import Error, Reply, Usage
+from replayer.protocols.fold import further_choices
+from replayer.protocols.loose import Json, obj, string
+from replayer.protocols.reply import Error, Reply, ToolCall, Usage
+from replayer.scrub.placeholders import PLACEHOLDER
 
 MEDIA = re.compile(r"(?<![\w+/-])[\w+/-]{400,}=*", re.ASCII)
 # The label of the line that starts a turn.
@@ -43,14 +45,38 @@ def render_transcript(turns: list[Turn]) -> str:
     blocks = []
     previous: set[tuple[str, str, bytes]] = set()
     for turn in turns:
-        parts = [(part.identity, part) for part in sent(turn.view)]
+        parts = [(part.identity, part) for part in sent(_with_credentials(turn))]
         repeated = tally(part for identity, part in parts if identity in previous)
         lines: list[tuple[str, Any]] = [("> as before", repeated)] if repeated else []
-        lines += [(f"> {part.label}", _plain(part)) for identity, part in parts if identity not in previous]
-        lines += [(f"< {label}", value) for label, value in received(turn) if value]
+        lines += [(f"> {_label(part)}", _plain(part)) for identity, part in parts if identity not in previous]
+        lines += [(f"< {label}", value) for label, value in (*received(turn), *_details(turn)) if value]
         previous = {identity for identity, _ in parts}
         blocks.append(f"# {heading(turn)}\n" + "".join(_line(label, value) for label, value in lines))
     return "\n".join(blocks)
+
+
+def _with_credentials(turn: Turn) -> View:
+    """A view has only a credential's scheme. Its placeholder also says which variable it came from."""
+    recorded = turn.interaction.request.headers
+    named = {name: recorded[name] for name in turn.view["header"] if PLACEHOLDER.search(recorded.get(name, ""))}
+    return turn.view | {"header": turn.view["header"] | named}
+
+
+def _label(part: Part) -> str:
+    found = part.is_message and text_in(part.value)
+    return f"{part.label} (one part)" if found and found[0][:2] == ("content", 0) else part.label
+
+
+def _details(turn: Turn) -> Iterator[tuple[str, Any]]:
+    for number, reply in enumerate(further_choices(turn.interaction.request, turn.folded.document), 2):
+        yield f"choice {number}", " ".join(filter(None, (reply.text, *map(_call_text, reply.tool_calls))))
+    # Each type once, so that where a stream was cut does not show.
+    kinds = dict.fromkeys(string(event.get("type")) or "data" for event in turn.folded.events or [])
+    yield "event types", ", ".join(kinds)
+
+
+def _call_text(call: ToolCall) -> str:
+    return f"{call.name}({arguments_text(call)})"
 
 
 def _line(label: str, value: Any) -> str:
@@ -134,7 +160,7 @@ def received(turn: Turn) -> Iterator[tuple[str, Any]]:
         yield "status", ", ".join(filter(None, form))
     yield "reasoning", reasoning_text(reply)
     yield "text", reply.text
-    calls = [f"{call.name}({arguments_text(call)})" for call in reply.tool_calls]
+    calls = list(map(_call_text, reply.tool_calls))
     yield from (("tool call", call) for call in calls or [""])
     yield "error", reply.error and error_text(reply.error)
     yield "stop", reply.stop

@@ -56,6 +56,12 @@ def _turns_of(interaction: Interaction) -> list[Folded]:
     return [Folded(reply, document, None, [])]
 
 
+def further_choices(request: Request, document: Any) -> list[Reply]:
+    """A Reply holds the first choice. These are the others, where a request asked for several."""
+    read = _folder_of(request).read
+    return [read({key: [item]}) for key in ("choices", "candidates") for item in objects(obj(document).get(key))[1:]]
+
+
 def is_finished(request: Request, response: Response) -> bool:
     """Whether a stream reached its protocol's last event, so that a client who hung up missed nothing."""
     return _has_ending(_folder_of(request), stream_events(response))

@@ -193,3 +193,23 @@ def test_an_unreadable_file_is_in_the_headline(run, name):
     assert code == 2
     assert "1 file can't be read." in unescape(report)
     assert "No changes" not in report
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "shown"),
+    [
+        ('"content": "Question 1?"', '"content": [{"type": "text", "text": "Question 1?"}]', "> user (one part): Q"),
+        ("[DONE]", "[OVER]", "< event types: data, (text)"),
+        ('"index":1,"delta":{"content":"Sun', '"index":1,"delta":{"content":"Fun', "< choice 2: Fun"),
+        ("replayer-secret-of-FIRST_KEY-x", "replayer-secret-of-OTHER_KEY-x", "OTHER_KEY"),
+        ("1700000000", "1700000001", "# file checksum"),
+    ],
+)
+def test_show_differs_whenever_the_file_does(run, old, new, shown):
+    cassette = record("chat", [Reply("Sunny")], edit=lambda body: body.update(n=2))
+    cassette.interactions[0].request.headers["authorization"] = "Bearer replayer-secret-of-FIRST_KEY-x"
+    text = encode_cassette(cassette).decode()
+    Path("old.json").write_text(text)
+    Path("new.json").write_text(text.replace(old, new))
+    before, after = (run("show", name)[1].splitlines() for name in ("old.json", "new.json"))
+    assert any(shown in line for line in after if line not in before)

@@ -186,3 +186,34 @@ def test_unrelated_conversations(page_of, seed):
     if seed % 7 == 0:
         new = Cassette([replace(new.interactions[0], response=None, unanswered="cut"), *new.interactions[1:]])
     assert page_of(old, new).listed
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "added"),
+    [
+        ("pay", "pa\u200by", r"pa\u200by"),
+        ("x y", "x\xa0y", r"\xa0y"),
+        ("caf\xe9", "cafe\u0301", r"cafe\u0301"),
+        ("Go", "Go\U000e0041", r"\U000e0041"),
+        ("👨\u200d👩\u200d👧", "👨\u200d👩\u200d👦", "👨\u200d👩\u200d👦"),
+    ],
+)
+def test_a_mark_shows_what_can_t_be_seen(page_of, old, new, added):
+    page = page_of(asking(old), asking(new))
+    assert "".join(page.words("ins")) == added
+
+
+def test_a_line_break_is_drawn_after_its_carriage_return(page_of):
+    assert '\\r<span class="break"></span>\n</ins>' in page_of(asking("a\nb"), asking("a\r\nb")).html
+
+
+def test_both_sides_show_the_place_of_an_inserted_word(page_of):
+    words = [f"word{number}" for number in range(600)]
+    page = page_of(asking(" ".join(words)), asking(" ".join([*words[:300], "never", *words[300:]])))
+    assert len(page.folds) == 4
+    assert not any("word299" in fold or "word300" in fold for fold in page.folds)
+
+
+def test_an_added_turn_spells_its_host_like_the_others(page_of):
+    first, second = (exchange(url=f"http://127.0.0.1:8000/{name}").interactions[0] for name in "ab")
+    assert page_of(Cassette([first]), Cassette([first, second])).words("ins") == ["POST http://localhost:8000/b"]

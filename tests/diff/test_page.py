@@ -105,6 +105,9 @@ def test_search(browser, report):
     assert [fold.split()[-1] for fold in browser.texts(".folded")] == ["word287"] * 4
     browser.press(f"{ESCAPE}word299 edited")
     assert "word299 edited" in browser.value("[...CSS.highlights.get('found')].map(String)")
+    # The list of changes quotes another of these answers.
+    browser.press(f"{ESCAPE}cold")
+    assert browser.texts("#found") == ["1 of 16 changes, 1 of 16 conversations"]
     browser.press(ESCAPE)
     assert browser.value(STATE) == before
 

@@ -307,7 +307,7 @@ def emptied(cassette, **fields):
 )
 def test_a_reply_that_lost_its_answer_is_the_providers_change(protocol, key):
     whole = emptied(record(protocol, [Reply("Sunny", usage=Usage(5, 40))], streamed=False))
-    assert failing(whole, emptied(whole, **{key: []})) == [("provider", "removed", f"answer in $.{key}")]
+    assert causes(whole, emptied(whole, **{key: []})) == [("provider", "removed", f"answer in $.{key}")]
     assert failing(emptied(whole, **{key: []}), whole) == [("provider", "added", f"answer in $.{key}")]
 
 

@@ -32,6 +32,11 @@ class Piece(NamedTuple):
     change: Change | None = None
     form: Literal["text", "folded", "image"] = "text"
 
+    @property
+    def blanks(self) -> str:
+        """The white space at the start of a mark, which only a symbol can show."""
+        return self.text[: len(self.text) - len(self.text.lstrip(" \t\r\n"))] if self.change else ""
+
 
 class Writer:
     """Writes one side of one turn. `findings` are those in its request, by their paths on this side."""
@@ -92,7 +97,8 @@ class Writer:
 
     def cell(self, pieces: Iterable[Piece]) -> list[Piece]:
         """`pieces` as they are shown: with images, and with the middle of each long text folded."""
-        runs = groupby((piece for piece in pieces if piece.text), key=lambda piece: piece.change)
+        # An empty mark is where the other side has words. It keeps that place out of a fold.
+        runs = groupby((piece for piece in pieces if piece.text or piece.change), key=lambda piece: piece.change)
         texts = ((change, "".join(piece.text for piece in run)) for change, run in runs)
         return [piece for change, text in texts for piece in _with_images(self._with_urls(text), change)]
 

@@ -51,8 +51,27 @@ addEventListener("DOMContentLoaded", () => {
     return [[name, stem(name)].includes(words), [file, stem(file)].includes(words), name.includes(words), true].indexOf(true);
   }
 
+  // The ids of the causes with a mark that the words touch. A cause itself quotes only one example, cut short.
+  function causesMarking(words) {
+    const ids = new Set();
+    const pattern = patternFor(words);
+    for (const { node } of conversations.filter(({ node }) => textOf(node).includes(words))) {
+      for (const cell of all("tr[data-kind] td", node)) {
+        const marks = all("ins, del", cell).filter((mark) => !ids.has(mark.dataset.cause));
+        if (!marks.length) continue;
+        for (const range of rangesIn(cell, pattern)) {
+          for (const mark of marks) if (range.intersectsNode(mark)) ids.add(mark.dataset.cause);
+          if (marks.every((mark) => ids.has(mark.dataset.cause))) break;
+        }
+      }
+    }
+    return ids;
+  }
+
   function showCauses(kinds, words) {
-    const found = causes.filter((cause) => !words || textOf(cause).includes(words) || hasPath(cause, words));
+    const marking = words && causesMarking(words);
+    const matches = (cause) => marking.has(cause.id) || textOf(cause).includes(words) || hasPath(cause, words);
+    const found = words ? causes.filter(matches) : causes;
     for (const checkbox of checkboxes) {
       checkbox.nextElementSibling.textContent = found.filter((cause) => cause.dataset.kind === checkbox.value).length;
     }
@@ -148,9 +167,13 @@ addEventListener("DOMContentLoaded", () => {
     }
   }
 
-  function highlight(nodes, words) {
+  function patternFor(words) {
     const escaped = [words, anyIndex(words)].map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-    const pattern = new RegExp(escaped.join("|"), "gi");
+    return new RegExp(escaped.join("|"), "gi");
+  }
+
+  function highlight(nodes, words) {
+    const pattern = patternFor(words);
     const found = new Highlight();
     for (const element of nodes.flatMap((node) => all(".name, a, th, td", node))) {
       for (const range of rangesIn(element, pattern)) {

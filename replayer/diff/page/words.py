@@ -13,7 +13,10 @@ from replayer.diff.transcript import MEDIA
 
 _SENTENCE = re.compile(r".+?(?:[.!?,](?=\s)|\n|\Z)", re.DOTALL)
 # Chinese and Japanese have no spaces, so there each character is a word.
-_WORD = re.compile(rf"\s*(?:(?a:{IMAGE.pattern}|{MEDIA.pattern})|[^\W\u2e80-\u9fff]+|\S)|\s+")
+_LETTERS = r"(?:[^\W\u2e80-\u9fff]+[\u0300-\u036f]*)+"
+# Cut apart, an emoji would show its joiners as escapes.
+_EMOJI = r"[\u2190-\u2bff\U0001f000-\U0001faff][\U0001f3fb-\U0001f3ff]?\ufe0f?"
+_WORD = re.compile(rf"\s*(?:(?a:{IMAGE.pattern}|{MEDIA.pattern})|{_LETTERS}|{_EMOJI}(?:\u200d{_EMOJI})*|\S)|\s+")
 # An exact comparison takes quadratic time. Past this length, only rare words anchor it.
 _MOST_COMPARED_EXACTLY = 1000
 
