@@ -1,52 +1,138 @@
 """How far from the present a learned time lies. Any time has the shape of "a week ago", so that is checked too."""
 
+import re
 import time
+from math import ceil
 from typing import NamedTuple
 
+from replayer.match import zones
 from replayer.runs import STARTED
-from replayer.scrub import shapes
+from replayer.scrub import placeholders, shapes
+from replayer.scrub.placeholders import Precision
 
 # In seconds. A distance is rounded to this, so that recording again gives the same placeholder.
 _STEP = 300
 _SLACK = 2 * _STEP
-# Code may write the time in a zone of its own, which has summer time.
+# For a distance that is known to the minute.
+_EXACT_SLACK = 90
+# A time that was read for a request is sent within this.
+_JUST_READ = 5
 _SUMMER_TIME = 3600
 # "A month ago" is 28 to 31 days.
 _SHARE = 1 / 8
+_SHORTEST_MONTH = 27 * 24 * 3600
+# Across the night in which clocks change, "this time tomorrow" is 23 or 25 hours away.
+OVERNIGHT = 6 * 3600
+_DAY_MINUTES = 24 * 60
 
 
 class Distance(NamedTuple):
     """In minutes. A time that is written as text is read as UTC."""
 
     ahead: int
-    # The recorder's offset from UTC. A time of day may be local, and then it moves with the machine's zone.
+    # The offset from UTC that the time stated, or else the recorder's. A local time moves with the machine's zone.
     zone: int = 0
+    precision: Precision = "at"
+    is_zone_stated: bool = False
+    # What summer time may add to it.
+    shifts: frozenset[int] = frozenset()
 
     @property
     def likeliest(self) -> int:
-        """Whether the time was in UTC or local is not known. The nearer reading is taken."""
-        return min(self.ahead, self.ahead - self.zone, key=abs)
+        """Where it is not known whether the time was in UTC or local, the nearer reading is taken."""
+        return self.ahead - self.zone if self.is_zone_stated else min(self.ahead, self.ahead - self.zone, key=abs)
 
-    def allows(self, shape: str, value: str) -> bool:
+    def allows(self, shape: str, value: str, offset: int | None = None) -> bool:
+        """`offset` is the one that the value states."""
         seconds, now = shapes.seconds_in(shape, value), time.time()
         if seconds is None:
             return False
-        slack = _SLACK + 60 * abs(self.likeliest) * _SHARE + _SUMMER_TIME * shapes.is_text(shape)
-        shifts = (0, own_zone(shape) - self.zone)
-        readings = (seconds - 60 * (self.ahead + shift) for shift in shifts)
+        offsets = {offset} if self.is_zone_stated and offset is not None else {self.zone, own_zone(shape)}
+        shifts = {0, *self.shifts, *_clock_change_within(self.likeliest)}
+        moves = {zone - self.zone + shift for zone in offsets for shift in shifts}
+        if not self.is_zone_stated and 60 * abs(self.likeliest) < OVERNIGHT:
+            # It is either local or in a zone of the code's own, and the shifts are that zone's.
+            moves = shifts | {zone - self.zone + shift for zone in offsets for shift in shifts - self.shifts}
+        readings = (seconds - 60 * (self.ahead + move) for move in moves)
+        slack = self._slack(shape)
         # The code may have read the clock as it was imported.
         return any(min(STARTED, now) - slack <= reading <= now + slack for reading in readings)
 
+    def _slack(self, shape: str) -> float:
+        away = 60 * abs(self.likeliest)
+        if self.precision == "just":
+            return _EXACT_SLACK + calendar_slack(away)
+        return _SLACK + away * _SHARE + _SUMMER_TIME * (self.precision == "at" and shapes.is_text(shape))
 
-def distance_of(shape: str, value: str) -> Distance | None:
+
+def distance_in(found: re.Match[str]) -> Distance | None:
+    """For a match of PLACEHOLDER."""
+    fields = placeholders.distance_in(found)
+    return Distance(*fields) if fields else None
+
+
+def calendar_slack(seconds: float) -> float:
+    return seconds * _SHARE if seconds >= _SHORTEST_MONTH else 0
+
+
+def distance_of(shape: str, old: str, new: str, offset: int | None, recorded_at: float) -> Distance | None:
     """For a value that was just sent. None if it is no date, or if it may have been read long before it was sent."""
     is_dated = shape in shapes.TIMES and not shape.startswith("clock")
-    seconds, now = shapes.seconds_in(shape, value) if is_dated else None, time.time()
-    if seconds is None:
+    then, seconds = (shapes.seconds_in(shape, value) if is_dated else None for value in (old, new))
+    if then is None or seconds is None:
         return None
+    now = time.time()
     found = Distance(round((seconds - now) / _STEP) * _STEP // 60, own_zone(shape))
+    # A time that was cut to the minute or the hour does not keep pace with the clock.
+    if keeps_pace := seconds - then >= 0.5 and bool(then % 60 or seconds % 60):
+        found = _with_zone(found._replace(precision="about"), shape, offset)
+    exact = _whole_minutes(seconds - now, now - STARTED, then - recorded_at) if keeps_pace else None
+    if exact is not None:
+        return _with_shifts(found._replace(ahead=exact, precision="just"), shape)
     away = 60 * abs(found.likeliest)
-    return None if away and now - STARTED > _STEP + away * _SHARE else found
+    if away and now - STARTED > _STEP + away * _SHARE:
+        return None
+    return _with_shifts(found, shape) if keeps_pace else found
+
+
+def _whole_minutes(ahead: float, process_age: float, ahead_when_recording: float) -> int | None:
+    """What the code added to the clock, if only one whole number of minutes fits."""
+    if 0 <= process_age <= 60:
+        minutes = ceil((ahead - 1) / 60)
+        return minutes if 60 * minutes <= ahead + process_age + 1 else None
+    # It counts only if both runs read it in the test itself.
+    seconds = ceil((ahead - 1) / _STEP) * _STEP
+    return seconds // 60 if seconds <= min(ahead + _JUST_READ, ahead_when_recording + 1) else None
+
+
+def _with_zone(found: Distance, shape: str, offset: int | None) -> Distance:
+    # Many a program puts "Z" after its local time.
+    if offset is None or (offset == 0 and found.zone and not (found.ahead - found.zone) % _DAY_MINUTES):
+        return found
+    return found._replace(zone=offset, is_zone_stated=True)
+
+
+def _with_shifts(found: Distance, shape: str) -> Distance:
+    now = time.time()
+    loaded, shifts = zones.shifts_of_loaded_zones(now), _clock_change_within(found.likeliest)
+    if shapes.is_text(shape) and not found.is_zone_stated:
+        shifts |= loaded
+        # It may be the present in a zone of the code's own, or whole days from that.
+        for offset in {found.ahead % _DAY_MINUTES, found.ahead % -_DAY_MINUTES} - {0}:
+            shifts |= set() if loaded or abs(offset) > 14 * 60 else zones.shifts_of_zones_at(offset, now)
+    is_in_another_zone = found.is_zone_stated and found.zone != 0
+    if 60 * abs(found.likeliest) >= OVERNIGHT and (loaded or is_in_another_zone):
+        shifts |= zones.EITHER_WAY
+    return found._replace(shifts=frozenset(shifts))
+
+
+def _clock_change_within(minutes: int) -> set[int]:
+    """By how much this machine's own zone changes in that time. Code may count by either clock."""
+    if not 0 < 60 * abs(minutes) < _SHORTEST_MONTH:
+        return set()
+    now = time.time()
+    before, after = map(zones.local_offset, (now, now + 60 * minutes))
+    return {after - before, before - after} - {0}
 
 
 def is_present(shape: str, value: str) -> bool:
@@ -54,5 +140,4 @@ def is_present(shape: str, value: str) -> bool:
 
 
 def own_zone(shape: str) -> int:
-    # Under freezegun, `localtime` has no offset unless it is given the time.
-    return time.localtime(time.time()).tm_gmtoff // 60 if shapes.is_text(shape) else 0
+    return zones.local_offset(time.time()) if shapes.is_text(shape) else 0

@@ -1,4 +1,4 @@
-"""How two learned values stand to each other: one time is the later, or one id is the start of the other.
+"""How two learned values stand to each other: the order of two times or their gap, or that one id starts the other.
 
 A placeholder names such links to those that were learned before it, by how much lower their numbers are.
 """
@@ -6,9 +6,11 @@ A placeholder names such links to those that were learned before it, by how much
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import NamedTuple
 
-from replayer.match.distance import Distance, own_zone
+from replayer.match.distance import Distance, calendar_slack, distance_in, own_zone
+from replayer.runs import STARTED
 from replayer.scrub import placeholders, shapes
 
 _HOUR, _DAY = 3600, 24 * 3600
@@ -64,6 +66,33 @@ class Link(NamedTuple):
         return min(readings, key=lambda reading: abs(reading - recorded))
 
 
+class GapLink(NamedTuple):
+    own: Learned
+    gap: placeholders.Gap
+    other: Learned
+
+    def objection(self, own: str, other: str) -> str | None:
+        if own == self.own.placeholder or other == self.other.placeholder or self._holds(own, other):
+            return None
+        apart, side = timedelta(minutes=abs(self.gap.minutes)), "later" if self.gap.minutes > 0 else "earlier"
+        return f"{self.own.placeholder} is {apart} {side} than {self.other.placeholder}"
+
+    def _holds(self, own: str, other: str) -> bool:
+        sent, recorded = gap_between(self.own.shape, own, self.other.shape, other), 60 * self.gap.minutes
+        if sent is None:
+            return False
+        # Of two readings, one may be as old as the process.
+        slack = 2 + calendar_slack(abs(recorded)) + (0 if self.gap.is_exact else abs(time.time() - STARTED))
+        seasons = (-_HOUR, 0, _HOUR) if self.gap.is_seasonal else (0,)
+        moves = {first - second for first in _moves(self.own) for second in _moves(self.other)}
+        return any(abs(sent - recorded - move - season) <= slack for move in moves for season in seasons)
+
+
+def _moves(item: Learned) -> set[int]:
+    """By how many seconds a time may have moved with the machine's zone."""
+    return {0, 60 * (own_zone(item.shape) - item.distance.zone)} if item.distance else {0}
+
+
 def gap_between(shape: str, value: str, other_shape: str, other: str) -> float | None:
     """How many seconds later the first time is. None unless both are times, and both have a date or neither has."""
     is_undated = shape.startswith("clock")
@@ -81,18 +110,19 @@ class Links:
     def __init__(self) -> None:
         self._by_number: dict[int, Learned] = {}
         # By the number of each end: the placeholder that names the link, its relation, and the other's number.
-        self._named: defaultdict[int, list[tuple[Learned, str, int]]] = defaultdict(list)
+        self._named: defaultdict[int, list[tuple[Learned, str | placeholders.Gap, int]]] = defaultdict(list)
 
     def meet(self, placeholder: str) -> None:
         found = placeholders.PLACEHOLDER.fullmatch(placeholder)
         assert found
-        minutes, number = placeholders.distance_in(found), placeholders.number_of(placeholder)
-        learned = self._by_number[number] = Learned(placeholder, found["varied"], minutes and Distance(*minutes))
-        for relation, lower in placeholders.links_in(found):
+        number, gap = placeholders.number_of(placeholder), placeholders.gap_in(found)
+        learned = self._by_number[number] = Learned(placeholder, found["varied"], distance_in(found))
+        links: list[tuple[str | placeholders.Gap, int]] = [*placeholders.links_in(found)]
+        for relation, lower in [*links, (gap, gap.lower)] if gap else links:
             for end in (number, number - lower):
                 self._named[end].append((learned, relation, number - lower))
 
-    def of(self, placeholder: str) -> Iterator[Link]:
+    def of(self, placeholder: str) -> Iterator[Link | GapLink]:
         for own, relation, number in self._named.get(placeholders.number_of(placeholder), ()):
             if other := self._by_number.get(number):
-                yield Link(own, relation, other)
+                yield Link(own, relation, other) if isinstance(relation, str) else GapLink(own, relation, other)

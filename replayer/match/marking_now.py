@@ -1,10 +1,12 @@
 """Finding the dates and times in a new recording that name the present."""
 
 import re
+import time
 from datetime import UTC
 
 from replayer.cassette import Cassette
-from replayer.match.distance import is_present
+from replayer.match import zones
+from replayer.match.distance import distance_in, is_present
 from replayer.match.formatting import written_from_the_clock
 from replayer.match.now import CALENDAR, DATES, FORMS, HOURS, MINUTES, OFFSET, WEEKDAYS, moments, spelled, stamp_of
 from replayer.scrub import placeholders, shapes
@@ -21,6 +23,10 @@ _NO_SECONDS = re.compile(rb":00(?!\.?\d)")
 _MORE_BEFORE = re.compile(rb"(?:\d[-/:]|\d, |[0-9a-f]{4}-)\Z")
 _MORE_AFTER = re.compile(rb"[-/:.]\d|, \d\d?, \d|-[0-9a-f]{4}|[A-Z]")
 _SAYS_NOW = re.compile(rb"(?i)today|(?:\bcurrent \w+|\bnow|\bit is|\bit's)(?: is)?\W{1,4}\Z")
+_STATED_OFFSET = re.compile(
+    rb"(?P<time>replayer-varied-[a-z]+-[a-z]+-[pm]\d+-tz-[a-z\d-]+?-\d+x)"
+    rb"(?P<offset>[+-]\d\d:\d\d|replayer-now-offset-[\dpm]+x)"
+)
 _BLANK = b"_"
 _PLAIN = re.compile(r'[^"\\\0-\x1f]+')
 _SMALL = re.compile(rb"\d{1,3}")
@@ -36,10 +42,36 @@ def with_now_marked(cassette: Cassette, *, is_proved: bool = False) -> Cassette:
     traffic = Traffic([text for text in opened.texts if text.exchange is not NO_EXCHANGE])
     marker = _Marker(is_proved=is_proved)
     traffic.replace(marker.in_request, [text for text in traffic.requests if text.syntax is not Syntax.HEADERS])
-    if not marker.marked:
+    has_offsets = is_proved and _mark_offsets(traffic)
+    if not (marker.marked or has_offsets):
         return cassette
     traffic.replace(marker.in_reply, [text for text in traffic.replies if text.syntax is not Syntax.HEADERS])
     return opened.close()
+
+
+def _mark_offsets(traffic: Traffic) -> bool:
+    """The offset after a learned time changes with summer time, and with the machine if it was the recorder's own."""
+    marked = False
+
+    def spans(text: bytes) -> list[Span]:
+        nonlocal marked
+        found = []
+        for item in _STATED_OFFSET.finditer(text):
+            learned = placeholders.PLACEHOLDER.fullmatch(item["time"].decode())
+            if not (distance := learned and distance_in(learned)):
+                continue
+            recorded, named = distance.zone, time.time() + 60 * distance.likeliest
+            # London's winter time looks like UTC.
+            shifts = zones.shifts_of_zones_at(recorded, named)
+            shifts &= shifts if recorded else zones.shifts_of_loaded_zones(named)
+            is_local = recorded in map(zones.local_offset, (time.time(), named))
+            if shifts or is_local:
+                found.append((*item.span("offset"), placeholders.offset(recorded, shifts, is_local=is_local).encode()))
+        marked |= bool(found)
+        return found
+
+    traffic.replace(spans, traffic.texts)
+    return marked
 
 
 class _Marker:

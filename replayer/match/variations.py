@@ -9,6 +9,7 @@ from replayer.cassette.jsonpath import JsonPath
 from replayer.match.bindings import Bindings, BindingTrial
 from replayer.match.tokens import TOKEN, drawn_at_start, mostly_differ
 from replayer.match.values import ABSENT, Difference, differences
+from replayer.match.zones import offset_at
 from replayer.scrub import shapes
 from replayer.scrub.numbering import PROVIDER_PLACEHOLDER
 from replayer.scrub.placeholders import MARK, PLACEHOLDER
@@ -31,6 +32,8 @@ class Variation(NamedTuple):
     shape: str
     # What stands before it, where the value alone is too short to be known again.
     lead: str = ""
+    # The offset from UTC that a time states, in minutes.
+    offset: int | None = None
 
 
 class Variations:
@@ -120,7 +123,8 @@ class Variations:
                     return None
                 moved = (now - then) % _DAY if shape.startswith("clock") else now - then
                 has_moved = moved > 0 and (self._age is None or moved <= self._age + _SLACK)
-                return Variation(*pair, shape) if has_moved else None
+                offset = offset_at(new, len(pair[1])) if shape.startswith(("iso", "date")) else None
+                return Variation(*pair, shape, offset=offset) if has_moved else None
         return None
 
 

@@ -8,12 +8,14 @@ from typing import NamedTuple
 from replayer.cassette import Cassette
 from replayer.cassette.order import busy_periods
 from replayer.match.bindings import Bindings
-from replayer.match.distance import Distance, distance_of, own_zone
+from replayer.match.distance import OVERNIGHT, Distance, distance_of, own_zone
 from replayer.match.links import gap_between
 from replayer.match.variations import Variation
+from replayer.match.zones import shifts_of_loaded_zones
 from replayer.scrub import placeholders, shapes
 from replayer.scrub.numbering import Numbering
 from replayer.scrub.opening import Opened
+from replayer.scrub.times import moment_of
 from replayer.scrub.traffic import Traffic
 
 # A value is compared with this many of those before it.
@@ -56,7 +58,7 @@ class Naming:
         return any(_starts(variation, item.variation) for item in self._kept)
 
     def _name(self, variation: Variation, beside: list[Named], *, are_in_order: bool) -> Named:
-        distance = distance_of(variation.shape, variation.new)
+        distance = distance_of(variation.shape, variation.old, variation.new, variation.offset, self._recorded_at)
         # A fixture may have one for this value already, and so may the older part of a continued cassette.
         for placeholder, value in () if variation.shape in shapes.COARSE_TIMES else self._bindings.values.items():
             if value == variation.new and self._bindings.hole(placeholder).shape:
@@ -76,7 +78,9 @@ class Naming:
             if item.placeholder.startswith(placeholders.VARIED)
             and (lower := number - placeholders.number_of(item.placeholder)) > 0
         ]
-        return own._replace(placeholder=placeholders.varied(variation.shape, number, distance, links))
+        gaps = filter(None, (_gap(own, number, other) for other in beside[-_NEIGHBOURS:] if are_in_order))
+        gap = min(gaps, key=lambda gap: (not gap.is_exact, abs(gap.minutes)), default=None)
+        return own._replace(placeholder=placeholders.varied(variation.shape, number, distance, links, gap))
 
     def _in_time(self, own: Named, beside: list[Named]) -> Iterator[tuple[str, Named]]:
         """The nearest time on each side of it."""
@@ -119,6 +123,10 @@ class Naming:
         return is_one_clock and any(min(readings) < call < max(readings) for call in self._calls)
 
     @cached_property
+    def _recorded_at(self) -> float:
+        return moment_of(self._cassette)
+
+    @cached_property
     def _is_sequential(self) -> bool:
         return all(len(period) == 1 for period in busy_periods(self._cassette.interactions))
 
@@ -128,6 +136,27 @@ class Naming:
         taken = (name.decode() for name in Traffic(Opened(self._cassette).texts).placeholders)
         numbers = (placeholders.number_of(name) for name in taken if name.startswith(placeholders.VARIED))
         return Numbering((b"%d" % number for number in numbers), self._namespace)
+
+
+def _gap(own: Named, number: int, other: Named) -> placeholders.Gap | None:
+    """For two times in one request, if both runs put the same whole number of minutes between them."""
+    first, second = own.variation, other.variation
+    then = gap_between(first.shape, first.old, second.shape, second.old)
+    now = gap_between(first.shape, first.new, second.shape, second.new)
+    if then is None or now is None or not other.placeholder.startswith(placeholders.VARIED):
+        return None
+    minutes, lower = round(now / 60), number - placeholders.number_of(other.placeholder)
+    error = max(abs(gap - 60 * minutes) for gap in (then, now))
+    texts = [item.distance for item in (own, other) if shapes.is_text(item.variation.shape)]
+    known = [distance for distance in texts if distance]
+    # With no distance, nothing would show in replay that one of them was a local time.
+    if not minutes or lower <= 0 or error > 1 or len(known) < len(texts):
+        return None
+    is_exact = error < 1e-6 and _has_microseconds(first) and _has_microseconds(second)
+    stated = [distance.zone for distance in known if distance.is_zone_stated]
+    in_two_zones = any(stated) and (len(stated) == 1 or stated[0] != stated[1])
+    may_be_in_two = len(stated) < len(known) and bool(shifts_of_loaded_zones(time.time()))
+    return placeholders.Gap(lower, minutes, is_exact, in_two_zones or may_be_in_two or abs(now) >= OVERNIGHT)
 
 
 def _starts(part: Variation, whole: Variation) -> bool:

@@ -69,6 +69,10 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
         early_config.add_cleanup(watch_strftime())
         early_config.pluginmanager.register(FixedPorts(), FIXED_PORTS)
+    if mode in runs.WRITING_MODES or early_config.known_args_namespace.replayer_proof:
+        from replayer.match.zones import watch_zones
+
+        watch_zones()
     if is_configured:
         _apply_early_settings(early_config, mode)
     if mode != "off" and (is_configured or mode != "replay" or tests_mention_replayer(early_config)):

@@ -8,6 +8,7 @@ provider ids are not here: a client must echo those exactly, so matching treats 
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterable
+from typing import Literal, NamedTuple, cast
 
 from replayer.cassette.search import matches
 from replayer.providers import DUMMY
@@ -32,13 +33,18 @@ _CLIENT_ID = rf"(?P<client>client)(?:-(?P<client_shape>{shapes.SPELLING}))?{_COU
 _VARIABLE = rf"var-(?P<variable>\w+){_COUNT}"
 _FOLDER = rf"folder-(?P<folder>\w+(?:-or-\w+)*?)(?:-at-(?P<usual_path>\w+(?:-\w+)*?))?{_COUNT}"
 _TEMPORARY_FOLDER = rf"temp-(?P<temporary>\w+(?:-\w+)*?){_COUNT}"
-_DISTANCE = r"-at-(?P<ahead>[pm]\d{1,12})(?:-in-(?P<zone>[pm]\d{1,4}))?"
+_SHIFTS = r"(?:-or-[pm]\d{1,3}){0,4}"
+_ZONE = r"-(?P<zone_word>in|tz)-(?P<zone>[pm]\d{1,4})"
+_DISTANCE = rf"-(?P<precision>at|about|just)-(?P<ahead>[pm]\d{{1,12}})(?:{_ZONE})?(?P<shifts>{_SHIFTS})"
+_GAP = r"-(?P<gap_word>gap|near)(?P<gap_lower>\d{1,9})-(?P<gap>[pm]\d{1,12})(?P<gap_is_seasonal>-dst)?"
 _LINKS = r"(?P<links>(?:-(?:[gl][te]|of|has)\d{1,9}){0,3})"
-_VARIED = rf"varied-(?P<varied>{shapes.SPELLING})(?:{_DISTANCE})?{_LINKS}{_COUNT}"
+_VARIED = rf"varied-(?P<varied>{shapes.SPELLING})(?:{_DISTANCE})?{_LINKS}(?:{_GAP})?{_COUNT}"
+_OFFSET = rf"offset-(?P<offset>[pm]\d{{1,4}})(?P<offset_shifts>{_SHIFTS})(?P<offset_is_local>-or-local)?x"
 _NOW = r"now-(?P<now>[a-z]+)-(?P<stamp>\d{8}(?:T\d{4})?(?:[pm]\d{4})?)(?:-(?P<days>[pm]\d{1,5}))?x"
 
 PLACEHOLDER = re.compile(
-    f"{MARK}(?:{_SECRET}|{_WRAPPED}|{_ACCOUNT}|{_CLIENT_ID}|{_VARIABLE}|{_FOLDER}|{_TEMPORARY_FOLDER}|{_VARIED}|{_NOW})",
+    f"{MARK}(?:{_SECRET}|{_WRAPPED}|{_ACCOUNT}|{_CLIENT_ID}|{_VARIABLE}|{_FOLDER}|{_TEMPORARY_FOLDER}|{_VARIED}"
+    f"|{_NOW}|{_OFFSET})",
     re.ASCII,
 )
 PLACEHOLDER_BYTES = re.compile(PLACEHOLDER.pattern.encode())
@@ -48,6 +54,23 @@ WINDOWS_PATH = rf"""-\[(?P<separator>\\+)\](?P<rest>(?:(?P=separator)(?:(?!{MARK
 ENCODING_NOTE = r"-\[(?P<encoded>%2F|%|\+)\]"
 FORM_ENCODING_NOTE = "-[+]"
 TRIMMED = re.compile(r"…\[replayer-trimmed (?P<length>\d+) sha256:(?P<digest>[0-9a-f]{16})\]\Z")
+
+
+# How well a time's distance from the clock is known, from the least to the best.
+Precision = Literal["at", "about", "just"]
+# The fields of match/distance.py's Distance.
+_Distance = tuple[int, int, Precision, bool, frozenset[int]]
+
+
+class Gap(NamedTuple):
+    """How many minutes a time lies after another one in its request, whose number is `lower` lower."""
+
+    lower: int
+    minutes: int
+    # Whether the code made both from one reading of the clock.
+    is_exact: bool
+    # Whether summer time may add or take an hour.
+    is_seasonal: bool
 
 
 def standing_in(text: bytes) -> set[bytes]:
@@ -89,15 +112,50 @@ def client_id(number: int, shape: str | None = None) -> str:
     return f"{MARK}client-{shape}-{number}x" if shape else f"{MARK}client-{number}x"
 
 
-def varied(shape: str, number: int, distance: tuple[int, int] | None, links: Iterable[tuple[str, int]]) -> str:
+def varied(
+    shape: str, number: int, distance: _Distance | None, links: Iterable[tuple[str, int]], gap: Gap | None
+) -> str:
     """Bound to one value of the shape. Two runs of the same code sent different ones.
 
-    A time's `distance` is how many minutes it lay ahead of the clock, and how many the recorder's zone did.
-    For `links`, see match/links.py.
+    For a time's `distance`, see match/distance.py. For `links`, see match/links.py.
     """
-    ahead, zone = map(_signed, distance or (0, 0))
-    place = f"-at-{ahead}{f'-in-{zone}' if distance[1] else ''}" if distance else ""
-    return f"{VARIED}{shape}{place}{''.join(f'-{relation}{lower}' for relation, lower in links)}-{number}x"
+    notes = []
+    if distance:
+        ahead, zone, precision, is_zone_stated, shifts = distance
+        notes.append(f"-{precision}-{_signed(ahead)}")
+        notes.append(f"-tz-{_signed(zone)}" if is_zone_stated else f"-in-{_signed(zone)}" if zone else "")
+        notes.append(_spelled_shifts(shifts))
+    notes += [f"-{relation}{lower}" for relation, lower in links]
+    if gap:
+        notes.append(f"-{'gap' if gap.is_exact else 'near'}{gap.lower}-{_signed(gap.minutes)}")
+        notes.append("-dst" * gap.is_seasonal)
+    return f"{VARIED}{shape}{''.join(notes)}-{number}x"
+
+
+def gap_in(found: re.Match[str]) -> Gap | None:
+    if not found["gap"]:
+        return None
+    is_exact, is_seasonal = found["gap_word"] == "gap", bool(found["gap_is_seasonal"])
+    return Gap(int(found["gap_lower"]), _unsigned(found["gap"]), is_exact, is_seasonal)
+
+
+def offset(minutes: int, shifts: Iterable[int], *, is_local: bool) -> str:
+    """After a learned time: that offset from UTC, or what summer time makes of it. A local one may be the replay's."""
+    return f"{MARK}offset-{_signed(minutes)}{_spelled_shifts(shifts)}{'-or-local' * is_local}x"
+
+
+def offsets_in(found: re.Match[str]) -> list[int]:
+    """The recorded one is the first."""
+    recorded = _unsigned(found["offset"])
+    return [recorded, *(recorded + shift for shift in _shifts_in(found["offset_shifts"]))]
+
+
+def _spelled_shifts(shifts: Iterable[int]) -> str:
+    return "".join(f"-or-{_signed(shift)}" for shift in sorted(shifts))
+
+
+def _shifts_in(text: str) -> frozenset[int]:
+    return frozenset(map(_unsigned, text.split("-or-")[1:]))
 
 
 def links_in(found: re.Match[str]) -> list[tuple[str, int]]:
@@ -108,9 +166,12 @@ def number_of(varied: str) -> int:
     return int(varied.rpartition("-")[2].removesuffix("x"))
 
 
-def distance_in(found: re.Match[str]) -> tuple[int, int] | None:
+def distance_in(found: re.Match[str]) -> _Distance | None:
     """What `varied` was given, for a match of PLACEHOLDER."""
-    return (_unsigned(found["ahead"]), _unsigned(found["zone"])) if found["ahead"] else None
+    if not found["ahead"]:
+        return None
+    ahead, zone, precision = _unsigned(found["ahead"]), _unsigned(found["zone"]), cast(Precision, found["precision"])
+    return ahead, zone, precision, found["zone_word"] == "tz", _shifts_in(found["shifts"])
 
 
 def now(form: str, stamp: str, days: int = 0) -> str:

@@ -128,8 +128,7 @@ class Plan:
         """No mode empties a cassette: code that swallows an error sends nothing too."""
         assert self.file
         # A block or a server may be in another folder than the user.
-        path = self.file.path
-        delete = f'del "{path}"' if os.name == "nt" else f"rm {shlex.quote(path)}"
+        delete = command_line(["del" if os.name == "nt" else "rm", self.file.path])
         condition = "no test that shares it is" if self.is_shared else "it is not"
         return (
             "The code made no call at all, so look for an error that it swallows.\n"

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import string
 import time
 import uuid
@@ -303,7 +304,8 @@ def test_accepting_an_edit_around_a_learned_value_keeps_it_bound():
 def set_clock(monkeypatch, seconds, zone=0):
     monkeypatch.setattr(time, "time", lambda: seconds)
     monkeypatch.setattr(time, "localtime", lambda seconds: SimpleNamespace(tm_gmtoff=zone * HOUR))
-    monkeypatch.setattr("replayer.match.distance.STARTED", seconds - 3)
+    for module in ("distance", "links"):
+        monkeypatch.setattr(f"replayer.match.{module}.STARTED", seconds - 3)
 
 
 @pytest.mark.parametrize(
@@ -342,7 +344,7 @@ def test_a_learned_time_may_be_local_or_in_the_recorders_zone(monkeypatch):
     set_clock(monkeypatch, then + 5, zone=9)
     cassette = Played(first, run(then + 5, 9), learns=True).cassette
     set_clock(monkeypatch, then + 99, zone=-5)
-    assert [zone for zone in (-9, -5, 0, 9, 10) if not Played(cassette, run(then + 99, zone)).failure] == [-5, 9, 10]
+    assert [zone for zone in (-9, -5, 0, 9, 10) if not Played(cassette, run(then + 99, zone)).failure] == [-5, 9]
 
 
 def utc(seconds):
@@ -377,7 +379,7 @@ def test_close_times_keep_their_order(spell, is_one_request, gap, monkeypatch):
     failure = proved_at(monkeypatch, run, (-1, 1, 0), (-1, 1, 0))
     assert failure(-1, 1, 0) == ""
     for steps in [(1, -1, 0), (0, 1, -1), (-1, 0, 1), (0, 1, 0)]:
-        assert "er than" in failure(*steps)
+        assert re.search("er than|, about ", failure(*steps))
 
 
 def test_times_before_and_after_a_call_keep_their_order(monkeypatch):

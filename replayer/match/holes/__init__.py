@@ -3,7 +3,7 @@
 from replayer.match.holes.base import Hole, Shaped
 from replayer.match.holes.credentials import Account, AnyonesAccount, IssuedSecret, Secret
 from replayer.match.holes.folders import Folder, TemporaryFolder
-from replayer.match.holes.varying import AnyClientId, Now, Variable, Varied
+from replayer.match.holes.varying import AnyClientId, Now, Offset, Variable, Varied
 from replayer.match.holes.wrapped import Wrapped
 from replayer.scrub import placeholders
 from replayer.settings import Settings
@@ -20,6 +20,7 @@ _KINDS: dict[str, type[Hole]] = {
     "client_shape": Shaped,
     "varied": Varied,
     "now": Now,
+    "offset": Offset,
     "client": AnyClientId,
     "variable": Variable,
     "folder": Folder,

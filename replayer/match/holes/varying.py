@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from replayer.match import now
-from replayer.match.distance import Distance
+from replayer.match.distance import distance_in
 from replayer.match.holes.base import Hole, Shaped
+from replayer.match.zones import local_offset, offset_at
 from replayer.scrub import placeholders, shapes
 from replayer.scrub.folders import folders_of
 from replayer.settings import Settings
@@ -22,7 +23,8 @@ class Varied(Shaped):
         if self._shape in shapes.TIMES:
             # A replay is so quick that two readings of the clock may be one.
             self.group = self.placeholder
-        self._distance = Distance(*minutes) if (minutes := placeholders.distance_in(found)) else None
+        self._distance = distance_in(found)
+        self._offset: int | None = None
         if self._distance:
             ahead = self._distance.likeliest
             self.meaning += (
@@ -31,13 +33,19 @@ class Varied(Shaped):
                 else ", about now"
             )
 
+    def ends(self, sent: str, start: int) -> Iterator[int]:
+        for end in super().ends(sent, start):
+            # Only here is the text after the value in sight.
+            self._offset = offset_at(sent, end) if self._distance else None
+            yield end
+
     def allows(self, value: str, *, is_whole: bool) -> bool:
         if value == self.placeholder:
             return True
         # All zeros is what code sends when it has no id.
         if not (value.strip("0-") and super().allows(value, is_whole=is_whole)):
             return False
-        return self._distance is None or self._distance.allows(self._shape, value)
+        return self._distance is None or self._distance.allows(self._shape, value, self._offset)
 
     def agrees(self, bound: str, value: str) -> bool:
         """A clock that counts seconds may have ticked between two readings that were equal when recording."""
@@ -78,6 +86,33 @@ class Now(Hole):
 
     def echo_of(self, value: str) -> str | None:
         return value
+
+
+class Offset(Hole):
+    def __init__(self, found: re.Match[str], settings: Settings) -> None:
+        super().__init__(found, settings)
+        self._offsets = placeholders.offsets_in(found)
+        self.usual = _spelled_offset(self._offsets[0])
+        self.meaning = "the offset " + " or ".join(dict.fromkeys(self._values()))
+
+    def _values(self) -> list[str]:
+        # The time before it may lie in any season.
+        year = (time.time() + days * _DAY for days in (0, 122, 244))
+        local = map(local_offset, year) if self._found["offset_is_local"] else ()
+        return list(map(_spelled_offset, [*self._offsets, *local]))
+
+    def ends(self, sent: str, start: int) -> Iterator[int]:
+        yield start + len("+00:00")
+
+    def allows(self, value: str, *, is_whole: bool) -> bool:
+        return value == self.placeholder or value in self._values()
+
+    def echo_of(self, value: str) -> str | None:
+        return value
+
+
+def _spelled_offset(minutes: int) -> str:
+    return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
 
 
 class AnyClientId(Hole):

@@ -1,0 +1,139 @@
+"""A learned time is held as strictly as the two runs allow, in any season and on any machine."""
+
+import time
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+from zoneinfo import ZoneInfo, available_timezones
+
+import pytest
+
+from replayer.match import zones
+from replayer.match.marking_now import with_now_marked
+from tests.proof.runs import Played, answer, post, recorded
+
+pytestmark = pytest.mark.skipif(not available_timezones(), reason="no database of time zones")
+
+WINTER = datetime(2031, 1, 7, 10, 11, 12, 345678, UTC)
+SUMMER = datetime(2031, 7, 9, 16, 40, 41, 987654, UTC)
+# Europe's clocks change in the night after it.
+EVE = datetime(2032, 3, 27, 12, 3, 4, 567891, UTC)
+MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
+PARIS = "Europe/Paris"
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """Sets the clock and the zone. Returns the clock as code that has run for `age` seconds reads it."""
+    monkeypatch.setattr(zones, "_loaded", set())
+    zones.watch_zones()
+
+    def set_to(moment, zone="UTC", age=3):
+        loaded = zones._loaded.copy()
+        own = ZoneInfo(zone)
+        zones._loaded.intersection_update(loaded)
+
+        def localtime(seconds):
+            return SimpleNamespace(tm_gmtoff=int(datetime.fromtimestamp(seconds, own).utcoffset().total_seconds()))
+
+        monkeypatch.setattr(time, "time", moment.timestamp)
+        monkeypatch.setattr(time, "localtime", localtime)
+        for module in ("distance", "links", "now"):
+            monkeypatch.setattr(f"replayer.match.{module}.STARTED", moment.timestamp() - age)
+        local = moment.astimezone(own)
+        return SimpleNamespace(
+            utc=moment,
+            local=local,
+            naive=local.replace(tzinfo=None),
+            at_import=moment - timedelta(seconds=age - 1),
+            at=lambda name: moment.astimezone(ZoneInfo.no_cache(name)),
+        )
+
+    return set_to
+
+
+def body(value):
+    values = value if isinstance(value, tuple) else (value,)
+    return {f"t{n}": item.isoformat() if isinstance(item, datetime) else item for n, item in enumerate(values)}
+
+
+def proved(machine, code, moment, zone="UTC", age=3):
+    first = body(code(machine(moment, zone, age + 5)))
+    cassette = recorded([post(first)], [answer(first)])
+    cassette.recorded_at = moment.isoformat()
+    proof = Played(cassette, [post(body(code(machine(moment + timedelta(seconds=7.25), zone, age))))], learns=True)
+    assert proof.failure == ""
+    return with_now_marked(proof.cassette, is_proved=True)
+
+
+def naive(moment):
+    return moment.replace(tzinfo=None)
+
+
+def event(start, hours):
+    return start, start + hours * HOUR
+
+
+# The code as it was recorded, and with a bug.
+CODE = {
+    "offset": (lambda now: now.utc + 30 * MINUTE, lambda now: now.utc - 30 * MINUTE),
+    "an hour on": (lambda now: now.utc, lambda now: now.utc + HOUR),
+    "local": (lambda now: now.naive + 20 * MINUTE, lambda now: now.naive - 20 * MINUTE),
+    "local offset": (lambda now: now.local, lambda now: now.local + HOUR),
+    "expiry": (lambda now: int(now.utc.timestamp()) + 300, lambda now: int(now.utc.timestamp()) - 300),
+    "odd expiry": (lambda now: int(now.utc.timestamp()) + 1000, lambda now: int(now.utc.timestamp()) - 1000),
+    "tomorrow": (lambda now: (now.local + DAY).timestamp(), lambda now: (now.local + DAY + 3 * HOUR).timestamp()),
+    "event": (lambda now: event(now.utc + DAY, 1), lambda now: event(now.utc + DAY, 4)),
+    "event in a month": (lambda now: event(now.naive + 30 * DAY, 1), lambda now: event(now.naive + 30 * DAY, 1.5)),
+    "event in a zone": (lambda now: event(now.at(PARIS) + DAY, 1), lambda now: event(now.at(PARIS) + DAY, 1.5)),
+    "zone": (lambda now: naive(now.at(PARIS)), lambda now: naive(now.at("Asia/Dubai"))),
+    "zone and offset": (lambda now: now.at(PARIS), lambda now: now.at("Asia/Dubai")),
+    "later in a zone": (lambda now: naive(now.at(PARIS)) + 20 * MINUTE, lambda now: naive(now.at(PARIS))),
+    "two zones": (lambda now: (now.utc, now.at(PARIS)), lambda now: (now.utc, now.at(PARIS) + 30 * MINUTE)),
+    "local and UTC": (lambda now: (now.naive, now.utc + 3 * HOUR), lambda now: (now.naive, now.utc + 4 * HOUR)),
+    "import": (lambda now: (now.at_import + HOUR, now.utc), lambda now: (now.at_import - HOUR, now.utc)),
+}
+
+
+@pytest.mark.parametrize("name", CODE)
+@pytest.mark.parametrize(("moment", "zone"), [(WINTER, "UTC"), (SUMMER, PARIS), (EVE, PARIS), (WINTER, "Asia/Tokyo")])
+def test_the_code_replays_anywhere_and_its_bug_nowhere(name, moment, zone, machine):
+    code, bug = CODE[name]
+    cassette = proved(machine, code, moment, zone)
+    for later in (WINTER + 365 * DAY, SUMMER + 365 * DAY, EVE):
+        for other in ("UTC", PARIS, "America/New_York"):
+            sent = body(code(machine(later, other, age=1500)))
+            replay = Played(cassette, [post(sent)])
+            assert (replay.failure, replay.replies[0].json) == ("", sent), (later, other)
+            assert Played(cassette, [post(body(bug(machine(later, other))))]).failure, (later, other)
+
+
+@pytest.mark.parametrize("spell", [naive, lambda moment: moment])
+@pytest.mark.parametrize("moment", [WINTER, SUMMER])
+def test_a_zone_that_the_code_chose_is_not_utc(spell, moment, machine):
+    cassette = proved(machine, lambda now: spell(now.at(PARIS)), moment)
+    assert Played(cassette, [post(body(spell(machine(moment + DAY).utc)))]).failure
+
+
+def test_a_zone_that_only_a_child_process_loaded_has_summer_time(machine):
+    def code(now):
+        return naive(now.utc) - (4 if now.utc.month == 7 else 5) * HOUR
+
+    cassette = proved(machine, code, WINTER)
+    assert Played(cassette, [post(body(code(machine(SUMMER))))]).failure == ""
+
+
+@pytest.mark.parametrize("age", [45, 100, 301, 601, 1500])
+def test_a_time_from_the_start_of_a_long_proof_replays_in_a_short_run(age, machine):
+    cassette = proved(machine, lambda now: now.at_import + HOUR, WINTER, age=age)
+    assert Played(cassette, [post(body(machine(SUMMER).at_import + HOUR))]).failure == ""
+
+
+def test_a_time_that_was_just_read_is_held_strictly_in_a_long_proof_too(machine):
+    code, bug = CODE["expiry"]
+    cassette = proved(machine, code, WINTER, age=1500)
+    assert Played(cassette, [post(body(bug(machine(SUMMER))))]).failure
+
+
+def test_the_earlier_spelling_keeps_its_rule(machine):
+    cassette = recorded([post({"t0": "replayer-varied-isotime-at-p30-1x+00:00"})])
+    assert Played(cassette, [post(body(machine(SUMMER).utc - 30 * MINUTE))]).failure == ""
