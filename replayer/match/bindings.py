@@ -11,6 +11,7 @@ from replayer.match.filling import Filler
 from replayer.match.holes import Hole, Wrapped, hole_for
 from replayer.match.identities import Identities
 from replayer.match.links import Links
+from replayer.match.lost_keys import LostKeys
 from replayer.match.values import same_scalar
 from replayer.scrub import placeholders
 from replayer.scrub.folders import SEPARATOR, Folders
@@ -30,6 +31,7 @@ class Bindings:
     def __init__(self, settings: Settings, cassette: Cassette | None = None) -> None:
         self.settings = settings
         self.identities = Identities(cassette or Cassette(), settings)
+        self.lost_keys = LostKeys(cassette or Cassette(), settings)
         self.values: dict[str, str] = {}
         self.owners: dict[_Claim, str] = {}
         # For the placeholders that are not bound: the value that replies echo.
@@ -178,6 +180,8 @@ class BindingTrial:
         bound = self._bound(hole)
         if isinstance(hole, Wrapped) and self._fits(hole.content, hole.opened(value)):
             return None
+        if hole.holders and (objection := self._bindings.lost_keys.objection(hole.holders, value)):
+            return objection
         if value != bound and not hole.allows(value, is_whole=is_whole):
             return f"stands for {hole.meaning or 'what its rule allows'}"
         if hole.binds(value) and bound is not None and not hole.agrees(bound, value):

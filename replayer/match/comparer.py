@@ -23,6 +23,9 @@ from replayer.settings import Settings
 
 # Starts the placeholder of a secret that came from a variable or from a reply.
 _OF_KNOWN_ORIGIN = f"{SECRET}-"
+_NO_KEY = "no credential"
+# Such as an API's own `x-subscription-token`.
+_KEY_ENDINGS = ("key", "token", "secret")
 
 
 class Comparison(NamedTuple):
@@ -45,6 +48,7 @@ class Comparer:
         """Beside the parts that are compared, it has the credentials, of which the headers show only the scheme."""
         view = request_view(request, self._match_headers, with_body=with_body)
         names = [name for name, value in view["header"].items() if value.endswith(ANY_CREDENTIAL)]
+        names += [name for name in request.headers if name.endswith(_KEY_ENDINGS) and name not in view["header"]]
         return view | {"credentials": {name: request.headers.get(name, "") for name in (*names, "cookie")}}
 
     def is_verbatim(self, recorded: Request, sent: Request, matched_before: Headers | None = None) -> bool:
@@ -54,7 +58,7 @@ class Comparer:
         if recorded.url != sent.url and split_origin(recorded.url)[1] != sent.url:
             return False
         has_same_meaning = sent.headers == matched_before or self._headers_agree(recorded, sent)
-        return has_same_meaning and not any(self._other_secrets(recorded.headers, sent.headers))
+        return has_same_meaning and not any(self._other_secrets(recorded.headers, sent.headers, {}))
 
     def _headers_agree(self, recorded: Request, sent: Request) -> bool:
         names = self._match_headers
@@ -73,11 +77,15 @@ class Comparer:
         )
         # A client keeps a host's cookies from the base URL that stands in for it.
         credentials = recorded["credentials"] | ({"cookie": ""} if sent["host"] is ABSENT else {})
-        comparison.differences.extend(self._other_secrets(credentials, sent["credentials"]))
+        refusals = comparison.trial.refusals
+        for difference in self._other_secrets(credentials, sent["credentials"], refusals):
+            # A header that is not compared counts only where it has lost its key.
+            if (name := difference.path[1]) in recorded["header"] or name == "cookie" or difference.new == _NO_KEY:
+                comparison.differences.append(difference)
         return comparison
 
-    def _other_secrets(self, recorded: Headers, sent: Headers) -> Iterator[Difference]:
-        """The credentials that came from one variable or reply when recording, and come from another now."""
+    def _other_secrets(self, recorded: Headers, sent: Headers, refusals: dict[str, str]) -> Iterator[Difference]:
+        """The credentials that came from one variable or reply when recording, and don't now."""
         for name, value in recorded.items():
             is_basic = value.startswith("Basic ")
             if not (is_basic or _OF_KNOWN_ORIGIN in value) or any(map(self.ignored, [("header", name), ("header",)])):
@@ -90,6 +98,9 @@ class Comparer:
                 hole = self.bindings.hole(secret[0])
                 if origin := hole.other_origin(sent[name]):
                     yield Difference(("header", name), hole.meaning, origin)
+                elif objection := self.bindings.lost_keys.in_header(secret, sent[name]):
+                    refusals[secret[0]] = objection
+                    yield Difference(("header", name), hole.meaning, _NO_KEY)
 
     def _other_sessions(self, recorded: str, sent: str) -> Iterator[Difference]:
         """Only the cookies that this cassette's replies set count. A shared client may have any others."""

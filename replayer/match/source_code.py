@@ -1,10 +1,10 @@
-"""Which values the project's own code spells out: its imported Python modules, or its JavaScript and TypeScript."""
+"""What the project's own code spells out and reads: its imported Python modules, or its JavaScript and TypeScript."""
 
 import ast
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
@@ -37,6 +37,61 @@ def is_hard_coded(value: str, settings: Settings) -> bool:
         if word.search(text)
     }
     return uses == {False}
+
+
+def may_miss_its_dummy(variable: str, settings: Settings) -> bool:
+    """Whether the code reads a variable where no test has set it: at import, or from a file."""
+    if settings.root is None:
+        return False
+    if settings.syntax == "javascript":
+        read = re.compile(rb"""env(?:\.|\[['"])%b\b""" % re.escape(variable.encode()))
+        return any(read.search(_read(file)) for file in _scripts_below(settings.root))
+    last_word = variable.rpartition("_")[2].lower().encode()
+    sources = map(_read, _modules_below(settings.root))
+    return any(variable in _read_early(source) for source in sources if last_word in source.lower())
+
+
+@lru_cache(maxsize=1024)
+def _read_early(source: bytes) -> set[str]:
+    try:
+        return set(_early_reads(ast.parse(source), is_at_import=True))
+    except SyntaxError:
+        return set()
+
+
+def _early_reads(node: ast.AST, *, is_at_import: bool) -> Iterator[str]:
+    children: Iterable[ast.AST] = ast.iter_child_nodes(node)
+    match node:
+        case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name), args=arguments):
+            # These only ask whether it is set.
+            if name in ("skipif", "bool"):
+                return
+            is_early = is_at_import or not re.search("getenv|environ", ast.unparse(node.func))
+            if name in _READS_A_SETTING and is_early and arguments and isinstance(arguments[0], ast.Constant):
+                yield str(arguments[0].value)
+        case ast.Compare() | ast.UnaryOp():
+            return
+        case ast.If():
+            children = [*node.body, *node.orelse]
+        case ast.FunctionDef() | ast.AsyncFunctionDef():
+            children = [node.args, *node.decorator_list]
+            for line in node.body:
+                yield from _early_reads(line, is_at_import=False)
+        case ast.ClassDef() if _is_settings_class(node):
+            yield from _variables_of(node)
+    for child in children:
+        yield from _early_reads(child, is_at_import=is_at_import and not isinstance(node, ast.Lambda))
+
+
+def _variables_of(settings: ast.ClassDef) -> Iterator[str]:
+    """Any string in the class may be a field's alias, or the prefix of all its variables."""
+    strings = [str(node.value) for node in ast.walk(settings) if isinstance(node, ast.Constant)]
+    fields = [ast.unparse(line.target) for line in settings.body if isinstance(line, ast.AnnAssign)]
+    return (f"{start}{end}".upper() for start in ("", *strings) for end in ("", *fields))
+
+
+def _is_settings_class(node: ast.ClassDef) -> bool:
+    return any(ast.unparse(base).endswith("Settings") for base in node.bases)
 
 
 def _scripts_below(root: Path) -> Iterator[str]:
@@ -92,6 +147,6 @@ def _fallbacks_in(node: ast.AST) -> list[ast.expr | None]:
             return [*defaults, *(node.args[1:] if name in _READS_A_SETTING else ())]
         case ast.BoolOp(op=ast.Or()):
             return [*node.values[1:]]
-        case ast.ClassDef() if any(ast.unparse(base).endswith("Settings") for base in node.bases):
+        case ast.ClassDef() if _is_settings_class(node):
             return [line.value for line in node.body if isinstance(line, ast.AnnAssign)]
     return []

@@ -1,7 +1,7 @@
 """What every kind of placeholder can do, and the kind that takes any value of a shape."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from replayer.scrub import shapes
 from replayer.settings import Settings
@@ -22,6 +22,8 @@ class Hole:
     meaning = ""
     # The shape of the values that a client draws in its place, if it does.
     shape: str | None = None
+    # For a secret: the variables that held it.
+    holders: Sequence[str] = ()
 
     def __init__(self, found: re.Match[str], settings: Settings) -> None:
         self.placeholder = found[0]

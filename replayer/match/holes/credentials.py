@@ -20,21 +20,21 @@ _ONE_NAME = re.compile(r"[^\s/]+")
 class Secret(Hole):
     def __init__(self, found: re.Match[str], settings: Settings) -> None:
         super().__init__(found, settings)
-        self._holders = placeholders.holders(found)
-        self.meaning = f"the secret in {' or '.join(self._holders)}" if self._holders else "a secret, which is one word"
+        self.holders = placeholders.holders(found)
+        self.meaning = f"the secret in {' or '.join(self.holders)}" if self.holders else "a secret, which is one word"
 
     def allows(self, value: str, *, is_whole: bool) -> bool:
         # The search for secrets takes long to load, and most replays never get here.
         from replayer.scrub.secret_search import secrets_in
 
         # A variable may hold a passphrase. But words beside a key are no part of it.
-        may_have_words = is_whole and not (self._holders and (DUMMY in value or any(secrets_in(to_bytes(value)))))
+        may_have_words = is_whole and not (self.holders and (DUMMY in value or any(secrets_in(to_bytes(value)))))
         return self.other_origin(value) is None and (
             super().allows(value, is_whole=may_have_words) or self._is_held(value)
         )
 
     def _is_held(self, value: str) -> bool:
-        return any(name in self._environment.names_holding({to_bytes(value)}, set()) for name in self._holders)
+        return any(name in self._environment.names_holding({to_bytes(value)}, set()) for name in self.holders)
 
     @cached_property
     def _environment(self) -> "Environment":
@@ -44,7 +44,7 @@ class Secret(Hole):
 
     def other_origin(self, value: str) -> str | None:
         dummy = DUMMY_KEY.search(value)
-        is_anothers = self._holders and dummy and dummy["variable"] not in self._holders
+        is_anothers = self.holders and dummy and dummy["variable"] not in self.holders
         return _origin(value) if is_anothers else None
 
 
