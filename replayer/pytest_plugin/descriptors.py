@@ -1,4 +1,4 @@
-"""Under `-s`, scrubbing what children and native code write, which does not pass Python's streams."""
+"""Scrubbing what children and native code write, where pytest does not capture it."""
 
 import os
 import re

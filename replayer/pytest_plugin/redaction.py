@@ -44,7 +44,11 @@ class Redaction:
         self._is_in_phase = False
         self._run.on_session = self._divert
 
-    def _scrub(self, text: str) -> str:
+    def _scrub_at_once(self, text: str) -> str:
+        """For output that can't wait for the test's requests to show which values are its keys."""
+        return self._scrub(text, on_suspicion=True)
+
+    def _scrub(self, text: str, *, on_suspicion: bool = False) -> str:
         thread, sessions = self._thread, self._run.sessions[:]
         if not sessions or thread.is_paused or not text.strip():
             return text
@@ -58,16 +62,18 @@ class Redaction:
                 for request in session.playback.requests[thread.observed[position] :]:
                     thread.scrubber.observe(request)
                     thread.observed[position] += 1
-            return thread.scrubber.scrub_text(text)
+            return thread.scrubber.scrub_text(text, on_suspicion=on_suspicion)
         finally:
             thread.is_paused = False
 
     def _patch_outputs(self) -> pytest.MonkeyPatch:
         patches = pytest.MonkeyPatch()
         self._config.add_cleanup(patches.undo)
-        uncaptured = [sys.stdout, sys.stderr] if self._config.getoption("capture", "no") == "no" else []
-        if uncaptured and ScrubbedDescriptors.is_supported:
-            self._descriptors = ScrubbedDescriptors(self._scrub)
+        capture = self._config.getoption("capture", "no")
+        uncaptured = [sys.stdout, sys.stderr] if capture == "no" else []
+        # `sys` and `tee-sys` capture only what passes Python's streams.
+        if capture != "fd" and ScrubbedDescriptors.is_supported:
+            self._descriptors = ScrubbedDescriptors(self._scrub_at_once)
             self._config.add_cleanup(self._descriptors.close)
         for stream in {*uncaptured, sys.__stdout__, sys.__stderr__}:
             if stream is not None and hasattr(stream, "__dict__"):
@@ -82,7 +88,7 @@ class Redaction:
         write = stream.write
 
         def scrubbing_write(text: str) -> int:
-            write(self._scrub(text) if self._is_in_test and isinstance(text, str) else text)
+            write(self._scrub_at_once(text) if self._is_in_test and isinstance(text, str) else text)
             if self._descriptors and self._is_in_phase and self._run.sessions and "\n" in text:
                 # So that a crash loses no line.
                 stream.flush()
@@ -97,7 +103,7 @@ class Redaction:
         def scrubbing_format(record: logging.LogRecord) -> str:
             line: str = format_record(record)
             # Without `--log-file`, pytest still formats each record, and writes it to the null device.
-            return line if getattr(handler.stream, "name", None) == nowhere else self._scrub(line)
+            return line if getattr(handler.stream, "name", None) == nowhere else self._scrub_at_once(line)
 
         patches.setitem(vars(handler), "format", scrubbing_format)
 

@@ -17,6 +17,7 @@ from replayer.scrub.numbering import Numbering
 from replayer.scrub.opening import NO_EXCHANGE, Opened
 from replayer.scrub.roles import ALL_ENVELOPE
 from replayer.scrub.secret_removal import remove
+from replayer.scrub.secret_search import suspects_in
 from replayer.scrub.secrets import Secrets
 from replayer.scrub.texts import Source, Text
 from replayer.scrub.times import Times, moment_of
@@ -124,10 +125,14 @@ class Scrubber:
         self._environment.credentials |= secrets.seen - secrets.values
         Accounts(self._accounts, self._environment.accounts).replace(traffic)
 
-    def scrub_text(self, text: str) -> str:
-        """A message or log line without secrets and account identifiers. Two that differ still do so in it."""
+    def scrub_text(self, text: str, *, on_suspicion: bool = False) -> str:
+        """A message or log line without secrets and account identifiers. Two that differ still do so in it.
+
+        `on_suspicion` also hides a key-like value under any name like `key` or `gateway_token`.
+        """
+        suspects = list(suspects_in(to_bytes(text))) if on_suspicion else []
         message = Text(to_bytes(text), Syntax.QUERY, Source(NO_EXCHANGE, "a message", sent=True), ALL_ENVELOPE)
-        return to_text(self._hide_secrets(Traffic([message])).in_message(message.data))
+        return to_text(self._hide_secrets(Traffic([message]), suspects).in_message(message.data))
 
     def scrub_request(self, request: Request) -> Request:
         """A request to show in a message: without secrets and account identifiers, and otherwise as it is."""
@@ -141,9 +146,11 @@ class Scrubber:
         changed = remove(secrets, now)
         return list(dict.fromkeys([*secrets.places, *(text.source.place for text in changed)]))
 
-    def _hide_secrets(self, traffic: Traffic) -> Accounts:
+    def _hide_secrets(self, traffic: Traffic, suspects: Sequence[bytes] = ()) -> Accounts:
         """Returns the accounts as this scrubber has numbered them. What they learn is not remembered."""
-        remove(self._find_secrets(traffic, is_message=True), now=0)
+        secrets = self._find_secrets(traffic, is_message=True)
+        secrets.values.update(suspects)
+        remove(secrets, now=0)
         return Accounts(self._account_numbering(traffic, (self, *self._inherited)), self._environment.accounts)
 
     def _find_secrets(self, traffic: Traffic, *, is_message: bool = False, binds: bool = True) -> Secrets:

@@ -11,7 +11,7 @@ from replayer.providers import KEY_SHAPES, KeyShape
 from replayer.scrub.looks import has_random_part, is_dummy, is_key_like
 from replayer.scrub.pairs import NAME_STEMS, REST_OF_A_NAME, name_ending_at, secrets_in_pairs
 from replayer.scrub.roles import role_of
-from replayer.scrub.secret_places import SECRET_PARAMETERS, SHORTEST_PASSWORD, is_secret_in_content
+from replayer.scrub.secret_places import SECRET_PARAMETERS, SHORTEST_PASSWORD, is_secret_in_content, may_name_a_secret
 
 _USER, _PASSWORD = rb"(?P<user>[^\s/?#:@\"\\\0]{0,256}+)", rb"(?P<password>[^\s/?#@\"\\\0]{1,512}+)"
 USER_INFO = re.compile(rb"://%b(?::%b)?@" % (_USER, _PASSWORD))
@@ -57,6 +57,11 @@ def secrets_in(text: bytes) -> Iterator[bytes]:
     lowered = text.lower()
     yield from _assigned(text, lowered)
     yield from secrets_in_pairs(text, lowered)
+
+
+def suspects_in(text: bytes) -> Iterator[bytes]:
+    """What may be a key in a program's settings, though in content its name would not say so."""
+    return (value for name, value in _assignments(text, text.lower()) if may_name_a_secret(name) and is_key_like(value))
 
 
 def words_starting(prefix: bytes, rest: bytes, text: bytes) -> list[bytes]:

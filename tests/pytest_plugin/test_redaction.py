@@ -159,6 +159,19 @@ def test_unmarked():
 """
 
 
+def test_what_is_shown_at_once_under_tee_sys(project, monkeypatch):
+    monkeypatch.setenv("SHOP_PASSWORD", UNSHAPED)
+    config = {"key": UNSHAPED[::-1], "cache_key": "4711abcd4711abcd", "note": SHAPED}
+    (project.path / "config.txt").write_text(repr(config))
+    prints = "with open('config.txt') as file: print(file.read())"
+    project.write_tests(f"{UNCAPTURED}\n@pytest.mark.cassette\ndef test_config():\n    {prints}")
+    result = project.run_tests("--capture=tee-sys")
+    result.assert_outcomes(passed=5)
+    shown = result.stdout.str() + result.stderr.str()
+    assert [key for key in (UNSHAPED[9:], config["key"], SHAPED) if key in shown] == []
+    result.stdout.fnmatch_lines(["*first", "child replayer-secret", "last", "*'cache_key': '4711abcd4711abcd'*"])
+
+
 def test_what_a_child_prints_under_no_capture(project, monkeypatch):
     monkeypatch.setenv("SHOP_PASSWORD", UNSHAPED)
     project.write_tests(UNCAPTURED)
