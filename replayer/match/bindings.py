@@ -9,7 +9,7 @@ from typing import Any
 from replayer.cassette import Cassette, Frame, Response
 from replayer.match.filling import Filler
 from replayer.match.holes import Hole, Wrapped, hole_for
-from replayer.match.identities import Identities
+from replayer.match.identities import USER_IN_A_BODY, Identities
 from replayer.match.links import Links
 from replayer.match.lost_keys import LostKeys
 from replayer.match.values import same_scalar
@@ -158,7 +158,8 @@ class BindingTrial:
             # A slice of binary data's digest would lose the data.
             value = sent if end - start == len(sent) else sent[start:end]
             after = _after(literal, sent, end, is_path=hole.is_folder)
-            refusals.append(self._refusal(hole, value, is_whole=place[0] == place.string))
+            refusal = self._refusal(hole, value, is_whole=place[0] == place.string)
+            refusals.append(refusal or self._basic_refusal(place, value))
             if not refusals[-1] and after is not None and (not is_last or after == len(sent)):
                 self._take(hole, value)
                 return after
@@ -168,6 +169,9 @@ class BindingTrial:
         return None
 
     def _ends(self, hole: Hole, literal: str, sent: str, start: int, *, is_last: bool) -> Iterator[int]:
+        if hole.holders and is_last and not (start or literal):
+            # All of it is judged, so that a refusal can say what is around the key.
+            return iter([len(sent)])
         known = (self._bound(hole), hole.placeholder, hole.usual)
         by_the_text_after = len(sent) - len(literal) if is_last else sent.find(literal, start + 1)
         return chain(
@@ -193,6 +197,13 @@ class BindingTrial:
             return f"was recorded as another value than {owner}, and the two were now sent as one"
         is_new = bound is None and hole.placeholder.startswith(VARIED)
         return self._broken_link(hole.placeholder, value) if is_new else None
+
+    def _basic_refusal(self, place: re.Match[str], value: str) -> str | None:
+        if not (place["secret"] and place.string.endswith(("Basic ", "basic "), 0, place.start())):
+            return None
+        if self._bindings.identities.has_another_user(f"Basic {value}", USER_IN_A_BODY):
+            return "had another user's name than the one that the code names now"
+        return self._bindings.lost_keys.objection(placeholders.holders(place), value, is_basic=True)
 
     def _broken_link(self, placeholder: str, value: str) -> str | None:
         for link in self._bindings.links.of(placeholder):

@@ -4,6 +4,7 @@ A cassette holds neither, and has to replay on anyone's account. So any value of
 code spells it out and the cassette has no digest of it.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from zlib import crc32
@@ -13,12 +14,16 @@ from msgspec.structs import replace
 from replayer.cassette import Cassette, Headers
 from replayer.providers.env_files import read_env_files
 from replayer.runs import under_way
+from replayer.scrub.placeholders import SECRET
 from replayer.scrub.tokens import to_bytes, to_text
 from replayer.settings import Settings
 
-# The key in a cassette's metadata. For each account's placeholder, and for `USER`, it has a list of digests.
+# The key in a cassette's metadata. For each account's placeholder, and for each kind of user, it has a list of digests.
 NOTE = "identities"
 USER = "basic user"
+# As in the headers that a request lists for an MCP server.
+USER_IN_A_BODY = "basic user in a body"
+_BASIC = re.compile(rb"[Bb]asic (?:[A-Za-z0-9+]|\\*/){8,}+")
 
 
 class Identities:
@@ -34,9 +39,9 @@ class Identities:
         # What a module read at import is this machine's own, whatever replay restores later.
         return not _is_in_a_variable(value, self._settings) and _is_hard_coded(value, self._settings)
 
-    def has_another_user(self, authorization: str) -> bool:
-        user = basic_user({"authorization": authorization}) if USER in self._digests else None
-        return user is not None and self.has_changed(USER, user)
+    def has_another_user(self, authorization: str, name: str = USER) -> bool:
+        user = basic_user({"authorization": authorization}) if name in self._digests else None
+        return user is not None and self.has_changed(name, user)
 
 
 def with_identities(
@@ -76,6 +81,11 @@ def _identities_in(scrubbed: Cassette, sent: Cassette, accounts: Mapping[bytes, 
     for user in {basic_user(item.request.headers) for item in sent.interactions}:
         if user:
             yield USER, user
+    for stored, item in zip(requests, sent.interactions, strict=False):
+        if b"asic " + SECRET.encode() in stored.body:
+            for found in _BASIC.findall(item.request.body):
+                if user := basic_user({"authorization": found.replace(b"\\", b"").decode()}):
+                    yield USER_IN_A_BODY, user
 
 
 def _digest(value: str) -> str:

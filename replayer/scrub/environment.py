@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Container, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -47,6 +47,9 @@ class Environment:
         values = set(readings)
         dummies = (DUMMY_KEY.fullmatch(to_text(value)) for value in values)
         return {*self.names_holding(values, set()), *(dummy["variable"] for dummy in dummies if dummy)}
+
+    def values_of(self, names: Container[str]) -> set[bytes]:
+        return {value for name, value in self._variables if name in names and value}
 
     def names_holding(self, secrets: Set[bytes], accounts: Set[bytes]) -> Iterator[str]:
         """Replay overwrites these variables, so a word-like value counts only under a fitting name."""

@@ -60,7 +60,7 @@ class _Removal:
         holders = list(map(wrappers.as_base64, runs))
         content = SEPARATOR.join([content, *(holder.inner for holder in holders)])
         table = self._in_their_settings(texts, content, sent=sent)
-        spelled = {spelling: value for value in sorted(self._secrets.values) for spelling in _spellings(value)}
+        spelled = {spelling: value for value in sorted(self._secrets.values) for spelling in spellings_of(value)}
         for _, _, spelling in sorted(Literals(spelled).occurrences(content)):
             if spelling not in table:
                 self._secrets.seen.add(spelled[spelling])
@@ -185,7 +185,7 @@ def _in_binary(data: bytes, secrets: Literals, encoded: Literals) -> bytes:
 
 
 @lru_cache(maxsize=256)
-def _spellings(value: bytes) -> set[bytes]:
+def spellings_of(value: bytes) -> set[bytes]:
     """`Literals` sees through the other escapes of JSON and URLs."""
     in_markup = {to_bytes(html.escape(to_text(value), quote=quote)) for quote in (True, False)}
     in_markup |= {form.replace(b"&#x27;", apostrophe) for form in in_markup for apostrophe in (b"&#39;", b"&apos;")}

@@ -33,6 +33,9 @@ _MAY_START_TEXT = re.compile(
 )
 _CODINGS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x78\x9c": "deflate", b"\x78\xda": "deflate"}
 _ZIP = b"PK\x03\x04"
+# Stands before each member's content, so that its name is compared too.
+_ZIP_HEADING = b"[zip member] "
+_ZIP_HEADINGS = re.compile(rb"(?m)^%b.*\n" % re.escape(_ZIP_HEADING))
 _PDF = b"%PDF-"
 _PDF_STREAM = re.compile(rb"stream\r?\n(?=\x78)")
 _UTF_16 = (b"\xff\xfe", b"\xfe\xff")
@@ -132,7 +135,12 @@ def open_packed(data: bytes) -> Wrapper | None:
         raise
     except (CassetteError, OSError, UnicodeError, lzma.LZMAError):  # It only began like packed data.
         return None
-    return Wrapper(data, inner, lambda inner: gzip.compress(inner, mtime=0)) if inner else None
+    return Wrapper(data, inner, lambda inner: gzip.compress(without_names(inner), mtime=0)) if inner else None
+
+
+def without_names(inner: bytes) -> bytes:
+    """An opened zip file with only its members' content."""
+    return _ZIP_HEADINGS.sub(b"", inner) if inner.startswith(_ZIP_HEADING) else inner
 
 
 def _unpacked(data: bytes) -> bytes:
@@ -174,4 +182,6 @@ def _zip_members(data: bytes) -> Iterator[bytes]:
     damaged = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
     with suppress(*damaged), zipfile.ZipFile(io.BytesIO(data)) as archive:
         check_size(sum(member.file_size for member in archive.infolist()), MAX_BODY, "a decompressed body")
-        yield from map(archive.read, archive.infolist())
+        for member in archive.infolist():
+            name = member.filename.replace("\n", " ").encode(errors="replace")
+            yield b"%b%b\n%b" % (_ZIP_HEADING, name, archive.read(member))

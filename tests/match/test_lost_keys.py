@@ -9,6 +9,8 @@ import pytest
 from msgspec.structs import replace
 
 from replayer import runs
+from replayer.cassette import Cassette
+from replayer.match.identities import with_identities
 from replayer.providers import dummy_key
 from replayer.settings import Settings
 from tests.match.replaying import Replay
@@ -35,6 +37,12 @@ MISTAKES = [
 def at_start(monkeypatch):
     monkeypatch.setattr(runs.under_way[-1], "environ_at_start", variables := {})
     return variables
+
+
+def import_shop(source, tmp_path, monkeypatch):
+    (file := tmp_path / "shop.py").write_text(source)
+    module = importlib.util.module_from_spec(importlib.util.spec_from_file_location("shop", file))
+    monkeypatch.setitem(sys.modules, "shop", module)
 
 
 def recorded(place, key=SHAPED_KEY):
@@ -87,9 +95,7 @@ def test_a_recording_that_had_no_key_or_is_not_ours_takes_anything():
     ],
 )
 def test_none_passes_where_an_unset_variable_is_read_early(source, is_honest, tmp_path, monkeypatch, at_start):
-    (file := tmp_path / "shop.py").write_text(source)
-    module = importlib.util.module_from_spec(importlib.util.spec_from_file_location("shop", file))
-    monkeypatch.setitem(sys.modules, "shop", module)
+    import_shop(source, tmp_path, monkeypatch)
 
     def problem(**settings):
         return Replay(recorded(BEARER), Settings(root=tmp_path, **settings)).problem(BEARER("None"))
@@ -99,3 +105,18 @@ def test_none_passes_where_an_unset_variable_is_read_early(source, is_honest, tm
     at_start[NAME] = KEY
     assert "the code sent None" in problem()
     assert "dummy_env" not in problem()
+
+
+def test_basic_authentication_in_a_body(tmp_path, monkeypatch):
+    def call(user, key):
+        headers = {"Authorization": f"Basic {b64encode(f'{user}:{key}'.encode()).decode()}"}
+        return exchange({"tools": [{"type": "mcp", "headers": headers}]}, url="https://api.openai.com/v1/responses")
+
+    import_shop("USERS = ['ann@shop.test', 'bob@shop.test']", tmp_path, monkeypatch)
+    settings, sent = Settings(root=tmp_path), call("ann@shop.test", SHAPED_KEY)
+    cassette = replace(scrub(sent, environ={NAME: SHAPED_KEY}), route_env={})
+    cassette = with_identities(cassette, Cassette([sent]), {}, settings)
+    for user in ("ann@shop.test", "from-a-setting@shop.test"):
+        Replay(cassette, settings).send(call(user, DUMMY))
+    assert "another user's name" in Replay(cassette, settings).problem(call("bob@shop.test", DUMMY))
+    assert "the code sent None" in Replay(cassette, settings).problem(call("ann@shop.test", None))

@@ -5,7 +5,7 @@ import json
 import re
 import uuid
 from pathlib import Path, PureWindowsPath
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import pytest
 
@@ -175,6 +175,18 @@ def test_a_variables_own_passphrase_matches_inside_a_text(monkeypatch):
     cassette = record(say(f"Log in with {phrase}."), environ={"A_PASSWORD": phrase})
     assert not Replay(cassette).problem(say(f"Log in with {phrase}."))
     assert Replay(cassette).problem(say("Log in with any other words."))
+
+
+@pytest.mark.parametrize("sent", ["c0rrect horse/bat+tery", dummy_key("A_PASSWORD")])
+@pytest.mark.parametrize("between", [" ", "-", "/", "+", ""])
+def test_the_text_after_a_secret_may_be_in_it_too(sent, between, monkeypatch):
+    def twice(value, more=""):
+        return say(f"{value}{between}{quote_plus(value)}{between}{value}{more} ok")
+
+    monkeypatch.setenv("A_PASSWORD", phrase := "c0rrect horse/bat+tery")
+    cassette = record(twice(phrase), environ={"A_PASSWORD": phrase})
+    assert not Replay(cassette).problem(twice(sent))
+    assert Replay(cassette).problem(twice(sent, " is not"))
 
 
 def test_a_cookie_that_the_client_copies_still_matches():

@@ -1,13 +1,16 @@
 """Encoded data that holds a secret is compared on its other bytes."""
 
 import gzip
+import io
+import zipfile
 from base64 import b64encode, urlsafe_b64encode
 from urllib.parse import quote
 
 import pytest
 
+from replayer.cassette import Cassette
 from replayer.providers import dummy_key
-from replayer.scrub.placeholders import PLACEHOLDER, content_of
+from replayer.scrub.placeholders import PLACEHOLDER, content_of, wrapped
 from tests.match.replaying import Replay
 from tests.scrub.making import KEY, SHOP, exchange, noise, scrub, scrubber, written
 
@@ -35,6 +38,25 @@ def test_the_rest_of_the_data_counts(way):
     problem = Replay(cassette).problem(sent(DUMMY, 2))
     assert "stands for encoded data" in problem
     assert Replay(cassette).problem(sent(dummy_key("OTHER_API_KEY"), 1))
+
+
+def zipped(name, key):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(name, f"key={key}\n")
+        archive.writestr("empty.txt", "")
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("way", [WAYS["json"], lambda data: exchange(data, url=SHOP)])
+def test_the_names_in_a_zip_file_count(way):
+    cassette = scrub(way(zipped("conf.py", KEY)), environ=ENVIRON)
+    Replay(cassette).send(way(zipped("conf.py", DUMMY)))
+    assert Replay(cassette).problem(way(zipped("other.py", DUMMY)))
+
+
+def test_a_zip_file_that_was_recorded_without_its_names():
+    cassette = Cassette([exchange(wrapped(b"key=replayer-secret\n\n"), url=SHOP)])
+    Replay(cassette).send(exchange(zipped("conf.py", DUMMY), url=SHOP))
 
 
 def test_data_that_counts_its_keys_length_replays_with_another_key():

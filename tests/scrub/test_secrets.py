@@ -283,7 +283,8 @@ def test_compressed_parts(compress):
         ('name="b"; filename="b"', harmless),
         ('name="c"; filename="c"', b"\xff\0" + KEY.encode()),
     )
-    clean = wrapped(f"the key is {SECRET} ".encode() * 9)
+    name = b"[zip member] a.txt\n" if compress is zipped else b""
+    clean = wrapped(name + f"the key is {SECRET} ".encode() * 9)
     assert parts_of(scrub_one(item)) == [clean, harmless, b"\xff\0" + SECRET.encode()]
 
 

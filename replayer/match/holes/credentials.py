@@ -2,17 +2,16 @@
 
 import os
 import re
+from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
+from urllib.parse import quote, quote_plus
 
 from replayer.match.holes.base import Hole, Shaped
 from replayer.providers import DUMMY, DUMMY_KEY
+from replayer.runs import under_way
 from replayer.scrub import placeholders
-from replayer.scrub.tokens import to_bytes
+from replayer.scrub.tokens import to_bytes, to_text
 from replayer.settings import Settings
-
-if TYPE_CHECKING:
-    from replayer.scrub.environment import Environment
 
 _ONE_NAME = re.compile(r"[^\s/]+")
 
@@ -23,6 +22,13 @@ class Secret(Hole):
         self.holders = placeholders.holders(found)
         self.meaning = f"the secret in {' or '.join(self.holders)}" if self.holders else "a secret, which is one word"
 
+    def ends(self, sent: str, start: int) -> Iterator[int]:
+        """The text that follows a secret may be in the secret too, such as a space or a hyphen."""
+        if dummy := DUMMY_KEY.match(sent, start):
+            yield dummy.end()
+        elif self.holders:
+            yield from (start + len(value) for value in self._held if sent.startswith(value, start))
+
     def allows(self, value: str, *, is_whole: bool) -> bool:
         # The search for secrets takes long to load, and most replays never get here.
         from replayer.scrub.secret_search import secrets_in
@@ -30,17 +36,23 @@ class Secret(Hole):
         # A variable may hold a passphrase. But words beside a key are no part of it.
         may_have_words = is_whole and not (self.holders and (DUMMY in value or any(secrets_in(to_bytes(value)))))
         return self.other_origin(value) is None and (
-            super().allows(value, is_whole=may_have_words) or self._is_held(value)
+            super().allows(value, is_whole=may_have_words) or value in self._held
         )
 
-    def _is_held(self, value: str) -> bool:
-        return any(name in self._environment.names_holding({to_bytes(value)}, set()) for name in self.holders)
-
     @cached_property
-    def _environment(self) -> "Environment":
+    def _held(self) -> list[str]:
+        """Each spelling of what its variables hold on this machine, the longest first."""
+        if not self.holders:
+            return []
         from replayer.scrub.environment import Environment
+        from replayer.scrub.secret_removal import spellings_of
 
-        return Environment(os.environ, self._settings.root)
+        at_start = {name: under_way[-1].environ_at_start.get(name, "") for name in self.holders}
+        environments = (Environment(os.environ, self._settings.root), Environment(at_start, None))
+        values = {value for environment in environments for value in environment.values_of(self.holders)}
+        spellings = {to_text(spelling) for value in values for spelling in spellings_of(value)}
+        spellings |= {encode(value) for value in values for encode in (quote, quote_plus)}
+        return sorted(spellings, key=len, reverse=True)
 
     def other_origin(self, value: str) -> str | None:
         dummy = DUMMY_KEY.search(value)

@@ -35,5 +35,8 @@ class Wrapped(Hole):
         data = value.data if isinstance(value, Binary) else to_bytes(value)
         if _BASE64.fullmatch(value):
             return to_text(wrappers.as_base64(data).inner)
-        packed = wrappers.open_packed(data)
-        return to_text(packed.inner) if packed else ""
+        if not (packed := wrappers.open_packed(data)):
+            return ""
+        # Earlier cassettes lack the names of a zip file's members.
+        has_names = wrappers.without_names(recorded := to_bytes(self.content)) != recorded
+        return to_text(packed.inner if has_names else wrappers.without_names(packed.inner))
