@@ -63,7 +63,9 @@ class LostKeys:
 
         if value in _UNSET and any(may_miss_its_dummy(name, self._settings) for name in unset):
             return None
-        remedy = setting_line(self._settings, "dummy_env", unset[:1])
+        # Only pytest has a collection to fill variables for.
+        is_pytest = under_way[-1].root is not None
+        remedy = setting_line(self._settings, "dummy_env", unset[:1]) if is_pytest else "set that to a made-up key."
         return f"{reason}.\nIf it reads {unset[0]} before the test starts, {remedy}\nOtherwise, mend the code"
 
     def _values_of(self, holders: Sequence[str]) -> set[str]:

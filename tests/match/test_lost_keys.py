@@ -3,6 +3,7 @@
 import importlib.util
 import sys
 from base64 import b64encode
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -36,6 +37,7 @@ MISTAKES = [
 @pytest.fixture(autouse=True)
 def at_start(monkeypatch):
     monkeypatch.setattr(runs.under_way[-1], "environ_at_start", variables := {})
+    monkeypatch.setattr(runs.under_way[-1], "root", Path())
     return variables
 
 
