@@ -12,15 +12,18 @@ from functools import partial
 from typing import Any
 
 from .director import director
-from .variables import BUNDLE_PREFIX
+from .variables import BUNDLE_PREFIX, CA_NAMES, OVERRIDING_CA_NAMES, without_steering
 
 _POSTPONED, _TRUSTED = "_replayer_roots", "_replayer_authority"
 _CERTIFI = os.path.join("certifi", "cacert.pem")  # noqa: PTH118 - pathlib is slow for a child to import
+# A client that was built before the guard went up has read one of these.
+_MACHINES_OWN = frozenset(map(without_steering(os.environ).get, (*CA_NAMES, *OVERRIDING_CA_NAMES)))
 
 
 def is_public_bundle(file: object) -> bool:
+    """Any other file is the program's own choice, and the test must fail if it can't be read."""
     name = str(file)
-    return (name.endswith(_CERTIFI) or BUNDLE_PREFIX in name) and os.path.isfile(name)  # noqa: PTH113
+    return (name.endswith(_CERTIFI) or BUNDLE_PREFIX in name or name in _MACHINES_OWN) and os.path.isfile(name)  # noqa: PTH113
 
 
 def _load_verify_locations(original: Callable[..., Any]) -> Callable[..., Any]:

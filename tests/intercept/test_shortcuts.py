@@ -105,6 +105,18 @@ def test_urllib3_still_warns_of_an_unverified_host(tmp_path):
         assert requests.post(URL, json={}, verify=False).ok
 
 
+def test_the_machines_own_roots_cost_no_connection(project, monkeypatch):
+    write(project.path / "c.json", exchange({}))
+    monkeypatch.setenv("AWS_CA_BUNDLE", str(project.makefile(".pem", company="")))
+    program = f"""
+        import os, requests, replayer
+        roots = os.environ["AWS_CA_BUNDLE"]
+        with replayer.use("c.json"):
+            assert requests.post({URL!r}, json={{}}, verify=roots).raw.connection is None
+    """
+    assert project.runpython(project.makepyfile(program=program)).ret == 0
+
+
 def test_block_has_the_first_say(tmp_path):
     path = write(tmp_path / "c.json", exchange({}))
     with pytest.raises(replayer.VerificationError, match="never came"), replayer.use(path, block=["llm.test"]):
