@@ -136,7 +136,17 @@ def post_by_aiohttp(headers=(), **options):
         async with aiohttp.ClientSession(headers=JSON | dict(headers)) as session:
             return (await session.post(URL, data=b"{}", **options)).status
 
-    return asyncio.run(call())
+    async def until_closed():
+        """After an error, aiohttp starts to close a TLS connection, and doesn't wait for the end of that."""
+        for transport in list(asyncio.get_running_loop()._transports.values()):
+            while transport.get_extra_info("socket").fileno() != -1:
+                await asyncio.sleep(0.001)
+
+    with asyncio.Runner() as runner:
+        try:
+            return runner.run(call())
+        finally:
+            runner.run(until_closed())
 
 
 @pytest.mark.parametrize(
