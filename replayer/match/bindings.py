@@ -8,7 +8,7 @@ from typing import Any
 
 from replayer.cassette import Cassette, Frame, Response
 from replayer.match.filling import Filler
-from replayer.match.holes import Hole, Wrapped, hole_for
+from replayer.match.holes import Account, Hole, Wrapped, hole_for
 from replayer.match.identities import USER_IN_A_BODY, Identities
 from replayer.match.links import Links
 from replayer.match.lost_keys import LostKeys
@@ -190,8 +190,12 @@ class BindingTrial:
             return f"stands for {hole.meaning or 'what its rule allows'}"
         if hole.binds(value) and bound is not None and not hole.agrees(bound, value):
             return "has stood for another value earlier in this run"
-        if hole.binds(value) and bound is None and self._bindings.identities.has_changed(hole.placeholder, value):
-            return "stood for another value than the one that the code names now"
+        if isinstance(hole, Account) and (
+            objection := self._bindings.identities.objection(
+                hole.placeholder, value, is_stand_in=not hole.binds(value), is_first=bound is None
+            )
+        ):
+            return objection
         owner = self.owners.get((hole.group, value)) or self._earlier_owners.get((hole.group, value))
         if owner not in (None, hole.placeholder):
             return f"was recorded as another value than {owner}, and the two were now sent as one"

@@ -57,6 +57,9 @@ class Comparer:
             return False
         if recorded.url != sent.url and split_origin(recorded.url)[1] != sent.url:
             return False
+        # While recording, an unset variable holds the placeholder itself.
+        if any(name in sent.url for name in self.bindings.identities.fixed):
+            return False
         has_same_meaning = sent.headers == matched_before or self._headers_agree(recorded, sent)
         return has_same_meaning and not any(self._other_secrets(recorded.headers, sent.headers, {}))
 

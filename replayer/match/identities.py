@@ -1,20 +1,21 @@
 """Noticing that code names another account, or another user for Basic authentication, than it did when recording.
 
 A cassette holds neither, and has to replay on anyone's account. So any value of the shape passes, unless the project's
-code spells it out and the cassette has no digest of it.
+code spells it out and the cassette has no digest of it. Where the proof has shown that the code alone chose the value,
+no other passes.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import Any
 from zlib import crc32
 
 from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Headers
-from replayer.providers.env_files import read_env_files
-from replayer.runs import under_way
-from replayer.scrub.placeholders import SECRET
+from replayer.providers import OWNERS
+from replayer.scrub.placeholders import MARK, SECRET
 from replayer.scrub.tokens import to_bytes, to_text
 from replayer.settings import Settings
 
@@ -25,19 +26,56 @@ USER = "basic user"
 USER_IN_A_BODY = "basic user in a body"
 _BASIC = re.compile(rb"[Bb]asic (?:[A-Za-z0-9+]|\\*/){8,}+")
 
+# Another such key. It has the one digest of each account that the code alone chose.
+FIXED_NOTE = "fixedIdentities"
+_ANOTHER_VALUE = "stood for another value than the one that the code names now"
+
 
 class Identities:
     def __init__(self, cassette: Cassette, settings: Settings) -> None:
         noted = cassette.notes.get(NOTE)
         self._digests = noted if isinstance(noted, dict) else {}
+        fixed = cassette.notes.get(FIXED_NOTE)
+        self.fixed: dict[str, object] = fixed if isinstance(fixed, dict) else {}
         self._settings = settings
+        # The accounts for which the code took what replay gave it.
+        self._taken_from_replay: set[str] = set()
+
+    def objection(self, name: str, value: str, *, is_stand_in: bool, is_first: bool) -> str | None:
+        if is_stand_in:
+            self._taken_from_replay.add(name)
+        if name in self.fixed and _digest(value) != self.fixed[name] and not self._overrides_the_code(value):
+            if is_stand_in:
+                return "stood for a value that the code named, and the code now leaves it to the machine"
+            return _ANOTHER_VALUE
+        return _ANOTHER_VALUE if is_first and not is_stand_in and self.has_changed(name, value) else None
+
+    def _overrides_the_code(self, value: str) -> bool:
+        """The application may read a variable of its own first, in a way that does not look like a fallback."""
+        return not _variables_holding(value, self._settings) <= OWNERS.keys() and not _is_hard_coded(
+            value, self._settings
+        )
+
+    def with_fixed(self, cassette: Cassette, values: Mapping[str, str]) -> Cassette:
+        """At the end of a proof, in which the variables held stand-ins. `values` are those that were bound."""
+        from replayer.match.fixed_values import fixed_pieces
+        from replayer.match.machine_values import is_on_this_machine
+
+        fixed = {}
+        for name, value in sorted(values.items()):
+            is_own_choice = name.startswith(f"{MARK}account-") and name not in self._taken_from_replay
+            pieces = fixed_pieces(value, self._settings) if is_own_choice else None
+            if pieces and not any(is_on_this_machine(piece, self._settings) for piece in pieces):
+                fixed[name] = _digest(value)
+        notes = _without_fixed(cassette.notes)
+        return replace(cassette, notes=notes | {FIXED_NOTE: fixed} if fixed else notes)
 
     def has_changed(self, name: str, value: str) -> bool:
         digests = self._digests.get(name)
         if not isinstance(digests, list) or _digest(value) in digests:
             return False
         # What a module read at import is this machine's own, whatever replay restores later.
-        return not _is_in_a_variable(value, self._settings) and _is_hard_coded(value, self._settings)
+        return not _variables_holding(value, self._settings) and _is_hard_coded(value, self._settings)
 
     def has_another_user(self, authorization: str, name: str = USER) -> bool:
         user = basic_user({"authorization": authorization}) if name in self._digests else None
@@ -52,12 +90,17 @@ def with_identities(
     routes = " ".join((scrubbed.route_env or {}).values())
     for name, value in _identities_in(scrubbed, sent, accounts):
         is_restored = name in routes
-        if _is_hard_coded(value, settings) or (is_restored and not _is_in_a_variable(value, settings)):
+        if _is_hard_coded(value, settings) or (is_restored and not _variables_holding(value, settings)):
             noted[name] = sorted({*noted[name], _digest(value)})
         elif is_restored:
             # With no digest, a recording on another account is the same file.
             noted.setdefault(name, [])
-    return replace(scrubbed, notes=scrubbed.notes | {NOTE: dict(sorted(noted.items()))}) if noted else scrubbed
+    notes = _without_fixed(scrubbed.notes)
+    return replace(scrubbed, notes=notes | {NOTE: dict(sorted(noted.items()))} if noted else notes)
+
+
+def _without_fixed(notes: dict[str, Any]) -> dict[str, Any]:
+    return {key: note for key, note in notes.items() if key != FIXED_NOTE}
 
 
 def basic_user(headers: Headers) -> str | None:
@@ -100,8 +143,7 @@ def _is_hard_coded(value: str, settings: Settings) -> bool:
     return is_hard_coded(value, settings)
 
 
-def _is_in_a_variable(value: str, settings: Settings) -> bool:
-    sources = (under_way[-1].environ_at_start, *read_env_files(settings.root))
-    return any(
-        value == held or ("://" in held and value in held) for variables in sources for held in variables.values()
-    )
+def _variables_holding(value: str, settings: Settings) -> set[str]:
+    from replayer.match.machine_values import variables_holding
+
+    return variables_holding(value, settings)

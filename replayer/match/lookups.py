@@ -38,6 +38,11 @@ def is_lookup(item: Interaction, named: tuple[str, ...]) -> bool:
     return "model" in (first.get("object"), first.get("type")) or {"model", "digest"} <= first.keys()
 
 
+def is_a_call(item: Interaction, named: tuple[str, ...]) -> bool:
+    """Token exchanges and lookups only prepare for one, and come or not as a client's cache has it."""
+    return not (is_token_exchange(item.request) or is_lookup(item, named))
+
+
 def has_succeeded(item: Interaction) -> bool:
     """The hub's 404 counts, because its clients ask for files that a model may not have."""
     response = item.response

@@ -26,7 +26,7 @@ def is_hard_coded(value: str, settings: Settings) -> bool:
     if settings.root is None:
         return False
     files, constants_in = (
-        (_scripts_below, _strings_in_script) if settings.syntax == "javascript" else (_modules_below, _constants_in)
+        (_scripts_below, _strings_in_script) if settings.syntax == "javascript" else (_modules_below, python_constants)
     )
     word = re.compile(rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])")
     uses = {
@@ -94,6 +94,10 @@ def _is_settings_class(node: ast.ClassDef) -> bool:
     return any(ast.unparse(base).endswith("Settings") for base in node.bases)
 
 
+def python_sources(root: Path | None) -> list[bytes]:
+    return list(map(_read, _modules_below(root))) if root else []
+
+
 def _scripts_below(root: Path) -> Iterator[str]:
     for folder, inner, names in os.walk(root):
         inner[:] = [name for name in inner if not name.startswith(".") and name not in _NOT_SOURCE]
@@ -125,12 +129,9 @@ def _read(file: str) -> bytes:
 
 
 @lru_cache(maxsize=256)
-def _constants_in(source: bytes) -> list[tuple[str, bool]]:
+def python_constants(source: bytes) -> list[tuple[str, bool]]:
     """Each string and integer but docstrings, with whether it is a fallback."""
-    try:
-        nodes = list(ast.walk(ast.parse(source)))
-    except SyntaxError:  # It has been edited since it was imported.
-        return []
+    nodes = nodes_in(source)
     fallbacks = {child for node in nodes for child in _fallbacks_in(node)}
     docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
     return [
@@ -138,6 +139,13 @@ def _constants_in(source: bytes) -> list[tuple[str, bool]]:
         for node in nodes
         if isinstance(node, ast.Constant) and isinstance(node.value, str | int) and node not in docstrings
     ]
+
+
+def nodes_in(source: bytes) -> list[ast.AST]:
+    try:
+        return list(ast.walk(ast.parse(source)))
+    except SyntaxError:  # It has been edited since it was imported.
+        return []
 
 
 def _fallbacks_in(node: ast.AST) -> list[ast.expr | None]:

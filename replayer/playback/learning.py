@@ -43,6 +43,10 @@ class Learning:
     def cassette(self) -> Cassette:
         return replace(self._cassette, interactions=[item.interaction for item in self._matcher.recordings])
 
+    def proved_cassette(self) -> Cassette:
+        bindings = self._comparer.bindings
+        return bindings.identities.with_fixed(self.cassette(), bindings.values)
+
     def from_request(self, request: Request, *, socket: bool) -> bool:
         """For a request that matched nothing. Returns whether it matches a recording now."""
         comparer = self._comparer

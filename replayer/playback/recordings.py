@@ -7,7 +7,7 @@ from replayer.cassette import Cassette, Interaction, Request
 from replayer.match.comparer import Comparer, Comparison
 from replayer.match.explain import setting_line
 from replayer.match.headers import HeaderGaps
-from replayer.match.lookups import is_lookup
+from replayer.match.lookups import is_a_call, is_lookup
 from replayer.match.matcher import Matcher, Recording
 from replayer.match.urls import address_of, is_repeatable, split_origin
 from replayer.match.values import Difference
@@ -170,7 +170,7 @@ class Recordings:
     @property
     def is_untouched(self) -> bool:
         """Whether calls are due, and none has come."""
-        has_come = any(item.played and is_a_call(item.interaction, self._settings) for item in self.all)
+        has_come = any(item.played and is_a_call(item.interaction, self._settings.lookups) for item in self.all)
         return not has_come and any(self.unplayed())
 
     def may_repeat(self, recording: Recording) -> bool:
@@ -179,11 +179,6 @@ class Recordings:
     def _repeats(self, recording: Recording) -> bool:
         item, settings = recording.interaction, self._settings
         return is_repeatable(settings.repeat, item.request) or is_lookup(item, settings.lookups)
-
-
-def is_a_call(item: Interaction, settings: Settings) -> bool:
-    """Token exchanges and lookups only prepare for one, and come or not as a client's cache has it."""
-    return not (is_token_exchange(item.request) or is_lookup(item, settings.lookups))
 
 
 def _is_unrelated(comparison: Comparison) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from replayer.cassette import Cassette, Interaction
 from replayer.errors import CassetteError, ReplayerError
 from replayer.hosts.rules import HostRules, PortOwner
-from replayer.playback.recordings import is_a_call
+from replayer.match.lookups import is_a_call
 from replayer.runs import under_way
 from replayer.session.outcome import Outcome, ServerFate
 from replayer.settings import Settings
@@ -92,7 +92,7 @@ def _would_empty(session: Session, new: list[Interaction]) -> bool:
 
 
 def _has_calls(items: list[Interaction], settings: Settings) -> bool:
-    return any(is_a_call(item, settings) for item in items)
+    return any(is_a_call(item, settings.lookups) for item in items)
 
 
 def _replaced(session: Session) -> list[Interaction]:

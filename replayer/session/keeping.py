@@ -13,11 +13,11 @@ from replayer.diff.compare import compare, only_noise
 from replayer.diff.text import render_text
 from replayer.errors import CassetteError
 from replayer.match.identities import with_identities
+from replayer.match.lookups import is_a_call
 from replayer.match.marking_now import with_now_marked
 from replayer.match.urls import is_repeatable
 from replayer.playback.accepting import Accepted
 from replayer.playback.learning import Learning
-from replayer.playback.recordings import is_a_call
 from replayer.runs import Unproved, under_way
 from replayer.scrub.numbering import PROVIDER_PLACEHOLDER
 from replayer.scrub.opening import Opened
@@ -91,7 +91,7 @@ class Keeper:
         """In the proof's process. The outcome names the file that is fit to be the cassette."""
         if learning is None:
             return Outcome("recorded", self._file.name, unproved=unproved)
-        cassette, old = with_now_marked(learning.cassette(), is_proved=True), self._in_place()
+        cassette, old = with_now_marked(learning.proved_cassette(), is_proved=True), self._in_place()
         proved = unproved._replace(path=folder / f"{os.urandom(8).hex()}.json")
         save_scrubbed(proved.path, cassette, self._scrubber)
         is_same = not unproved.is_accepted and self._adds_nothing(old, cassette)
@@ -131,7 +131,7 @@ class Keeper:
         """How often a test polls is chance."""
 
         def count(cassette: Cassette) -> int:
-            calls = (item for item in cassette.interactions if is_a_call(item, self._settings))
+            calls = (item for item in cassette.interactions if is_a_call(item, self._settings.lookups))
             return sum(not is_repeatable(self._settings.repeat, item.request) for item in calls)
 
         return max(0, count(old) - count(new)) if old else 0

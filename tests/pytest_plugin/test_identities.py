@@ -84,3 +84,50 @@ def test_a_fallback_is_not_hard_coded(pytester, line, expected):
     pytester.syspathinsert()
     __import__("settled")
     assert is_hard_coded("eu-x1", Settings(root=pytester.path)) is expected
+
+
+FIXED = """
+import httpx
+
+pytestmark = pytest.mark.cassette
+SUPPORTED = ["eu-west-3", "ca-central-1"]
+with open(os.path.expanduser("~/.aws/config")) as file:
+    FROM_LOGIN = file.read().split()[-1]
+if not (CONDITIONAL := os.environ.get("AWS_DEFAULT_REGION")) or os.getenv("NEVER"):
+    CONDITIONAL = "ap-east-1"
+
+def invoke(region):
+    signature = f"AWS4-HMAC-SHA256 Credential=AKIAZQ8XW3LM0PV7ZQ8X/20270101/{region}/bedrock/aws4_request"
+    httpx.post(f"https://bedrock-runtime.{region}.amazonaws.com/echo", json={}, headers={"authorization": signature})
+
+def test_constant(): invoke("eu-west-1")
+def test_dropped(): invoke("eu-north-1")
+
+def test_template(stage="live"):
+    httpx.post(f"https://aiplatform.googleapis.com/v1/projects/shop-{stage}/locations/global/echo", json={})
+
+def test_honest_login(): invoke(FROM_LOGIN)
+def test_honest_condition(): invoke(CONDITIONAL)
+def test_honest_sdk_default(): invoke(os.environ.get("AWS_REGION", "ca-" + "central-1"))
+"""
+
+
+def test_an_account_that_the_code_alone_chose_is_fixed(project, monkeypatch):
+    pytest.importorskip("mitmproxy")
+    (login := project.path / ".aws" / "config").parent.mkdir()
+    login.write_text("region = eu-west-3")
+    for name in ("AWS_REGION", "AWS_DEFAULT_REGION"):
+        monkeypatch.delenv(name, raising=False)
+    project.write_tests(FIXED)
+    project.run_proved("--cassettes=record").assert_outcomes(passed=6)
+
+    login.write_text("region = sa-east-1")
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    project.run_tests().assert_outcomes(passed=6)
+    changed = FIXED.replace("eu-west-1", "us-east-1").replace('"eu-north-1"', 'os.environ["AWS_REGION"]')
+    project.write_tests(changed.replace('"live"', '"test"'))
+    result = project.run_tests("-k", "not honest")
+    result.assert_outcomes(failed=3)
+    result.stdout.fnmatch_lines(["*the code now leaves it to the machine."])
+    project.run_proved("--cassettes=accept", "-k", "constant or dropped").assert_outcomes(passed=2)
+    project.run_tests().assert_outcomes(passed=5, failed=1)

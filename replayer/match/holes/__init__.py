@@ -8,7 +8,7 @@ from replayer.match.holes.wrapped import Wrapped
 from replayer.scrub import placeholders
 from replayer.settings import Settings
 
-__all__ = ["Hole", "Wrapped", "hole_for"]
+__all__ = ["Account", "Hole", "Wrapped", "hole_for"]
 
 # The first of these groups that a placeholder has decides its kind.
 _KINDS: dict[str, type[Hole]] = {
