@@ -2,10 +2,12 @@
 
 import re
 import time
+from datetime import UTC, date, datetime
 from math import ceil
 from typing import NamedTuple
 
 from replayer.match import zones
+from replayer.match.anchors import days_until
 from replayer.runs import STARTED
 from replayer.scrub import placeholders, shapes
 from replayer.scrub.placeholders import Precision
@@ -36,6 +38,8 @@ class Distance(NamedTuple):
     is_zone_stated: bool = False
     # What summer time may add to it.
     shifts: frozenset[int] = frozenset()
+    # Its day may have been counted by the calendar instead. See anchors.py.
+    anchors: tuple[str, ...] = ()
 
     @property
     def likeliest(self) -> int:
@@ -53,6 +57,12 @@ class Distance(NamedTuple):
         if not self.is_zone_stated and 60 * abs(self.likeliest) < OVERNIGHT:
             # It is either local or in a zone of the code's own, and the shifts are that zone's.
             moves = shifts | {zone - self.zone + shift for zone in offsets for shift in shifts - self.shifts}
+        if self.anchors:
+            days = {days for today in _todays(now) for days in days_until(self.anchors, today)}
+            anchored = {
+                _DAY_MINUTES * away - self.likeliest + shift for away in days for shift in (0, *zones.EITHER_WAY)
+            }
+            moves |= {zone - self.zone + move for zone in offsets for move in anchored}
         readings = (seconds - 60 * (self.ahead + move) for move in moves)
         slack = self._slack(shape)
         # The code may have read the clock as it was imported.
@@ -88,11 +98,11 @@ def distance_of(shape: str, old: str, new: str, offset: int | None, recorded_at:
         found = _with_zone(found._replace(precision="about"), shape, offset)
     exact = _whole_minutes(seconds - now, now - STARTED, then - recorded_at) if keeps_pace else None
     if exact is not None:
-        return _with_shifts(found._replace(ahead=exact, precision="just"), shape)
+        return _with_anchors(_with_shifts(found._replace(ahead=exact, precision="just"), shape))
     away = 60 * abs(found.likeliest)
     if away and now - STARTED > _STEP + away * _SHARE:
         return None
-    return _with_shifts(found, shape) if keeps_pace else found
+    return _with_anchors(_with_shifts(found, shape)) if keeps_pace else found
 
 
 def _whole_minutes(ahead: float, process_age: float, ahead_when_recording: float) -> int | None:
@@ -124,6 +134,23 @@ def _with_shifts(found: Distance, shape: str) -> Distance:
     if 60 * abs(found.likeliest) >= OVERNIGHT and (loaded or is_in_another_zone):
         shifts |= zones.EITHER_WAY
     return found._replace(shifts=frozenset(shifts))
+
+
+def _with_anchors(found: Distance) -> Distance:
+    days, rest = divmod(found.likeliest, _DAY_MINUTES)
+    # The present itself is held strictly, even on the first of a month.
+    if rest or not days:
+        return found
+    # Only a proof needs it.
+    from replayer.match.date_arithmetic import projects_arithmetic
+
+    arithmetic = projects_arithmetic()
+    anchors = {name for today in _todays(time.time()) for name in arithmetic.anchors_at(days, today)}
+    return found._replace(anchors=tuple(sorted(anchors))[:3])
+
+
+def _todays(now: float) -> set[date]:
+    return {datetime.fromtimestamp(now + 60 * zone, UTC).date() for zone in (0, zones.local_offset(now))}
 
 
 def _clock_change_within(minutes: int) -> set[int]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Any, NamedTuple
 
+from replayer.match.date_arithmetic import Arithmetic
 from replayer.match.now import DATES, FURTHEST_ZONE, PIECES, is_spelling, spelled, stamp_of
 from replayer.scrub import placeholders
 
@@ -26,10 +27,13 @@ class _Reading(NamedTuple):
     moment: datetime
     # How many whole days the code has added to the present.
     days: int
+    is_from_the_clock: bool = True
 
 
 # Each text that was written, with its format.
 _written: dict[str, tuple[str, _Reading]] = {}
+# The same for other days with no time of day. Only the code's arithmetic tells these from constants.
+_other_days: dict[str, tuple[str, _Reading]] = {}
 
 
 def watch_strftime() -> Callable[[], None]:
@@ -40,27 +44,35 @@ def watch_strftime() -> Callable[[], None]:
         text = real(format, *fields)
         # Our own spelling of the present is no evidence.
         if not is_spelling.get() and (reading := _reading(format, fields[0] if fields else _local_fields())):
-            _written.pop(text, None)
-            _written[text] = format, reading
-            if len(_written) > _MOST_NOTED:
-                _written.pop(next(iter(_written)), None)
+            noted = _written if reading.is_from_the_clock else _other_days
+            noted.pop(text, None)
+            noted[text] = format, reading
+            if len(noted) > _MOST_NOTED:
+                noted.pop(next(iter(noted)), None)
         return text
 
     def undo() -> None:
         time.strftime = real
         _written.clear()
+        _other_days.clear()
 
     time.strftime = strftime
     return undo
 
 
-def written_from_the_clock() -> Iterator[tuple[str, str]]:
+def written_from_the_clock(arithmetic: Arithmetic) -> Iterator[tuple[str, str]]:
     """Each text, and the same as one placeholder or with one for each of its pieces."""
-    for text, (format, (moment, days)) in list(_written.items()):
+    for text, (format, (moment, days, is_from_the_clock)) in [*_other_days.items(), *_written.items()]:
+        today = moment.date() - timedelta(days)
+        if not (is_from_the_clock or days in arithmetic.days_from(today)):
+            continue
+        counted = arithmetic.counted(days, today)
         whole = [(form, text) for form in DATES if spelled(form, moment) == text]
         parts: Sequence[tuple[str | None, str]] = whole[:1] or [(PIECES.get(part), part) for part in _parts(format)]
         if "".join(spelled(form, moment) if form else part for form, part in parts) == text:
-            marked = (placeholders.now(form, stamp_of(form, moment), days) if form else part for form, part in parts)
+            marked = (
+                placeholders.now(form, stamp_of(form, moment), *counted) if form else part for form, part in parts
+            )
             yield text, "".join(marked)
 
 
@@ -88,4 +100,11 @@ def _reading(format: str, fields: tuple[int, ...]) -> _Reading | None:
                 return _Reading(named.replace(tzinfo=timezone(zone)), days)
         if abs(offset) <= FURTHEST_ZONE:
             return _Reading(named.replace(tzinfo=timezone(offset)), 0)
-    return next((_Reading(moment, 0) for moment in (now.astimezone(), now) if moment.date() == named.date()), None)
+    if today := next((moment for moment in (now.astimezone(), now) if moment.date() == named.date()), None):
+        return _Reading(today, 0)
+    days = (named.date() - now.astimezone().date()).days
+    is_a_date = not (named.hour or named.minute or named.second) and abs(days) <= _MOST_DAYS
+    # A time of day in the format would be midnight, whatever the clock says.
+    if is_a_date and not re.search("%[-#]?[HIMRp]", format):
+        return _Reading(now.astimezone() + timedelta(days), days, is_from_the_clock=False)
+    return None

@@ -2,10 +2,11 @@
 
 import re
 import time
-from datetime import UTC
+from datetime import UTC, timedelta
 
 from replayer.cassette import Cassette
 from replayer.match import zones
+from replayer.match.date_arithmetic import Arithmetic, projects_arithmetic
 from replayer.match.distance import distance_in, is_present
 from replayer.match.formatting import written_from_the_clock
 from replayer.match.now import CALENDAR, DATES, FORMS, HOURS, MINUTES, OFFSET, WEEKDAYS, moments, spelled, stamp_of
@@ -26,6 +27,11 @@ _SAYS_NOW = re.compile(rb"(?i)today|(?:\bcurrent \w+|\bnow|\bit is|\bit's)(?: is
 _STATED_OFFSET = re.compile(
     rb"(?P<time>replayer-varied-[a-z]+-[a-z]+-[pm]\d+-tz-[a-z\d-]+?-\d+x)"
     rb"(?P<offset>[+-]\d\d:\d\d|replayer-now-offset-[\dpm]+x)"
+)
+_WHOLE_DATES = [form for form in DATES if form not in ("month", "ctime", "ctimepadded")]
+# What may lie between the day and the year, as in "Mon Jan  4 09:30:15 CET 2027".
+_UNTIL_THE_YEAR = re.compile(
+    rb"(?P<day>\w{3} \w{3} [ \d]\d)(?:,| \d\d:\d\d(?::\d\d)?(?: [A-Z]{3,5}| [+-]\d{2,4})?)? \Z"
 )
 _BLANK = b"_"
 _PLAIN = re.compile(r'[^"\\\0-\x1f]+')
@@ -79,17 +85,35 @@ class _Marker:
         self._is_proved = is_proved
         self._forms: dict[bytes, str] = {}
         table: dict[bytes, bytes] = {}
+        arithmetic = projects_arithmetic()
         for moment in moments(None, UTC):
             for form in (*FORMS, *([OFFSET] if moment.utcoffset() else [])):
                 if (value := spelled(form, moment).encode()) not in table:
-                    self._forms[value], table[value] = form, placeholders.now(form, stamp_of(form, moment)).encode()
+                    anchors = arithmetic.anchors_at(0, moment.date()) if form in DATES else ()
+                    self._forms[value] = form
+                    table[value] = placeholders.now(form, stamp_of(form, moment), 0, anchors).encode()
         # Those in which JSON would escape nothing.
-        written = {text.encode(): new.encode() for text, new in written_from_the_clock() if _PLAIN.fullmatch(text)}
+        written = {
+            text.encode(): new.encode() for text, new in written_from_the_clock(arithmetic) if _PLAIN.fullmatch(text)
+        }
         self._written = written.keys()
-        self._literals = Literals(written | table)
         self._dates = [value for value, form in self._forms.items() if form in DATES]
         self._minutes = {value for value, form in self._forms.items() if form == "minute"}
+        # Before the proof, such a date may be the start of a time that it will learn.
+        counted = self._counted_from_today(arithmetic) if is_proved else {}
+        self._literals = Literals(counted | written | table)
         self.marked: set[bytes] = set()
+
+    def _counted_from_today(self, arithmetic: Arithmetic) -> dict[bytes, bytes]:
+        table = {}
+        now = next(moments(None))
+        for days in sorted(arithmetic.days_from(now.date())):
+            moment, counted = now + timedelta(days), arithmetic.counted(days, now.date())
+            for form in _WHOLE_DATES:
+                if (value := spelled(form, moment).encode()) not in self._forms:
+                    self._forms[value] = form
+                    table[value] = placeholders.now(form, stamp_of(form, moment), *counted).encode()
+        return table
 
     def in_request(self, text: bytes) -> list[Span]:
         spans = self._find(text)
@@ -113,6 +137,9 @@ class _Marker:
         if form == OFFSET:
             clock = _SECONDS_BEFORE.search(unescaped(before))
             return clock is not None and clock["minute"] in self._minutes
+        day = _UNTIL_THE_YEAR.search(text, max(0, start - 2 * _NEARBY), start) if form == "year" else None
+        if day and day["day"] in self._dates and not after[:1].isalnum():
+            return True
         is_glued = before[-1:].isalnum() and not _ESCAPE_BEFORE.search(before)
         if form in MINUTES or form in HOURS:
             is_part = unescaped(before).endswith((b":", b"+", b"-")) or (is_glued and not before.endswith(b"T"))
@@ -149,4 +176,7 @@ class _Marker:
         clock = _SECONDS_AFTER.match(after) if self._forms[value] == "date" else None
         if clock and clock["minute"] in self._minutes:
             return self._is_proved and clock["seconds"] == b"00"
-        return clock is None or clock["seconds"][:2] in (b"00", b"59")
+        if clock is None or (clock["minute"], clock["seconds"][:2]) in ((b"00:00", b"00"), (b"23:59", b"59")):
+            return True
+        # "In half an hour" has those seconds too, now and then.
+        return self._is_proved and clock["seconds"][:2] in (b"00", b"59")

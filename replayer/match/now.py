@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
+from replayer.match.anchors import days_until
 from replayer.runs import STARTED
 
 # Their names are stored in cassettes.
@@ -28,6 +29,7 @@ DATES = {
     "britishpadded": "{0:%d %B %Y}",
     "mail": "{0:%d %b %Y}",
     "ctime": "{0:%a %b} {0.day:2}",
+    "ctimepadded": "{0:%a %b %d}",
     "month": "{0:%B %Y}",
 }
 WEEKDAYS = {"weekday": "{0:%A}", "shortweekday": "{0:%a}"}
@@ -96,7 +98,7 @@ def moment_of(stamp: str) -> datetime | None:
         return None
 
 
-def own_values(form: str, recorded: datetime, days: int = 0) -> set[str]:
+def own_values(form: str, recorded: datetime, days: int | None = 0, anchors: tuple[str, ...] = ()) -> set[str]:
     """What this run's clock gives in place of a recorded value: in UTC, locally, or in the recorder's zone."""
     # "May 14, 2027" doesn't say whether June would be cut short, or the 4th padded.
     forms = {form, *(other for other in FORMS if form in FORMS and spelled(other, recorded) == spelled(form, recorded))}
@@ -104,7 +106,11 @@ def own_values(form: str, recorded: datetime, days: int = 0) -> set[str]:
     offset = recorded.utcoffset() or timedelta()
     is_seasonal = form in _OF_THE_CLOCK and abs(offset) <= FURTHEST_ZONE
     seasons = [timezone(offset + timedelta(hours=hours)) for hours in (-1, 1)] if offset and is_seasonal else []
-    own = [moment + timedelta(days) for moment in moments(UTC, None, recorded.tzinfo, *seasons)]
+    own = [
+        moment + timedelta(away)
+        for moment in moments(UTC, None, recorded.tzinfo, *seasons)
+        for away in days_until(anchors, moment.date()) | (set() if days is None else {days})
+    ]
     return {spelled(other, moment) for other in forms for moment in own}
 
 

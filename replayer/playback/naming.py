@@ -101,7 +101,7 @@ class Naming:
         first, second = own.variation, other.variation
         then = gap_between(first.shape, first.old, second.shape, second.old)
         now = gap_between(first.shape, first.new, second.shape, second.new)
-        if then is None or now is None or then * now <= 0:
+        if then is None or now is None or then * now <= 0 or _is_anchored(own, other):
             return None
         side, tick = "g" if now > 0 else "l", int(not shapes.COARSE_TIMES.isdisjoint((first.shape, second.shape)))
         # With no distance, nothing would show in replay that one of them was a local time.
@@ -143,7 +143,7 @@ def _gap(own: Named, number: int, other: Named) -> placeholders.Gap | None:
     first, second = own.variation, other.variation
     then = gap_between(first.shape, first.old, second.shape, second.old)
     now = gap_between(first.shape, first.new, second.shape, second.new)
-    if then is None or now is None or not other.placeholder.startswith(placeholders.VARIED):
+    if then is None or now is None or _is_anchored(own, other) or not other.placeholder.startswith(placeholders.VARIED):
         return None
     minutes, lower = round(now / 60), number - placeholders.number_of(other.placeholder)
     error = max(abs(gap - 60 * minutes) for gap in (then, now))
@@ -157,6 +157,11 @@ def _gap(own: Named, number: int, other: Named) -> placeholders.Gap | None:
     in_two_zones = any(stated) and (len(stated) == 1 or stated[0] != stated[1])
     may_be_in_two = len(stated) < len(known) and bool(shifts_of_loaded_zones(time.time()))
     return placeholders.Gap(lower, minutes, is_exact, in_two_zones or may_be_in_two or abs(now) >= OVERNIGHT)
+
+
+def _is_anchored(*times: Named) -> bool:
+    """The first of the month lies at another distance each day, and may be today."""
+    return any(item.distance and item.distance.anchors for item in times)
 
 
 def _starts(part: Variation, whole: Variation) -> bool:

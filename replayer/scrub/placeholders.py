@@ -34,13 +34,16 @@ _VARIABLE = rf"var-(?P<variable>\w+){_COUNT}"
 _FOLDER = rf"folder-(?P<folder>\w+(?:-or-\w+)*?)(?:-at-(?P<usual_path>\w+(?:-\w+)*?))?{_COUNT}"
 _TEMPORARY_FOLDER = rf"temp-(?P<temporary>\w+(?:-\w+)*?){_COUNT}"
 _SHIFTS = r"(?:-or-[pm]\d{1,3}){0,4}"
+_ANCHORS = r"(?:-or-(?:(?:last)?monthend|(?:(?:last|next)?month|year|week)start)){0,3}"
 _ZONE = r"-(?P<zone_word>in|tz)-(?P<zone>[pm]\d{1,4})"
 _DISTANCE = rf"-(?P<precision>at|about|just)-(?P<ahead>[pm]\d{{1,12}})(?:{_ZONE})?(?P<shifts>{_SHIFTS})"
+_DISTANCE += rf"(?P<anchors>{_ANCHORS})"
 _GAP = r"-(?P<gap_word>gap|near)(?P<gap_lower>\d{1,9})-(?P<gap>[pm]\d{1,12})(?P<gap_is_seasonal>-dst)?"
 _LINKS = r"(?P<links>(?:-(?:[gl][te]|of|has)\d{1,9}){0,3})"
 _VARIED = rf"varied-(?P<varied>{shapes.SPELLING})(?:{_DISTANCE})?{_LINKS}(?:{_GAP})?{_COUNT}"
 _OFFSET = rf"offset-(?P<offset>[pm]\d{{1,4}})(?P<offset_shifts>{_SHIFTS})(?P<offset_is_local>-or-local)?x"
-_NOW = r"now-(?P<now>[a-z]+)-(?P<stamp>\d{8}(?:T\d{4})?(?:[pm]\d{4})?)(?:-(?P<days>[pm]\d{1,5}))?x"
+_NOW = r"now-(?P<now>[a-z]+)-(?P<stamp>\d{8}(?:T\d{4})?(?:[pm]\d{4})?)(?:-(?P<days>[pm]\d{1,5}|only))?"
+_NOW += rf"(?P<now_anchors>{_ANCHORS})x"
 
 PLACEHOLDER = re.compile(
     f"{MARK}(?:{_SECRET}|{_WRAPPED}|{_ACCOUNT}|{_CLIENT_ID}|{_VARIABLE}|{_FOLDER}|{_TEMPORARY_FOLDER}|{_VARIED}"
@@ -59,7 +62,7 @@ TRIMMED = re.compile(r"…\[replayer-trimmed (?P<length>\d+) sha256:(?P<digest>[
 # How well a time's distance from the clock is known, from the least to the best.
 Precision = Literal["at", "about", "just"]
 # The fields of match/distance.py's Distance.
-_Distance = tuple[int, int, Precision, bool, frozenset[int]]
+_Distance = tuple[int, int, Precision, bool, frozenset[int], tuple[str, ...]]
 
 
 class Gap(NamedTuple):
@@ -121,10 +124,10 @@ def varied(
     """
     notes = []
     if distance:
-        ahead, zone, precision, is_zone_stated, shifts = distance
+        ahead, zone, precision, is_zone_stated, shifts, anchors = distance
         notes.append(f"-{precision}-{_signed(ahead)}")
         notes.append(f"-tz-{_signed(zone)}" if is_zone_stated else f"-in-{_signed(zone)}" if zone else "")
-        notes.append(_spelled_shifts(shifts))
+        notes.append(_spelled_shifts(shifts) + _spelled_anchors(anchors))
     notes += [f"-{relation}{lower}" for relation, lower in links]
     if gap:
         notes.append(f"-{'gap' if gap.is_exact else 'near'}{gap.lower}-{_signed(gap.minutes)}")
@@ -144,10 +147,14 @@ def offset(minutes: int, shifts: Iterable[int], *, is_local: bool) -> str:
     return f"{MARK}offset-{_signed(minutes)}{_spelled_shifts(shifts)}{'-or-local' * is_local}x"
 
 
-def offsets_in(found: re.Match[str]) -> list[int]:
+def offsets_in(found: re.Match[str]) -> list[str]:
     """The recorded one is the first."""
     recorded = _unsigned(found["offset"])
-    return [recorded, *(recorded + shift for shift in _shifts_in(found["offset_shifts"]))]
+    return [written_offset(recorded + shift) for shift in (0, *sorted(_shifts_in(found["offset_shifts"])))]
+
+
+def written_offset(minutes: int) -> str:
+    return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
 
 
 def _spelled_shifts(shifts: Iterable[int]) -> str:
@@ -171,16 +178,29 @@ def distance_in(found: re.Match[str]) -> _Distance | None:
     if not found["ahead"]:
         return None
     ahead, zone, precision = _unsigned(found["ahead"]), _unsigned(found["zone"]), cast(Precision, found["precision"])
-    return ahead, zone, precision, found["zone_word"] == "tz", _shifts_in(found["shifts"])
+    return ahead, zone, precision, found["zone_word"] == "tz", _shifts_in(found["shifts"]), anchors_in(found)
 
 
-def now(form: str, stamp: str, days: int = 0) -> str:
-    """The moment of the stamp, or the one that many days after the replay's own, written in the form."""
-    return f"{MARK}now-{form}-{stamp}{f'-{_signed(days)}' if days else ''}x"
+def now(form: str, stamp: str, days: int | None = 0, anchors: Iterable[str] = ()) -> str:
+    """The moment of the stamp, or the one that many days after the replay's own, written in the form.
+
+    The day may be at an anchor instead. With None for `days`, it must be.
+    """
+    away = "-only" if days is None else f"-{_signed(days)}" if days else ""
+    return f"{MARK}now-{form}-{stamp}{away}{_spelled_anchors(anchors)}x"
 
 
-def days_in(found: re.Match[str]) -> int:
-    return _unsigned(found["days"])
+def anchors_in(found: re.Match[str]) -> tuple[str, ...]:
+    """See match/anchors.py."""
+    return tuple((found["anchors"] or found["now_anchors"] or "").split("-or-")[1:])
+
+
+def _spelled_anchors(anchors: Iterable[str]) -> str:
+    return "".join(f"-or-{name}" for name in anchors)
+
+
+def days_in(found: re.Match[str]) -> int | None:
+    return None if found["days"] == "only" else _unsigned(found["days"])
 
 
 def _signed(number: int) -> str:
@@ -239,7 +259,8 @@ def without_details(text: str) -> str:
         if found["wrapped"]:
             return wrapped(without_details(content_of(found).decode("latin-1")).encode("latin-1")).decode()
         if found["now"]:
-            return now(found["now"], "00000000", days_in(found))
+            anchors = anchors_in(found)
+            return now(found["now"], "00000000", 0 if anchors else days_in(found), anchors)
         if found["account"]:
             return f"{MARK}account-{found['account']}-{count}"
         return SECRET if found["secret"] else found[0]

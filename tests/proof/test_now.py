@@ -91,3 +91,40 @@ def test_each_reply_echoes_the_minute_of_its_own_request(clock, monkeypatch):
     monkeypatch.setattr(time, "time", LATER.timestamp)
     texts = ["One at 09:47", "Two at 09:48"]
     assert [reply.json for reply in Played(cassette, list(map(say, texts))).replies] == texts
+
+
+@pytest.mark.parametrize("today", [THEN, THEN + timedelta(3), THEN + timedelta(12)])
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        lambda now: f"Now: {now.ctime()}",
+        lambda now: f"Now: {now:%a %b %d %H:%M:%S UTC %Y}",
+        lambda now: f"Sales since {now.replace(day=1):%Y-%m-%d}",
+        lambda now: f"Sales since {now.date().replace(day=1)}",
+        lambda now: f"Sales in {now.date().replace(day=1) - timedelta(1):%B}",
+        lambda now: f"Sales since {now.date() - timedelta(now.weekday())}",
+        lambda now: f"Book for {now.date() + timedelta(1)}",
+        lambda now: f"Book for {now.date() + timedelta(weeks=2):%A, %B %d}",
+    ],
+)
+def test_a_day_that_the_code_counts_from_today_replays_in_another_year(prompt, today, clock):
+    text = prompt(clock(today))
+    cassette = proved([say(text)], [say(prompt(clock(today + timedelta(seconds=1))))], [answer({"said": text})])
+    replay = Played(cassette, [say(prompt(clock(LATER)))])
+    assert (replay.failure, replay.replies[0].json) == ("", {"said": prompt(LATER)})
+    assert Played(cassette, [say(prompt(LATER + timedelta(500)))]).failure
+
+
+def test_a_date_that_no_code_counts_to_stays_a_constant(clock):
+    clock(THEN)
+    cassette = proved([say("Book for 2027-05-13")], [say("Book for 2027-05-13")])
+    assert "2027-05-13" in cassette.interactions[0].request.text
+
+
+def test_last_month_is_not_this_month(clock, monkeypatch):
+    source = b"start = date.today().replace(day=1) - timedelta(1)"
+    monkeypatch.setattr("replayer.match.date_arithmetic.python_sources", lambda root: [source])
+    text = f"Sales in {clock(THEN + timedelta(3)) - timedelta(4):%B}"
+    cassette = proved([say(text)], [say(text)])
+    clock(LATER)
+    assert [month for month in ("June", "July") if not Played(cassette, [say(f"Sales in {month}")]).failure] == ["June"]

@@ -9,6 +9,7 @@ import pytest
 
 from replayer.match import zones
 from replayer.match.marking_now import with_now_marked
+from replayer.send.filling import RequestFiller
 from tests.proof.runs import Played, answer, post, recorded
 
 pytestmark = pytest.mark.skipif(not available_timezones(), reason="no database of time zones")
@@ -90,6 +91,7 @@ CODE = {
     "later in a zone": (lambda now: naive(now.at(PARIS)) + 20 * MINUTE, lambda now: naive(now.at(PARIS))),
     "two zones": (lambda now: (now.utc, now.at(PARIS)), lambda now: (now.utc, now.at(PARIS) + 30 * MINUTE)),
     "local and UTC": (lambda now: (now.naive, now.utc + 3 * HOUR), lambda now: (now.naive, now.utc + 4 * HOUR)),
+    "this month": (lambda now: (now.utc.replace(day=1), now.utc), lambda now: (now.utc.replace(day=20), now.utc)),
     "import": (lambda now: (now.at_import + HOUR, now.utc), lambda now: (now.at_import - HOUR, now.utc)),
 }
 
@@ -137,3 +139,16 @@ def test_a_time_that_was_just_read_is_held_strictly_in_a_long_proof_too(machine)
 def test_the_earlier_spelling_keeps_its_rule(machine):
     cassette = recorded([post({"t0": "replayer-varied-isotime-at-p30-1x+00:00"})])
     assert Played(cassette, [post(body(machine(SUMMER).utc - 30 * MINUTE))]).failure == ""
+
+
+@pytest.mark.parametrize("second", [0, 59])
+def test_a_time_that_falls_on_the_edge_of_a_minute_keeps_its_date(second, machine):
+    code, bug = CODE["offset"]
+    cassette = proved(machine, code, WINTER.replace(second=second))
+    assert Played(cassette, [post(body(bug(machine(SUMMER))))]).failure
+
+
+def test_send_gives_an_offset_its_recorded_value(machine):
+    cassette = proved(machine, lambda now: now.at(PARIS), WINTER)
+    sent = RequestFiller(cassette, {}, {}).request(cassette.interactions[0].request)
+    assert sent.json["t0"].endswith("x+01:00")

@@ -68,10 +68,12 @@ class Now(Hole):
         self._recorded = now.moment_of(found["stamp"])
         self.usual = now.spelled(found["now"], self._recorded) if self._recorded else None
         self._days = placeholders.days_in(found)
-        self.meaning = f"{self.usual}, or this run's own date or time" + f" {self._days:+} days" * bool(self._days)
+        self._anchors = placeholders.anchors_in(found)
+        own = [] if self._days is None else ["date or time" + f" {self._days:+} days" * bool(self._days)]
+        self.meaning = f"{self.usual}, or this run's own {' or '.join([*own, *self._anchors])}"
 
     def _values(self) -> set[str]:
-        own = now.own_values(self._found["now"], self._recorded, self._days) if self._recorded else ()
+        own = now.own_values(self._found["now"], self._recorded, self._days, self._anchors) if self._recorded else ()
         return set(filter(None, [self.usual, *own]))
 
     def ends(self, sent: str, start: int) -> Iterator[int]:
@@ -92,14 +94,14 @@ class Offset(Hole):
     def __init__(self, found: re.Match[str], settings: Settings) -> None:
         super().__init__(found, settings)
         self._offsets = placeholders.offsets_in(found)
-        self.usual = _spelled_offset(self._offsets[0])
+        self.usual = self._offsets[0]
         self.meaning = "the offset " + " or ".join(dict.fromkeys(self._values()))
 
     def _values(self) -> list[str]:
         # The time before it may lie in any season.
         year = (time.time() + days * _DAY for days in (0, 122, 244))
         local = map(local_offset, year) if self._found["offset_is_local"] else ()
-        return list(map(_spelled_offset, [*self._offsets, *local]))
+        return [*self._offsets, *map(placeholders.written_offset, local)]
 
     def ends(self, sent: str, start: int) -> Iterator[int]:
         yield start + len("+00:00")
@@ -109,10 +111,6 @@ class Offset(Hole):
 
     def echo_of(self, value: str) -> str | None:
         return value
-
-
-def _spelled_offset(minutes: int) -> str:
-    return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
 
 
 class AnyClientId(Hole):
