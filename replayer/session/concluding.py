@@ -15,6 +15,7 @@ from replayer.settings import Settings
 from replayer.store.location import CassetteFile
 
 if TYPE_CHECKING:
+    from replayer.session.live import Live
     from replayer.session.session import Session
 
 
@@ -24,7 +25,7 @@ def conclude(session: Session, *, passed: bool) -> Outcome:
     is_lenient = plan.allows_leftovers and cassette is not None and cassette.partial_headers
     mended = mending.conclude(passed=passed) if mending else None
     live = session.live
-    has_recorded = live is not None and live.count > 0 and not _would_empty(session, live.interactions)
+    has_recorded = live is not None and live.count > 0 and not _would_empty(session, _with_reused(live))
     is_replay = not (mended or session.has_left_cassette or has_recorded)
     verdict = session.playback.close(expect_all=passed and is_replay and not is_lenient)
     failure = session.problems()
@@ -85,6 +86,10 @@ def _keep(session: Session, mended: Cassette | None, *, has_recorded: bool, pass
         return keeper.keep_accepted(accepted)
     assert plan.cassette
     return keeper.promote(plan.cassette)
+
+
+def _with_reused(live: Live) -> list[Interaction]:
+    return [*live.interactions, *(piece.interaction for piece in live.reused())]
 
 
 def _would_empty(session: Session, new: list[Interaction]) -> bool:
