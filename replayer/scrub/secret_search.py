@@ -45,6 +45,8 @@ _ASSIGNMENTS = {stem: re.compile(rb"%b%b(?P<after_name>)%b" % (stem, REST_OF_A_N
 _OPTION = re.compile(
     rb"--[a-z][a-z-]{1,40}+(?P<after_name>)(?: {1,3}|%b,\s{0,3}(?=%b))(?!-)%b" % (_QUOTE, _QUOTE, _VALUE)
 )
+# As in a test's id, whose last value ends with the bracket.
+_OPEN_BRACKET = re.compile(rb"\[[^\]\s\\]*\Z")
 _BEARER = re.compile(rb"bearer " + _BARE)
 # No key has more than this on either side of its marker.
 _REACH = 128
@@ -125,4 +127,7 @@ def _assignments(text: bytes, lowered: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 def _value_in(text: bytes, found: re.Match[bytes]) -> bytes:
     assert found.lastgroup
-    return text[slice(*found.span(found.lastgroup))].rstrip(b".")
+    value = text[slice(*found.span(found.lastgroup))]
+    if found.lastgroup == "line" and _OPEN_BRACKET.search(text, max(0, found.start() - _REACH), found.start()):
+        value = value.partition(b"]")[0]
+    return value.rstrip(b".")

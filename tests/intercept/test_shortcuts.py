@@ -12,6 +12,7 @@ import urllib3
 
 import replayer
 from replayer.server.gate import Gate
+from tests.playback.other_clients import until_closed
 from tests.recordings import JSON, URL, exchange, stream, write
 
 MODEL = "https://bedrock-runtime.us-east-1.amazonaws.com/model/m/invoke"
@@ -135,12 +136,6 @@ def post_by_aiohttp(headers=(), **options):
     async def call():
         async with aiohttp.ClientSession(headers=JSON | dict(headers)) as session:
             return (await session.post(URL, data=b"{}", **options)).status
-
-    async def until_closed():
-        """After an error, aiohttp starts to close a TLS connection, and doesn't wait for the end of that."""
-        for transport in list(asyncio.get_running_loop()._transports.values()):
-            while transport.get_extra_info("socket").fileno() != -1:
-                await asyncio.sleep(0.001)
 
     with asyncio.Runner() as runner:
         try:

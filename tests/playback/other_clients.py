@@ -1,5 +1,6 @@
 """requests and aiohttp behind httpx's interface, so that the same tests can drive them."""
 
+import asyncio
 from contextlib import contextmanager
 
 import aiohttp
@@ -96,3 +97,11 @@ class ByAiohttp(httpx2.AsyncBaseTransport):
     async def aclose(self):
         if self._session:
             await self._session.close()
+            await until_closed()
+
+
+async def until_closed():
+    """After an error, aiohttp starts to close a TLS connection, and doesn't wait for the end of that."""
+    for transport in list(asyncio.get_running_loop()._transports.values()):
+        while transport.get_extra_info("socket").fileno() != -1:
+            await asyncio.sleep(0.001)
