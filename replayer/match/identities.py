@@ -75,7 +75,7 @@ class Identities:
         if not isinstance(digests, list) or _digest(value) in digests:
             return False
         # What a module read at import is this machine's own, whatever replay restores later.
-        return not _variables_holding(value, self._settings) and _is_hard_coded(value, self._settings)
+        return _is_hard_coded(value, self._settings) and not _variables_holding(value, self._settings)
 
     def has_another_user(self, authorization: str, name: str = USER) -> bool:
         user = basic_user({"authorization": authorization}) if name in self._digests else None

@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 
+from replayer.runs import Run, under_way
 from replayer.settings import Settings
 
 _IS_OWN_MODULE = re.compile(r"(?!.*site-packages).*\.py\Z")
@@ -25,13 +26,13 @@ def is_hard_coded(value: str, settings: Settings) -> bool:
     """A value that is some setting's fallback is not: it may be sent only because this machine sets nothing."""
     if settings.root is None:
         return False
-    files, constants_in = (
-        (_scripts_below, _strings_in_script) if settings.syntax == "javascript" else (_modules_below, python_constants)
-    )
+    is_javascript = settings.syntax == "javascript"
+    sources = map(_read, _scripts_below(settings.root)) if is_javascript else python_sources(settings.root)
+    constants_in = _strings_in_script if is_javascript else python_constants
     word = re.compile(rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])")
     uses = {
         is_a_fallback
-        for source in map(_read, files(settings.root))
+        for source in sources
         if value.encode(errors="replace") in source
         for text, is_a_fallback in constants_in(source)
         if word.search(text)
@@ -47,7 +48,7 @@ def may_miss_its_dummy(variable: str, settings: Settings) -> bool:
         read = re.compile(rb"""env(?:\.|\[['"])%b\b""" % re.escape(variable.encode()))
         return any(read.search(_read(file)) for file in _scripts_below(settings.root))
     last_word = variable.rpartition("_")[2].lower().encode()
-    sources = map(_read, _modules_below(settings.root))
+    sources = python_sources(settings.root)
     return any(variable in _read_early(source) for source in sources if last_word in source.lower())
 
 
@@ -95,7 +96,13 @@ def _is_settings_class(node: ast.ClassDef) -> bool:
 
 
 def python_sources(root: Path | None) -> list[bytes]:
-    return list(map(_read, _modules_below(root))) if root else []
+    return _sources_so_far(root, under_way[-1], len(sys.modules)) if root else []
+
+
+@lru_cache(maxsize=1)
+def _sources_so_far(root: Path, run: Run, module_count: int) -> list[bytes]:
+    """Finding them costs more than a test, so it is done again only for another run, or after an import."""
+    return list(map(_read, _modules_below(root)))
 
 
 def _scripts_below(root: Path) -> Iterator[str]:
