@@ -36,6 +36,8 @@ class Bindings:
         self.owners: dict[_Claim, str] = {}
         # For the placeholders that are not bound: the value that replies echo.
         self.echoes: dict[str, str] = {}
+        # For a time that stood twice in its first request: the readings of the clock that this run sent there.
+        self.ties: dict[str, set[str]] = {}
         self.links = Links()
         self._holes: dict[str, Hole] = {}
 
@@ -54,6 +56,7 @@ class Bindings:
     def inherit(self, fixture: "Bindings") -> None:
         """What the proof learned of a shared fixture has the same placeholders in its tests' cassettes."""
         self.values |= fixture.learned
+        self.ties |= fixture.ties
         self.owners |= {claim: name for claim, name in fixture.owners.items() if name.startswith(VARIED)}
 
     def keep(self, trial: "BindingTrial") -> None:
@@ -61,6 +64,7 @@ class Bindings:
             self.owners.pop((self.hole(placeholder).group, self.values.get(placeholder, "")), None)
             self.values[placeholder] = value
         self.owners |= trial.owners
+        self.ties |= trial.ties
         for placeholder, value in trial.echoes.items():
             if self.hole(placeholder).replaces_echo(self.echoes.get(placeholder), value):
                 self.echoes[placeholder] = value
@@ -96,6 +100,7 @@ class BindingTrial:
         self.values: dict[str, str] = {}
         self.owners: dict[_Claim, str] = {}
         self.echoes: dict[str, str] = {}
+        self.ties: dict[str, set[str]] = {}
         # Each sent string that fitted a recorded one with placeholders, and that recorded string.
         self.fitted: dict[str, str] = {}
         # Why each placeholder that refused a value did so.
@@ -188,7 +193,7 @@ class BindingTrial:
             return objection
         if value != bound and not hole.allows(value, is_whole=is_whole):
             return f"stands for {hole.meaning or 'what its rule allows'}"
-        if hole.binds(value) and bound is not None and not hole.agrees(bound, value):
+        if hole.binds(value) and bound is not None and not self._agrees(hole, bound, value):
             return "has stood for another value earlier in this run"
         if isinstance(hole, Account) and (
             objection := self._bindings.identities.objection(
@@ -201,6 +206,11 @@ class BindingTrial:
             return f"was recorded as another value than {owner}, and the two were now sent as one"
         is_new = bound is None and hole.placeholder.startswith(VARIED)
         return self._broken_link(hole.placeholder, value) if is_new else None
+
+    def _agrees(self, hole: Hole, bound: str, value: str) -> bool:
+        if hole.placeholder not in self._earlier_values:
+            return hole.agrees(bound, value) or hole.may_have_tied(bound, value)
+        return any(hole.agrees(earlier, value) for earlier in (bound, *self._bindings.ties.get(hole.placeholder, ())))
 
     def _basic_refusal(self, place: re.Match[str], value: str) -> str | None:
         if not (place["secret"] and place.string.endswith(("Basic ", "basic "), 0, place.start())):
@@ -221,6 +231,9 @@ class BindingTrial:
 
     def _take(self, hole: Hole, value: str) -> None:
         if hole.binds(value):
+            before = self.values.get(hole.placeholder, value)
+            if before != value and hole.placeholder not in self._earlier_values:
+                self.ties.setdefault(hole.placeholder, set()).update((before, value))
             self.values[hole.placeholder] = value
         if hole.binds(value) or (hole.group and value == hole.usual):
             self.owners[hole.group, value] = hole.placeholder

@@ -46,7 +46,7 @@ class Distance(NamedTuple):
         """Where it is not known whether the time was in UTC or local, the nearer reading is taken."""
         return self.ahead - self.zone if self.is_zone_stated else min(self.ahead, self.ahead - self.zone, key=abs)
 
-    def allows(self, shape: str, value: str, offset: int | None = None) -> bool:
+    def allows(self, shape: str, value: str, offset: int | None = None, slack: float | None = None) -> bool:
         """`offset` is the one that the value states."""
         seconds, now = shapes.seconds_in(shape, value), time.time()
         if seconds is None:
@@ -64,7 +64,7 @@ class Distance(NamedTuple):
             }
             moves |= {zone - self.zone + move for zone in offsets for move in anchored}
         readings = (seconds - 60 * (self.ahead + move) for move in moves)
-        slack = self._slack(shape)
+        slack = self._slack(shape) if slack is None else slack
         # The code may have read the clock as it was imported.
         return any(min(STARTED, now) - slack <= reading <= now + slack for reading in readings)
 
@@ -160,6 +160,10 @@ def _clock_change_within(minutes: int) -> set[int]:
     now = time.time()
     before, after = map(zones.local_offset, (now, now + 60 * minutes))
     return {after - before, before - after} - {0}
+
+
+def process_age() -> float:
+    return max(0, time.time() - STARTED)
 
 
 def is_present(shape: str, value: str) -> bool:

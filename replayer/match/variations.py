@@ -117,7 +117,7 @@ class Variations:
     def _time(self, old: str, new: str, before: str) -> Variation | None:
         """Only a value that has moved with the clock is a reading of it."""
         for shape in () if before[-1:].isdigit() else shapes.TIMES:
-            if pair := _both(shape, old, new):
+            if (pair := _both(shape, old, new)) and not _ends_in_a_column(shape, *pair):
                 then, now = (shapes.seconds_in(shape, value) for value in pair)
                 if then is None or now is None:
                     return None
@@ -139,6 +139,11 @@ def _both(shape: str, old: str, new: str) -> tuple[str, str] | None:
     if not (before and after) or any(re.match(r"\.?\d", found.string[found.end() :]) for found in (before, after)):
         return None
     return before[0], after[0]
+
+
+def _ends_in_a_column(shape: str, old: str, new: str) -> bool:
+    """Digits after a comma that are the same in both runs are no fraction, but the next value of a row."""
+    return shape in shapes.COMMA_TIMES and old.partition(",")[2] == new.partition(",")[2]
 
 
 def _uuid(old: str, new: str, before: str) -> Variation | None:

@@ -47,8 +47,14 @@ def _constant(pattern: str, example: str) -> _Shape:
 
 
 _DATE, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d:\d\d"
+_COMMA_FRACTION = r",\d{3}(?:\d{3})?"
+# As Python's logging writes them.
+COMMA_TIMES = {
+    "datecomma": _constant(rf"{_DATE}[T ]{_CLOCK}{_COMMA_FRACTION}", "2020-01-01 00:00:00,001"),
+    "clockcomma": _constant(rf"{_CLOCK}{_COMMA_FRACTION}", "00:00:00,001"),
+}
 # One that begins with another stands before it.
-TIMES = {
+TIMES = COMMA_TIMES | {
     "isotime": _constant(rf"{_DATE}T{_CLOCK}\.\d+", "2020-01-01T00:00:00.000001"),
     "isosecond": _constant(rf"{_DATE}T{_CLOCK}", "2020-01-01T00:00:00"),
     "datetime": _constant(rf"{_DATE} {_CLOCK}\.\d+", "2020-01-01 00:00:00.000001"),

@@ -152,3 +152,44 @@ def test_send_gives_an_offset_its_recorded_value(machine):
     cassette = proved(machine, lambda now: now.at(PARIS), WINTER)
     sent = RequestFiller(cassette, {}, {}).request(cassette.interactions[0].request)
     assert sent.json["t0"].endswith("x+01:00")
+
+
+def logged(moment):
+    return f"{moment:%F %T},{moment.microsecond // 1000:03} failed"
+
+
+@pytest.mark.parametrize("start", [0, 11])
+def test_the_time_of_a_log_line_is_learned(start, machine):
+    cassette = proved(machine, lambda now: logged(now.utc)[start:], WINTER)
+    sent = body(logged(machine(SUMMER).utc)[start:])
+    assert Played(cassette, [post(sent)]).replies[0].json == sent
+
+
+def test_a_column_after_a_time_is_no_fraction(machine):
+    cassette = proved(machine, lambda now: f"{now.utc:%F %T},250", WINTER)
+    now = machine(SUMMER).utc
+    assert [n for n in (250, 251) if not Played(cassette, [post(body(f"{now:%F %T},{n}"))]).failure] == [250]
+
+
+@pytest.mark.parametrize("spell", [logged, "{:%F %T}".format, "{:%T}".format, lambda moment: int(moment.timestamp())])
+def test_two_times_that_were_equal_by_chance_may_be_any_two_readings(spell, machine):
+    cassette = proved(machine, lambda now: (spell(now.utc), spell(now.utc)), WINTER)
+    now = machine(SUMMER, age=40).utc
+
+    def passes(seconds):
+        return not Played(cassette, [post(body((spell(now + timedelta(seconds=seconds)), spell(now))))]).failure
+
+    assert list(filter(passes, (-60, -30, 0, 30))) == [-30, 0]
+
+
+@pytest.mark.parametrize("is_tied", [True, False])
+def test_a_later_request_repeats_only_the_readings_that_were_sent(is_tied, machine):
+    def run(first, second, again):
+        return [post(body((f"{first:%F %T}", f"{second:%F %T}")[: 1 + is_tied])), post({"again": f"{again:%F %T}"})]
+
+    cassette = recorded(run(*[machine(WINTER).utc] * 3))
+    cassette.recorded_at = WINTER.isoformat()
+    cassette = Played(cassette, run(*[machine(WINTER + MINUTE).utc] * 3), learns=True).cassette
+    now = machine(SUMMER, age=400).utc
+    assert Played(cassette, run(now - MINUTE, now, now - MINUTE)).failure == ""
+    assert Played(cassette, run(now - MINUTE, now, now - 2 * MINUTE)).failure

@@ -45,6 +45,10 @@ class Hole:
     def binds(self, value: str) -> bool:
         return self.group is not None
 
+    def may_have_tied(self, first: str, second: str) -> bool:
+        """Whether two values in one request may be two readings of the clock that were equal only by chance."""
+        return False
+
     def agrees(self, bound: str, value: str) -> bool:
         return value == bound
 

@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from replayer.match import now
-from replayer.match.distance import distance_in
+from replayer.match.distance import distance_in, process_age
 from replayer.match.holes.base import Hole, Shaped
+from replayer.match.links import gap_between
 from replayer.match.zones import local_offset, offset_at
 from replayer.scrub import placeholders, shapes
 from replayer.scrub.folders import folders_of
 from replayer.settings import Settings
 
 _DAY = 24 * 3600
+# Any two zones are a multiple of this apart.
+_ZONE_STEP = 15 * 60
 
 
 class Varied(Shaped):
@@ -51,11 +54,20 @@ class Varied(Shaped):
         """A clock that counts seconds may have ticked between two readings that were equal when recording."""
         if value == bound or self._shape not in shapes.COARSE_TIMES:
             return value == bound
-        before, after = (shapes.seconds_in(self._shape, reading) for reading in (bound, value))
-        if before is None or after is None:
+        return abs(gap_between(self._shape, bound, self._shape, value) or _DAY) <= self._seconds_passed + 1
+
+    def may_have_tied(self, first: str, second: str) -> bool:
+        if self._shape not in shapes.COARSE_TIMES and self._shape not in shapes.COMMA_TIMES:
             return False
-        apart = abs(after - before)
-        return min(apart, abs(_DAY - apart) if self._shape == "clocksecond" else apart) <= self._seconds_passed + 1
+        apart = abs(gap_between(self._shape, first, self._shape, second) or _DAY)
+        return apart <= process_age() + 1 and self._was_read(first) and self._was_read(second)
+
+    def _was_read(self, value: str) -> bool:
+        """Whether the clock gave it since the process began, with none of the usual slack."""
+        if self._distance:
+            return self._distance.allows(self._shape, value, self._offset, slack=1)
+        seconds = shapes.seconds_in(self._shape, value)
+        return seconds is not None and (time.time() - seconds) % _ZONE_STEP <= process_age() + 1
 
     @property
     def _seconds_passed(self) -> float:
