@@ -26,8 +26,13 @@ _CREDENTIAL_IN_CONTENT = re.compile(
 )
 # Named like a secret's variable, these hold something about a secret, or the key of some data.
 _NO_SECRET_VARIABLE = re.compile(
-    r"(?:^|_)(?:(?:object|s3|blob|row|primary|foreign|dedupe?|lock|publishable|site)_key|(?:starting|client|request)_token"
+    r"(?:^|_)(?:(?:object|s3|blob|row|primary|foreign|dedupe?|lock|publishable|site|spreadsheet|flag|issue)_key"
+    r"|(?:sonar|jira)\w*_project_key|(?:starting|client|request)_token"
     r"|hash|sha\d*|digest|checksum|address|mint|user|email|domain|prefix|issuer|audience|scopes?|algorithm)$"
+)
+# These names may hold a secret or not, so the value decides: a record's key in a store, or a public key's fingerprint.
+_NO_SECRET_ASSIGNMENT = re.compile(
+    rb"\w+_KEY=[a-z_]+(?::[\w.-]{1,15}){2,}|(?:\w+_)?(?:GPG|PGP)_KEYS?=(?:0x)?(?:[0-9A-F]{16}|[0-9A-F]{40})"
 )
 # A password is shorter than a key.
 SHORTEST_PASSWORD = 12
@@ -79,7 +84,11 @@ def holds_secret(text: Text, field: Field, credentials: Set[bytes]) -> bool:
 def is_secret_in_content(key: bytes, value: bytes, role: Role | None = None) -> bool:
     """The one rule for a name and its value: in a field, a pair, an assignment or a command's option."""
     shortest = shortest_secret_under(key, role)
-    return shortest is not None and is_key_like(value, shortest)
+    if shortest is None or (
+        shortest == _SHORTEST_IN_A_VARIABLE and _NO_SECRET_ASSIGNMENT.fullmatch(key + b"=" + value)
+    ):
+        return False
+    return is_key_like(value, shortest)
 
 
 @lru_cache(maxsize=4096)

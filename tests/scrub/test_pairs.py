@@ -112,6 +112,12 @@ def test_one_rule_decides_for_every_form(form):
         assert_goes(form, name)
     for name in ("NEXT_PAGE_TOKEN", "CACHE_KEY", "IDEMPOTENCY_KEY", "S3_KEY", "KMS_KEY_ID", "TOKEN_HASH", "PWD"):
         assert_stays(form, name)
+    for name in ("SPREADSHEET_KEY", "SONAR_PROJECT_KEY"):
+        assert_stays(form, name)
+    for name in ("AZURE_OPENAI_KEY", "REDIS_KEY", "GPG_KEY", "DETA_PROJECT_KEY"):
+        assert_goes(form, name)
+    assert_stays(form, "REDIS_KEY", "rate:v2:u8f3a9c2e71b")
+    assert_stays(form, "GPG_KEY", "7169605F62C751356D054A26A821E680E5FA6305")
     for name in ("nextPageToken", "idempotency_key", "share_token", "AUTHOR", "KEYWORD"):
         assert_stays(form, name)
     for value in (
