@@ -41,7 +41,12 @@ def replay_variables(
     # What a recording says comes before any guess.
     for cassette in sorted(cassettes, key=lambda cassette: cassette.route_env is None)[::-1]:
         variables = usual_variables(cassette, environ) if cassette.route_env is None else _recorded(cassette, environ)
-        recorded |= {name: value for name, value in variables.items() if _is_settable(name)}
+        # A key that one recording had blank may be needed by another.
+        recorded |= {
+            name: recorded.get(name, "") if value == "" else value
+            for name, value in variables.items()
+            if _is_settable(name)
+        }
     if keep_real:
         return _missing(recorded, environ)
 
@@ -68,6 +73,7 @@ def _recorded(cassette: Cassette, environ: Mapping[str, str]) -> Variables:
         # A route that showed in no request was there for another client, so any value will do.
         variables[name] = own if own and is_route(name) and not holds_credential(name, own) else dummy_for(name)
     routes = (cassette.route_env or {}).items()
+    variables |= {name: "" for name, value in routes if not value and holds_credential(name, "")}
     return variables | {name: value for name, value in routes if is_route(name) and "\0" not in value}
 
 
@@ -79,7 +85,8 @@ def _hidden(cassettes: Sequence[Cassette], settings: Settings, environ: Mapping[
     recordings = [cassette for cassette in cassettes if cassette.interactions]
     knows_what_was_set = bool(recordings) and all(cassette.route_env is not None for cassette in recordings)
     hosts = {host for cassette in recordings for host in hosts_in(cassette)}
-    in_use = [*map(provider_of, hosts), *(OWNERS.get(name) for item in recordings for name in item.route_env or ())]
+    routes = (name for item in recordings for name, value in (item.route_env or {}).items() if value)
+    in_use = [*map(provider_of, hosts), *map(OWNERS.get, routes)]
 
     hidden: Variables = {}
     for name in own:
@@ -91,6 +98,8 @@ def _hidden(cassettes: Sequence[Cassette], settings: Settings, environ: Mapping[
             was_unset = owner in in_use or name not in _login_variables(owner)
         if knows_what_was_set and was_unset and name not in settings.dummy_env:
             hidden[name] = None
+        elif knows_what_was_set and not environ[name].strip():
+            continue
         elif owner is None or name in owner.keys or name in owner.key_files:
             hidden[name] = dummy_for(name)
     return hidden

@@ -28,6 +28,7 @@ def with_route(
 
     `environ` is from before the test ran: what a test sets, it must set again. `root` may hold .env files.
     """
+    blank = [name for name, value in environ.items() if not value.strip() and holds_credential(name, "")]
     environ = {name: value.strip() for name, value in environ.items() if value.strip()}
     items = zip(recording.interactions, scrubbed.interactions, strict=True)
     pairs = [(sent.request, stored.request) for sent, stored in items]
@@ -52,6 +53,8 @@ def with_route(
             stand_ins, saved_routes = _from_a_login(sent, stored, environ)
             names.update(stand_ins)
             routes = saved_routes | routes
+    # A blank key often switches a feature off, which a dummy would switch on.
+    routes |= {name: "" for name in blank if name not in names}
     return replace(scrubbed, credential_env=sorted(names - routes.keys()), route_env=dict(sorted(routes.items())))
 
 

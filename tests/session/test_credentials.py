@@ -61,6 +61,14 @@ def test_one_that_only_resembles_it_is_not_noted(name, value):
     assert (cassette.route_env, cassette.credential_env) == ({}, [])
 
 
+def test_a_blank_key_stays_blank():
+    cassette = record(TAVILY_API_KEY="", GROQ_API_KEY="", POSTGRES_PASSWORD="")
+    blank = {"TAVILY_API_KEY": "", "GROQ_API_KEY": ""}
+    assert replay(cassette) == replay(cassette, TAVILY_API_KEY=KEY, GROQ_API_KEY="") == blank
+    assert replay(record(), TAVILY_API_KEY="") == {"TAVILY_API_KEY": ""}
+    assert replay(cassette, record(GROQ_API_KEY=KEY))["GROQ_API_KEY"] == dummy_key("GROQ_API_KEY")
+
+
 def test_a_route_holds_only_what_the_scrubbed_requests_hold():
     def hide(item):
         item.request.url = item.request.url.replace("intranet", "hidden")
