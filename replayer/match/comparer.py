@@ -85,6 +85,11 @@ class Comparer:
             # A header that is not compared counts only where it has lost its key.
             if (name := difference.path[1]) in recorded["header"] or name == "cookie" or difference.new == _NO_KEY:
                 comparison.differences.append(difference)
+        for path, old, new in comparison.differences:
+            if path[0] == "header" and path[-1] in credentials:
+                old, new = credentials[path[-1]], sent["credentials"].get(path[-1], ABSENT)
+            if isinstance(old, str) and _OF_KNOWN_ORIGIN in old:
+                refusals |= self.bindings.lost_keys.left_out(old, new) | refusals
         return comparison
 
     def _other_secrets(self, recorded: Headers, sent: Headers, refusals: dict[str, str]) -> Iterator[Difference]:

@@ -49,8 +49,14 @@ class Diagnosis:
         self._comparison = comparison
         self._found = found
 
+    @property
+    def has_lost_a_key(self) -> bool:
+        """Its refusal says what to do, and ignoring its place would hide the loss."""
+        refused = map(self._comparer.bindings.hole, self._comparison.trial.refusals)
+        return any(hole.holders for hole in refused)
+
     def lines(self, *, is_same_code: bool) -> list[str]:
-        if len(self._found) > _MOST_DIFFERENCES:
+        if len(self._found) > _MOST_DIFFERENCES or self.has_lost_a_key:
             return []
         if is_same_code:
             # The proof learns the volatile values by itself, once the rest is mended.

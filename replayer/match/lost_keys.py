@@ -11,6 +11,7 @@ from functools import cached_property
 
 from replayer.cassette import Cassette
 from replayer.match.explain import setting_line
+from replayer.match.values import ABSENT
 from replayer.providers import DUMMY_KEY, dummy_key
 from replayer.providers.env_files import read_env_files
 from replayer.runs import under_way
@@ -53,20 +54,29 @@ class LostKeys:
         mistake = _mistake_in(value, holders)
         if mistake is None or value in self._values_of(holders):
             return None
-        reason = f"stands for the secret in {' or '.join(holders)}, but the code sent {mistake}"
-        at_start = under_way[-1].environ_at_start
-        unset = [name for name in holders if not at_start.get(name) and name not in self._settings.dummy_env]
-        if not unset or not (value in _UNSET or mistake == _TEMPLATE):
-            return reason
-        # Few replays get here.
-        from replayer.match.source_code import may_miss_its_dummy
+        unset = _unset(holders, self._settings)
+        if unset and value in _UNSET:
+            # Few replays get here.
+            from replayer.match.source_code import may_miss_its_dummy
 
-        if value in _UNSET and any(may_miss_its_dummy(name, self._settings) for name in unset):
-            return None
-        # Only pytest has a collection to fill variables for.
-        is_pytest = under_way[-1].root is not None
-        remedy = setting_line(self._settings, "dummy_env", unset[:1]) if is_pytest else "set that to a made-up key."
-        return f"{reason}.\nIf it reads {unset[0]} before the test starts, {remedy}\nOtherwise, mend the code"
+            if any(may_miss_its_dummy(name, self._settings) for name in unset):
+                return None
+        return self._reason(holders, mistake, may_be_early=value in _UNSET or mistake == _TEMPLATE)
+
+    def left_out(self, recorded: str, sent: object) -> dict[str, str]:
+        """By placeholder, the objections to a value that differs because it has nothing where a secret was."""
+        secrets = [found for found in placeholders.PLACEHOLDER.finditer(recorded) if found["holders"]]
+        rest = recorded
+        for secret in secrets:
+            rest = rest.replace(secret[0], "")
+        if not (self._applies and (sent is None or sent is ABSENT or str(sent).strip() == rest.strip())):
+            return {}
+        return {item[0]: self._reason(placeholders.holders(item), "nothing", may_be_early=True) for item in secrets}
+
+    def _reason(self, holders: Sequence[str], mistake: str, *, may_be_early: bool) -> str:
+        reason = f"stands for the secret in {' or '.join(holders)}, but the code sent {mistake}"
+        advice = early_read_advice(holders, self._settings) if may_be_early else None
+        return f"{reason}.\n{advice}\nOtherwise, mend the code" if advice else reason
 
     def _values_of(self, holders: Sequence[str]) -> set[str]:
         """What code may have read from these variables on this machine."""
@@ -76,6 +86,27 @@ class LostKeys:
     @cached_property
     def _env_files(self) -> list[dict[str, str]]:
         return read_env_files(self._settings.root)
+
+
+def early_read_advice(names: Sequence[str], settings: Settings) -> str | None:
+    if not (unset := _unset(names, settings)):
+        return None
+    # Only pytest has a collection to fill variables for.
+    is_pytest = under_way[-1].root is not None
+    remedy = setting_line(settings, "dummy_env", unset) if is_pytest else "set that to a made-up key."
+    return f"If the code reads {' or '.join(unset)} before the test starts, {remedy}"
+
+
+def variables_sent_in(cassette: Cassette) -> list[str]:
+    requests = (item.request for item in cassette.interactions)
+    texts = (text for request in requests for text in (request.url, *request.headers.values()))
+    secrets = (found for text in texts for found in placeholders.PLACEHOLDER.finditer(text))
+    return sorted({name for secret in secrets for name in placeholders.holders(secret)})
+
+
+def _unset(names: Sequence[str], settings: Settings) -> list[str]:
+    at_start = under_way[-1].environ_at_start
+    return [name for name in names if not at_start.get(name) and name not in settings.dummy_env]
 
 
 def _basic_secret(encoded: str) -> str:

@@ -12,7 +12,6 @@ from types import ModuleType
 from replayer.runs import Run, under_way
 from replayer.settings import Settings
 
-_IS_OWN_MODULE = re.compile(r"(?!.*site-packages).*\.py\Z")
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?\Z")
 _NOT_SOURCE = frozenset({"node_modules", "site-packages", "dist", "build", "coverage"})
 _STRING = r""""(?:\\.|[^"\n\\])*+"|'(?:\\.|[^'\n\\])*+'|`[^`]*+`"""
@@ -102,7 +101,14 @@ def python_sources(root: Path | None) -> list[bytes]:
 @lru_cache(maxsize=1)
 def _sources_so_far(root: Path, run: Run, module_count: int) -> list[bytes]:
     """Finding them costs more than a test, so it is done again only for another run, or after an import."""
-    return list(map(_read, _modules_below(root)))
+    return list(map(_read, _own_modules(root, _top_level_names(root, run))))
+
+
+@lru_cache(maxsize=1)
+def _top_level_names(root: Path, run: Run) -> frozenset[str]:
+    """What the project may have installed a copy of, as tox does."""
+    packages = (file.parent for file in root.glob("*/__init__.py"))
+    return frozenset(path.name for path in (*packages, *root.glob("src/*")))
 
 
 def _scripts_below(root: Path) -> Iterator[str]:
@@ -116,7 +122,7 @@ def _strings_in_script(source: bytes) -> list[tuple[str, bool]]:
     return [(token["string"], bool(token["fallback"])) for token in tokens if token["string"]]
 
 
-def _modules_below(root: Path) -> Iterator[str]:
+def _own_modules(root: Path, top_level_names: frozenset[str]) -> Iterator[str]:
     for module in list(sys.modules.values()):
         # A lazy module loads at the first ordinary look at it.
         file = (
@@ -124,7 +130,16 @@ def _modules_below(root: Path) -> Iterator[str]:
             if issubclass(type(module), ModuleType)
             else None
         )
-        if isinstance(file, str) and file.startswith(f"{root}{os.sep}") and _IS_OWN_MODULE.match(file):
+        if not (isinstance(file, str) and file.endswith(".py")):
+            continue
+        _, is_installed, inner = file.rpartition(f"site-packages{os.sep}")
+        if not is_installed:
+            if file.startswith(f"{root}{os.sep}"):
+                yield file
+        # Others' packages may share a namespace with the project's.
+        elif inner.partition(os.sep)[0] in top_level_names and any(
+            (root / top / inner).exists() for top in ("src", "")
+        ):
             yield file
 
 

@@ -89,7 +89,10 @@ class Verdict:
         # Only a failure needs it.
         from replayer.match.diagnosis import Diagnosis
 
-        advice = Diagnosis(comparer, comparison, shown()).lines(is_same_code=remedy == SAME_CODE.changed)
+        diagnosis, is_same_code = Diagnosis(comparer, comparison, shown()), remedy == SAME_CODE.changed
+        advice = diagnosis.lines(is_same_code=is_same_code)
+        if is_same_code and diagnosis.has_lost_a_key:
+            remedy = ""
         if not trial.refusals:
             comparer.bind_across_changes(comparison)
         return self.add_differences(headline, shown(), "recorded", "\n".join([*reasons[:_MOST_SHOWN], *advice, remedy]))

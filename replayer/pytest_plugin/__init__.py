@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from replayer.pytest_plugin.proof import Proof
     from replayer.pytest_plugin.runner import Runner
 
+_FILLED = pytest.StashKey[dict[str, tuple[str | None, str]]]()
+
 
 class _PlainImports:
     """pytest rewrites the asserts in a plugin's whole package, and has no way to opt out that spares the parsing.
@@ -55,13 +57,32 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(PROOF_OPTION, help=argparse.SUPPRESS)
 
 
+@pytest.hookimpl(wrapper=True, specname="pytest_load_initial_conftests")
+def pytest_load_initial_conftests_with_dummies(early_config: pytest.Config) -> Any:
+    """A wrapper runs before the plugins that load the application in this hook, as pytest-django does."""
+    from replayer.pytest_plugin.detection import has_settings
+
+    is_live = early_config.known_args_namespace.cassettes in runs.LIVE_MODES
+    if not is_live and has_settings(early_config) and (names := settings_of(early_config).dummy_env):
+        from replayer.pytest_plugin.dummy_env import fill
+
+        early_config.stash[_FILLED] = fill(early_config, names)
+    return (yield)
+
+
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """Runs before conftest.py is imported, which may already build a client."""
     from replayer.pytest_plugin.detection import has_settings, tests_mention_replayer
 
-    early_config.stash[ENVIRON_AT_START] = dict(os.environ)
+    at_start = dict(os.environ)
+    for name, (before, dummy) in early_config.stash.get(_FILLED, {}).items():
+        if at_start.get(name) == dummy:
+            del at_start[name]
+            at_start |= {} if before is None else {name: before}
+    early_config.stash[ENVIRON_AT_START] = at_start
     mode, is_configured = early_config.known_args_namespace.cassettes, has_settings(early_config)
     runs.under_way.append(runs.Run(mode, early_config.rootpath))
+    runs.under_way[-1].environ_at_start = dict(at_start)
     early_config.add_cleanup(runs.under_way.pop)  # type: ignore[arg-type]
     if mode in runs.WRITING_MODES:
         from replayer.match.formatting import watch_strftime
@@ -73,28 +94,14 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         from replayer.match.zones import watch_zones
 
         watch_zones()
-    if is_configured:
-        _apply_early_settings(early_config, mode)
+    if is_configured and settings_of(early_config).vcr:
+        from replayer.pytest_plugin import vcr
+
+        vcr.install(early_config)
     if mode != "off" and (is_configured or mode != "replay" or tests_mention_replayer(early_config)):
         from replayer.pytest_plugin.whole_run import whole_run_of
 
         whole_run_of(early_config)
-
-
-def _apply_early_settings(config: pytest.Config, mode: str) -> None:
-    settings = settings_of(config)
-    if settings.vcr:
-        from replayer.pytest_plugin import vcr
-
-        vcr.install(config)
-    if settings.dummy_env and mode not in runs.LIVE_MODES:
-        from replayer.session.credentials import dummy_for
-
-        patch = pytest.MonkeyPatch()
-        config.add_cleanup(patch.undo)
-        for name in settings.dummy_env:
-            if not os.environ.get(name):
-                patch.setenv(name, dummy_for(name))
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -256,7 +256,8 @@ def _explained(result: Result, candidates: list[_Candidate], hidden: list[str], 
         headline = _STILL_SENT if is_bystander else _NOT_ACCEPTED
     parts = [headline, result.failure or ""]
     parts += [_SEVERAL_WORKERS.format(name=item.name) for item in used if item.is_a_fixtures and len(item.writers) > 1]
-    if hidden and not result.has_run and _ABOUT_KEYS.search(result.failure or ""):
+    is_advised = "dummy_env = " in (result.failure or "")
+    if hidden and not (result.has_run or is_advised) and _ABOUT_KEYS.search(result.failure or ""):
         names = [name for name in hidden if name in (result.failure or "")] or hidden
         parts.append(
             "A replay has no keys. If the code needs one as it is imported, or skips the test without one,\n"

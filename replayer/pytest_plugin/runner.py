@@ -15,7 +15,7 @@ from replayer.cassette import Cassette
 from replayer.errors import ReplayerError
 from replayer.intercept.guard import guard
 from replayer.intercept.owners import THE_RUN, Owner, owner
-from replayer.pytest_plugin import reports
+from replayer.pytest_plugin import dummy_env, reports
 from replayer.pytest_plugin.attempt import Attempt
 from replayer.pytest_plugin.marks import is_vcr_test, wants_cassette
 from replayer.pytest_plugin.naming import Names
@@ -180,6 +180,8 @@ class Runner:
             if not (is_xfail or test.is_explained) and (explanation := self._problems(test)):
                 reports.fail(report, explanation, call)
                 test.is_explained = True
+            elif report.failed and call.excinfo and test.session:
+                dummy_env.advise(report, call.excinfo.value, test.session)
             test.results.add("xfailed" if is_xfail else report.outcome)
         return report
 

@@ -109,6 +109,35 @@ def test_none_passes_where_an_unset_variable_is_read_early(source, is_honest, tm
     assert "dummy_env" not in problem()
 
 
+@pytest.mark.parametrize(
+    ("place", "sent"),
+    [
+        (PLACES["query"], PLACES["query"]("")),
+        (PLACES["query"], exchange()),
+        (PLACES["body"], PLACES["body"](None)),
+        (PLACES["body"], PLACES["body"]("")),
+        (PLACES["header"], exchange()),
+        (BEARER, exchange(headers={"authorization": "Bearer"})),
+    ],
+)
+def test_a_key_that_is_left_out_gets_the_line_that_fills_it(place, sent, at_start):
+    assert f"dummy_env = ['{NAME}']" in Replay(recorded(place)).problem(sent)
+    at_start[NAME] = KEY
+    problem = Replay(recorded(place)).problem(sent)
+    assert f"the secret in {NAME}, but the code sent" in problem
+    assert "dummy_env" not in problem
+
+
+@pytest.mark.parametrize(("own", "is_own"), [("src/shop", True), ("shop", True), ("src/shop/other", False)])
+def test_an_installed_copy_of_the_project_is_its_code(own, is_own, tmp_path, monkeypatch):
+    root, installed = tmp_path / "project", tmp_path / "site-packages" / "shop"
+    for folder in (root / own, installed):
+        folder.mkdir(parents=True)
+        (folder / "__init__.py").touch()
+        import_shop("KEY = os.getenv('SHOP_API_KEY')", folder, monkeypatch)
+    assert bool(Replay(recorded(BEARER), Settings(root=root)).problem(BEARER("None"))) != is_own
+
+
 def test_basic_authentication_in_a_body(tmp_path, monkeypatch):
     def call(user, key):
         headers = {"Authorization": f"Basic {b64encode(f'{user}:{key}'.encode()).decode()}"}

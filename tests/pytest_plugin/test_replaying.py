@@ -1,5 +1,8 @@
+import os
 import subprocess
 import sys
+
+import pytest
 
 from tests.recordings import JSON, exchange, write
 
@@ -92,6 +95,32 @@ def test_dummy_keys_replace_real_ones_for_the_length_of_a_test(project, monkeypa
     """)
     recorded(project, "test_marked", {}, credential_env=["ACME_TOKEN"])
     project.run_tests().assert_outcomes(passed=2)
+
+
+def test_dummy_env_is_filled_before_a_plugin_loads_the_application(project):
+    project.makepyprojecttoml("[tool.replayer]\ndummy_env = ['EARLY_KEY']")
+    seen = []
+
+    class Loader:
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_load_initial_conftests(self):
+            seen.append(os.environ.get("EARLY_KEY"))
+
+    project.inline_run("-p", "replayer.pytest_plugin", plugins=[Loader()])
+    assert seen == ["replayer-dummy-EARLY_KEY-key"]
+
+
+def test_a_client_that_refuses_its_missing_key_gets_the_dummy_env_line(project):
+    project.write_tests("""
+        @pytest.mark.cassette
+        @pytest.mark.parametrize("message", ["Missing credentials", "No such table"], ids=["key", "other"])
+        def test_client(message): raise RuntimeError(message)
+    """)
+    sent = exchange({}, headers={"authorization": "Bearer replayer-secret-of-ACME_API_KEY-x"})
+    for case in ("key", "other"):
+        write(project.cassettes / f"test_client[{case}].json", sent)
+    for case, is_advised in (("key", True), ("other", False)):
+        assert ("dummy_env = ['ACME_API_KEY']" in project.run_tests("-k", f"[{case}]").stdout.str()) == is_advised
 
 
 def test_only_offline_keeps_unmarked_tests_and_session_fixtures_off_the_network(project, provider):
