@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 STARTED = time.time()
+STARTED_MONOTONIC = time.monotonic()
 # SIGBREAK is Windows' Ctrl-Break.
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
 MODES = ("replay", "offline", "record", "rerecord", "accept", "drift", "off")

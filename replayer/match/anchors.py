@@ -20,6 +20,7 @@ ANCHORS: dict[str, Callable[[date], date]] = {
     "nextmonthstart": lambda today: _month_start(today, 1),
     "yearstart": lambda today: date(today.year, 1, 1),
     "weekstart": lambda today: today - today.weekday() * _DAY,
+    "nextweekstart": lambda today: today + (7 - today.weekday()) * _DAY,
 }
 
 

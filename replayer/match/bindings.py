@@ -123,9 +123,14 @@ class BindingTrial:
     def expected(self, recorded: str) -> str:
         """A recorded string with this run's values as far as they are known, for showing beside a sent one."""
         known = self._bindings.echoes | self.echoes | self.values | self._earlier_values
+        # Pieces of this run's date beside pieces of the recorded one would make a day that never was.
+        pieces = (found for found in PLACEHOLDER.finditer(recorded) if found["now"])
+        unmatched_days = {found["stamp"][:8] for found in pieces if found[0] not in known}
 
         def shown(found: re.Match[str]) -> str:
             hole = self._bindings.hole(found[0])
+            if found["now"] and found["stamp"][:8] in unmatched_days:
+                return hole.usual or found[0]
             is_given = (
                 hole.group is None or hole.is_folder or (hole.group, hole.usual) in (self._earlier_owners | self.owners)
             )

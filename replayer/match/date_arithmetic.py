@@ -4,6 +4,7 @@ Two runs on one day can't tell tomorrow from a constant, nor the first of the mo
 """
 
 import ast
+import re
 from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from replayer.runs import under_way
 
 _DAYS_IN = {"days": 1, "weeks": 7}
 _MOST_DAYS = 3660
+# Up to a month. A longer one would take in most of the dates that are constants.
+_SHORT_RANGE = re.compile(r"range\((?:(\d), )?([12]?\d|3[0-2])\)")
 
 
 class Arithmetic(NamedTuple):
@@ -62,10 +65,23 @@ def _arithmetic_in(source: bytes) -> Arithmetic:
                     if amount.isdecimal() and 0 < (count := int(amount) * _DAYS_IN[unit]) <= _MOST_DAYS:
                         days |= {count, -count}
                     elif amount.endswith(".weekday()"):
-                        anchors.add("weekstart")
+                        anchors.add("nextweekstart" if amount.startswith("7 - ") else "weekstart")
                     else:
                         adds_other_days |= not amount.isdecimal()
+            case ast.For(target=ast.Name(id=name), iter=counts):
+                days |= _days_looped_over(node, name, counts)
+            case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+                for loop in node.generators:
+                    days |= _days_looped_over(node, ast.unparse(loop.target), loop.iter)
             case ast.Call(func=ast.Attribute(attr="replace")):
                 if "day=1" in (keywords := set(map(ast.unparse, node.keywords))):
                     anchors |= {"yearstart"} if "month=1" in keywords else {name for name in ANCHORS if "month" in name}
     return Arithmetic(frozenset(days), frozenset(anchors), adds_other_days)
+
+
+def _days_looped_over(loop: ast.AST, name: str, counts: ast.expr) -> set[int]:
+    """As in `today + timedelta(days=i) for i in range(7)`."""
+    if not (bounds := _SHORT_RANGE.fullmatch(ast.unparse(counts))):
+        return set()
+    signs = re.findall(rf"([+-]) [\w.]*delta\((?:days=)?{re.escape(name)}\)", ast.unparse(loop))
+    return {int(f"{sign}1") * count for sign in signs for count in range(int(bounds[1] or 0), int(bounds[2]))} - {0}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from replayer.match import zones
 from replayer.match.anchors import days_until
-from replayer.runs import STARTED
+from replayer.runs import STARTED, STARTED_MONOTONIC
 from replayer.scrub import placeholders, shapes
 from replayer.scrub.placeholders import Precision
 
@@ -94,7 +94,7 @@ def distance_of(shape: str, old: str, new: str, offset: int | None, recorded_at:
     now = time.time()
     found = Distance(round((seconds - now) / _STEP) * _STEP // 60, own_zone(shape))
     # A time that was cut to the minute or the hour does not keep pace with the clock.
-    if keeps_pace := seconds - then >= 0.5 and bool(then % 60 or seconds % 60):
+    if keeps_pace := (seconds - then >= 0.5 or _may_start_anew(seconds - then)) and bool(then % 60 or seconds % 60):
         found = _with_zone(found._replace(precision="about"), shape, offset)
     exact = _whole_minutes(seconds - now, now - STARTED, then - recorded_at) if keeps_pace else None
     if exact is not None:
@@ -103,6 +103,10 @@ def distance_of(shape: str, old: str, new: str, offset: int | None, recorded_at:
     if away and now - STARTED > _STEP + away * _SHARE:
         return None
     return _with_anchors(_with_shifts(found, shape)) if keeps_pace else found
+
+
+def _may_start_anew(moved: float) -> bool:
+    return 0 < abs(moved) < _SLACK and is_clock_set()
 
 
 def _whole_minutes(ahead: float, process_age: float, ahead_when_recording: float) -> int | None:
@@ -160,6 +164,11 @@ def _clock_change_within(minutes: int) -> set[int]:
     now = time.time()
     before, after = map(zones.local_offset, (now, now + 60 * minutes))
     return {after - before, before - after} - {0}
+
+
+def is_clock_set() -> bool:
+    """Whether a test has moved the clock, as time-machine and freezegun do. It may then start anew in each run."""
+    return abs(time.time() - STARTED - (time.monotonic() - STARTED_MONOTONIC)) > _EXACT_SLACK
 
 
 def process_age() -> float:

@@ -28,7 +28,6 @@ _BASIC = re.compile(rb"[Bb]asic (?:[A-Za-z0-9+]|\\*/){8,}+")
 
 # Another such key. It has the one digest of each account that the code alone chose.
 FIXED_NOTE = "fixedIdentities"
-_ANOTHER_VALUE = "stood for another value than the one that the code names now"
 
 
 class Identities:
@@ -47,8 +46,8 @@ class Identities:
         if name in self.fixed and _digest(value) != self.fixed[name] and not self._overrides_the_code(value):
             if is_stand_in:
                 return "stood for a value that the code named, and the code now leaves it to the machine"
-            return _ANOTHER_VALUE
-        return _ANOTHER_VALUE if is_first and not is_stand_in and self.has_changed(name, value) else None
+            return _another_value(name)
+        return _another_value(name) if is_first and not is_stand_in and self.has_changed(name, value) else None
 
     def _overrides_the_code(self, value: str) -> bool:
         """The application may read a variable of its own first, in a way that does not look like a fallback."""
@@ -97,6 +96,16 @@ def with_identities(
             noted.setdefault(name, [])
     notes = _without_fixed(scrubbed.notes)
     return replace(scrubbed, notes=notes | {NOTE: dict(sorted(noted.items()))} if noted else notes)
+
+
+def _another_value(placeholder: str) -> str:
+    kind = placeholder.removeprefix(f"{MARK}account-").partition("-")[0]
+    return (
+        "stood for another value than the one that the code names now.\n"
+        f"Your code spells out the {kind} that it sent, and the recording had another. Both are hidden here.\n"
+        "If the code picks it by a variable such as CI or STAGE, give that variable its recorded value for the tests,\n"
+        f"or read the {kind} itself from a variable"
+    )
 
 
 def _without_fixed(notes: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from replayer.match import zones
 from replayer.match.date_arithmetic import Arithmetic, projects_arithmetic
 from replayer.match.distance import distance_in, is_present
 from replayer.match.formatting import written_from_the_clock
+from replayer.match.marking_zones import zone_labels_in
 from replayer.match.now import CALENDAR, DATES, FORMS, HOURS, MINUTES, OFFSET, WEEKDAYS, moments, spelled, stamp_of
 from replayer.scrub import placeholders, shapes
 from replayer.scrub.literals import Literals, Span, disjoint, unescaped
@@ -49,10 +50,24 @@ def with_now_marked(cassette: Cassette, *, is_proved: bool = False) -> Cassette:
     marker = _Marker(is_proved=is_proved)
     traffic.replace(marker.in_request, [text for text in traffic.requests if text.syntax is not Syntax.HEADERS])
     has_offsets = is_proved and _mark_offsets(traffic)
-    if not (marker.marked or has_offsets):
-        return cassette
-    traffic.replace(marker.in_reply, [text for text in traffic.replies if text.syntax is not Syntax.HEADERS])
-    return opened.close()
+    if marker.marked:
+        traffic.replace(marker.in_reply, [text for text in traffic.replies if text.syntax is not Syntax.HEADERS])
+    has_labels = is_proved and _mark_zone_labels(traffic)
+    return opened.close() if marker.marked or has_offsets or has_labels else cassette
+
+
+def _mark_zone_labels(traffic: Traffic) -> bool:
+    marked: set[bytes] = set()
+
+    def in_request(text: bytes) -> list[Span]:
+        spans = zone_labels_in(text)
+        marked.update(placeholder for _, _, placeholder in spans)
+        return spans
+
+    traffic.replace(in_request, traffic.requests)
+    if marked:
+        traffic.replace(lambda text: [span for span in zone_labels_in(text) if span[2] in marked], traffic.replies)
+    return bool(marked)
 
 
 def _mark_offsets(traffic: Traffic) -> bool:
@@ -156,7 +171,8 @@ class _Marker:
         if value.isdigit() and not (before or after):
             return False
         # The rest of a date, a time or an id may stand around it.
-        if _MORE_BEFORE.search(before) or _MORE_AFTER.match(after):
+        is_next_in_a_list = value in self._written and value[:1].isalpha() and before.endswith(b", ")
+        if (_MORE_BEFORE.search(before) and not is_next_in_a_list) or _MORE_AFTER.match(after):
             return form in WEEKDAYS and self._is_shown_to_be_now(before, value, after)
         return self._is_shown_to_be_now(before, value, after)
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from replayer.cassette.jsonpath import JsonPath
 from replayer.match.bindings import Bindings, BindingTrial
+from replayer.match.distance import is_clock_set
 from replayer.match.tokens import TOKEN, drawn_at_start, mostly_differ
 from replayer.match.values import ABSENT, Difference, differences
 from replayer.match.zones import offset_at
@@ -123,6 +124,8 @@ class Variations:
                     return None
                 moved = (now - then) % _DAY if shape.startswith("clock") else now - then
                 has_moved = moved > 0 and (self._age is None or moved <= self._age + _SLACK)
+                # A fake clock ticks from the same start in both runs, and the recording waited for replies.
+                has_moved = has_moved or (0 < then - now <= _SLACK and is_clock_set())
                 offset = offset_at(new, len(pair[1])) if shape.startswith(("iso", "date")) else None
                 return Variation(*pair, shape, offset=offset) if has_moved else None
         return None

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 # In minutes.
 EITHER_WAY = frozenset({-60, 60})
@@ -15,6 +15,19 @@ _OFFSET = re.compile(r"Z(?![A-Za-z0-9])|(?: (?=.\d{4}))?(?P<hours>[+-](?:0\d|1[0
 
 # The zones whose files this process has opened.
 _loaded: set[str] = set()
+
+
+class State(NamedTuple):
+    """What a zone is called at some moment, and its offset in minutes."""
+
+    name: str
+    offset: int
+
+    def label_like(self, other: str) -> str:
+        if other.isalpha():
+            return self.name
+        hours, minutes = divmod(abs(self.offset), 60)
+        return f"{'-' if self.offset < 0 else '+'}{hours:02}{':' * (':' in other)}{minutes:02}"
 
 
 @cache
@@ -39,6 +52,27 @@ def offset_at(text: str, position: int) -> int | None:
         return None
     hours = found["hours"] or "+0"
     return 60 * int(hours) + int(hours[0] + (found["minutes"] or "0"))
+
+
+def state_at(name: str, moment: float) -> State | None:
+    """With no name, it is this machine's zone."""
+    if not name:
+        return State(time.localtime(max(0, moment)).tm_zone, local_offset(moment))
+    return _state(_moment(moment).astimezone(zone)) if (zone := _zone(name)) else None
+
+
+def state_at_wall_time(name: str, wall: datetime) -> State | None:
+    return _state(wall.replace(tzinfo=zone)) if (zone := _zone(name)) else None
+
+
+def _state(moment: datetime) -> State:
+    return State(moment.tzname() or "", (moment.utcoffset() or timedelta()) // timedelta(minutes=1))
+
+
+def loaded_with_summer_time() -> list[str]:
+    """Only those whose names a placeholder can hold."""
+    names = (name for name in sorted(_loaded) if re.fullmatch(r"\w+(?:/\w+){0,2}", name, re.ASCII))
+    return [name for name in names if (zone := _zone(name)) and _shifts(zone, time.time())]
 
 
 def shifts_of_loaded_zones(now: float) -> frozenset[int]:

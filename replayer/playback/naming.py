@@ -8,7 +8,7 @@ from typing import NamedTuple
 from replayer.cassette import Cassette
 from replayer.cassette.order import busy_periods
 from replayer.match.bindings import Bindings
-from replayer.match.distance import OVERNIGHT, Distance, distance_of, own_zone
+from replayer.match.distance import OVERNIGHT, Distance, distance_of, is_clock_set, own_zone
 from replayer.match.links import gap_between
 from replayer.match.variations import Variation
 from replayer.match.zones import shifts_of_loaded_zones
@@ -23,6 +23,7 @@ _NEIGHBOURS = 50
 # In seconds. Threads that read the clock closer together than this may do so in any order.
 _SHORTEST_STEADY_GAP = 0.2
 _STEADY_WITHIN = 1 / 8
+_HOUR = 3600
 
 
 class Named(NamedTuple):
@@ -102,6 +103,9 @@ class Naming:
         then = gap_between(first.shape, first.old, second.shape, second.old)
         now = gap_between(first.shape, first.new, second.shape, second.new)
         if then is None or now is None or then * now <= 0 or _is_anchored(own, other):
+            return None
+        # Replay would take a fake clock's jump of about an hour for summer time.
+        if not is_beside and abs(abs(now) - _HOUR) <= _HOUR / 2 and is_clock_set():
             return None
         side, tick = "g" if now > 0 else "l", int(not shapes.COARSE_TIMES.isdisjoint((first.shape, second.shape)))
         # With no distance, nothing would show in replay that one of them was a local time.

@@ -34,7 +34,7 @@ _VARIABLE = rf"var-(?P<variable>\w+){_COUNT}"
 _FOLDER = rf"folder-(?P<folder>\w+(?:-or-\w+)*?)(?:-at-(?P<usual_path>\w+(?:-\w+)*?))?{_COUNT}"
 _TEMPORARY_FOLDER = rf"temp-(?P<temporary>\w+(?:-\w+)*?){_COUNT}"
 _SHIFTS = r"(?:-or-[pm]\d{1,3}){0,4}"
-_ANCHORS = r"(?:-or-(?:(?:last)?monthend|(?:(?:last|next)?month|year|week)start)){0,3}"
+_ANCHORS = r"(?:-or-(?:(?:last)?monthend|(?:(?:last|next)?month|year|(?:next)?week)start)){0,3}"
 _ZONE = r"-(?P<zone_word>in|tz)-(?P<zone>[pm]\d{1,4})"
 _DISTANCE = rf"-(?P<precision>at|about|just)-(?P<ahead>[pm]\d{{1,12}})(?:{_ZONE})?(?P<shifts>{_SHIFTS})"
 _DISTANCE += rf"(?P<anchors>{_ANCHORS})"
@@ -42,12 +42,14 @@ _GAP = r"-(?P<gap_word>gap|near)(?P<gap_lower>\d{1,9})-(?P<gap>[pm]\d{1,12})(?P<
 _LINKS = r"(?P<links>(?:-(?:[gl][te]|of|has)\d{1,9}){0,3})"
 _VARIED = rf"varied-(?P<varied>{shapes.SPELLING})(?:{_DISTANCE})?{_LINKS}(?:{_GAP})?{_COUNT}"
 _OFFSET = rf"offset-(?P<offset>[pm]\d{{1,4}})(?P<offset_shifts>{_SHIFTS})(?P<offset_is_local>-or-local)?x"
+_ZONE_LABEL = r"zone-(?P<zone_label>[A-Z]{3,5}|[pm]\d\d_?\d\d)(?P<label_zones>(?:-or-\w+(?:\.\w+){0,2}){1,3})"
+_ZONE_LABEL += r"-(?P<label_ahead>[pm]\d{1,9}|set)x"
 _NOW = r"now-(?P<now>[a-z]+)-(?P<stamp>\d{8}(?:T\d{4})?(?:[pm]\d{4})?)(?:-(?P<days>[pm]\d{1,5}|only))?"
 _NOW += rf"(?P<now_anchors>{_ANCHORS})x"
 
 PLACEHOLDER = re.compile(
     f"{MARK}(?:{_SECRET}|{_WRAPPED}|{_ACCOUNT}|{_CLIENT_ID}|{_VARIABLE}|{_FOLDER}|{_TEMPORARY_FOLDER}|{_VARIED}"
-    f"|{_NOW}|{_OFFSET})",
+    f"|{_NOW}|{_OFFSET}|{_ZONE_LABEL})",
     re.ASCII,
 )
 PLACEHOLDER_BYTES = re.compile(PLACEHOLDER.pattern.encode())
@@ -74,6 +76,16 @@ class Gap(NamedTuple):
     is_exact: bool
     # Whether summer time may add or take an hour.
     is_seasonal: bool
+
+
+class ZoneLabel(NamedTuple):
+    """A zone's name or offset after a time."""
+
+    text: str
+    # The zones that gave it when recording. The machine's own has no name.
+    zones: tuple[str, ...]
+    # How many minutes the time lies ahead of the clock. None if the code set its hour.
+    ahead: int | None
 
 
 def standing_in(text: bytes) -> set[bytes]:
@@ -151,6 +163,18 @@ def offsets_in(found: re.Match[str]) -> list[str]:
     """The recorded one is the first."""
     recorded = _unsigned(found["offset"])
     return [written_offset(recorded + shift) for shift in (0, *sorted(_shifts_in(found["offset_shifts"])))]
+
+
+def zone_label(label: ZoneLabel) -> str:
+    text = label.text.translate(str.maketrans("+-:", "pm_"))
+    zones = "".join(f"-or-{name.replace('/', '.') or 'local'}" for name in label.zones)
+    return f"{MARK}zone-{text}{zones}-{'set' if label.ahead is None else _signed(label.ahead)}x"
+
+
+def zone_label_in(found: re.Match[str]) -> ZoneLabel:
+    zones = tuple("" if name == "local" else name.replace(".", "/") for name in found["label_zones"].split("-or-")[1:])
+    ahead = None if found["label_ahead"] == "set" else _unsigned(found["label_ahead"])
+    return ZoneLabel(found["zone_label"].translate(str.maketrans("pm_", "+-:")), zones, ahead)
 
 
 def written_offset(minutes: int) -> str:

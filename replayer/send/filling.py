@@ -14,7 +14,7 @@ from replayer.protocols.fold import fold, fold_turns
 from replayer.protocols.loose import obj, string
 from replayer.scrub import shapes
 from replayer.scrub.ids import provider_values
-from replayer.scrub.placeholders import PLACEHOLDER, offsets_in
+from replayer.scrub.placeholders import PLACEHOLDER, offsets_in, zone_label_in
 
 _Place = tuple[tuple[str, str], ...]
 # These describe the recording client's connection, or sign bytes that have changed.
@@ -78,6 +78,8 @@ class RequestFiller:
             self._values[recorded] = shapes.example(shape, "id", str(randbelow(10**9))) if shape else str(uuid4())
         if found and found["offset"]:
             self._values.setdefault(recorded, offsets_in(found)[0])
+        if found and found["zone_label"]:
+            self._values.setdefault(recorded, zone_label_in(found).text)
         if recorded not in self._values:
             self.unfilled[recorded] = None
         return self._values.get(recorded)

@@ -104,6 +104,9 @@ def test_each_reply_echoes_the_minute_of_its_own_request(clock, monkeypatch):
         lambda now: f"Sales in {now.date().replace(day=1) - timedelta(1):%B}",
         lambda now: f"Sales since {now.date() - timedelta(now.weekday())}",
         lambda now: f"Book for {now.date() + timedelta(1)}",
+        lambda now: f"Book for {now.date() + timedelta(7 - now.weekday())}",
+        lambda now: ", ".join(f"{now.date() + timedelta(days=i):%a %d %b}" for i in range(7)),
+        lambda now: ", ".join(f"{now + timedelta(days=i):%A %Y-%m-%d}" for i in range(7)),
         lambda now: f"Book for {now.date() + timedelta(weeks=2):%A, %B %d}",
     ],
 )
@@ -128,3 +131,9 @@ def test_last_month_is_not_this_month(clock, monkeypatch):
     cassette = proved([say(text)], [say(text)])
     clock(LATER)
     assert [month for month in ("June", "July") if not Played(cassette, [say(f"Sales in {month}")]).failure] == ["June"]
+
+
+def test_a_failure_shows_no_date_made_of_two(clock):
+    text = f"{clock(THEN):%a %d %b}, one"
+    cassette = proved([say(text)], [say(text)])
+    assert f'recorded: "{text}"' in Played(cassette, [say(f"{clock(LATER):%a %d %b}, two")]).failure

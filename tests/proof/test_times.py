@@ -34,7 +34,8 @@ def machine(monkeypatch):
         zones._loaded.intersection_update(loaded)
 
         def localtime(seconds):
-            return SimpleNamespace(tm_gmtoff=int(datetime.fromtimestamp(seconds, own).utcoffset().total_seconds()))
+            there = datetime.fromtimestamp(seconds, own)
+            return SimpleNamespace(tm_gmtoff=int(there.utcoffset().total_seconds()), tm_zone=there.tzname())
 
         monkeypatch.setattr(time, "time", moment.timestamp)
         monkeypatch.setattr(time, "localtime", localtime)
@@ -193,3 +194,55 @@ def test_a_later_request_repeats_only_the_readings_that_were_sent(is_tied, machi
     now = machine(SUMMER, age=400).utc
     assert Played(cassette, run(now - MINUTE, now, now - MINUTE)).failure == ""
     assert Played(cassette, run(now - MINUTE, now, now - 2 * MINUTE)).failure
+
+
+@pytest.mark.parametrize("form", ["%F %T %Z", "%F %T %z", "%FT%T%z", "%a, %d %b %Y %T %z"])
+@pytest.mark.parametrize("zone", [None, "America/New_York"])
+def test_a_zones_label_is_the_true_one_for_its_time(form, zone, machine):
+    def there(now):
+        return now.at(zone) if zone else now.local
+
+    def passes(text):
+        return not Played(cassette, [post(body(text))]).failure
+
+    cassette = proved(machine, lambda now: f"{there(now):{form}}", WINTER)
+    now = machine(SUMMER, "Asia/Kolkata")
+    sent = body(f"{there(now):{form}}")
+    assert Played(cassette, [post(sent)]).replies[0].json == sent
+    assert not passes(f"{now.at(PARIS):{form}}")
+    assert not passes(f"{now.utc.replace(tzinfo=there(now).tzinfo):{form}}")
+    assert "replayer-zone" not in RequestFiller(cassette, {}, {}).request(cassette.interactions[0].request).text
+
+
+def test_a_set_hour_has_the_offset_of_its_own_day(machine):
+    def code(now):
+        return (now.at(PARIS) + timedelta(days=1)).replace(hour=9, minute=0, second=0, microsecond=0)
+
+    cassette = with_now_marked(recorded([post(body(code(machine(WINTER))))]), is_proved=True)
+    sent = code(machine(SUMMER)).isoformat()
+    assert Played(cassette, [post(body(sent))]).failure == ""
+    assert Played(cassette, [post(body(sent.replace("T09", "T10")))]).failure
+    assert Played(cassette, [post(body(code(machine(WINTER + DAY)).isoformat().replace("+01", "+02")))]).failure
+
+
+@pytest.mark.parametrize("is_fake", [True, False])
+def test_only_a_fake_clock_may_be_earlier_in_the_proof(is_fake, machine, monkeypatch):
+    cassette = recorded([post(body(machine(WINTER + timedelta(seconds=4)).utc))])
+    cassette.recorded_at = SUMMER.isoformat()
+    now = machine(WINTER).utc
+    monkeypatch.setattr("replayer.match.distance.STARTED_MONOTONIC", time.monotonic() - 3)
+    if is_fake:
+        monkeypatch.setattr("replayer.match.distance.STARTED", SUMMER.timestamp())
+    proof = Played(cassette, [post(body(now))], learns=True)
+    assert (proof.failure == "") == is_fake
+    assert Played(proof.cassette, [post(body(now + HOUR))]).failure
+
+
+def test_a_fake_clock_may_jump_an_hour_between_two_calls(machine):
+    def run(start):
+        return (post(body(machine(start + hours * HOUR, age=3 + 3600 * hours).utc)) for hours in (0, 1))
+
+    cassette = recorded(list(run(WINTER)))
+    cassette.recorded_at = WINTER.isoformat()
+    machine(WINTER)
+    assert Played(cassette, run(WINTER + timedelta(seconds=5)), learns=True).failure == ""

@@ -57,7 +57,9 @@ def test_only_a_change_in_the_code_fails(project, monkeypatch):
     monkeypatch.setenv("CHANGED", "1")
     result = project.run_tests("-rp")
     result.assert_outcomes(failed=4, passed=2)
-    result.stdout.fnmatch_lines(["*than the one that the code names now.", "*another user's name*", "  $.scope"])
+    result.stdout.fnmatch_lines(
+        ["*than the one that the code names now.", "*such as CI or STAGE*", "*another user's name*", "  $.scope"]
+    )
     result.stdout.fnmatch_lines(["PASSED*honest_import", "PASSED*honest_scopes"])
 
     project.run_tests("--cassettes=accept", "-k", "literal or variable").assert_outcomes(passed=2)

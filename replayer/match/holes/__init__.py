@@ -5,6 +5,7 @@ from replayer.match.holes.credentials import Account, AnyonesAccount, IssuedSecr
 from replayer.match.holes.folders import Folder, TemporaryFolder
 from replayer.match.holes.varying import AnyClientId, Now, Offset, Variable, Varied
 from replayer.match.holes.wrapped import Wrapped
+from replayer.match.holes.zone_label import ZoneLabel
 from replayer.scrub import placeholders
 from replayer.settings import Settings
 
@@ -21,6 +22,7 @@ _KINDS: dict[str, type[Hole]] = {
     "varied": Varied,
     "now": Now,
     "offset": Offset,
+    "zone_label": ZoneLabel,
     "client": AnyClientId,
     "variable": Variable,
     "folder": Folder,
