@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, takewhile
+from itertools import chain, groupby, takewhile
 from typing import TYPE_CHECKING, Any
 
 from replayer.cassette import Close, Frame, Interaction, Request, Response
@@ -152,7 +152,10 @@ class RecordedConversation(Conversation):
         due = self._answers[self._spoken : end - turn]
         self._spoken += len(due)
         fill, events = self._recordings.comparer.bindings.fill_frame, partial(self._pacer.events, frames=True)
-        said = [events([fill(self._frames[at])], interaction.timing[at + 1 : at + 2], first=at) for at in due]
+        said = [
+            events(list(map(fill, self._frames[start:stop])), interaction.timing[start + 1 : stop + 1], first=start)
+            for start, stop in _unbroken_runs(due)
+        ]
         # A request-only capture has no server frames of its own.
         steps = chain(*said, events(self._built_by_default(None) if interaction.response is None else (), ()))
         server_closes = turn == len(self._turns) and interaction.close and interaction.close.sender == "server"
@@ -211,6 +214,12 @@ class RecordedConversation(Conversation):
             comparer.bindings.keep(comparisons[-1].trial)
             return True
         return False
+
+
+def _unbroken_runs(positions: list[int]) -> Iterator[tuple[int, int]]:
+    for _, pairs in groupby(enumerate(positions), lambda pair: pair[1] - pair[0]):
+        run = list(pairs)
+        yield run[0][1], run[-1][1] + 1
 
 
 class ScriptedConversation(Conversation):
