@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from replayer.cassette.search import matches
+from replayer.cassette.search import matches, starts_of
 from replayer.scrub.literals import unescaped
 from replayer.scrub.secret_places import is_secret_in_content, shortest_secret_under
 from replayer.scrub.texts import Text
@@ -29,7 +29,6 @@ _SECRET = rb"""(?:[A-Za-z-]{3,12} )?(?P<secret>[^\s"'\\]{12,}+)"""
 _VALUE = rb"(?:[a-z_]{0,16}value|2)%b(?:\{%b(?:3|string_?value)%b)?%b" % (_COLON, _QUOTE, _COLON, _SECRET)
 
 _NAME_ENDS = {stem: re.compile(stem + REST_OF_A_NAME + rb"""(?=["'\\\r\n])""") for stem in NAME_STEMS}
-_ANY_STEM = re.compile(b"|".join(NAME_STEMS), re.IGNORECASE)
 _NAME = re.compile(rb"(?:\\[nrt])?([\w-]+)\Z")
 _VALUE_AFTER = re.compile(_NEXT + _OTHERS + _VALUE, re.IGNORECASE)
 _SECOND_OF_TWO = re.compile(rb"%b,%bb?%b%b%b%b[\])]" % (_QUOTE, _SPACE, _QUOTE, _SECRET, _QUOTE, _SPACE))
@@ -52,13 +51,21 @@ def secrets_in_pairs(text: bytes, lowered: bytes) -> Iterator[bytes]:
 def secrets_across_fields(texts: list[Text]) -> Iterator[bytes]:
     """The search of all traffic sees each JSON value alone, so a text that has such a name is searched whole."""
     texts = [text for text in texts if text.syntax is Syntax.JSON]
-    pieces = set(chain.from_iterable(text.pieces for text in texts))
-    short = (piece for piece in pieces if len(piece) <= _LONGEST_NAME)
-    names = {piece for piece in short if _ANY_STEM.search(piece) and _may_name_one(piece)}
-    for text in texts if names else ():
-        if not names.isdisjoint(text.pieces):
+    strings = [[field.value for field in text.fields if field.is_string] for text in texts]
+    short = [value for value in chain.from_iterable(strings) if len(value) <= _LONGEST_NAME]
+    names = set(filter(_may_name_one, set(_with_a_stem(short))))
+    for text, values in zip(texts, strings, strict=True) if names else ():
+        if not names.isdisjoint(values):
             whole = unescaped(b"".join(text.pieces))
             yield from secrets_in_pairs(whole, whole.lower())
+
+
+def _with_a_stem(pieces: list[bytes]) -> Iterator[bytes]:
+    """There may be millions, so they are searched as one text."""
+    joined = b"\0".join([*pieces, b""])
+    lowered = joined.lower()
+    for start in chain.from_iterable(starts_of(stem, lowered) for stem in NAME_STEMS):
+        yield joined[joined.rfind(b"\0", 0, start) + 1 : joined.index(b"\0", start)]
 
 
 def name_ending_at(text: bytes, end: int) -> re.Match[bytes] | None:
