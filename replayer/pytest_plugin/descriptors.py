@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import threading
 from collections.abc import Callable
 from tempfile import TemporaryFile
@@ -34,6 +35,7 @@ class _Detour:
 
     def forward(self, scrub: Callable[[str], str], *, whole: bool) -> None:
         """An unfinished word may be the start of a key, so it waits until nothing more has come."""
+        assert sys.platform != "win32"
         source = self._file.fileno()
         new = os.pread(source, max(0, os.fstat(source).st_size - self._position), self._position)
         self._position += len(new)
@@ -53,7 +55,7 @@ class _Detour:
 class ScrubbedDescriptors:
     """Between `start` and `stop`, output takes a detour. A child that starts then keeps to it."""
 
-    is_supported = hasattr(os, "pread")
+    is_supported = sys.platform != "win32"
 
     def __init__(self, scrub: Callable[[str], str]) -> None:
         self._scrub = scrub
