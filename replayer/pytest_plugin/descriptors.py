@@ -35,7 +35,8 @@ class _Detour:
 
     def forward(self, scrub: Callable[[str], str], *, whole: bool) -> None:
         """An unfinished word may be the start of a key, so it waits until nothing more has come."""
-        assert sys.platform != "win32"
+        if sys.platform == "win32":
+            raise NotImplementedError("Windows has no pread")
         source = self._file.fileno()
         new = os.pread(source, max(0, os.fstat(source).st_size - self._position), self._position)
         self._position += len(new)

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from contextlib import contextmanager, suppress
 from itertools import count
+from socket import create_server
 
 import httpx
 import psutil
@@ -93,7 +94,12 @@ def _running(command, announcement):
     """Gives what the program says when it is ready."""
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         try:
-            yield next(found[1] for line in process.stdout if (found := re.search(announcement, line)))
+            said = ""
+            while not (found := re.search(announcement, said)):
+                line = process.stdout.readline()
+                assert line, f"{command[0]} ended at once:\n{said}"
+                said += line
+            yield found[1]
         finally:
             for one in [*psutil.Process(process.pid).children(recursive=True), process]:
                 with suppress(psutil.NoSuchProcess):
@@ -108,7 +114,10 @@ def chromium(profile, *, dark=False):
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0) + ["--force-dark-mode"] * dark
     wanted = {"webSocketUrl": True, "goog:chromeOptions": {"binary": shutil.which("chromium"), "args": flags}}
-    with _running(["chromedriver", "--port=0"], r"successfully on port (\d+)") as port:
+    # Left to itself, the driver picks a port for IPv6, and ends if IPv4's is taken.
+    with create_server(("127.0.0.1", 0)) as probe:
+        free_port = probe.getsockname()[1]
+    with _running(["chromedriver", f"--port={free_port}"], r"successfully on port (\d+)") as port:
         body = {"capabilities": {"alwaysMatch": wanted}}
         session = httpx.post(f"http://127.0.0.1:{port}/session", json=body, trust_env=False, timeout=50).json()
         with connect(session["value"]["capabilities"]["webSocketUrl"], proxy=None, max_size=None) as socket:
