@@ -60,7 +60,7 @@ def test_what_vcrpy_writes(data):
         ({"body": None, "parsed_body": {}}, b"{}"),
         ({"body": {"a": True}, "headers": JSON}, b'{"a":true}'),
         ({"body": {"a": "b c"}, "headers": {"content-type": ["application/x-www-form-urlencoded"]}}, b"a=b+c"),
-        ({"body": gzip.compress(b"{}"), "headers": {"Content-Encoding": ["gzip"]}}, b"{}"),
+        ({"body": gzip.compress(b"{}", mtime=0), "headers": {"Content-Encoding": ["gzip"]}}, b"{}"),
     ],
 )
 def test_request_bodies(request_fields, body):
@@ -75,12 +75,12 @@ def test_a_body_that_was_not_kept_is_reported():
 @pytest.mark.parametrize(
     ("coding", "stored", "body"),
     [
-        ("gzip", gzip.compress(b"{}"), b"{}"),
+        ("gzip", gzip.compress(b"{}", mtime=0), b"{}"),
         ("br", brotli.compress(b"{}"), b"{}"),
         ("deflate", zlib.compress(b"{}"), b"{}"),
         ("zstd", zstandard.compress(b"{}"), b"{}"),
-        (None, gzip.compress(b"{}"), b"{}"),
-        ("**REDACTED**", gzip.compress(b"{}"), b"{}"),
+        (None, gzip.compress(b"{}", mtime=0), b"{}"),
+        ("**REDACTED**", gzip.compress(b"{}", mtime=0), b"{}"),
         *((coding, text, text.encode()) for coding in ["gzip", "br", "deflate", "utf-8"] for text in ["{}", "3", ";"]),
         ("br", b"\x89PNG\r\n", b"\x89PNG\r\n"),
     ],
