@@ -14,7 +14,7 @@ from replayer.cassette import Close, Ending, Frame, Interaction, Request, Respon
 from replayer.cassette.grpc import is_grpc
 from replayer.cassette.wire import HeaderLines, decompressed, make_request, opens_websocket
 from replayer.errors import RecordingError, ReplayerError
-from replayer.hosts.blocking import is_blocked
+from replayer.hosts.blocking import BLOCKED, is_blocked
 from replayer.hosts.grpc_channels import grpc_proxy_for
 from replayer.hosts.way_out import Target, proxy_for
 from replayer.portable.loopback import is_loopback
@@ -130,7 +130,7 @@ class Collector:
         if is_base_url and self._upstream:
             target = self._upstream._replace(path=self._upstream.path + path)
         if is_blocked(self._options.block, target.host, target.port, target.path):
-            return routing.answer(routing.refuse(403, "this request is blocked: see the `block` setting"))
+            return routing.answer(routing.refuse(403, BLOCKED))
         try:
             return self._route(number, at, method, target, is_base_url, *content)
         except Exception as error:

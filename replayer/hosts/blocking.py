@@ -7,6 +7,7 @@ from replayer.hosts.rules import is_listed
 from replayer.match.urls import address_of, split_origin
 from replayer.settings import Settings
 
+BLOCKED = "this request is blocked: see the `block` setting"
 # Libraries send these unasked, on a timer, so which test gets one is chance.
 _TELEMETRY = (
     "api.openai.com/v1/traces/ingest",  # openai-agents

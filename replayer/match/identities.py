@@ -14,6 +14,7 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Headers
+from replayer.match.machine_values import is_on_this_machine, variables_holding
 from replayer.providers import OWNERS
 from replayer.scrub.placeholders import MARK, SECRET
 from replayer.scrub.tokens import to_bytes, to_text
@@ -51,14 +52,13 @@ class Identities:
 
     def _overrides_the_code(self, value: str) -> bool:
         """The application may read a variable of its own first, in a way that does not look like a fallback."""
-        return not _variables_holding(value, self._settings) <= OWNERS.keys() and not _is_hard_coded(
+        return not variables_holding(value, self._settings) <= OWNERS.keys() and not _is_hard_coded(
             value, self._settings
         )
 
     def with_fixed(self, cassette: Cassette, values: Mapping[str, str]) -> Cassette:
         """At the end of a proof, in which the variables held stand-ins. `values` are those that were bound."""
         from replayer.match.fixed_values import fixed_pieces
-        from replayer.match.machine_values import is_on_this_machine
 
         fixed = {}
         for name, value in sorted(values.items()):
@@ -74,7 +74,7 @@ class Identities:
         if not isinstance(digests, list) or _digest(value) in digests:
             return False
         # What a module read at import is this machine's own, whatever replay restores later.
-        return _is_hard_coded(value, self._settings) and not _variables_holding(value, self._settings)
+        return _is_hard_coded(value, self._settings) and not variables_holding(value, self._settings)
 
     def has_another_user(self, authorization: str, name: str = USER) -> bool:
         user = basic_user({"authorization": authorization}) if name in self._digests else None
@@ -89,7 +89,7 @@ def with_identities(
     routes = " ".join((scrubbed.route_env or {}).values())
     for name, value in _identities_in(scrubbed, sent, accounts):
         is_restored = name in routes
-        if _is_hard_coded(value, settings) or (is_restored and not _variables_holding(value, settings)):
+        if _is_hard_coded(value, settings) or (is_restored and not variables_holding(value, settings)):
             noted[name] = sorted({*noted[name], _digest(value)})
         elif is_restored:
             # With no digest, a recording on another account is the same file.
@@ -150,9 +150,3 @@ def _is_hard_coded(value: str, settings: Settings) -> bool:
     from replayer.match.source_code import is_hard_coded
 
     return is_hard_coded(value, settings)
-
-
-def _variables_holding(value: str, settings: Settings) -> set[str]:
-    from replayer.match.machine_values import variables_holding
-
-    return variables_holding(value, settings)

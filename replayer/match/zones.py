@@ -8,6 +8,8 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache
 from typing import Any, NamedTuple
 
+from replayer.scrub.placeholders import written_offset
+
 # In minutes.
 EITHER_WAY = frozenset({-60, 60})
 _ZONE_FILE = re.compile(r"zoneinfo[/\\]([A-Z][\w+/\\-]*)\Z")
@@ -26,8 +28,8 @@ class State(NamedTuple):
     def label_like(self, other: str) -> str:
         if other.isalpha():
             return self.name
-        hours, minutes = divmod(abs(self.offset), 60)
-        return f"{'-' if self.offset < 0 else '+'}{hours:02}{':' * (':' in other)}{minutes:02}"
+        written = written_offset(self.offset)
+        return written if ":" in other else written.replace(":", "")
 
 
 @cache

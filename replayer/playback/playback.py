@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from replayer.cassette import Cassette, Frame, Interaction, Request, Response
 from replayer.cassette.wire import decompressed
 from replayer.errors import LimitError, ReplayerError
-from replayer.hosts.blocking import blocked_places, is_blocked_url
+from replayer.hosts.blocking import BLOCKED, blocked_places, is_blocked_url
 from replayer.match.matcher import Recording
 from replayer.playback.conversations import Conversation
 from replayer.playback.delivery import Answer, Step, refusal
@@ -199,7 +199,7 @@ class Playback:
 
     def _play(self, request: SentRequest) -> tuple[Answer, Conversation | None]:
         if self._is_blocked(request):
-            return refusal(403, "replayer_blocked", "replayer: this request is blocked: see the `block` setting"), None
+            return refusal(403, "replayer_blocked", f"replayer: {BLOCKED}"), None
         try:
             request.body = decompressed(request.headers, request.body)
             return self._play_decoded(request)
