@@ -71,7 +71,7 @@ class Parsed:
 def pytest_recording_configure(vcr):
     vcr.register_serializer("yaml", Parsed)
 """
-PLUGINS = {"none": [], "vcrpy": ["-p", "recording"], "first": ["-p", "replayer"], "repeated": ["-p", "replayer"]}
+PLUGINS = {"none": [], "vcrpy": ["-p", "recording"], "replayer": ["-p", "replayer"]}
 
 
 def calls_in(path):
@@ -99,8 +99,6 @@ def prepare(folder, files, conftest):
 
 
 def seconds_of_tests(folder, tool):
-    if tool == "first":
-        shutil.rmtree(folder / ".pytest_cache", ignore_errors=True)
     environ = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "TOOL": tool}
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", *PLUGINS[tool]], cwd=folder, env=environ, capture_output=True, text=True
@@ -125,14 +123,14 @@ def suites():
 
 
 def main():
-    print("| Files read by | Tests | Mean size | vcrpy | First run | Repeated run |\n|---|---|---|---|---|---|")
+    print("| Files read by | Tests | Mean size | vcrpy | Replayer |\n|---|---|---|---|---|")
     for name, files, conftest in suites():
         with TemporaryDirectory() as folder:
             prepare(Path(folder), files, conftest)
             cost = costs(Path(folder))
         size = sum(path.stat().st_size for path in files) / len(files) / 1000
-        ours = (f"{cost[run]:.2f} ms ({cost[run] / cost['vcrpy']:.0%})" for run in ("first", "repeated"))
-        print(f"| {name} | {len(files)} | {size:.0f} kB | {cost['vcrpy']:.2f} ms | {' | '.join(ours)} |", flush=True)
+        ours = f"{cost['replayer']:.2f} ms ({cost['replayer'] / cost['vcrpy']:.0%})"
+        print(f"| {name} | {len(files)} | {size:.0f} kB | {cost['vcrpy']:.2f} ms | {ours} |", flush=True)
 
 
 if __name__ == "__main__":

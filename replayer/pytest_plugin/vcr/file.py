@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,6 @@ from replayer.match.comparer import places_matcher
 from replayer.pytest_plugin.vcr.filtering import Filters
 from replayer.pytest_plugin.vcr.options import for_own_matchers
 from replayer.pytest_plugin.vcr.pairs import Pair, as_pair, changed_to
-from replayer.pytest_plugin.vcr.parsed import ParsedFiles
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
 from replayer.store import files, vcr
@@ -26,20 +24,16 @@ from replayer.store.foreign import vcr_pairs
 from replayer.store.location import CassetteFile, successor_of
 from replayer.store.vcr_update import update_requests
 
-_YAML = (".yaml", ".yml", ".yaml.gz", ".yml.gz")
-
 
 class VcrFile(CassetteFile):
     """Nothing is scrubbed as it is read: replies are played as they are, and the matcher scrubs if it has to."""
 
-    def __init__(
-        self, path: str, extras: Iterable[str], filters: Filters, settings: Settings, parsed: ParsedFiles
-    ) -> None:
+    def __init__(self, path: str, extras: Iterable[str], filters: Filters, settings: Settings) -> None:
         super().__init__(path, successor=successor_of(Path(path)))
         self.given_path = path
         others = (CassetteFile(extra, successor=successor_of(Path(extra))).path for extra in extras)
         self._extras = [other for other in dict.fromkeys(others) if other != self.path]
-        self._filters, self._settings, self._parsed = filters, settings, parsed
+        self._filters, self._settings = filters, settings
         # The file itself, or the change to it that waits for its proof.
         self._loaded_path = self.path
         # For each interaction: its file, and its position there.
@@ -113,9 +107,7 @@ class VcrFile(CassetteFile):
             data = read_bytes(path)
             if not data.strip():
                 raise MissingCassetteError(f"{path} is empty")
-            parse = partial(files.parse, data, path)
-            is_yaml = path.endswith(_YAML)
-            cassette = self._cache_for(path).get(path, data, "cassette", parse, Cassette) if is_yaml else parse()
+            cassette = files.parse(data, path)
             loaded = list(map(self._filtered, cassette.interactions)) if self._filters else cassette.interactions
             cassette = replace(cassette, interactions=list(filter(None, loaded)))
         self.origins += [(path, position) for position, item in enumerate(loaded) if item]
@@ -137,15 +129,7 @@ class VcrFile(CassetteFile):
                 decode_cassette(read_bytes(path))
                 return None
         if code and code.reads_files:
-            with self._cache_for(path).behind_pyyaml(path):
-                return code.read(path)
+            return code.read(path)
         with suppress(CassetteError):  # Reading it the usual way will say what is wrong.
-            data = read_bytes(path)
-            parse = partial(vcr_pairs, data)
-            # With no filters, the file's one entry holds the cassette.
-            return self._cache_for(path).get(path, data, "pairs", parse) if self._filters else parse()
+            return vcr_pairs(read_bytes(path))
         return None
-
-    def _cache_for(self, path: str) -> ParsedFiles:
-        """A copy that waits for its proof is soon gone, and its entry would stay."""
-        return self._parsed if path == self.path or path in self._extras else ParsedFiles(None)

@@ -23,7 +23,6 @@ from replayer.pytest_plugin.vcr.options import (
     needs_own_code,
     translate,
 )
-from replayer.pytest_plugin.vcr.parsed import parsed_files
 from replayer.runs import LIVE_MODES
 from replayer.scrub.hook import apply_hook
 from replayer.session.plan import Plan
@@ -70,7 +69,7 @@ class Usage:
         parts = self._compared_parts(code)
         settings = translate(plan.settings, options, parts)
         settings = replace(settings, secret_patterns=(*settings.secret_patterns, *filters.sensitive.patterns))
-        self.file = VcrFile(path, extras, filters, settings, parsed_files(config))
+        self.file = VcrFile(path, extras, filters, settings)
         self.matching = Matching(
             settings,
             parts,
