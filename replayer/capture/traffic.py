@@ -39,8 +39,9 @@ class Options:
     environ: Callable[[], Mapping[str, str]] | None = None
     # False ends each HTTP/1 connection after one exchange, so that no pooled connection outlives a test.
     keep_alive: bool = True
-    # Requests that get a 403 and are not recorded.
+    # Requests that get a 403 and are not recorded, unless the cassette that is being replaced holds their URL.
     block: tuple[str, ...] = ()
+    is_held: Callable[[str], bool] = lambda url: False
     # Keep a request that its client gave up before the provider was reached. Otherwise it is a problem.
     keep_unanswered: bool = False
     # Stands in for the provider. Given a request and whether it opens a WebSocket, it returns the reply, or the URL
@@ -112,8 +113,7 @@ class Collector:
                 self._decide(number, self._start(number, at, *details))
             elif kind == "problem":
                 host, port, reason = details
-                self._open.pop(number, None)
-                if not is_blocked(self._options.block, host, port, ""):
+                if self._open.pop(number, None) or not is_blocked(self._options.block, host, port, ""):
                     self.add_problem(f"{host}: {reason}" if host else reason, self._unkept_target(number))
             elif exchange := self._open.get(number):
                 try:
@@ -129,7 +129,8 @@ class Collector:
         is_base_url = self._is_listener(target)
         if is_base_url and self._upstream:
             target = self._upstream._replace(path=self._upstream.path + path)
-        if is_blocked(self._options.block, target.host, target.port, target.path):
+        url = f"{target.scheme}://{target.authority}{target.path}"
+        if is_blocked(self._options.block, target.host, target.port, target.path) and not self._options.is_held(url):
             return routing.answer(routing.refuse(403, BLOCKED))
         try:
             return self._route(number, at, method, target, is_base_url, *content)

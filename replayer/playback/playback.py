@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from replayer.cassette import Cassette, Frame, Interaction, Request, Response
 from replayer.cassette.wire import decompressed
 from replayer.errors import LimitError, ReplayerError
-from replayer.hosts.blocking import BLOCKED, blocked_places, is_blocked_url
+from replayer.hosts.blocking import BLOCKED, blocked_places, is_blocked_url, is_same_place
 from replayer.match.matcher import Recording
 from replayer.playback.conversations import Conversation
 from replayer.playback.delivery import Answer, Step, refusal
@@ -94,6 +94,11 @@ class Playback:
         """What this cassette, or else a fixture's, holds for a path."""
         own = [item.interaction for item in self.recordings.all if item.interaction.request.url.endswith(path)]
         return own or [item for fixture in self._fixtures for item in fixture.recorded_at(path)]
+
+    def held_at(self, url: str) -> list[Recording]:
+        """What this cassette and its fixtures' hold for a URL's host and path."""
+        own = [item for item in self.recordings.all if is_same_place(item.interaction.request.url, url)]
+        return own + [item for fixture in self._fixtures for item in fixture.held_at(url)]
 
     def fixture_for(self, request: SentRequest) -> "Playback | None":
         return next((fixture for fixture in self._fixtures if fixture.recording_for(request)), None)
@@ -199,7 +204,7 @@ class Playback:
 
     def _play(self, request: SentRequest) -> tuple[Answer, Conversation | None]:
         if self._is_blocked(request):
-            return refusal(403, "replayer_blocked", f"replayer: {BLOCKED}"), None
+            return _blocked(), None
         try:
             request.body = decompressed(request.headers, request.body)
             return self._play_decoded(request)
@@ -211,8 +216,7 @@ class Playback:
     def _is_blocked(self, request: SentRequest) -> bool:
         if not is_blocked_url(self._blocked, request.url):
             return False
-        is_awaited = self.recorded_at(request.path) or self.expectations.aimed_at(request)
-        return not is_awaited or is_blocked_url(self.settings.block, request.url)
+        return not (self.held_at(request.url) or self.expectations.aimed_at(request))
 
     def _play_decoded(self, request: SentRequest) -> tuple[Answer, Conversation | None]:
         with self._lock:
@@ -261,6 +265,8 @@ class Playback:
             return expectations.stand_in(request)
         if expectations.aimed_at(request) or (expectations.are_set and not self.recordings.all):
             return expectations.explain(request)
+        if is_blocked_url(self._blocked, request.url) and all(item.played for item in self.held_at(request.url)):
+            return _blocked()
         if self._absence:
             for fixture in self._fixtures:
                 fixture._explain_near_miss(request)
@@ -317,3 +323,7 @@ class Playback:
                     self.verdict.add(
                         f"The fault {fault} never struck: no reply got that far.", ["a fault never struck"]
                     )
+
+
+def _blocked() -> Answer:
+    return refusal(403, "replayer_blocked", f"replayer: {BLOCKED}")

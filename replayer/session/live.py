@@ -18,7 +18,7 @@ from replayer.capture.recorder import Capture, Captured, Recorder
 from replayer.capture.traffic import now
 from replayer.cassette import Cassette, Frame, Interaction, Request
 from replayer.errors import RecordingError
-from replayer.hosts.blocking import blocked_places
+from replayer.hosts.blocking import blocked_places, is_telemetry
 from replayer.hosts.rules import HostRules
 from replayer.match.identities import with_identities
 from replayer.playback.playback import Playback
@@ -94,6 +94,7 @@ class Live:
                 self._environ_at_start,
                 upstream=settings.upstream,
                 block=blocked_places(settings),
+                is_held=lambda url: bool(self._playback.held_at(url)) and not is_telemetry(url),
                 keeps=self._rules.keeps,
                 base_url_ports=self._base_url_ports,
                 environ=self.note_environ,

@@ -118,10 +118,10 @@ def test_the_machines_own_roots_cost_no_connection(project, monkeypatch):
     assert project.runpython(project.makepyfile(program=program)).ret == 0
 
 
-def test_block_has_the_first_say(tmp_path):
+def test_block_takes_what_the_cassette_does_not_hold(tmp_path):
     path = write(tmp_path / "c.json", exchange({}))
-    with pytest.raises(replayer.VerificationError, match="never came"), replayer.use(path, block=["llm.test"]):
-        assert requests.post(URL, json={}).status_code == 403
+    with replayer.use(path, block=["llm.test"]):
+        assert [requests.post(url, json={}).status_code for url in (f"{URL}/other", URL, URL)] == [403, 200, 403]
 
 
 def post_by_urllib3(headers=(), *, is_closed=False, **options):

@@ -202,6 +202,16 @@ def test_telemetry_is_blocked_unless_it_is_recorded_or_asked_for():
     assert "$.n" in play(trace, other)
 
 
+def test_block_hides_no_request_that_the_cassette_holds():
+    held, changed = (post({"n": n}, "https://ads.test/traces?v=1") for n in (1, 2))
+    others = [post(url="https://ads.test/v2/traces"), post(url="https://eu.ads.test/traces")]
+    assert play(held, [*others, held, changed], block=["*ads.test"]) == ""
+    assert play(held, [held, held], block=["*ads.test"], repeat=["*"]) == ""
+    assert "$.n" in play(held, changed, block=["*ads.test"])
+    key, real = (post(url=f"https://ads.test/{step}/traces") for step in (placeholders.SECRET, "abc"))
+    assert play(key, real, block=["ads.test"]) == ""
+
+
 def test_a_loopback_server_on_a_random_port_suggests_ignore():
     assert "ignore = ['host']" in play(post(url="http://localhost:4001/"), post(url="http://127.0.0.1:4002/"))
 

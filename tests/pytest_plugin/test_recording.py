@@ -199,6 +199,11 @@ def test_blocked_hosts_neither_fail_a_test_nor_reach_anyone(project, provider):
     for mode in ("record", "replay"):
         project.run_tests(f"--cassettes={mode}").assert_outcomes(passed=1)
     assert [request.path for request in provider.requests] == ["/echo"]
+    # What the cassette holds is played and recorded again, though `block` has come to cover it.
+    project.makepyprojecttoml("[tool.replayer]\nblock = ['*.test']")
+    for mode in ("rerecord", "replay"):
+        project.run_tests(f"--cassettes={mode}").assert_outcomes(passed=1)
+    assert [request.path for request in provider.requests] == ["/echo", "/echo"]
 
 
 def test_temporary_folders_are_this_runs_own(project, monkeypatch):
