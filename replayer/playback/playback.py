@@ -251,8 +251,11 @@ class Playback:
             self.recordings.token_exchanges += [request] if self._keep_requests else []
             reply = (recording and recording.interaction.response) or token_reply(request)
             if reply.status < 400:
-                if recording and not is_token_exchange(recording.interaction.request):
-                    recording.played = True  # A hook has changed it, so nothing else excuses it from being played.
+                # Another tool played these in turn. If a hook has changed one, nothing excuses it from being played.
+                if recording and (
+                    self.recordings.comparer.gaps.partial or not is_token_exchange(recording.interaction.request)
+                ):
+                    recording.played = True
                 reply = self.recordings.comparer.bindings.fill_response(reply)
                 return Answer(short_lived(request, reply) if self._may_go_live else reply)
         if recording:

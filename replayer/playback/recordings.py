@@ -174,7 +174,8 @@ class Recordings:
         return not has_come and any(self.unplayed())
 
     def may_repeat(self, recording: Recording) -> bool:
-        return recording in self.retryable or self._repeats(recording)
+        is_last_token = recording.played and is_token_exchange(recording.interaction.request)
+        return recording in self.retryable or is_last_token or self._repeats(recording)
 
     def _repeats(self, recording: Recording) -> bool:
         item, settings = recording.interaction, self._settings

@@ -169,7 +169,7 @@ class Connection(asyncio.Protocol):
                 replies.send_until_closed(self._channel, self._playback.notifier, method, answer), keep_alive=False
             )
         else:
-            self._reply(request, answer, keep_alive and not is_websocket)
+            self._reply(request, answer, keep_alive and not (is_websocket or replies.closes(answer.response)))
 
     def _follow_caller(self) -> bool:
         """A caller that outlives tests works for each in turn. Returns whether a playback is still to answer it."""

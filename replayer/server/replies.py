@@ -1,6 +1,7 @@
 """Replies as HTTP/1.1 bytes."""
 
 import asyncio
+import re
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from replayer.server.channel import Channel
 from replayer.server.waiting import wait
 
 _LAST_CHUNK = b"0\r\n\r\n"
+_CONNECTION = re.compile(rb"(\r\nconnection: )[^\r]*", re.IGNORECASE)
 _encoded: WeakKeyDictionary[Answer, bytes] = WeakKeyDictionary()
 
 
@@ -59,8 +61,15 @@ def usual_reply(method: str, answer: Answer) -> bytes:
     return reply
 
 
+def closes(response: Response) -> bool:
+    return "close" in response.headers.get("connection", "").lower()
+
+
 def closing(reply: bytes) -> bytes:
-    return reply.replace(b"\r\n", b"\r\nconnection: close\r\n", 1)
+    """The reply, saying that its connection ends with it, whatever the recorded one said."""
+    start, gap, body = reply.partition(b"\r\n\r\n")
+    start, count = _CONNECTION.subn(rb"\1close", start)
+    return start + gap + body if count else reply.replace(b"\r\n", b"\r\nconnection: close\r\n", 1)
 
 
 def refusal_bytes(status: int, explanation: str) -> bytes:

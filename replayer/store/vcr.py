@@ -22,6 +22,8 @@ from replayer.store.importer import (
 _HOLDS_GRPC = "it holds gRPC calls with no host or method path, so no request could match them. Record it again"
 # The origin of a request whose URL a hook replaced with other text, as LangChain's does with `**REDACTED**`.
 _MASKED_ORIGIN = "https://masked.invalid/"
+# Replayer records neither, but vcrpy gave them back, and tests assert on a reply's headers.
+_OF_THE_CONNECTION = ("connection", "keep-alive")
 
 
 class _Message(msgspec.Struct, kw_only=True):
@@ -86,6 +88,7 @@ def read(document: dict[str, Any]) -> Cassette:
         if stored is None and isinstance(reply.body, dict) and reply.body.keys() - {"string"}:
             raise CassetteError(f'the body of reply {len(importer.interactions) + 1} has no "string"')
         response = importer.response(request, status, headers, _content(reply, stored, headers))
+        response.headers |= {name: headers[name] for name in _OF_THE_CONNECTION if name in headers}
         phrase = reply.status.message if reply.status else None
         reason = head_bytes(read_reason(phrase)) if phrase and isinstance(phrase, str) else None
         response = with_spelling(response, reason, [(head_bytes(name), b"") for name in reply.headers or ()])

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from replayer.session.session import Session
 
 OPENED = pytest.StashKey["tuple[Usage, Session]"]()
+# In the config's stash: the running test's cassette, and those that it opens with `vcr.use_cassette`.
+USED = pytest.StashKey["list[tuple[Usage, Session]]"]()
 _HAS_FAILED = pytest.StashKey[bool]()
 _MANY = 3
 _HOOK = "usually nothing, as secrets are scrubbed by default; otherwise `scrub_hook`"
@@ -45,12 +47,21 @@ class Advice:
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         item.stash[_HAS_FAILED] = not report.passed or (report.when != "setup" and item.stash.get(_HAS_FAILED, False))
+        used = self._config.stash.setdefault(USED, [])
+        if lines := [line for pair in used for line in _departures(*pair)]:
+            report.replayer_departures = lines  # type: ignore[attr-defined]
+        if report.when == "teardown":
+            used.clear()
         if report.when == "teardown" and OPENED in item.stash:
             report.replayer_vcr = self._facts_of(item, *item.stash[OPENED])  # type: ignore[attr-defined]
             del item.stash[OPENED]
         return report
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # Only now is it certain whether the test has failed, and with what text.
+        if (lines := vars(report).pop("replayer_departures", None)) and report.failed:
+            _append(report, "\n".join(lines))
         if facts := getattr(report, "replayer_vcr", None):
             self._facts[report.nodeid] = facts
 
@@ -84,6 +95,26 @@ class Advice:
                 if fact["leftovers"]:
                     yield f"  - delete the {fact['leftovers']} unplayed interaction(s) of {test}, or record it again"
             yield f"  - then change `mark.vcr` to `mark.cassette` ({len(facts)} test(s)), and remove `vcr = true`"
+
+
+def _departures(usage: "Usage", session: "Session") -> Iterator[str]:
+    """A test may assert on the reply that vcrpy gave it, though that was recorded for another request."""
+    file, given = usage.file, Path(usage.file.given_path)
+    if given.name != Path(file.path).name and given.is_file() and not session.live:
+        yield f"Replayer played {file.name}. vcrpy would have played {given.name}, beside it."
+    departures = [pair for pair in usage.matching.departures.items() if pair[0].played]
+    for ours, theirs in departures:
+        played, due = file.place_of(ours.number), file.place_of(theirs.number)
+        yield f"Replayer played {played}, which matches the request. vcrpy would have played {due}."
+    if departures:
+        yield "If the test expects vcrpy's reply, correct the test, or delete the recording that is out of date."
+
+
+def _append(report: pytest.TestReport, text: str) -> None:
+    if add_section := getattr(report.longrepr, "addsection", None):
+        add_section("replayer", text)
+    else:
+        report.longrepr = f"{report.longrepr}\n\n{text}"
 
 
 def _import_first(step: str) -> tuple[bool, str]:

@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from replayer.blocks import use
+from replayer.pytest_plugin.vcr.advice import USED
 from replayer.pytest_plugin.vcr.cassette import cassette_of
 from replayer.pytest_plugin.vcr.names import path_in
 from replayer.pytest_plugin.vcr.usage import Usage, new_vcr, options_of
@@ -21,6 +22,8 @@ class _Block(use):
 
     def __enter__(self) -> Any:
         super().__enter__()
+        if self._session:
+            self._config.stash.setdefault(USED, []).append((self._usage, self._session))
         return cassette_of(self._usage, self._session)
 
     def _adapted(self, plan: Plan) -> Plan:

@@ -1,5 +1,6 @@
 """A vcr test's cassette: its own file and those on its markers, read as the suite reads them."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -48,6 +49,10 @@ class VcrFile(CassetteFile):
             pairs = stored.get(path)
             pair = (self._filters.loaded(pairs[position]) if pairs else None) or as_pair(item)
             yield self._filters.sensitive.restore(pair)
+
+    def place_of(self, number: int) -> str:
+        path, position = self.origins[number - 1]
+        return f"interaction {position + 1} of {os.path.relpath(path)}"
 
     def worth_keeping(self, recorded: list[Interaction]) -> list[Interaction]:
         kept = list(filter(self._filters.keeps, recorded))

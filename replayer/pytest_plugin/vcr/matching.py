@@ -13,6 +13,7 @@ from replayer.match.comparer import Comparer, Comparison
 from replayer.match.matcher import Matcher, Recording
 from replayer.match.urls import address_of, split_origin
 from replayer.match.values import Difference
+from replayer.match.view import View
 from replayer.portable.loopback import is_loopback
 from replayer.pytest_plugin.vcr.filtering import LEFT_OUT
 from replayer.pytest_plugin.vcr.options import for_own_matchers
@@ -45,6 +46,8 @@ class Matching:
     left_out: set[str] = field(default_factory=set)
     # For each request that had no recording: whether vcrpy, which ignores bodies, would have answered it.
     missed_on_body: list[bool] = field(default_factory=list)
+    # The recordings that answered where vcrpy would have played another, each with that other one.
+    departures: dict[Recording, Recording] = field(default_factory=dict)
 
     def new_matcher(self, cassette: Cassette, comparer: Comparer) -> Matcher:
         self.recorded = cassette.interactions
@@ -83,7 +86,8 @@ class _VcrMatcher(Matcher):
         if is_in_order and self._takes(unplayed[0], request, is_scrubbed=False):
             self._matching.plays[unplayed[0].number] += 1
             return unplayed[0]
-        due = self._due(request, among) if len(unplayed) > 1 and not repeats else None
+        turns = self._in_vcrpys_order(request, among)
+        due = None if repeats else _first_unplayed(turns)
         played = (item for item in reversed(among) if item.played and reusable(item))
         candidates = list(dict.fromkeys([*filter(None, [due]), *unplayed, *played]))
         # Scrubbing takes time, and is needed only by someone whose account or keys are not the recorder's.
@@ -91,6 +95,8 @@ class _VcrMatcher(Matcher):
             for recording in candidates:
                 if self._takes(recording, request, is_scrubbed=is_scrubbed):
                     self._matching.plays[recording.number] += 1
+                    if turns and turns[0] is not recording:
+                        self._matching.departures[recording] = turns[0]
                     return recording
         # SDKs have begun to probe these since most files were made, and do without an answer.
         is_probe = request.method == "GET" and request.path.startswith("/.well-known/")
@@ -99,7 +105,7 @@ class _VcrMatcher(Matcher):
 
     def nearest(self, request: Request, among: Iterable[Recording]) -> tuple[Recording, Comparison] | None:
         among = list(among)
-        due = self._due(request, self.recordings)
+        due = _first_unplayed(self._in_vcrpys_order(request, self.recordings))
         self._matching.missed_on_body.append(due is not None)
         if due and due in among:
             return due, self._comparison(due, request, is_scrubbed=True)
@@ -126,15 +132,15 @@ class _VcrMatcher(Matcher):
             if first.played
         )
 
-    def _due(self, request: Request, among: list[Recording]) -> Recording | None:
-        """The one that vcrpy would play: it takes those that its matchers can't tell apart in their order."""
+    def _in_vcrpys_order(self, request: Request, among: list[Recording]) -> list[Recording]:
+        """Those that vcrpy's matchers take. It plays them one after another, and the first here is its next."""
         alike = [item for item in among if self._is_alike(item, request)]
-        count = sum(item.played for item in alike)
-        return next((item for item in (*alike[count:], *alike) if not item.played), None)
+        count = 0 if self._matching.allows_repeats else sum(item.played for item in alike)
+        return alike[count:] + alike[:count] if count < len(alike) else []
 
     def _is_alike(self, recording: Recording, request: Request) -> bool:
         recorded, parts = recording.interaction.request, self._matching.parts
-        if "body" in parts or (recorded.method, recorded.url) != (request.method, request.url):
+        if parts & {"body", "header"} or (recorded.method, recorded.url) != (request.method, request.url):
             found = self._comparison(recording, request, is_scrubbed=False).differences
             if any(difference.path[0] in parts for difference in found):
                 return False
@@ -154,6 +160,11 @@ class _VcrMatcher(Matcher):
         comparer = self._comparer
         recorded = comparer.view(self._scrubbed(recording)) if is_scrubbed else self._view(recording)
         sent = comparer.view(self._at_origin_of(recording.interaction.request, request))
+        if "query order" not in self._matching.parts:
+            recorded, sent = _with_sorted_query(recorded), _with_sorted_query(sent)
+        if not is_scrubbed and recording.interaction.request.body == request.body:
+            # The same bytes are read otherwise where the recorded content type is stale, or was filtered out.
+            sent["body"] = recorded["body"]
         return comparer.compare(recorded, sent, afresh=recording.played)
 
     def _at_origin_of(self, recorded: Request, sent: Request) -> Request:
@@ -177,6 +188,15 @@ class _VcrMatcher(Matcher):
             return None
         self._matching.left_out.add(address_of(split_origin(request.url)[0])[0])
         return _refusal(request, 403, _LEFT_OUT)
+
+
+def _first_unplayed(recordings: list[Recording]) -> Recording | None:
+    return next((item for item in recordings if not item.played), None)
+
+
+def _with_sorted_query(view: View) -> View:
+    query = {name: sorted(value) if isinstance(value, list) else value for name, value in view["query"].items()}
+    return view | {"query": query}
 
 
 def _refusal(request: Request, status: int, message: str) -> Recording:

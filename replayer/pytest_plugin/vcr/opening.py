@@ -8,7 +8,7 @@ import pytest
 from replayer.errors import ReplayerError
 from replayer.pytest_plugin.assembly import runner_of
 from replayer.pytest_plugin.vcr import names, network
-from replayer.pytest_plugin.vcr.advice import OPENED
+from replayer.pytest_plugin.vcr.advice import OPENED, USED
 from replayer.pytest_plugin.vcr.usage import Usage, has_vcrpy, new_vcr, options_of
 from replayer.session.session import Session
 
@@ -55,4 +55,5 @@ def open_session(request: pytest.FixtureRequest, vcr: Any = None) -> tuple[Usage
     session = runner.owner_with_session(request.node, plan).session
     assert session
     request.node.stash[OPENED] = usage, session
+    config.stash.setdefault(USED, []).append((usage, session))
     return usage, session

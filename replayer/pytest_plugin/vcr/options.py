@@ -11,8 +11,7 @@ DEFAULT_MATCHERS = ("method", "scheme", "host", "port", "path", "query")
 # Each of vcrpy's matchers, and the parts of a request that it compares.
 PARTS_OF: dict[str, set[str]] = {
     **{part: {part} for part in ("method", "scheme", "host", "port", "path", "query", "body")},
-    "uri": {"scheme", "host", "port", "path", "query"},
-    "url": {"scheme", "host", "port", "path", "query"},
+    **{name: {"scheme", "host", "port", "path", "query", "query order"} for name in ("uri", "url")},
     "raw_body": {"body"},
     "headers": {"header"},
 }
@@ -45,10 +44,13 @@ def needs_own_code(options: Mapping[str, Any]) -> bool:
 
 
 def translate(settings: Settings, options: Mapping[str, Any], parts: frozenset[str]) -> Settings:
-    """`parts` are those that the suite's matchers compare. Unless it chose them, headers and bodies count too."""
+    """`parts` are those that the suite's matchers compare.
+
+    Headers and bodies count too, unless it chose its matchers, or has `ignore = ["body"]` to be compared as before.
+    """
+    is_as_before = chosen_matchers(options) is not None or "body" in settings.ignore
     queries, fields, headers = (_names(options.get(name, ())) for name in FILTERS)
     depth = ".." if options.get("filter_nested_post_data_parameters") else ""
-    # `ignore = ["body"]` is for tests whose bodies vcrpy didn't compare either.
     ignore = [place for place in settings.ignore if not (place == "body" and "body" in parts)]
     ignore += [f"query.{name}" for name in queries] + [f"${depth}['{name}']" for name in fields]
     # Suites also filter these for being noise, and replies can't do without them.
@@ -57,7 +59,7 @@ def translate(settings: Settings, options: Mapping[str, Any], parts: frozenset[s
     return replace(
         settings,
         ids="keep",
-        unmatched=_MATCHED_BY_US - parts - (set() if chosen_matchers(options) is not None else {"header", "body"}),
+        unmatched=_MATCHED_BY_US - parts - (set() if is_as_before else {"header", "body"}),
         ignore=(*ignore, *(f"header.{name}" for name in headers)),
         secret_fields=(*settings.secret_fields, *(name.lower() for name in (*queries, *fields, *private_headers))),
         passthrough=(*settings.passthrough, *hosts),
