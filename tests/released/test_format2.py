@@ -17,7 +17,7 @@ def cassettes(project, monkeypatch):
     for name in list(os.environ):
         if re.match("AWS_(?!EC2)|GOOGLE_|OPENAI_|ANTHROPIC_|AZURE_|.*_API_KEY", name):
             monkeypatch.delenv(name)
-    shutil.copy(HERE / "suite.py", project.path / "test_suite.py")
+    shutil.copy(HERE / "suite2.py", project.path / "test_suite.py")
     project.makepyprojecttoml("[tool.replayer]")
     # pytester makes the project its home too, and the recorder's was another folder.
     for name in ("HOME", "USERPROFILE"):

@@ -1,4 +1,4 @@
-"""Made the cassettes beside it. Run from a checkout of the release: `PYTHONPATH=. python record.py DESTINATION`."""
+"""Made format2. Run from a checkout of its release: `PYTHONPATH=. python record2.py DESTINATION`."""
 
 import asyncio
 import base64
@@ -72,7 +72,7 @@ class OddProvider(Provider):
 def main(destination, top):
     project = top / "project"
     project.mkdir()
-    shutil.copy(Path(__file__).with_name("suite.py"), project / "test_suite.py")
+    shutil.copy(Path(__file__).with_name("suite2.py"), project / "test_suite.py")
     (project / "pyproject.toml").write_text("[tool.replayer]\n")
     user = {name: secrets.token_urlsafe(24) for name in ("client_id", "client_secret", "refresh_token")}
     (top / "google.json").write_text(json.dumps(user | {"type": "authorized_user"}))
