@@ -23,12 +23,13 @@ _SAMPLE = 1 << 15
 class Recording:
     """An interaction, and what has become of it in this run."""
 
-    __slots__ = ("interaction", "matched_headers", "number", "played", "spelled", "view")
+    __slots__ = ("interaction", "matched_headers", "number", "played", "plays", "spelled", "view")
 
     def __init__(self, number: int, interaction: Interaction) -> None:
         self.number = number
         self.interaction = interaction
         self.played = False
+        self.plays = 0
         # The request, with a body that is known to match it.
         self.spelled = interaction.request
         # The headers that last matched beside that body.

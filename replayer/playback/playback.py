@@ -300,6 +300,7 @@ class Playback:
         may_be_retried = fault is not None and fault.spoils_reply
         if isinstance(source, Recording):
             source.played = True
+            source.plays += 1
             (self.recordings.retryable.add if may_be_retried else self.recordings.retryable.discard)(source)
         else:
             source.spend(may_be_retried=may_be_retried)

@@ -44,8 +44,7 @@ class _Played:
 
     @property
     def play_counts(self) -> Counter[int]:
-        plays = self._usage.matching.plays if self.allow_playback_repeats else Counter()
-        return Counter({item.number - 1: max(plays[item.number], 1) for item in self._recordings if item.played})
+        return Counter({item.number - 1: max(item.plays, 1) for item in self._recordings if item.played})
 
     @property
     def play_count(self) -> int:
@@ -68,9 +67,8 @@ class _Played:
         self._usage.matching.allows_repeats = value
 
     def rewind(self) -> None:
-        self._usage.matching.plays.clear()
         for recording in self._recordings:
-            recording.played = False
+            recording.played, recording.plays = False, 0
 
     @property
     def _is_live(self) -> bool:

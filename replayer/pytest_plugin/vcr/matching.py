@@ -1,6 +1,5 @@
 """Which recording answers a vcr test's request: one that the suite's matchers take, and whose body is the same."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -42,7 +41,6 @@ class Matching:
     # A hook of the suite's sees each request before it is compared.
     may_change_urls: bool
     recorded: list[Interaction] = field(default_factory=list)
-    plays: Counter[int] = field(default_factory=Counter)
     left_out: set[str] = field(default_factory=set)
     # For each request that had no recording: whether vcrpy, which ignores bodies, would have answered it.
     missed_on_body: list[bool] = field(default_factory=list)
@@ -77,14 +75,12 @@ class _VcrMatcher(Matcher):
         repeats = self._matching.allows_repeats
         for number, accepted in self._accepted.items() if repeats else ():
             if (accepted.method, accepted.url, accepted.body) == (request.method, request.url, request.body):
-                self._matching.plays[number] += 1
                 return self.recordings[number - 1]
         among = [item for item in self.recordings if (item.interaction.frames is not None) == socket]
         unplayed = [item for item in among if repeats or not item.played]
         # While they are played in their order, the next one is the one that vcrpy would play.
         is_in_order = bool(unplayed) and unplayed[0] is among[-len(unplayed)]
         if is_in_order and self._takes(unplayed[0], request, is_scrubbed=False):
-            self._matching.plays[unplayed[0].number] += 1
             return unplayed[0]
         turns = self._in_vcrpys_order(request, among)
         due = None if repeats else _first_unplayed(turns)
@@ -94,7 +90,6 @@ class _VcrMatcher(Matcher):
         for is_scrubbed in (False, True) if self._cassette.foreign else (False,):
             for recording in candidates:
                 if self._takes(recording, request, is_scrubbed=is_scrubbed):
-                    self._matching.plays[recording.number] += 1
                     if turns and turns[0] is not recording:
                         self._matching.departures[recording] = turns[0]
                     return recording

@@ -30,6 +30,13 @@ def test_ignoring_bodies_compares_only_what_vcrpy_did(project):
             tokens = [httpx.post("https://llm.test/token", data={"grant_type": "x"}).json() for _ in range(3)]
             assert tokens == [1, 2, 2] and vcr.all_played
 
+        @pytest.mark.vcr(allow_playback_repeats=True)
+        def test_counts(vcr):
+            client = requests.Session()
+            client.trust_env = False
+            statuses = [client.post("http://llm.test/echo", json={}).status_code for _ in range(2)]
+            assert statuses == [404, 404] and vcr.play_count == 2
+
         def test_connection():
             for post in (httpx.post, requests.post):
                 assert post(URL, json={}).headers["connection"] == "keep-alive"
@@ -53,11 +60,13 @@ def test_ignoring_bodies_compares_only_what_vcrpy_did(project):
     project.save("test_same_bytes.yaml", altered(call(1), "request", headers={}, body="a=1"))
     tokens = (call(number, {"grant_type": "y"}, "https://llm.test/token") for number in (1, 2))
     project.save("test_tokens.yaml", *tokens)
+    plain = call(1, uri="http://llm.test/echo")
+    project.save("test_counts.yaml", altered(plain, "response", status={"code": 404, "message": "Not Found"}))
     kept = altered(call(1), "response", headers={"Connection": ["keep-alive"]})
-    closed = altered(call(1, uri="http://llm.test/echo"), "response", headers={"Connection": ["close"]})
+    closed = altered(plain, "response", headers={"Connection": ["close"]})
     project.save("test_connection.yaml", kept, kept, closed)
     result = project.run_tests()
-    result.assert_outcomes(passed=5, failed=2)
+    result.assert_outcomes(passed=6, failed=2)
     result.stdout.fnmatch_lines(["*_ test_uri_has_an_order _*", "*query.a*", "*_ test_chosen_headers _*", "*header.*"])
 
 
