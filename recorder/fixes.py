@@ -9,10 +9,12 @@ from typing import Any
 import h11
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.layers import http, websocket
-from mitmproxy.proxy.layers.http import _http1
-from mitmproxy.proxy.layers.http._events import RequestProtocolError, ResponseProtocolError
+from mitmproxy.proxy.layers.http import _http1, _http2
+from mitmproxy.proxy.layers.http._events import HttpEvent, RequestHeaders, RequestProtocolError, ResponseProtocolError
 from mitmproxy.proxy.layers.http._hooks import HttpRequestHook
 from wsproto.events import CloseConnection, Event
+
+from recorder import http2
 
 CLIENT_BROKE_OFF = "client broke off"
 # A function to call once there is a connection to the provider.
@@ -37,6 +39,12 @@ def install(max_body: int, max_headers: int) -> None:
             check_unfinished_head(self)
 
     class Http1Client(_http1.Http1Client):
+        def send(self, event: HttpEvent) -> layer.CommandGenerator[None]:
+            # A body that is streamed from HTTP/2 would go out with nothing to show where it ends.
+            if isinstance(event, RequestHeaders) and event.request.stream and not event.end_stream:
+                event.request.headers["transfer-encoding"] = "chunked"
+            return super().send(event)
+
         def read_headers(self, event: events.ConnectionEvent) -> layer.CommandGenerator[None]:
             # mitmproxy would take a 103 for the reply, and the real one would never reach the client.
             while _INTERIM_STATUS.match(bytes(self.buf)) and self.buf.maybe_extract_lines():
@@ -61,10 +69,14 @@ def install(max_body: int, max_headers: int) -> None:
         (http, Http1Client),
         (http, HttpStream),
         (http, HttpClient),
+        (http, http2.GetHttpConnection),
+        (http, http2.Http2Client),
+        (http, http2.Http2Server),
         (_http1, ChunkedReader),
         (websocket, WebsocketConnection),
     ]:
         setattr(module, replacement.__name__, replacement)
+    vars(_http2)["BufferedH2Connection"] = http2.GracefulConnection
 
 
 class HttpStream(http.HttpStream):
@@ -88,6 +100,12 @@ class HttpStream(http.HttpStream):
             self.flow.kill()  # type: ignore[no-untyped-call]
         if not (yield from self.check_killed(True)):
             yield from super().start_request_stream()
+
+    def send_response(self, already_streamed: bool = False) -> layer.CommandGenerator[None]:
+        """mitmproxy would hold back a reply's end until the request's, and the client may be waiting for it."""
+        yield from super().send_response(already_streamed)
+        if self.client_state == self.state_stream_request_body:
+            yield from self.flow_done()
 
 
 class HttpClient(http.HttpClient):

@@ -12,6 +12,7 @@ The recorder answers a call with ("done", call, result), and reports (kind, capt
     request   method, scheme, host, port, path, header lines, body. The exchange then waits for "decide".
     reached   nothing: there is a connection to the provider
     dropped   nothing: the provider closed that connection, and had said nothing
+    refused   nothing: the provider did not begin on the request, and the client was told that it may send it again
     head      status, header lines, the reason phrase or None
     data      a piece of the reply's body, still compressed
     sent      a piece of a streamed request's body, or no bytes at its end

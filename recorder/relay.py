@@ -8,6 +8,7 @@ from mitmproxy.addons.disable_h2c import DisableH2C
 from mitmproxy.proxy import layer
 
 from recorder.fixes import CLIENT_BROKE_OFF, ON_REACHED
+from recorder.http2 import REFUSED
 from recorder.pipe import Pipe
 from recorder.setup import Addons
 
@@ -16,7 +17,7 @@ Proxy = tuple[str, str, int, str | None]
 
 _EXCHANGE = "exchange"
 _DROPS = ("server closed connection", "peer closed connection", "stream reset", "HTTP/2 connection closed")
-# The gate's note on a gRPC call. It has the word below if the client may wait for a reply before it has finished.
+# The gate's note on an HTTP/2 call. It has the word below if the client may wait for a reply before it has finished.
 _GRPC_NOTE, _CLIENT_STREAMS = "replayer-grpc", "conversation"
 _numbers = count()
 
@@ -163,6 +164,8 @@ class Relay:
         if "body_size_limit" in reason:
             reason = f"a body is larger than the limit of {self._limit}"
             self.problem(flow.request.host, flow.request.port, reason, flow.metadata.get(_EXCHANGE))
+        elif reason == REFUSED and flow.request.is_http2 and not (by_client or flow.response):
+            self._report(flow, "refused")
         elif not (by_client or flow.response or ON_REACHED in flow.metadata) and reason.startswith(_DROPS):
             self._report(flow, "dropped")
             # The client must see a dropped connection too, and not mitmproxy's 502.

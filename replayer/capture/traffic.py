@@ -220,6 +220,10 @@ class Collector:
                 raise RecordingError(_explain_silence(reason))
             case "reached", _:
                 exchange.is_reached = True
+            case "refused", _:
+                # Clients send it again unasked, so replay answers the first try.
+                self._finish(number, at, "cut")
+                del self._finished[number]
             case "dropped", _:
                 self._finish(number, at, "cut")
             case _ if exchange.status is None and not (exchange.is_reached or self._options.keep_unanswered):

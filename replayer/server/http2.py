@@ -162,11 +162,27 @@ class Stream:
             self._link.flush()
 
 
+class GracefulConnection(H2Connection):
+    """h2 ends everything on any GOAWAY. One with no error only refuses the requests after its last (RFC 9113, 6.8).
+
+    The recorder's class of this name has the same rule, since the two packages can't import each other.
+    """
+
+    def _receive_goaway_frame(self, frame: Any) -> tuple[list[Any], list[events.Event]]:
+        if frame.error_code != ErrorCodes.NO_ERROR:
+            return super()._receive_goaway_frame(frame)
+        requests = self.streams.items() if self.config.client_side else ()
+        refused = [number for number, stream in requests if number > frame.last_stream_id and stream.open]
+        for number in refused:
+            self.reset_stream(number, ErrorCodes.CANCEL)
+        return [], [events.StreamReset(stream_id=number, error_code=ErrorCodes.REFUSED_STREAM) for number in refused]
+
+
 class Link:
     def __init__(self, write: Callable[[bytes], None], on_request: Callable[[Stream], None] | None = None) -> None:
         """With `on_request`, this is the server's end."""
         is_client = on_request is None
-        self.h2 = H2Connection(H2Configuration(client_side=is_client))
+        self.h2 = GracefulConnection(H2Configuration(client_side=is_client))
         self.h2.local_settings = Settings(
             client=is_client,
             initial_values={

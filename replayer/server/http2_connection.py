@@ -44,6 +44,9 @@ class Http2Connection(asyncio.Protocol):
         return False
 
     def abort(self) -> None:
+        # Node takes a closed connection for the end of each open reply.
+        for stream in tuple(self._link.streams.values()) if self._link else ():
+            stream.cut()
         self.channel.transport.abort()
 
     def connection_lost(self, exc: Exception | None) -> None:
