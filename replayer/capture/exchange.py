@@ -1,6 +1,7 @@
 """One exchange, put together from the recorder's reports."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from itertools import accumulate, pairwise
 
 from msgspec.structs import replace
@@ -38,6 +39,7 @@ class Exchange:
         # Where the request went, for messages.
         self.route = route
         self.is_reached = False
+        self.on_frame: Callable[[Request, Frame], None] | None = None
         self.status: int | None = None
         self.trailers: Headers = {}
         self._headers: Headers = {}
@@ -74,6 +76,8 @@ class Exchange:
         assert self._frames is not None
         self._frames.append(frame)
         self._times.append(at)
+        if self.on_frame:
+            self.on_frame(self.request, frame)
 
     def finish(self, at: float | None, end: Ending, close: Close | None = None) -> Timed:
         """`at` is None if it was still open when the recording ended."""

@@ -7,11 +7,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from replayer.capture import routing
+from replayer.capture.conversations import ConversingExchange
+from replayer.capture.duplex import DuplexExchange
 from replayer.capture.exchange import Exchange, read_headers
 from replayer.capture.grpc import GrpcExchange
 from replayer.capture.order import Timed, with_order
 from replayer.cassette import Close, Ending, Frame, Interaction, Request, Response
-from replayer.cassette.grpc import is_grpc
+from replayer.cassette.grpc import CLIENT_STREAMS, NOTE, is_grpc
 from replayer.cassette.wire import HeaderLines, decompressed, make_request, opens_websocket
 from replayer.errors import RecordingError, ReplayerError
 from replayer.hosts.blocking import BLOCKED, is_blocked
@@ -150,9 +152,11 @@ class Collector:
         url = target.path if self._is_listener(target) else f"{scheme}://{target.authority}{target.path}"
         if is_grpc(headers):
             exchange: Exchange = GrpcExchange(url, headers, body, at)
+        elif headers.get(NOTE) == CLIENT_STREAMS:
+            exchange = DuplexExchange(method, url, headers, at)
         else:
             exchange = Exchange(make_request(method, url, headers, decompressed(headers, body)), at, "", is_websocket)
-        request, exchange.route = exchange.request, target.authority
+        request, exchange.route, exchange.on_frame = exchange.request, target.authority, self._options.on_frame
         self._adopt_kept()
         if not (is_base_url or self._is_kept(target)):
             self._unkept[number] = target, request
@@ -196,14 +200,9 @@ class Collector:
             case "data", (piece,):
                 exchange.add_piece(at, piece)
             case "frame", (from_client, data, binary):
-                frame = Frame("client" if from_client else "server", data, binary)
-                exchange.add_frame(at, frame)
-                if self._options.on_frame:
-                    self._options.on_frame(exchange.request, frame)
-            case "sent", (piece,) if isinstance(exchange, GrpcExchange):
-                for frame in exchange.add_sent(at, piece):
-                    if self._options.on_frame:
-                        self._options.on_frame(exchange.request, frame)
+                exchange.add_frame(at, Frame("client" if from_client else "server", data, binary))
+            case "sent", (piece,) if isinstance(exchange, ConversingExchange):
+                exchange.add_sent(at, piece)
             case "trailers", (lines,):
                 exchange.trailers = read_headers(lines)
             case "head", (407, *_):

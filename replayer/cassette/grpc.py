@@ -12,8 +12,8 @@ MEDIA_TYPE = "application/grpc"
 END = Frame("client", b'{"@end":true}')
 # The code of a conversation's `close` where the connection was lost, as for a WebSocket.
 DROPPED = 1006
-# The gate tells the capture in this header what it knows of a call: the word below, and the key of a lent `Method`.
-# No provider sees it.
+# The gate tells the capture in this header what it knows of any HTTP/2 call: the word below, and the key of a lent
+# `Method`. No provider sees it.
 NOTE = "replayer-grpc"
 CLIENT_STREAMS = "conversation"
 
@@ -32,7 +32,13 @@ def is_grpc(headers: Headers) -> bool:
 
 def kind_of(item: Interaction) -> str:
     """What to call an interaction, in front of its URL."""
-    return "gRPC" if is_grpc(item.request.headers) else item.request.method if item.frames is None else "WebSocket"
+    return {"grpc": "gRPC", "websocket": "WebSocket"}.get(transport_of(item), item.request.method)
+
+
+def transport_of(item: Interaction) -> str:
+    if is_grpc(item.request.headers):
+        return "grpc"
+    return "http" if item.frames is None else "websocket" if item.request.method == "GET" else "duplex"
 
 
 def status_headers(name: str) -> Headers:

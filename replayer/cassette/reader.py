@@ -116,14 +116,14 @@ class _InteractionReader:
         if response and item.unanswered:
             raise CassetteError('an interaction is "unanswered" but has a "response"')
         frames = close = None
-        if item.transport == "websocket" or (item.transport == "grpc" and (item.frames or item.close)):
+        if item.transport in ("websocket", "duplex") or (item.transport == "grpc" and (item.frames or item.close)):
             frames = [
                 Frame(frame.sender, self._content(frame), frame.binary or frame.base64 is not None)
                 for frame in item.frames
             ]
             close = Close(item.close.sender, item.close.code, item.close.reason) if item.close else None
         elif item.frames:
-            raise CassetteError('an interaction has "frames" but its transport is not "websocket" or "grpc"')
+            raise CassetteError('an interaction has "frames" but its transport is "http"')
         return Interaction(
             request, response, frames, close, item.timing, item.unverified, item.unanswered, item.order, item.types
         )

@@ -5,9 +5,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from replayer.cassette import aws, grpc
-from replayer.cassette.jsontext import compact
+from replayer.cassette.jsontext import as_text, compact
 from replayer.cassette.limits import JSON_STRING
-from replayer.cassette.model import Framing
+from replayer.cassette.model import Frame, Framing, Sender
 
 _EOL = rb"(?:\r\n|\n|\r(?!\n))"
 _BLANK_LINE = re.compile(_EOL + _EOL)
@@ -80,6 +80,11 @@ def read_event(framing: Framing, chunk: bytes) -> Event:
         return Event(names[-1].decode(errors="replace") if names else None, b"\n".join(lines) if lines else None)
     span = data_span(framing, chunk)
     return Event(None, chunk[span[0] : span[1]] if span else None)
+
+
+def bare_frame(sender: Sender, data: bytes) -> Frame:
+    """A message of a call that has no framing to say whether it is text."""
+    return Frame(sender, data, binary=as_text(data) is None)
 
 
 def sse_event(data: bytes, name: str | None = None) -> bytes:

@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from replayer.cassette import attachments, aws, multipart, stored, streams
 from replayer.cassette.compression import refreshed
-from replayer.cassette.grpc import is_grpc
+from replayer.cassette.grpc import is_grpc, transport_of
 from replayer.cassette.jsontext import as_text, compact
 from replayer.cassette.model import (
     FORMAT,
@@ -150,8 +150,7 @@ def _head_text(text: str) -> stored.HeadText:
 
 
 def _interaction(item: Interaction) -> _Fields:
-    transport = "grpc" if is_grpc(item.request.headers) else "http" if item.frames is None else "websocket"
-    fields: _Fields = {"transport": transport}
+    fields: _Fields = {"transport": transport_of(item)}
     if item.unverified:
         fields["unverified"] = True
     fields["request"] = _request(item.request)

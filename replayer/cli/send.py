@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from replayer.cassette import Headers, Interaction, Request, headers_from
-from replayer.cassette.grpc import is_grpc, kind_of
+from replayer.cassette.grpc import is_grpc, kind_of, transport_of
 from replayer.cassette.printable import printable
 from replayer.cassette.validation import read_headers
 from replayer.diff.causes import counted
@@ -49,6 +49,8 @@ def run(args: Namespace) -> int:
         raise UsageError(f"{args.cassette} holds no request to send")
     if any(is_grpc(item.request.headers) for item in items):
         raise UsageError(f"{args.cassette} holds gRPC calls, which only a client that has their types can send")
+    if any(transport_of(item) == "duplex" for item in items):
+        raise UsageError(f"{args.cassette} holds HTTP/2 calls that stream both ways, which can't be sent")
     filler, report = RequestFiller(cassette, headers, values), _reporter(scrubber, headers)
     with closing(Gateway(args.to, args.timeout)) as gateway:
         passed = [_send(number, item, gateway, filler, report) for number, item in enumerate(items, 1)]

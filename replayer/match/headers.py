@@ -21,7 +21,7 @@ _NAMES_BY_ROLE = {
     "option": """
         range content-range x-ms-range prefer x-http-method-override x-goog-upload-(?:command|offset|protocol)
         x-amzn-bedrock-(?:accept|trace|performanceconfig-latency|service-tier) x-amzn-sagemaker-(?:accept|content-type)
-        x-vertex-ai-llm-.* extra-parameters x-amz-(?:invocation|log)-type
+        x-vertex-ai-llm-.* extra-parameters x-amz-(?:invocation|log)-type x-amzn-transcribe-(?!session-id).*
         """,
     # Most clients send these with every request, and change them from one release to the next.
     "occasional": "accept cache-control",

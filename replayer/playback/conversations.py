@@ -60,6 +60,11 @@ class Conversation:
         return None
 
     @property
+    def next_expected(self) -> list[Frame]:
+        """The next two recorded client frames, as far as there are any."""
+        return []
+
+    @property
     def is_ended_by_server(self) -> bool:
         return self._failed or self._pacer.broken
 
@@ -84,7 +89,8 @@ class Conversation:
         return self._built(default_frames(reply or "OK", self._request, self._last_heard))
 
     def _name(self) -> str:
-        kind = "gRPC call" if is_grpc(self._request.headers) else "WebSocket"
+        kind = "gRPC call" if is_grpc(self._request.headers) else "HTTP/2 call"
+        kind = "WebSocket" if self._request.method == "GET" else kind
         return f"{kind} {self._verdict.name(self._request).partition(' ')[2]}"
 
     def _frame_name(self, frame: Frame) -> str:
@@ -141,6 +147,10 @@ class RecordedConversation(Conversation):
     def is_ended_by_server(self) -> bool:
         close = self._recording.interaction.close
         return super().is_ended_by_server or (not self.unheard and close is not None and close.sender == "server")
+
+    @property
+    def next_expected(self) -> list[Frame]:
+        return [self._frames[position] for position in self._turns[len(self._heard) : len(self._heard) + 2]]
 
     def _expected(self) -> int:
         return len(self._turns)

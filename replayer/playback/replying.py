@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from replayer.cassette import Interaction, Response
-from replayer.cassette.grpc import is_grpc
 from replayer.cassette.wire import as_sent
 from replayer.match.lookups import is_lookup
 from replayer.match.matcher import Recording
@@ -92,7 +91,7 @@ class Replier:
             recorded, response = None, source.response(request, serial)
         self.note_reply(request, response)
 
-        opens = response.status == 101 or (request.is_websocket and is_grpc(request.headers) and recorded is not None)
+        opens = response.status == 101 or (request.is_websocket and request.method != "GET" and recorded is not None)
         is_usual = self.is_unpaced and response.end == "complete"
         if is_usual and fault is None and flight is None and not opens:
             answer = Answer(response)

@@ -83,7 +83,8 @@ class Opened:
             sender: Source(exchange, f"{place}, {sender} frames", sent=sender == "client")
             for sender in ("client", "server")
         }
-        frames = [(frame, self._event(frame.data, sides[frame.sender])) for frame in item.frames or ()]
+        is_sse = {"client": False, "server": item.response is not None and item.response.framing == "sse"}
+        frames = [(it, self._event(it.data, sides[it.sender], is_sse=is_sse[it.sender])) for it in item.frames or ()]
         reason = item.close and self._reason(
             item.close.reason, sides[item.close.sender]._replace(place=f"{place}, close reason")
         )

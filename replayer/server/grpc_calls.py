@@ -2,21 +2,18 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from urllib.parse import quote
 
-from replayer.cassette import Close, Frame, Headers, Interaction, grpc, jsontext, messages, methods
+from replayer.cassette import Frame, Headers, Interaction, grpc, jsontext, messages, methods
 from replayer.errors import CassetteError
 from replayer.playback.conversations import Conversation
-from replayer.playback.delivery import Answer, ErrorFrame, Mark, Step
 from replayer.playback.playback import Playback
 from replayer.protocols.loose import obj, string
-from replayer.server.http2 import Reset, Stream
-from replayer.server.http2_calls import Call
+from replayer.server.http2 import Stream
+from replayer.server.http2_conversations import SILENCE, ConversingCall
 
-# How long a client may be silent before it is taken to be waiting for the server.
-_SILENCE = 0.05
 _SILENCE_OF_A_RECORDED_REQUEST = 2.0
 # Clients refuse metadata above 8 KiB, and a character may take nine bytes.
 _LONGEST_EXPLANATION = 800
@@ -39,7 +36,7 @@ _STATUS_NAMES = {
 }
 
 
-class GrpcCall(Call):
+class GrpcCall(ConversingCall):
     def __init__(self, stream: Stream, url: str, *, is_from_child: bool) -> None:
         super().__init__(stream, url)
         self._is_from_child = is_from_child
@@ -47,8 +44,6 @@ class GrpcCall(Call):
         self._heard: deque[bytes] = deque()
         # None where messages go by field number.
         self._typed: methods.Method | None = None
-        self._conversation: Conversation | None = None
-        self._client_streams = self._is_head_due = False
         self._unsent = b""
 
     async def read(self, playback: Playback, *, is_live: bool) -> None:
@@ -72,30 +67,6 @@ class GrpcCall(Call):
             self.request.body = self._as_json(message)
         words = [self._typed and self._typed.lend(), self._client_streams and grpc.CLIENT_STREAMS]
         self.notes = {grpc.NOTE: " ".join(word for word in words if word)}
-
-    def ask(self, playback: Playback) -> Answer:
-        if not self._client_streams:
-            return playback.answer(self.request)
-        answer, self._conversation = playback.connect(self.request)
-        return answer
-
-    async def play(self, playback: Playback, answer: Answer) -> None:
-        if (conversation := self._conversation) is None:
-            await super().play(playback, answer)
-            return
-        self._response = answer.response
-        self._watch_for_hang_up(playback)
-        due: asyncio.Queue[Iterator[Step] | None] = asyncio.Queue()
-        due.put_nowait(answer.all_steps())
-        due.put_nowait(playback.speak(conversation, self.request, None))
-        listening = asyncio.ensure_future(self._listen(playback, conversation, due))
-        try:
-            await self.stream.while_open(self._speak(playback, conversation, due))
-            # What the client said before it left is still to be checked.
-            await listening
-        finally:
-            listening.cancel()
-            playback.disconnect(conversation)
 
     async def refuse(self, status: int, explanation: str) -> None:
         self._fail(_STATUS_NAMES.get(status, "INTERNAL"), explanation)
@@ -129,7 +100,7 @@ class GrpcCall(Call):
             return False
         with suppress(TimeoutError):
             while len(self._heard) < 2 and not self.stream.is_drained:
-                silence = _SILENCE_OF_A_RECORDED_REQUEST if has_requests else _SILENCE
+                silence = _SILENCE_OF_A_RECORDED_REQUEST if has_requests else SILENCE
                 async with asyncio.timeout(None if self._reader.is_mid_message else silence):
                     self._heard += self._reader.feed(await self._read_piece())
         if len(self._heard) != 1 or not self.stream.is_drained:
@@ -142,61 +113,15 @@ class GrpcCall(Call):
     def _as_json(self, message: bytes) -> bytes:
         return messages.to_json(message, self._typed and self._typed.request_type)
 
-    async def _listen(
-        self, playback: Playback, conversation: Conversation, due: "asyncio.Queue[Iterator[Step] | None]"
-    ) -> None:
-        try:
-            # A server that has ended the call reads no further.
-            while not conversation.is_ended_by_server:
-                if self._heard:
-                    frame = Frame("client", self._as_json(self._heard.popleft()))
-                    due.put_nowait(playback.speak(conversation, self.request, frame))
-                elif data := await self.stream.read():
-                    self._heard += self._reader.feed(data)
-                else:
-                    # A recorded client that left early may not have got as far as saying this.
-                    if conversation.unheard:
-                        due.put_nowait(playback.speak(conversation, self.request, grpc.END))
-                    return
-        except Reset:
-            pass
-        except Exception:
-            due.put_nowait(None)  # Ends the speaking, so that the error is seen.
-            raise
-
-    async def _speak(
-        self, playback: Playback, conversation: Conversation, due: "asyncio.Queue[Iterator[Step] | None]"
-    ) -> None:
-        """The head waits a little, since only the client's first message may show which recording is its own."""
-        while True:
-            try:
-                async with asyncio.timeout(_SILENCE if self._is_head_due else None):
-                    steps = await due.get()
-            except TimeoutError:
-                steps = iter(())
-                self._open_reply(is_optional=True)
-            if steps is None:
-                return
-            self._response = conversation.response or self._response
-            for step in steps:
-                await self._take(playback, step)
-
-    async def _take(self, playback: Playback, step: Step) -> None:
-        if step is Mark.HEAD:
-            self._is_head_due = True
-            if self._conversation is None:
-                self._open_reply(is_optional=True)
-        elif isinstance(step, ErrorFrame):
-            error = obj(obj(step.json).get("error"))
-            await self.refuse(400 if error.get("type") == "replayer_mismatch" else 500, string(error.get("message")))
-        elif isinstance(step, Close) and step.code != grpc.DROPPED:
-            await self._finish()
-        else:
-            await super()._take(playback, step)
+    async def _hear(self, conversation: Conversation) -> Frame | None:
+        while not self._heard:
+            if not (data := await self.stream.read()):
+                return None
+            self._heard += self._reader.feed(data)
+        return Frame("client", self._as_json(self._heard.popleft()))
 
     def _open_reply(self, *, is_optional: bool = False) -> None:
         """Clients retry only the calls that fail with no head of their own, so such a call gets none."""
-        self._is_head_due = False
         fails_at_once = "grpc-status" in self._response.headers or self._response.status != 200
         if not (self.stream.has_sent_head or (is_optional and fails_at_once)):
             self.stream.send_head(messages.closed_metadata(self._head()))
@@ -236,6 +161,9 @@ class GrpcCall(Call):
         else:
             self._open_reply()
             self._end(response.trailers or grpc.status_headers("OK"))
+
+    async def _break_off(self, status: int, explanation: str) -> None:
+        await self.refuse(status, explanation)
 
     def _fail(self, status: str, explanation: str) -> None:
         message = quote(explanation[:_LONGEST_EXPLANATION], _UNESCAPED, errors="replace")

@@ -1,19 +1,19 @@
 """One HTTP/2 stream as a request and its reply."""
 
 import asyncio
-from contextlib import suppress
+from abc import ABC, abstractmethod
 
 from replayer.cassette import Frame, Headers, Response
 from replayer.cassette.limits import MAX_BODY, check_size
-from replayer.playback.delivery import Answer, Mark, Pause, Step, refusal
+from replayer.playback.delivery import Answer, Mark, Pause, Step
 from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
-from replayer.server.http2 import Reset, Stream
+from replayer.server.http2 import Stream
 from replayer.server.replies import has_body
 from replayer.server.waiting import wait
 
 
-class Call:
+class Call(ABC):
     def __init__(self, stream: Stream, url: str) -> None:
         self.stream = stream
         headers = {name: value for name, value in stream.head.items() if name[0] != ":"}
@@ -31,9 +31,6 @@ class Call:
             pass
         self.request.body = bytes(self.read_so_far)
 
-    def ask(self, playback: Playback) -> Answer:
-        return playback.answer(self.request)
-
     async def play(self, playback: Playback, answer: Answer) -> None:
         self._response, self._has_length = answer.response, not answer.is_chunked
         self._watch_for_hang_up(playback)
@@ -41,15 +38,9 @@ class Call:
             await self._take(playback, step)
         await self._finish()
 
+    @abstractmethod
     async def refuse(self, status: int, explanation: str) -> None:
-        # Some clients read no reply until they have sent all.
-        with suppress(Reset):
-            while await self.stream.read():
-                pass
-        self._response = refusal(status, "replayer_refused", explanation).response
-        self._send_head()
-        await self._send(self._response.body)
-        await self._finish()
+        """Answer with an error of Replayer's own."""
 
     def drop(self, reason: str) -> None:
         """Fail as if the connection had been lost. The connection's other calls go on."""

@@ -14,7 +14,7 @@ from replayer.playback.delivery import Answer
 from replayer.server.channel import Channel, untrusted
 from replayer.server.grpc_calls import GrpcCall
 from replayer.server.http2 import Link, Reset, Stream
-from replayer.server.http2_calls import Call
+from replayer.server.http2_duplex import DuplexCall
 from replayer.server.http2_relay import Unreachable, relay
 from replayer.server.parsing import request_url
 from replayer.server.receivers import NO_TEST, Address, Caller, GateState, Receiver, Refuser
@@ -102,7 +102,7 @@ class _Routed:
         self._call = (
             GrpcCall(stream, url, is_from_child=connection.caller.is_child)
             if grpc.is_grpc(stream.head)
-            else Call(stream, url)
+            else DuplexCall(stream, url)
         )
         receiver = connection.admit()
         if receiver and address and receiver.rules.route(*address, stream.head[":method"], path) is not Route.CAPTURE:

@@ -224,6 +224,7 @@ class Live:
     def _on_exchange(self, interaction: Interaction) -> None:
         sent = self._sent.pop(id(interaction.request), (None, None))[1]
         if sent:
+            sent.body = interaction.request.body  # A slow HTTP/2 request had none at its start.
             self._playback.note_reply(sent, interaction.response)
         left_stream = interaction.response is not None and interaction.response.end == "abandoned"
         if sent and (left_stream or (interaction.close is not None and interaction.close.sender == "client")):

@@ -10,9 +10,10 @@ import zstandard
 from msgspec.structs import replace
 
 from replayer.capture.exchange import Exchange
-from replayer.cassette import Request, Response
+from replayer.cassette import Request, Response, grpc
 from tests.capture.clients import base_url, connect, direct, only, proxied, read_to_end, trusting
 from tests.capture.servers import LAST_CHUNK, SSE_HEAD, chunk, tls, whole
+from tests.http2.peers import Client
 
 ONE, TWO, DONE = b'data: {"n":1}\n\n', b'data: {"n":2}\n\n', b"data: [DONE]\n\n"
 
@@ -263,6 +264,18 @@ def test_http2_from_end_to_end_with_trailers(recorder, servers):
     item = only(capture)
     assert (reply.http_version, reply.content) == ("HTTP/2", ONE + TWO)
     assert (item.request.url, item.response.chunks) == (f"https://localhost:{port}/x", [ONE, TWO])
+
+
+def test_a_streamed_http2_request_is_chunked_for_an_http1_provider(recorder, servers):
+    async def play(reader, writer):
+        writer.write(whole(await reader.readuntil(b"\r\n0\r\n\r\n"), headers=b""))
+
+    port, capture = servers.tcp(play, tls()), recorder.open()
+    with Client(port, through=capture.port) as client:
+        stream = client.request(**{":scheme": "https", grpc.NOTE: grpc.CLIENT_STREAMS})
+        client.send(stream, b"hi", ends=True)
+        assert client.read_all(stream).endswith(b"transfer-encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n")
+    assert only(capture).request.body == b"hi"
 
 
 def test_a_providers_http2_reset_is_not_blamed_on_the_client(recorder, servers):

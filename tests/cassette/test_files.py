@@ -38,7 +38,7 @@ def cassette_with(request=None, version=2, **fields):
         (cassette_with({"jsno": {}}), r"unknown field `jsno` - at `\$.interactions\[0\].request`"),
         (cassette_with(response={"status": 42}), r"\$.interactions\[0\].response.status"),
         (cassette_with(response={"status": 200, "events": [{}]}), 'no "stream"'),
-        (cassette_with(frames=[{"from": "client"}]), 'not "websocket"'),
+        (cassette_with(frames=[{"from": "client"}]), 'transport is "http"'),
         (cassette_with(response={"status": 200}, unanswered="cut"), 'has a "response"'),
         (cassette_with(response={"status": 200, "reason": "OK\na: b"}), "HTTP forbids"),
         (cassette_with({"headers": {"a": {"latin1": "€"}}}), "latin1"),

@@ -1,6 +1,7 @@
 import pytest
 
 import replayer
+from tests.http2 import peers
 from tests.http2.service import Server
 
 
@@ -23,6 +24,23 @@ def use(tmp_path, server):
 
     def use(mode="replay", **settings):
         return replayer.use(use.path, mode=mode, local=[f"localhost:{server.port}"], **settings)
+
+    use.path = tmp_path / "cassette.json"
+    return use
+
+
+@pytest.fixture
+def bare():
+    """A server that is no gRPC server."""
+    server = peers.Server()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def use_bare(tmp_path, bare):
+    def use(mode="replay"):
+        return replayer.use(use.path, mode=mode, local=[f"localhost:{bare.port}"])
 
     use.path = tmp_path / "cassette.json"
     return use
