@@ -1,19 +1,21 @@
 """Repairs to mitmproxy's HTTP/2, which takes any GOAWAY for a lost connection and can't pass a refusal on."""
 
-from typing import Any
 from weakref import WeakSet
 
 from h2.errors import ErrorCodes
-from h2.events import Event, StreamReset
+from h2.events import Event
+from hyperframe.frame import Frame, GoAwayFrame, RstStreamFrame
 from mitmproxy import connection
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.layers import http
 from mitmproxy.proxy.layers.http import _http2, _http_h2
 from mitmproxy.proxy.layers.http._base import ReceiveHttp
-from mitmproxy.proxy.layers.http._events import ErrorCode, ResponseProtocolError
+from mitmproxy.proxy.layers.http._events import ResponseProtocolError
 
 # mitmproxy's words for a request that the provider has not begun on, so that it is safe to send again.
 REFUSED = "stream reset by client (REFUSED_STREAM)"
+# What the client gets for each. Node would take a cancelled reply for a whole one.
+_RESETS = {REFUSED: ErrorCodes.REFUSED_STREAM, "stream reset by client (CANCEL)": ErrorCodes.INTERNAL_ERROR}
 
 _going_away: WeakSet[connection.Connection] = WeakSet()
 
@@ -23,15 +25,14 @@ class GracefulConnection(_http_h2.BufferedH2Connection):
 
     is_going_away = False
 
-    def _receive_goaway_frame(self, frame: Any) -> tuple[list[Any], list[Event]]:
+    def _receive_goaway_frame(self, frame: GoAwayFrame) -> tuple[list[Frame], list[Event]]:
         if frame.error_code != ErrorCodes.NO_ERROR:
             return super()._receive_goaway_frame(frame)
         self.is_going_away = True
         requests = self.streams.items() if self.config.client_side else ()
         refused = [number for number, stream in requests if number > frame.last_stream_id and stream.open]
-        for number in refused:
-            self.reset_stream(number, ErrorCodes.CANCEL)
-        return [], [StreamReset(stream_id=number, error_code=ErrorCodes.REFUSED_STREAM) for number in refused]
+        resets = [RstStreamFrame(number, ErrorCodes.REFUSED_STREAM) for number in refused]
+        return [], [event for reset in resets for event in self._receive_rst_stream_frame(reset)[1]]
 
 
 class GetHttpConnection(http.GetHttpConnection):
@@ -59,15 +60,12 @@ class Http2Client(_http2.Http2Client):
 
 class Http2Server(_http2.Http2Server):
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
-        if isinstance(event, ResponseProtocolError) and event.code is ErrorCode.CANCEL:
-            # Node takes a cancelled reply for a whole one.
-            event.code = ErrorCode.KILL
         if (
             isinstance(event, ResponseProtocolError)
-            and event.message == REFUSED
+            and event.message in _RESETS
             and not self.is_closed(event.stream_id)
         ):
-            self.h2_conn.reset_stream(event.stream_id, ErrorCodes.REFUSED_STREAM)
+            self.h2_conn.reset_stream(event.stream_id, _RESETS[event.message])
             yield commands.SendData(self.conn, self.h2_conn.data_to_send())
         else:
             yield from super()._handle_event(event)

@@ -12,6 +12,7 @@ from h2.connection import H2Connection
 from h2.errors import ErrorCodes
 from h2.exceptions import ProtocolError, StreamClosedError
 from h2.settings import SettingCodes, Settings
+from hyperframe.frame import Frame, GoAwayFrame, RstStreamFrame
 
 from replayer.cassette import Headers
 from replayer.cassette.limits import MAX_HEADERS
@@ -168,14 +169,13 @@ class GracefulConnection(H2Connection):
     The recorder's class of this name has the same rule, since the two packages can't import each other.
     """
 
-    def _receive_goaway_frame(self, frame: Any) -> tuple[list[Any], list[events.Event]]:
+    def _receive_goaway_frame(self, frame: GoAwayFrame) -> tuple[list[Frame], list[events.Event]]:
         if frame.error_code != ErrorCodes.NO_ERROR:
             return super()._receive_goaway_frame(frame)
         requests = self.streams.items() if self.config.client_side else ()
         refused = [number for number, stream in requests if number > frame.last_stream_id and stream.open]
-        for number in refused:
-            self.reset_stream(number, ErrorCodes.CANCEL)
-        return [], [events.StreamReset(stream_id=number, error_code=ErrorCodes.REFUSED_STREAM) for number in refused]
+        resets = [RstStreamFrame(number, ErrorCodes.REFUSED_STREAM) for number in refused]
+        return [], [event for reset in resets for event in self._receive_rst_stream_frame(reset)[1]]
 
 
 class Link:

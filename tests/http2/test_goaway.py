@@ -131,3 +131,16 @@ def test_a_reply_that_a_goaway_does_not_let_finish_is_cut(connect, bare, code):
         client.read_all(client.request(method="GET"))
     # Node reports no error for NO_ERROR, for CANCEL, or for a connection that only closes.
     assert reset.value.args == (ErrorCodes.INTERNAL_ERROR,)
+
+
+def test_a_reply_that_its_server_cancels_is_cut_when_recording_as_in_replay(bare, use_bare):
+    def play(caller):
+        caller.respond(stream := caller.accept())
+        caller.send(stream, b"half")
+        caller.do("reset_stream", stream, ErrorCodes.CANCEL)
+
+    bare.play = play
+    for mode in ("record", "replay"):
+        with use_bare(mode), Client(bare.port) as client, pytest.raises(Reset) as reset:
+            client.read_all(client.request(method="GET"))
+        assert reset.value.args == (ErrorCodes.INTERNAL_ERROR,)
