@@ -41,7 +41,7 @@ class HostRules:
         recorded: Collection[tuple[str, int]],
         *,
         loopback_calls: LoopbackCalls,
-        owner_of: Callable[[str, int], PortOwner],
+        owner_of: Callable[[str, int, bool], PortOwner],
         environ: Callable[[], Mapping[str, str]],
         answers_closed_port: Callable[[str], bool] | None = None,
     ) -> None:
@@ -50,7 +50,6 @@ class HostRules:
         self._loopback_calls = loopback_calls
         self._owner_of = owner_of
         self._environ = environ
-        self._others: set[int] = set()
         self._recorded: set[tuple[str, int]] = set()
         self.held_ports: set[int] = set()
         self.hold(recorded)
@@ -109,7 +108,7 @@ class HostRules:
 
     def route_unread(self, port: int) -> Route:
         """For HTTPS to another program's loopback port, where the path can't be seen."""
-        if self._loopback_calls != "all":
+        if self._loopback_calls != "all" or self._owner_of("localhost", port, True) is PortOwner.TESTS:
             return Route.DIRECT
         self.held_ports.add(port)
         return Route.CAPTURE
@@ -127,11 +126,12 @@ class HostRules:
         is_wanted = method is not None and (self._loopback_calls == "all" or is_llm_path(path.partition("?")[0]))
         if method and not (is_wanted or self.is_recording):
             return Route.DIRECT
-        owner = PortOwner.OTHER if port in self._others else self._owner_of(host, port)
+        # Such a call is only noted, in case a later one shows the port to serve an LLM.
+        if method and not is_wanted and self.seen_ports.get(port) is PortOwner.OTHER:
+            return Route.CAPTURE
+        owner = self._owner_of(host, port, is_wanted)
         if owner is not PortOwner.NOBODY:
             self.seen_ports[port] = owner
-        if owner is PortOwner.OTHER:
-            self._others.add(port)
         if owner is PortOwner.NOBODY and method is None and port in self.ports_to_ask:
             return Route.BY_REQUEST
         if owner is PortOwner.NOBODY and is_wanted and self._answers_closed_port:

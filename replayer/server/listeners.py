@@ -5,14 +5,24 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import cache
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from replayer.authority import authority
 from replayer.portable.variables import GUARD
 
-# Asking takes milliseconds, and a server is often called by every test.
-_listening_pids: dict[int, int] = {}
+
+class _Listener(NamedTuple):
+    process: psutil.Process
+    # On Linux, the descriptor's link and the socket's name in it, which no later socket shares.
+    link: Path
+    socket: Path | None
+
+
+_last_listeners: dict[int, _Listener] = {}
 
 
 @cache
@@ -21,15 +31,22 @@ def _system_names_listeners() -> bool:
     with closing(_socket.socket()) as ours:
         ours.bind(("127.0.0.1", 0))
         ours.listen()
-        return _listens(psutil.Process(), ours.getsockname()[1])
+        return _listener_in(psutil.Process(), ours.getsockname()[1]) is not None
 
 
 def own_pid(port: int) -> int | None:
     if sys.platform == "win32" and not _system_names_listeners():
         return None
-    if port not in _listening_pids and (found := next((one for one in _family() if _listens(one, port)), None)):
-        _listening_pids[port] = found.pid
-    return _listening_pids.get(port)
+    last = _last_listeners.get(port)
+    # Linux takes many milliseconds to list a process's ports, but shows at once that a socket is still open.
+    if last and last.socket and last.socket == _socket_at(last.link):
+        return last.process.pid
+    _last_listeners.pop(port, None)
+    for process in chain([last.process] if last and last.process.is_running() else [], _family()):
+        if found := _listener_in(process, port):
+            _last_listeners[port] = found
+            return process.pid
+    return None
 
 
 def _family() -> Iterator[psutil.Process]:
@@ -44,10 +61,20 @@ def _family() -> Iterator[psutil.Process]:
                 yield process
 
 
-def _listens(process: psutil.Process, port: int) -> bool:
-    try:
-        return any(
-            found.status == psutil.CONN_LISTEN and found.laddr.port == port for found in process.net_connections("tcp")
-        )
-    except psutil.Error:
-        return False
+def _listener_in(process: psutil.Process, port: int) -> _Listener | None:
+    # Read first, since a descriptor may be closed and used again while the system lists the ports.
+    sockets = {}
+    with suppress(OSError):
+        sockets = {link: _socket_at(link) for link in Path(f"/proc/{process.pid}/fd").iterdir()}
+    with suppress(psutil.Error):
+        for found in process.net_connections("tcp"):
+            if found.status == psutil.CONN_LISTEN and found.laddr.port == port:
+                link = Path(f"/proc/{process.pid}/fd/{found.fd}")
+                return _Listener(process, link, sockets.get(link))
+    return None
+
+
+def _socket_at(link: Path) -> Path | None:
+    with suppress(OSError):
+        return link.readlink()
+    return None

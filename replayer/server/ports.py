@@ -8,20 +8,26 @@ from replayer.hosts.rules import PortOwner
 
 # Loopback accepts at once. Windows takes seconds to refuse.
 _PROBE_SECONDS = 0.2
-# Asking the system takes milliseconds, and a server is often called by every test.
+# To rule out all of our processes takes milliseconds, and a database is often called by every test.
 _other_ports: set[int] = set()
 
 
-def owner_of(host: str, port: int, *, only_descendants: bool = False) -> PortOwner:
-    """`only_descendants` is for where a server in this very process is not the code under test."""
+def owner_of(host: str, port: int, to_capture: bool, *, only_descendants: bool = False) -> PortOwner:
+    """Another program's port is taken to stay so while it is open, unless the answer decides whether `to_capture`.
+
+    `only_descendants` is for where a server in this very process is not the code under test.
+    """
     # It loads psutil, which only traffic to loopback needs.
     from replayer.server.listeners import own_pid
 
-    if (port in _other_ports or own_pid(port) is None) and not _accepts(host, port):
+    if to_capture:
+        _other_ports.discard(port)
+    pid = None if port in _other_ports else own_pid(port)
+    if pid is None and not _accepts(host, port):
         _other_ports.discard(port)
         return PortOwner.NOBODY
     # Asked again, since a server that the test is waiting for may have started between the two looks.
-    if port in _other_ports or (pid := own_pid(port)) is None:
+    if pid is None and (port in _other_ports or (pid := own_pid(port)) is None):
         _other_ports.add(port)
         return PortOwner.OTHER
     return PortOwner.OTHER if only_descendants and pid == os.getpid() else PortOwner.TESTS

@@ -12,7 +12,7 @@ def rules(recorded=(), calls="llm", environ=None, **settings):
         Settings().override(settings, "test"),
         recorded,
         loopback_calls=calls,
-        owner_of=lambda host, port: OWNERS.get(port, PortOwner.NOBODY),
+        owner_of=lambda host, port, to_capture: OWNERS.get(port, PortOwner.NOBODY),
         environ=lambda: environ or {},
     )
 
