@@ -14,6 +14,7 @@ jobs:
       - uses: actions/setup-python@v7
         with:
           python-version: |
+            3.15
             3.14
             3.11
       - uses: actions/setup-node@v7

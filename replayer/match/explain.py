@@ -3,10 +3,10 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from os.path import commonprefix
 from typing import Any
 
 from replayer.cassette.printable import printable
+from replayer.cassette.search import shared_start
 from replayer.match.values import ABSENT, Difference
 from replayer.match.view import describe_place
 from replayer.settings import Settings
@@ -44,8 +44,8 @@ def cause_of(difference: Difference, scrub: Callable[[str], str]) -> str:
     # Two strings lose their quotes, of which some of their words would keep only one.
     inside = slice(1, -1) if all(isinstance(value, str) for value in difference[1:]) else slice(None)
     old, new = (re.split(r"(?<=\s)|(?<=\\n)", scrub(spell(value))[inside]) for value in difference[1:])
-    head = len(commonprefix([old, new]))  # noqa: RUF071 - these are not paths
-    tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))  # noqa: RUF071
+    head = shared_start(old, new)
+    tail = shared_start(old[head:][::-1], new[head:][::-1])
     shown = excerpts(*("".join(words[head : len(words) - tail]).strip() for words in (old, new)))
     lines = [f"  {label:9} {text or '(nothing)'}" for label, text in zip(("recorded:", "sent:"), shown, strict=True)]
     return printable("\n".join([f"{difference.op} {describe_place(difference.path, any_index=True)}", *lines]))
@@ -86,8 +86,8 @@ def excerpts(old: str, new: str) -> tuple[str, str]:
     """Of long values, only the part that differs, with a little around it."""
     if max(len(old), len(new)) <= _WIDTH:
         return old, new
-    head = len(commonprefix([old, new]))  # noqa: RUF071 - these are not paths
-    tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))  # noqa: RUF071
+    head = shared_start(old, new)
+    tail = shared_start(old[head:][::-1], new[head:][::-1])
     start = max(0, head - _CONTEXT)
 
     def excerpt(text: str) -> str:

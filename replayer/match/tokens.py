@@ -2,8 +2,9 @@
 
 import re
 from itertools import pairwise
-from os.path import commonprefix
 from typing import NamedTuple
+
+from replayer.cassette.search import shared_start
 
 TOKEN = re.compile(r"[A-Za-z0-9]+")
 _URL_SAFE_TOKEN = re.compile(r"[\w-]+", re.ASCII)
@@ -83,14 +84,14 @@ def _has_both_cases(text: str) -> bool:
 
 
 def _without_fixed_end(old: str, new: str) -> tuple[str, str]:
-    shared = commonprefix([old[::-1], new[::-1]])[::-1]  # noqa: RUF071 - these are not paths
+    shared = old[len(old) - shared_start(old[::-1], new[::-1]) :]
     end = re.search(r"[_/-][\w/-]{2,}", shared)
     return (old.removesuffix(end[0]), new.removesuffix(end[0])) if end else (old, new)
 
 
 def _fixed_start(old: str, new: str) -> int:
     """The length of a word that both tokens begin with. Its last letter may be the random part's, by chance."""
-    word = re.match("[a-z]*", commonprefix([old, new]))  # noqa: RUF071
+    word = re.match("[a-z]*", old[: shared_start(old, new)])
     assert word
     fixed = word[0].rstrip("abcdef")
     if fixed and re.fullmatch("[0-9a-f]+", old[len(fixed) :] + new[len(fixed) :]):

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable
-from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from replayer.cassette.jsonpath import JsonPath
+from replayer.cassette.search import shared_start
 from replayer.match.bindings import Bindings, BindingTrial
 from replayer.match.distance import is_clock_set
 from replayer.match.tokens import TOKEN, drawn_at_start, mostly_differ
@@ -80,7 +80,7 @@ class Variations:
         while True:
             place = PLACEHOLDER.search(old, i) if MARK in old else None
             literal = old[i : place.start() if place else None]
-            same = len(commonprefix([literal, new[j : j + len(literal)]]))  # noqa: RUF071 - these are not paths
+            same = shared_start(literal, new[j : j + len(literal)])
             if same == len(literal) and place:
                 end = self._end_of(place, new, j + same)
                 if end is None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from urllib.parse import unquote_to_bytes
 
-from replayer.cassette.search import find, matches, starts_of
+from replayer.cassette.search import matches, starts_of
 from replayer.protocols.fields import Role
 from replayer.providers import KEY_SHAPES, KeyShape
 from replayer.scrub.looks import has_random_part, is_dummy, is_key_like
@@ -68,7 +68,7 @@ def suspects_in(text: bytes) -> Iterator[bytes]:
 
 def words_starting(prefix: bytes, rest: bytes, text: bytes) -> list[bytes]:
     """Matches of `prefix` and the pattern `rest` that start a word. An escape such as \\n also ends a word."""
-    if find(prefix, text) < 0:  # Most patterns are never needed, and compiling them all takes a while.
+    if prefix not in text:  # Most patterns are never needed, and compiling them all takes a while.
         return []
     return [found[0] for found in matches(prefix, _word_pattern(prefix, rest), text)]
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from urllib.parse import unquote_to_bytes
 
-from replayer.cassette.search import holds_only
 from replayer.protocols.auth import returns_bare_token
 from replayer.protocols.fields import Role
 from replayer.providers import KEY_SHAPES
@@ -72,7 +71,7 @@ class Secrets:
         said = traffic.said()
         if not settings.secret_patterns:
             # No key's shape and no wrapper fits in a row of numbers. A known secret is removed there all the same.
-            said = [piece for piece in said if len(piece) < _LONG_ROW or not holds_only(piece, _IN_A_ROW_OF_NUMBERS)]
+            said = [piece for piece in said if len(piece) < _LONG_ROW or piece.translate(None, _IN_A_ROW_OF_NUMBERS)]
         self.layers = wrappers.unwrap(SEPARATOR.join(said), _bodies(traffic), SEPARATOR)
         for layer in self.layers:
             self._take_from_content(layer.content, layer.plain)

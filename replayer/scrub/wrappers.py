@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 from replayer.cassette.compression import Decoder
 from replayer.cassette.limits import MAX_BODY, check_size
-from replayer.cassette.search import find
 from replayer.errors import CassetteError, LimitError
 from replayer.scrub.literals import unescaped
 
@@ -96,7 +95,7 @@ def base64_forms(value: bytes) -> set[bytes]:
 
 def base64_runs(text: bytes) -> set[bytes]:
     mask, runs, end = text.translate(_MASK), set(), 0
-    while (start := find(_SHORTEST_RUN, mask, end)) >= 0:
+    while (start := mask.find(_SHORTEST_RUN, end)) >= 0:
         # The letter of an escape such as \n is not part of the run.
         start += text[start - 1 : start] == b"\\" and text[start] in b"nrt"
         end = mask.find(0, start)

@@ -88,6 +88,8 @@ def test_the_page_works_as_it_says(page, tmp_path, provider):
         shutil.copytree(ROOT / "cassettes", tmp_path / "cassettes")
     provider.reply = Reply("Paris.", usage=Usage(38, 3))
     reader = Reader(tmp_path, provider)
+    if page == "docs/tutorial.md":
+        reader.environ |= {"PYTHONWARNINGS": "error", "PYTEST_ADDOPTS": "-W error"}
     for block in blocks_of(page):
         reader.follow(block)
 

@@ -1,7 +1,7 @@
 """Finding the images in a recording. Only raster formats count: an SVG is a program, and stays text."""
 
 import re
-from base64 import b64encode, urlsafe_b64decode
+from base64 import b64decode, b64encode
 from collections.abc import Iterator
 
 from replayer.cassette import multipart
@@ -19,7 +19,7 @@ _FORMAT = re.compile(rb"(?P<png>\x89PNG)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8)|(?
 def data_url(image: str) -> str | None:
     """For a match of IMAGE. The URL is made anew from the bytes, so no recorded text gets into it."""
     try:
-        return _url_of(urlsafe_b64decode(image.rpartition(",")[2] + "=="))
+        return _url_of(b64decode(image.rpartition(",")[2].replace("-", "+").replace("_", "/") + "=="))
     except ValueError:
         return None
 

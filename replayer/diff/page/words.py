@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from functools import lru_cache
-from itertools import takewhile
-from operator import eq
 from typing import NamedTuple
 
+from replayer.cassette.search import shared_start
 from replayer.diff.page.images import IMAGE
 from replayer.diff.transcript import MEDIA
 
@@ -53,17 +52,13 @@ def _has_word(stretch: Stretch) -> bool:
 
 def _compared(old: str, new: str, unit: re.Pattern[str]) -> Iterator[Stretch]:
     before, after = unit.findall(old), unit.findall(new)
-    head = _shared_start(before, after)
-    tail = _shared_start(before[head:][::-1], after[head:][::-1])
+    head = shared_start(before, after)
+    tail = shared_start(before[head:][::-1], after[head:][::-1])
     start, end = "".join(before[:head]), "".join(before[len(before) - tail :])
     before, after = before[head : len(before) - tail], after[head : len(after) - tail]
     matcher = SequenceMatcher(None, before, after, autojunk=len(after) > _MOST_COMPARED_EXACTLY)
     middle = (Stretch("".join(before[a:b]), "".join(after[c:d])) for _, a, b, c, d in matcher.get_opcodes())
     return filter(any, (Stretch(start, start), *middle, Stretch(end, end)))
-
-
-def _shared_start(old: list[str], new: list[str]) -> int:
-    return sum(takewhile(bool, map(eq, old, new)))
 
 
 def _without_shared_space(stretch: Stretch) -> list[Stretch]:

@@ -1,6 +1,6 @@
 """Gemini's generateContent, whole or streamed."""
 
-from base64 import b64encode, urlsafe_b64decode, urlsafe_b64encode
+from base64 import b64decode, b64encode, urlsafe_b64encode
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -101,7 +101,7 @@ def whole(reply: Reply, call: Call) -> Json:
 def as_base64(signature: str) -> str:
     """Google's SDKs decode a signature, and encode it again to send it back. Base64 survives that as it is."""
     with suppress(ValueError):
-        decoded = urlsafe_b64decode(signature)
+        decoded = b64decode(signature.replace("-", "+").replace("_", "/"))
         if signature.encode() in (b64encode(decoded), urlsafe_b64encode(decoded)):
             return signature
     return b64encode(signature.encode()).decode()
