@@ -260,7 +260,7 @@ def test_base64_at_any_alignment(encode, before):
     item = scrub_one(exchange({"url": f"data:x;base64,{data}"}, {"data": data}, headers=BEARER))
     clean = before + SECRET.encode() + b"???>>>"
     assert item.request.json == {"url": f"data:x;base64,{wrapped(clean).decode()}"}
-    assert base64.urlsafe_b64decode(item.response.json["data"]) == clean
+    assert base64.b64decode(item.response.json["data"].replace("-", "+").replace("_", "/")) == clean
 
 
 def test_a_shape_inside_layers_of_wrapping():
