@@ -5,20 +5,15 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from replayer.intercept import environment
-
 _QUIC_PORT = 443
-_WATCHED = environment.EVENTS | {"socket.connect", "socket.sendto"}
+_WATCHED = frozenset({"socket.connect", "socket.sendto"})
 
 
 def watch_audit_events(on_connection: Callable[[Any, int], None]) -> None:
-    """For the rest of the process, since Python can't remove such a hook. One serves all, as each slows every event."""
+    """For the rest of the process, since Python can't remove such a hook."""
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event not in _WATCHED:
-            return
-        if event in environment.EVENTS:
-            environment.note_change(*arguments)
             return
         client, address = arguments
         is_internet = client.family in (socket.AF_INET, socket.AF_INET6)

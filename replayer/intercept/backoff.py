@@ -1,46 +1,29 @@
 """SDKs back off before a retry, whatever the reply says. A recorded failure needs no time to pass."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from replayer.session.session import Session
+from replayer.intercept.shortcuts.core import own_guard
 
 
-Receiver = Callable[[], "Session | None"]
+def skippable(wait: Callable[..., Any], no_wait: int | None) -> Callable[..., Any]:
+    """`wait` chooses or takes the wait, and returns `no_wait` when there is to be none."""
 
-# The functions that choose or take the wait, and what each returns when there is to be none. One that has been renamed
-# is not hooked, and then only costs time.
-_WAITS = [
-    *((f"{sdk}._base_client", "BaseClient._calculate_retry_timeout", 0) for sdk in ("openai", "anthropic", "groq")),
-    ("botocore.retryhandler", "delay_exponential", 0),
-    ("botocore.retries.standard", "ExponentialBackoff.delay_amount", 0),
-    ("botocore.retries.adaptive", "ClientRateLimiter.on_receiving_response", None),
-    ("google.genai._gaos.utils.retries", "_get_sleep_interval", 0),
-    ("urllib3.util.retry", "Retry.sleep", None),
-]
-
-
-def backoff_hooks(receiver: Receiver) -> list[tuple[str, str, Any]]:
-    def for_google(retry_args: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, Any]]:
-        def hooked(*args: Any, **kwargs: Any) -> dict[str, Any]:
-            policy = retry_args(*args, **kwargs)
-            return policy | {"wait": _skippable(receiver, 0, policy["wait"])} if "wait" in policy else policy
-
-        return hooked
-
-    hooks = [(module, name, partial(_skippable, receiver, no_wait)) for module, name, no_wait in _WAITS]
-    return [*hooks, ("google.genai._api_client", "retry_args", for_google)]
-
-
-def _skippable(receiver: Receiver, no_wait: int | None, wait: Callable[..., Any]) -> Callable[..., Any]:
     def hooked(*args: Any, **kwargs: Any) -> Any:
-        session = receiver()
+        session = guard.session() if (guard := own_guard()) else None
         if session and not session.live and session.playback.is_retry_due:
             return no_wait
         return wait(*args, **kwargs)
+
+    return hooked
+
+
+def skippable_for_google(wait: Callable[..., Any]) -> Callable[..., Any]:
+    """The project may use tenacity too, and its waits are its own."""
+    skipping = skippable(wait, 0)
+
+    def hooked(policy: Any, retry_state: Any) -> Any:
+        module = getattr(getattr(retry_state, "fn", None), "__module__", None)
+        return (skipping if str(module).startswith("google.genai.") else wait)(policy, retry_state)
 
     return hooked

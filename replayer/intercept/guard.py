@@ -10,25 +10,23 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from replayer import runs
+from replayer.authority import authority
 from replayer.cassette import Cassette, methods
+from replayer.hosts import grpc_channels
 from replayer.hosts.rules import HostRules
-from replayer.intercept import environment
 from replayer.intercept.audit import watch_audit_events
-from replayer.intercept.backoff import backoff_hooks
-from replayer.intercept.blockbuster import BLOCKBUSTER_HOOKS
-from replayer.intercept.grpc_hooks import grpc_hooks
-from replayer.intercept.kept import Kept
+from replayer.intercept.direct_connections import DirectConnections
+from replayer.intercept.gate_connections import GateConnections
 from replayer.intercept.overlays import Overlays, Variables
-from replayer.intercept.owners import THE_RUN, Owner, current_owner, owner, owner_hooks
-from replayer.intercept.pooled import Pooled
+from replayer.intercept.owners import THE_RUN, Owner, current_owner, owner
 from replayer.intercept.routing import Routing
-from replayer.intercept.shortcuts import shortcut_hooks
-from replayer.portable import child
+from replayer.portable import child, hooks
 from replayer.portable.director import Director, Stub, current, director
-from replayer.portable.lookups import name_of
+from replayer.portable.dns import name_of
+from replayer.portable.native import native, process_environ
 from replayer.portable.patching import patches
-from replayer.portable.processes import process_environ
-from replayer.portable.variables import GUARD, guard_note, steering_variables, without_steering
+from replayer.portable.processes import steering_for_child
+from replayer.portable.variables import ALL_CA_NAMES, NAMES, bundle_for, steering_variables
 from replayer.server.gate import Gate
 from replayer.server.receivers import Refuser
 from replayer.session.credentials import replay_variables
@@ -43,36 +41,37 @@ class Guard(Director):
         # A guard of another process, if this one is a test's child. It has the last word on what we let through.
         self._outer = current.director
         self._overlays = Overlays()
-        self._kept = Kept()
-        self._pooled = Pooled(self._kept.note_closed, self._outer)
+        self._to_gate = GateConnections()
+        self._direct = DirectConnections(self._to_gate.note_closed, self._outer)
         self.routing = routing = Routing()
         self._at_start: Mapping[str, str] | None = None
+        # Only then can a client hold a dummy key.
+        self.has_replayed = False
         self.gate = Gate(
             routing.admit, self.real_environ, keep_alive=routing.may_keep, may_serve_later=routing.may_serve_later
         )
         self._address = self.gate.address
         current.director = self
         _watch_process()
-        patches.add([*child.HOOKS, *owner_hooks(_worker_variables), *shortcut_hooks(_own_guard)])
-        patches.add([*backoff_hooks(_own_session), *grpc_hooks(self.gate.url), *BLOCKBUSTER_HOOKS])
+        patches.add(hooks.IN_THE_TESTS)
 
     # For the plugin and `replayer.use`.
 
     def start_run(self, run: HostRules) -> None:
-        """From now on, whatever reads the proxy and CA variables gets values that stay good."""
+        """From now on, native code and children get proxy and CA variables that stay good."""
         self.routing.runs.append(run)
         owner.set(owner.get() or THE_RUN)
         self._at_start = dict(os.environ)
-        self._overlays.lay(run, steering_variables(os.environ, self._address, "", overriding=False))
+        native.lay()
 
     def end_run(self, run: HostRules) -> None:
         if run not in self.routing.runs:
             return
         self.routing.runs.remove(run)
-        self._overlays.lift(run)
         if not self.routing.is_needed:
             current.director = self._outer
-            patches.remove(keep=child.HOOKS if isinstance(self._outer, child.GateClient) else ())
+            patches.remove(keep=hooks.IN_CHILDREN if isinstance(self._outer, child.GateClient) else ())
+        native.lay()
 
     def new_owner(self, name: str, *, is_shared: bool = False) -> Owner:
         return self.routing.new_owner(name, is_shared=is_shared)
@@ -106,11 +105,11 @@ class Guard(Director):
         if (session := resumed.session) is None:
             return
         self.renew_hooks()
-        as_set = self.environ()
-        environ = self.real_environ() if self.routing.running else as_set
+        environ = self.real_environ() if self.routing.running else os.environ
         if session.live:
             credentials = {name: environ.get(name) for name in self._overlays.names}
         else:
+            self.has_replayed = True
             credentials = replay_variables(
                 # With nothing recorded yet, a made-up key would take the place of the user's real login.
                 [cassette for cassette in resumed.cassettes if cassette.interactions or not session.mending],
@@ -121,12 +120,16 @@ class Guard(Director):
             )
             if session.mending:
                 session.mending.note_variables(credentials)
-        self._overlays.lay(resumed, {**credentials, **steering_variables(as_set, self._address, "")})
+        # Python code that has a trust store of its own reads these.
+        roots = dict.fromkeys(ALL_CA_NAMES, bundle_for(os.environ, self._address))
+        self._overlays.lay(resumed, {**credentials, **roots})
         if (outer := current_owner()) is not resumed and not outer.is_shared:
             # The block's requests may come on the connections that the test around it has pooled.
-            self._kept.retire(outer)
+            self._to_gate.retire(outer)
             self.gate.retire(outer.token, with_children=False)
         self.routing.running.append(resumed)
+        if not native.laid:
+            native.lay()
         self._sever(session.rules)
 
     def pause(self, paused: Owner) -> bool:
@@ -135,6 +138,7 @@ class Guard(Director):
             return False
         self.routing.running.remove(paused)
         self._overlays.lift(paused)
+        native.lay()
         outer = next(reversed(self.routing.running), None)
         if outer and outer.rules and paused.rules and paused.rules.passes_any:
             # The test around a block may capture what the block let through.
@@ -143,7 +147,7 @@ class Guard(Director):
 
     def _sever(self, rules: HostRules) -> None:
         """Close the connections to real servers that `rules` capture."""
-        self._pooled.sever(rules.is_known_provider)
+        self._direct.sever(rules.is_known_provider)
         self.gate.sever(rules)
 
     def end(self, ending: Owner) -> None:
@@ -160,9 +164,12 @@ class Guard(Director):
         """Plugins such as pytest-socket put back the functions that they first saw, and gevent brings its own."""
         patches.apply("socket")
         patches.apply("ssl")
+        # An unmarked test has left its own proxy or roots behind.
+        if not native.laid and self.routing.runs:
+            native.lay()
 
     def real_environ(self) -> dict[str, str]:
-        return without_steering(self._overlays.beneath(), self.gate.port)
+        return self._overlays.beneath()
 
     def receiver(self) -> Session | Refuser | None:
         """Where the calling code's traffic goes. None is the network."""
@@ -174,8 +181,12 @@ class Guard(Director):
 
     # For the hooks.
 
-    def environ(self) -> Mapping[str, str]:
-        return environment.readable(os.environ)
+    def is_marked(self) -> bool:
+        return self.routing.receiver() is not None or self._outer.is_marked()
+
+    def is_unmarked(self) -> bool:
+        """What conftest.py starts may be what the marked tests talk to."""
+        return not (self.is_guarded() or (current_owner() is THE_RUN and self.routing.runs))
 
     def is_guarded(self) -> bool:
         return self.receiver() is not None
@@ -193,41 +204,52 @@ class Guard(Director):
         return gate_port or self._outer.steer(host, port)
 
     def connected_directly(self, descriptor: int, host: str, port: int) -> None:
-        self._kept.forget(descriptor)
-        self._pooled.note(descriptor, host, port)
+        self._to_gate.forget(descriptor)
+        self._direct.note(descriptor, host, port)
 
     def redirected(self, descriptor: int) -> None:
-        self._kept.note(descriptor, current_owner())
+        self._to_gate.note(descriptor, current_owner())
 
     def may_reuse(self, descriptor: int) -> bool:
-        return self._kept.may_reuse(descriptor, current_owner())
+        return self._to_gate.may_reuse(descriptor, current_owner())
 
     def announce(self, method: str, host: str, port: int, path: str) -> bool:
         if (receiver := self.receiver()) is None:
             return False
         is_news = self.gate.announce(current_owner().token, method, host, port, path)
         return (
-            self._pooled.sever(lambda name, number: number == port and receiver.rules.captures(name, port)) or is_news
+            self._direct.sever(lambda name, number: number == port and receiver.rules.captures(name, port)) or is_news
         )
 
     def note_stub(self, stub: Stub) -> None:
         methods.note(stub)
         self._outer.note_stub(stub)
 
-    def environment_for_child(self, environ: dict[str, str]) -> dict[str, str]:
-        parent = current_owner()
-        # What conftest.py starts may be what the marked tests talk to.
-        is_guarded = self.is_guarded() or (parent is THE_RUN and bool(self.routing.runs))
-        return child.with_steering(environ, self._address, parent.token, is_guarded=is_guarded)
+    def grpc_proxy(self, host: str, own_proxy: str | None) -> str:
+        if own_proxy is not None and own_proxy != self.gate.url:
+            grpc_channels.proxies[host] = own_proxy
+        return self.gate.url
+
+    def grpc_roots(self, own_roots: bytes) -> bytes:
+        grpc_channels.roots.add(own_roots)
+        return own_roots + b"\n" + authority().certificate_pem
+
+    def steering(self, environ: Mapping[str, str], *, is_hidden: bool) -> Mapping[str, str]:
+        if is_hidden and not self.routing.runs:
+            return self._outer.steering(environ, is_hidden=True)
+        return steering_variables(environ, self._address, current_owner().token, is_hidden=is_hidden)
+
+    def native_variables(self) -> Mapping[str, str]:
+        if self.routing.runs or self.routing.running:
+            return steering_variables(process_environ, self._address, "", is_hidden=True)
+        return self._outer.native_variables()
 
     def certificate_file(self) -> str:
         return self._address.certificate_file
 
     def worker_variables(self) -> Variables:
-        """What another process must take on to do a job as the caller would."""
-        environ = self.environment_for_child(dict(process_environ))
-        note = guard_note(environ)
-        return {name: environ.get(name) for name in (*self._overlays.names, *(note["changed"] if note else ()), GUARD)}
+        steering = steering_for_child(process_environ)
+        return {name: steering.get(name, process_environ.get(name)) for name in (*self._overlays.names, *NAMES)}
 
     def refuse_unsteered(self, host: str, port: int) -> None:
         """A connection is being made past the redirect."""
@@ -252,21 +274,6 @@ def guard() -> Guard:
         return current.director if isinstance(current.director, Guard) else Guard()
 
 
-def _own_guard() -> Guard | None:
-    found = director()
-    return found if isinstance(found, Guard) else None
-
-
-def _own_session() -> Session | None:
-    found = _own_guard()
-    return found.session() if found else None
-
-
-def _worker_variables() -> Variables | None:
-    found = _own_guard()
-    return found.worker_variables() if found else None
-
-
 def _after_fork() -> None:
     """The copy of the guard has no gate, so the child asks the original."""
     global _creating
@@ -277,7 +284,7 @@ def _after_fork() -> None:
 
 
 def _check_connection(address: Any, port: int) -> None:
-    if found := _own_guard():
+    if isinstance(found := director(), Guard) and found.is_guarded():
         found.refuse_unsteered(name_of(address, port), port)
 
 

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Mapping, MutableMapping
 from typing import NamedTuple
 
-from replayer.intercept.environment import readable
-from replayer.portable.processes import process_environ
+from replayer.portable.director import exempted
+from replayer.portable.native import process_environ
 
 # None stands for a variable that is not set.
 Variables = Mapping[str, str | None]
@@ -30,8 +30,7 @@ class Overlays:
         with self._lock:
             self.names.update(variables)
             for environ in _environments():
-                before = readable(environ)
-                replaced = {name: old for name, new in variables.items() if (old := before.get(name)) != new}
+                replaced = {name: old for name, new in variables.items() if (old := environ.get(name)) != new}
                 _apply(environ, {name: variables[name] for name in replaced})
                 self._layers.append(_Layer(key, environ, variables, replaced))
 
@@ -43,14 +42,14 @@ class Overlays:
                 for later in self._layers[position:]:
                     for name in layer.replaced.keys() & later.ours.keys() if later.environ is layer.environ else ():
                         later.replaced[name] = layer.replaced.pop(name)
-                _apply(layer.environ, _undoing(layer, readable(layer.environ)))
+                _apply(layer.environ, _undoing(layer, layer.environ))
 
     def beneath(self) -> dict[str, str]:
         """The environment as it would be without any of them."""
         merged: dict[str, str] = {}
         with self._lock:
             for environ in _environments():
-                copy = dict(readable(environ))
+                copy = dict(environ)
                 for layer in reversed(self._layers):
                     if layer.environ is environ:
                         _apply(copy, _undoing(layer, copy))
@@ -69,8 +68,10 @@ def _undoing(layer: _Layer, environ: Mapping[str, str]) -> Variables:
 
 
 def _apply(environ: MutableMapping[str, str], variables: Variables) -> None:
-    for name, value in variables.items():
-        if value is None:
-            environ.pop(name, None)
-        else:
-            environ[name] = value
+    # The guard brings the native environment up to date once, afterwards.
+    with exempted():
+        for name, value in variables.items():
+            if value is None:
+                environ.pop(name, None)
+            else:
+                environ[name] = value

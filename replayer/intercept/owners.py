@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import update_wrapper
 from itertools import count
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from replayer.cassette import Cassette
 from replayer.hosts.rules import HostRules
 from replayer.portable.child import adopt
-from replayer.portable.director import exempt
+from replayer.portable.director import director, exempt
 
 if TYPE_CHECKING:
     from replayer.session.session import Session
 
 _STAMP = "_replayer_owner"
+# The pools of processes that have had a marked test's job.
+_used_pools: WeakValueDictionary[int, object] = WeakValueDictionary()
 _numbers = count(1)
-_PROCESS_EXECUTORS = ("concurrent.futures.process", "loky.process_executor", "joblib.externals.loky.process_executor")
-_POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
 
 
 class Owner:
@@ -57,6 +60,16 @@ def owner_of_thread(thread: threading.Thread) -> Owner:
     return getattr(thread, _STAMP, THE_RUN)
 
 
+@contextmanager
+def _working_for(sender: Owner, is_exempt: bool) -> Iterator[None]:
+    owner_token, exempt_token = owner.set(sender), exempt.set(is_exempt)
+    try:
+        yield
+    finally:
+        owner.reset(owner_token)
+        exempt.reset(exempt_token)
+
+
 class _Job:
     """A pool's workers outlive tests, so it is the job that has an owner."""
 
@@ -64,70 +77,89 @@ class _Job:
         update_wrapper(self, work, updated=())
         self._work = work
         self._variables = variables
-        self._owner, self._is_exempt = current_owner(), exempt.get()
+        self._sender = current_owner(), exempt.get()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        owner_token, exempt_token = owner.set(self._owner), exempt.set(self._is_exempt)
-        try:
+        with _working_for(*self._sender):
             return self._work(*args, **kwargs)
-        finally:
-            owner.reset(owner_token)
-            exempt.reset(exempt_token)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return adopt, (self._variables, self._work)
 
 
-def owner_hooks(worker_variables: Callable[[], Mapping[str, str | None] | None]) -> list[tuple[str, str, Any]]:
-    """`worker_variables` gives what a process must take on to work for the caller, or None if it needs nothing."""
+def _is_a(found: object, module: str, name: str) -> bool:
+    return issubclass(type(found), getattr(sys.modules[module], name))
 
-    def stamping(start: Callable[..., None]) -> Callable[..., None]:
-        def start_thread(thread: threading.Thread, *args: Any, **kwargs: Any) -> None:
+
+def start_thread(start: Callable[..., Any]) -> Callable[..., Any]:
+    def stamping(thread: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if _is_a(thread, "threading", "Thread") and _STAMP not in vars(thread):
             started_by, run = current_owner(), thread.run
+            own_run = {"run": run} if "run" in vars(thread) else {}
 
             # A thread may hand its context to another thread's worker, as anyio's do, so the owner has to be in there.
             def run_as_owned() -> None:
                 vars(thread).pop("run", None)
+                vars(thread).update(own_run)
                 owner.set(started_by)
                 run()
 
             vars(thread).update({_STAMP: started_by, "run": run_as_owned})
-            start(thread, *args, **kwargs)
+        return start(thread, *args, **kwargs)
 
-        return start_thread
+    return stamping
 
-    def for_threads(submit: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda pool, work, /, *args, **kwargs: submit(pool, _Job(work, None), *args, **kwargs)
 
-    def for_callbacks(add: Callable[..., None]) -> Callable[..., None]:
-        return lambda future, fn: add(future, _Job(fn, None))
+def stamp_job(initialise: Callable[..., Any]) -> Callable[..., Any]:
+    def stamping(job: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if _is_a(job, "concurrent.futures.thread", "_WorkItem"):
+            setattr(job, _STAMP, (current_owner(), exempt.get()))
+        return initialise(job, *args, **kwargs)
 
-    def for_processes(submit: Callable[..., Any]) -> Callable[..., Any]:
-        def submit_job(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if (variables := worker_variables()) is not None:
-                current_owner().has_sent_jobs = True
-                if args:
-                    args = (_Job(args[0], variables), *args[1:])
-                elif "func" in kwargs:
-                    kwargs["func"] = _Job(kwargs["func"], variables)
-            return submit(pool, *args, **kwargs)
+    return stamping
 
-        return submit_job
 
-    def carrying(start: Callable[..., None]) -> Callable[..., None]:
-        def start_process(process: Any) -> None:
-            # A fork server's children have the environment of whichever test started that server.
-            if (variables := worker_variables()) is not None:
-                process._replayer_job = _Job(bool, variables)
-            start(process)
+def run_job(run: Callable[..., Any]) -> Callable[..., Any]:
+    def run_as_owned(job: Any, /, *args: Any, **kwargs: Any) -> Any:
+        is_stamped = _is_a(job, "concurrent.futures.thread", "_WorkItem") and hasattr(job, _STAMP)
+        with _working_for(*getattr(job, _STAMP) if is_stamped else (current_owner(), exempt.get())):
+            return run(job, *args, **kwargs)
 
-        return start_process
+    return run_as_owned
 
-    return [
-        ("threading", "Thread.start", stamping),
-        ("concurrent.futures.thread", "ThreadPoolExecutor.submit", for_threads),
-        ("concurrent.futures._base", "Future.add_done_callback", for_callbacks),
-        *((module, "ProcessPoolExecutor.submit", for_processes) for module in _PROCESS_EXECUTORS),
-        *(("multiprocessing.pool", f"Pool.{method}", for_processes) for method in _POOL_METHODS),
-        ("multiprocessing.process", "BaseProcess.start", carrying),
-    ]
+
+def add_callback(add: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda future, fn: add(future, _Job(fn, None))
+
+
+def send_job(submit: Callable[..., Any]) -> Callable[..., Any]:
+    def send(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if (variables := director().worker_variables()) is not None:
+            current_owner().has_sent_jobs = True
+            _used_pools[id(pool)] = pool
+            if args:
+                args = (_Job(args[0], variables), *args[1:])
+            elif "func" in kwargs:
+                kwargs["func"] = _Job(kwargs["func"], variables)
+        return submit(pool, *args, **kwargs)
+
+    return send
+
+
+def send_job_after_marked(submit: Callable[..., Any]) -> Callable[..., Any]:
+    with_variables = send_job(submit)
+
+    def send(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return (with_variables if id(pool) in _used_pools else submit)(pool, *args, **kwargs)
+
+    return send
+
+
+def start_process(start: Callable[..., Any]) -> Callable[..., Any]:
+    def carrying(process: Any, /, *args: Any, **kwargs: Any) -> Any:
+        is_real = _is_a(process, "multiprocessing.process", "BaseProcess")
+        if is_real and (variables := director().worker_variables()) is not None:
+            process._replayer_job = _Job(bool, variables)
+        return start(process, *args, **kwargs)
+
+    return carrying

@@ -5,31 +5,48 @@ The gate reads most paths off the wire. It can't if a loopback port is closed or
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from .director import director
 
-
-def _may_reuse(client: Any) -> bool:
-    """Test doubles stand in for sockets too."""
-    return not hasattr(client, "fileno") or director().may_reuse(client.fileno())
+_REAL_TRANSPORTS = ("asyncio.", "uvloop.")
 
 
-def _putrequest(original: Callable[..., Any]) -> Callable[..., Any]:
-    def putrequest(connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> Any:
+def _close_unless_reusable(connection: Any, *, is_news: bool = False) -> None:
+    """Sending opens another. `connection.close()` would have urllib3 forget the request too."""
+    import _socket
+
+    if not issubclass(type(connection), sys.modules["http.client"].HTTPConnection):
+        return
+    client = vars(connection).get("sock")
+    # Test doubles stand in for sockets too. gevent's is of a class of its own.
+    is_real = issubclass(type(client), _socket.socket) or type(client).__module__.startswith("gevent.")
+    if client is not None and (is_news or (is_real and not director().may_reuse(client.fileno()))):
+        client.close()
+        connection.sock = None
+
+
+def putrequest(original: Callable[..., Any]) -> Callable[..., Any]:
+    def announced(connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> Any:
         is_direct = str(url).startswith("/") and not getattr(connection, "_tunnel_host", None)
         is_news = is_direct and director().announce(method, connection.host.lower(), connection.port, url)
-        if connection.sock and (is_news or not _may_reuse(connection.sock)):
-            # Sending opens another. `connection.close()` would have urllib3 forget the request too.
-            connection.sock.close()
-            connection.sock = None
+        _close_unless_reusable(connection, is_news=is_news)
         return original(connection, method, url, *args, **kwargs)
 
-    return putrequest
+    return announced
 
 
-def _sending(original: Callable[..., Any]) -> Callable[..., Any]:
+def putrequest_afresh(original: Callable[..., Any]) -> Callable[..., Any]:
+    def afresh(connection: Any, /, *args: Any, **kwargs: Any) -> Any:
+        _close_unless_reusable(connection)
+        return original(connection, *args, **kwargs)
+
+    return afresh
+
+
+def sending(original: Callable[..., Any]) -> Callable[..., Any]:
     """For a method that takes a request of aiohttp's or httpx's first."""
 
     def send(sender: Any, *args: Any, **kwargs: Any) -> Any:
@@ -42,36 +59,26 @@ def _sending(original: Callable[..., Any]) -> Callable[..., Any]:
     return send
 
 
-def _sending_async(original: Callable[..., Any]) -> Callable[..., Any]:
-    announced = _sending(original)
-
-    async def send(*args: Any, **kwargs: Any) -> Any:
-        return await announced(*args, **kwargs)
-
-    return send
-
-
-def aiohttp_connect(original: Callable[..., Any]) -> Callable[..., Any]:
-    announced = _sending(original)
-
+def aiohttp_connect_afresh(original: Callable[..., Any]) -> Callable[..., Any]:
     async def connect(*args: Any, **kwargs: Any) -> Any:
         while True:
-            connection = await announced(*args, **kwargs)
-            transport = getattr(connection, "transport", None)
-            if transport is None or _may_reuse(transport.get_extra_info("socket")):
+            connection = await original(*args, **kwargs)
+            if _may_reuse(connection):
                 return connection
             connection.close()
 
     return connect
 
 
-HOOKS = [
-    ("http.client", "HTTPConnection.putrequest", _putrequest),
-    ("aiohttp.connector", "BaseConnector.connect", aiohttp_connect),
-]
-# In the tests' own process, the shortcut does this.
-HTTPX_HOOKS = [
-    (library, method, hook)
-    for library in ("httpx", "httpx2")
-    for method, hook in (("Client.send", _sending), ("AsyncClient.send", _sending_async))
-]
+def aiohttp_connect(original: Callable[..., Any]) -> Callable[..., Any]:
+    return aiohttp_connect_afresh(sending(original))
+
+
+def _may_reuse(connection: Any) -> bool:
+    if type(connection) is not sys.modules["aiohttp.connector"].Connection:
+        return True
+    if not issubclass(type(connection.protocol), sys.modules["aiohttp.client_proto"].ResponseHandler):
+        return True
+    is_real = type(connection.transport).__module__.startswith(_REAL_TRANSPORTS)
+    client = connection.transport.get_extra_info("socket") if is_real else None
+    return client is None or director().may_reuse(client.fileno())

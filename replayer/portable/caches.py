@@ -16,7 +16,7 @@ _LARGEST_FETCHED_AGAIN = 32 << 20
 _has_fetched: ContextVar[bool] = ContextVar("replayer_has_fetched", default=False)
 
 
-def _noting(fetch: Callable[..., Any]) -> Callable[..., Any]:
+def noting(fetch: Callable[..., Any]) -> Callable[..., Any]:
     def hooked(*args: Any, **kwargs: Any) -> Any:
         _has_fetched.set(True)
         return fetch(*args, **kwargs)
@@ -24,7 +24,7 @@ def _noting(fetch: Callable[..., Any]) -> Callable[..., Any]:
     return hooked
 
 
-def _tokenizer_table(read: Callable[..., bytes]) -> Callable[..., bytes]:
+def tokenizer_table(read: Callable[..., bytes]) -> Callable[..., bytes]:
     def hooked(blobpath: str, *args: Any, **kwargs: Any) -> bytes:
         _has_fetched.set(False)
         table = read(blobpath, *args, **kwargs)
@@ -38,7 +38,7 @@ def _tokenizer_table(read: Callable[..., bytes]) -> Callable[..., bytes]:
     return hooked
 
 
-def _hub_file(download: Callable[..., Any]) -> Callable[..., Any]:
+def hub_file(download: Callable[..., Any]) -> Callable[..., Any]:
     def hooked(**options: Any) -> Any:
         _has_fetched.set(False)
         path = download(**options)
@@ -53,23 +53,10 @@ def _hub_file(download: Callable[..., Any]) -> Callable[..., Any]:
     return hooked
 
 
-def _without_xet(find: Callable[..., Any]) -> Callable[..., Any]:
+def without_xet(find: Callable[..., Any]) -> Callable[..., Any]:
     """Xet asks for the pieces that its own cache lacks. The hub serves the same files whole."""
     return lambda *args, **kwargs: None if director().hides("huggingface.co", 443) else find(*args, **kwargs)
 
 
-def _without_tree_cache(read: Callable[..., Any]) -> Callable[..., Any]:
+def without_tree_cache(read: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args, **kwargs: None if director().is_recording() else read(*args, **kwargs)
-
-
-_HUB = "huggingface_hub.file_download"
-HOOKS = [
-    ("tiktoken.load", "read_file", _noting),
-    ("tiktoken.load", "read_file_cached", _tokenizer_table),
-    (_HUB, "http_get", _noting),
-    (_HUB, "_hf_hub_download_to_cache_dir", _hub_file),
-    (_HUB, "_hf_hub_download_to_local_dir", _hub_file),
-    (_HUB, "is_xet_available", _without_xet),
-    (_HUB, "parse_xet_file_data_from_response", _without_xet),
-    ("huggingface_hub._snapshot_download", "read_tree_cache", _without_tree_cache),
-]

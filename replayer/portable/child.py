@@ -4,36 +4,37 @@ from __future__ import annotations
 
 import errno
 import json
-import os
 from collections.abc import Mapping
 
 # Not `from . import NAME`, which imports `replayer` itself: a child's environment may not have it.
-from .announcing import HOOKS as ANNOUNCING
-from .announcing import HTTPX_HOOKS
-from .caches import HOOKS as CACHES
-from .connections import HOOKS as CONNECTIONS
-from .director import Director, Stub, current
-from .grpc_stubs import HOOKS as GRPC_STUBS
-from .lookups import HOOKS as LOOKUPS
+from .director import Director, Stub, current, exempted
+from .hooks import IN_CHILDREN
 from .loopback import is_loopback
+from .native import native, process_environ
 from .patching import patches
-from .processes import HOOKS as PROCESSES
-from .trust import HOOKS as TRUST
-from .variables import GateAddress, guard_note, steering_variables, still_ours
+from .variables import NAMES, GateAddress, guard_note, steering_variables, without_steering
 
-HOOKS = [*LOOKUPS, *CONNECTIONS, *ANNOUNCING, *TRUST, *PROCESSES, *CACHES, *GRPC_STUBS]
 _LONGEST_ANSWER = _LONGEST_PATH = 4096
 
 
 class GateClient(Director):
-    def __init__(self, gate: GateAddress, token: str) -> None:
+    def __init__(self, gate: GateAddress, token: str, *, is_hidden: bool) -> None:
         self._gate = gate
         self._token = token
+        # This process was not started for a marked test, so its `os.environ` is its own.
+        self._is_hidden = is_hidden
         self._told: set[Stub] = set()
         self._destinations: dict[int, tuple[str, int]] = {}
 
     def hides(self, name: str, port: int) -> bool:
         return self._ask("HIDES", name, port) == "yes"
+
+    def is_marked(self) -> bool:
+        """Those hooks ask the gate themselves, so a marked test's child is spared this question."""
+        return not self._is_hidden or self.is_guarded()
+
+    def is_unmarked(self) -> bool:
+        return not self.is_marked()
 
     def is_guarded(self) -> bool:
         return self._ask("GUARDED", "-", 0) == "yes"
@@ -68,8 +69,11 @@ class GateClient(Director):
             self._ask("TYPES", json.dumps(told), 0)
             self._told.add(stub)
 
-    def environment_for_child(self, environ: dict[str, str]) -> dict[str, str]:
-        return with_steering(environ, self._gate, self._token, is_guarded=self.is_guarded())
+    def steering(self, environ: Mapping[str, str], *, is_hidden: bool) -> Mapping[str, str]:
+        return steering_variables(environ, self._gate, self._token, is_hidden=is_hidden)
+
+    def native_variables(self) -> Mapping[str, str]:
+        return self.steering(process_environ, is_hidden=True) if self._is_hidden else {}
 
     def certificate_file(self) -> str | None:
         return self._gate.certificate_file
@@ -90,35 +94,32 @@ class GateClient(Director):
             line.close()
 
 
-def with_steering(environ: dict[str, str], gate: GateAddress, token: str, *, is_guarded: bool) -> dict[str, str]:
-    """A guarded caller's child is steered whatever its environment. Any other keeps what the caller gave it."""
-    if is_guarded:
-        return {**environ, **steering_variables(environ, gate, token)}
-    note = guard_note(environ)
-    if note is None or note["gate"][0] != gate.port:
-        return environ
-    untouched = still_ours(environ, note)
-    wanted = steering_variables(environ, gate, token, overriding=False)
-    return {**environ, **{name: wanted[name] for name in wanted if name in untouched or name not in note["changed"]}}
-
-
-def follow(environ: Mapping[str, str]) -> None:
-    """From now on, do as the guard that `environ` names decides."""
-    note = guard_note(environ)
-    if note is None:
+def follow() -> None:
+    """From now on, do as the guard that the environment names decides."""
+    if note := guard_note(process_environ):
+        port, certificate_file, usual_roots = note["gate"]
+        gate = GateAddress(port, certificate_file, tuple(usual_roots))
+        if note["hidden"]:
+            real = without_steering(process_environ, port)
+            _set({name: real.get(name) for name in NAMES})
+        current.director = GateClient(gate, note["token"], is_hidden=note["hidden"])
+        patches.add(IN_CHILDREN)
+    else:
         current.director = Director()
-        return
-    port, certificate_file, usual_roots = note["gate"]
-    current.director = GateClient(GateAddress(port, certificate_file, tuple(usual_roots)), note["token"])
-    patches.add([*HOOKS, *HTTPX_HOOKS])
+    native.lay()
 
 
 def adopt(variables: Mapping[str, str | None], work: object = None) -> object:
     """Take on the variables of the test that sent this process a job. Unpickling the job calls this."""
-    for name, value in variables.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
-    follow(os.environ)
+    _set(variables)
+    follow()
     return work
+
+
+def _set(variables: Mapping[str, str | None]) -> None:
+    with exempted():
+        for name, value in variables.items():
+            if value is None:
+                process_environ.pop(name, None)
+            else:
+                process_environ[name] = value

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -26,9 +25,13 @@ class Director:
         """Whether the caller's traffic to a host is captured, so that its name needs no lookup. Port 0 is any."""
         return False
 
-    def environ(self) -> Mapping[str, str]:
-        """For reading many variables."""
-        return os.environ
+    def is_marked(self) -> bool:
+        """Whether the table's `marked` hooks are in force for the caller."""
+        return False
+
+    def is_unmarked(self) -> bool:
+        """Whether the caller works for a test or fixture that has nothing to do with Replayer."""
+        return False
 
     def is_guarded(self) -> bool:
         """Whether the caller works for a test that has a cassette."""
@@ -63,8 +66,24 @@ class Director:
     def note_stub(self, stub: Stub) -> None:
         """A gRPC call or message is about to be sent."""
 
-    def environment_for_child(self, environ: dict[str, str]) -> dict[str, str]:
-        return environ
+    def grpc_proxy(self, host: str, own_proxy: str | None) -> str | None:
+        """The proxy for a channel, given the one that its options name. That is empty where they turn proxies off."""
+        return None
+
+    def grpc_roots(self, own_roots: bytes) -> bytes:
+        return own_roots
+
+    def steering(self, environ: Mapping[str, str], *, is_hidden: bool) -> Mapping[str, str]:
+        """The variables to add to `environ` for a child of the caller's."""
+        return {}
+
+    def native_variables(self) -> Mapping[str, str]:
+        """Those to keep in this process's native environment."""
+        return {}
+
+    def worker_variables(self) -> Mapping[str, str | None] | None:
+        """What another process must take on to do a job as the caller would."""
+        return None
 
     def certificate_file(self) -> str | None:
         """The authority that clients must trust."""

@@ -4,25 +4,104 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import wraps
+from functools import partial, update_wrapper
 from importlib import import_module
 from importlib.machinery import ModuleSpec
-from typing import Any
+from types import BuiltinFunctionType, FunctionType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .director import director
+from .hooks import Hook
+
+if TYPE_CHECKING:
+    Function = Callable[..., Any]
 
 _MARK = "_replayer_hook"
+_NAMING = ("__name__", "__qualname__", "__doc__")
+_CO_COROUTINE = 0x80
+# Python skips the frames of such a file when it counts a warning's stack level.
+_UNCOUNTED = "<a hook of Replayer's, which warnings skip like importlib._bootstrap>"
+
+
+class _Wrapping(NamedTuple):
+    marked: Function | None
+    unmarked: Function | None
+    given: tuple[object, ...]
+
+
+def _wrapping(hook: Hook) -> _Wrapping:
+    def found(path: str) -> Function | None:
+        module, _, name = path.rpartition(".")
+        return getattr(import_module(f"replayer.{module}"), name) if path else None
+
+    return _Wrapping(found(hook.marked or hook.always), found(hook.unmarked or hook.always), hook.given)
+
+
+def _uncounted(function: Function) -> Function:
+    if isinstance(function, FunctionType):
+        function.__code__ = function.__code__.replace(co_filename=_UNCOUNTED)
+    return function
+
+
+@_uncounted
+def call_theirs(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """On the stack, this shows where a hook has handed its caller's own work on."""
+    return function(*args, **kwargs)
+
+
+@_uncounted
+async def await_theirs(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    return await function(*args, **kwargs)
+
+
+def _hooked(original: Function, wrapping: _Wrapping) -> Function:
+    """The one place that decides whether a hook is in force."""
+    is_async = getattr(getattr(original, "__code__", None), "co_flags", 0) & _CO_COROUTINE
+    theirs = partial(await_theirs if is_async else call_theirs, original)
+    marked = wrapping.marked(theirs, *wrapping.given) if wrapping.marked else original
+    unmarked = _uncounted(wrapping.unmarked(theirs, *wrapping.given)) if wrapping.unmarked else original
+    differs = wrapping.marked is not wrapping.unmarked
+
+    def enter(*args: Any, **kwargs: Any) -> Any:
+        return (marked if differs and director().is_marked() else unmarked)(*args, **kwargs)
+
+    async def enter_async(*args: Any, **kwargs: Any) -> Any:
+        return await (marked if differs and director().is_marked() else unmarked)(*args, **kwargs)
+
+    return _uncounted(enter_async if is_async else enter)
+
+
+def _as_builtin(function: Function, module: str, name: str) -> Function:
+    """A function written in C does not become a method in a class's body, and is pickled by its name."""
+    members = {"__call__": staticmethod(function), "__reduce__": lambda self: name, "__module__": module}
+    return type(name, (), members)()  # type: ignore[no-any-return]
+
+
+def argument(args: Sequence[Any], kwargs: dict[str, Any], position: int, name: str) -> Any:
+    """None if it was not given."""
+    return args[position] if len(args) > position else kwargs.get(name)
+
+
+def replacing(
+    args: tuple[Any, ...], kwargs: dict[str, Any], position: int, name: str, value: object
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if len(args) > position:
+        return (*args[:position], value, *args[position + 1 :]), kwargs
+    return args, {**kwargs, name: value}
 
 
 class Patches:
-    """Each hook is a module, an attribute such as "Class.method", and a function that wraps what is there."""
-
     def __init__(self) -> None:
         # By module, and by class and name in it.
-        self._hooks: dict[str, dict[tuple[str, str], Callable[[Any], Any]]] = {}
+        self._hooks: dict[str, dict[tuple[str, str], _Wrapping]] = {}
 
-    def add(self, hooks: Iterable[tuple[str, str, Any]]) -> None:
-        for module, attribute, wrap in hooks:
-            class_name, _, name = attribute.rpartition(".")
-            self._hooks.setdefault(module, {})[class_name, name] = wrap
+    def add(self, hooks: Iterable[Hook]) -> None:
+        for hook in (hook for hook in hooks if hook.applies):
+            wrapping = _wrapping(hook)
+            for module in hook.modules.split():
+                for attribute in hook.attributes.split():
+                    class_name, _, name = attribute.rpartition(".")
+                    self._hooks.setdefault(module, {})[class_name, name] = wrapping
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
         for module in tuple(self._hooks):
@@ -30,13 +109,17 @@ class Patches:
 
     def apply(self, module: str) -> None:
         """Hook what is in the module now, unless it is a hook of ours, a wrapper around one, or a mock."""
-        for holder, name, found, wrap in self._places(module):
+        for holder, name, found, wrapping in self._places(module):
             if not hasattr(found, _MARK):
-                wrapper = wraps(found)(wrap(found))
+                wrapper = _hooked(found, wrapping)
+                if isinstance(found, BuiltinFunctionType):
+                    wrapper = update_wrapper(_as_builtin(wrapper, module, name), found, _NAMING)
+                else:
+                    update_wrapper(wrapper, found)
                 setattr(wrapper, _MARK, wrapper)
                 setattr(holder, name, wrapper)
 
-    def remove(self, keep: Iterable[tuple[str, str, Any]] = ()) -> None:
+    def remove(self, keep: Iterable[Hook] = ()) -> None:
         for module in tuple(self._hooks):
             for holder, name, found, _ in self._places(module):
                 if getattr(found, _MARK, None) is found:
@@ -47,12 +130,12 @@ class Patches:
         if keep:
             self.add(keep)
 
-    def _places(self, module: str) -> Iterator[tuple[Any, str, Any, Callable[[Any], Any]]]:
+    def _places(self, module: str) -> Iterator[tuple[Any, str, Any, _Wrapping]]:
         loaded = sys.modules.get(module)
-        for (class_name, name), wrap in self._hooks.get(module, {}).items():
+        for (class_name, name), wrapping in self._hooks.get(module, {}).items():
             holder = getattr(loaded, class_name, None) if class_name else loaded
             if holder is not None and (found := getattr(holder, name, None)) is not None:
-                yield holder, name, found, wrap
+                yield holder, name, found, wrapping
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         """Importing a library only to hook it would cost every process its import time."""

@@ -4,84 +4,93 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
-from .director import director
+from .director import director, exempted
+from .native import native, process_environ
+from .patching import argument, replacing
 from .variables import GUARD, without_steering
 
-# What a child inherits, even when a test has put something else in `os.environ`'s place.
-process_environ = os.environ
 _SUFFIX = "_proxy"
 
 
-def _steered(given: Any) -> dict[str, str] | None:
-    """None if the environment needs no change."""
-    items = (process_environ if given is None else given).items()
-    environ = {os.fsdecode(name): os.fsdecode(value) for name, value in items}
-    steered = director().environment_for_child(environ)
-    return None if steered == environ else steered
+def steering_for_child(environ: Mapping[str, str]) -> Mapping[str, str]:
+    """An unmarked test's child is steered only if it gets the whole environment, with no proxy or roots of its own."""
+    if not director().is_unmarked():
+        return director().steering(environ, is_hidden=False)
+    if environ.keys() >= process_environ.keys() and not native.has_own_network(environ):
+        return director().steering(environ, is_hidden=True)
+    return {}
 
 
-def _taking_environment(position: int) -> Callable[..., Any]:
-    def hook(original: Callable[..., Any]) -> Callable[..., Any]:
-        def start(*args: Any, **kwargs: Any) -> Any:
-            if len(args) > position:
-                args = (*args[:position], _steered(args[position]) or args[position], *args[position + 1 :])
-            elif steered := _steered(kwargs.get("env")):
-                kwargs["env"] = steered
+def _decoded(given: Any) -> dict[str, str] | None:
+    """None for what the function itself must judge, such as a test double."""
+    if given is None:
+        return dict(process_environ)
+    if not issubclass(type(given), Mapping):
+        return None
+    try:
+        return {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
+    except TypeError:
+        return None
+
+
+@contextmanager
+def _steered(args: tuple[Any, ...], kwargs: dict[str, Any], position: int) -> Iterator[tuple[Any, Any]]:
+    given = argument(args, kwargs, position, "env")
+    if given is None and director().is_unmarked():
+        with native.showing(steering_for_child(process_environ)):
+            yield args, kwargs
+    elif (environ := _decoded(given)) is not None and (steering := steering_for_child(environ)):
+        yield replacing(args, kwargs, position, "env", {**environ, **steering})
+    else:
+        yield args, kwargs
+
+
+def starting(original: Callable[..., Any], env_position: int) -> Callable[..., Any]:
+    def start(*args: Any, **kwargs: Any) -> Any:
+        with _steered(args, kwargs, env_position) as (positional, named):
+            return original(*positional, **named)
+
+    return start
+
+
+def starting_async(original: Callable[..., Any]) -> Callable[..., Any]:
+    async def start(*args: Any, **kwargs: Any) -> Any:
+        with _steered(args, kwargs, len(args)) as (positional, named):
+            return await original(*positional, **named)
+
+    return start
+
+
+def unsteered(original: Callable[..., Any]) -> Callable[..., Any]:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        # Another thread may go on waiting after its test.
+        threading = sys.modules.get("threading")
+        if not director().is_unmarked() or (threading and threading.get_ident() != threading.main_thread().ident):
+            return original(*args, **kwargs)
+        with native.showing({}), exempted():
             return original(*args, **kwargs)
 
-        return start
-
-    return hook
+    return run
 
 
-def _system(original: Callable[..., Any]) -> Callable[..., Any]:
-    """The shell inherits this process's variables, so those that a test has taken away are lent for the call."""
-
-    def system(command: Any) -> Any:
-        missing = {name: value for name, value in (_steered(None) or {}).items() if name not in process_environ}
-        process_environ.update(missing)
-        try:
-            return original(command)
-        finally:
-            for name in missing:
-                process_environ.pop(name, None)
-
-    return system
+def _proxies_beneath() -> dict[str, str]:
+    """As in the original, lower case wins, and an empty value cancels."""
+    real = sorted(without_steering(os.environ).items())
+    return {name.lower()[: -len(_SUFFIX)]: value for name, value in real if name.lower().endswith(_SUFFIX)}
 
 
-@lru_cache(maxsize=8)
-def _proxies_beneath(variables: tuple[tuple[str, str], ...]) -> dict[str, str]:
-    """requests asks twice for each call. As in the original, lower case wins, and an empty value cancels."""
-    real = sorted(without_steering(dict(variables)).items())
-    return {name.lower().removesuffix(_SUFFIX): value for name, value in real if name.lower().endswith(_SUFFIX)}
+def real_proxies(original: Callable[..., Any]) -> Callable[..., Any]:
+    """With no proxy of ours, Python's clients fail and retry as they usually do."""
 
-
-def _real_proxies(original: Callable[..., Any]) -> Callable[..., Any]:
-    """The redirect catches Python's clients anyway. With no proxy of ours, they fail and retry as they usually do."""
-
-    def getproxies_environment() -> Any:
-        if GUARD not in (environ := director().environ()):
-            return original()
-        names = [name for name in environ if name[-len(_SUFFIX) :].lower() == _SUFFIX]
-        proxies = _proxies_beneath(tuple((name, environ.get(name, "")) for name in (*names, GUARD)))
+    def getproxies() -> Any:
+        # A marked test's child has our variables in `os.environ`.
+        proxies = _proxies_beneath() if GUARD in os.environ else original()
         # The gate can't read what a client says to these kinds of proxy.
         sealed = {url for url in proxies.values() if url.startswith(("https://", "socks")) and director().is_guarded()}
         return {scheme: url for scheme, url in proxies.items() if url and url not in sealed}
 
-    if getattr(sys.modules["urllib.request"], "getproxies", None) is original:
-        for module in tuple(sys.modules.values()):
-            if getattr(module, "__dict__", {}).get("getproxies") is original:
-                module.getproxies = getproxies_environment  # type: ignore[attr-defined]
-    return getproxies_environment
-
-
-HOOKS = [
-    *((module, "Popen.__init__", _taking_environment(11)) for module in ("subprocess", "gevent.subprocess")),
-    *(("os", name, _taking_environment(2)) for name in ("posix_spawn", "posix_spawnp", "execve")),
-    ("os", "system", _system),
-    ("urllib.request", "getproxies_environment", _real_proxies),
-]
+    return getproxies

@@ -1,23 +1,26 @@
 """Making TLS clients trust Replayer's authority.
 
 Loading the public roots takes longer than a whole replayed test, and some clients do it for each connection. So a
-context gets them only when it first meets a host that is not captured.
+marked test's context gets them only when it first meets a host that is not captured.
 """
 
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from .director import director
-from .variables import BUNDLE_PREFIX, CA_NAMES, OVERRIDING_CA_NAMES, without_steering
+from .native import native, process_environ
+from .patching import argument
+from .variables import ALL_CA_NAMES, BUNDLE_PREFIX, without_steering
 
 _POSTPONED, _TRUSTED = "_replayer_roots", "_replayer_authority"
 _CERTIFI = os.path.join("certifi", "cacert.pem")  # noqa: PTH118 - pathlib is slow for a child to import
 # A client that was built before the guard went up has read one of these.
-_MACHINES_OWN = frozenset(map(without_steering(os.environ).get, (*CA_NAMES, *OVERRIDING_CA_NAMES)))
+_MACHINES_OWN = frozenset(map(without_steering(os.environ).get, ALL_CA_NAMES))
 
 
 def is_public_bundle(file: object) -> bool:
@@ -26,7 +29,7 @@ def is_public_bundle(file: object) -> bool:
     return (name.endswith(_CERTIFI) or BUNDLE_PREFIX in name or name in _MACHINES_OWN) and os.path.isfile(name)  # noqa: PTH113
 
 
-def _load_verify_locations(original: Callable[..., Any]) -> Callable[..., Any]:
+def load_verify_locations(original: Callable[..., Any]) -> Callable[..., Any]:
     def load(context: Any, cafile: Any = None, capath: Any = None, cadata: Any = None) -> None:
         if cadata is None and is_public_bundle(cafile):
             vars(context).setdefault(_POSTPONED, {})[cafile, capath] = partial(original, cafile=cafile, capath=capath)
@@ -36,7 +39,7 @@ def _load_verify_locations(original: Callable[..., Any]) -> Callable[..., Any]:
     return load
 
 
-def _set_default_verify_paths(original: Callable[..., Any]) -> Callable[..., Any]:
+def set_default_verify_paths(original: Callable[..., Any]) -> Callable[..., Any]:
     def load(context: Any) -> None:
         import ssl
 
@@ -44,6 +47,18 @@ def _set_default_verify_paths(original: Callable[..., Any]) -> Callable[..., Any
             context.load_verify_locations(bundle, ssl.get_default_verify_paths().capath)
         else:
             original(context)
+
+    return load
+
+
+def usual_verify_paths(original: Callable[..., Any]) -> Callable[..., Any]:
+    def load(*args: Any, **kwargs: Any) -> Any:
+        # Not unset, since another thread's OpenSSL may be reading the environment, and only a replacement is safe.
+        name, usual = sys.modules["_ssl"].get_default_verify_paths()[:2]
+        if name not in native.laid:
+            return original(*args, **kwargs)
+        with native.showing({**native.laid, name: process_environ.get(name, usual)}):
+            return original(*args, **kwargs)
 
     return load
 
@@ -56,38 +71,28 @@ def _load_postponed(context: Any) -> None:
         postponed.pop(place, None)
 
 
-def _wrapping(hostname_position: int) -> Callable[..., Any]:
-    def hook(original: Callable[..., Any]) -> Callable[..., Any]:
-        def wrap(context: Any, *args: Any, **kwargs: Any) -> Any:
-            host = args[hostname_position] if len(args) > hostname_position else kwargs.get("server_hostname")
-            host = host.decode() if isinstance(host, bytes) else host
-            if vars(context).get(_POSTPONED) and not (host and director().hides(host.lower(), 0)):
-                _load_postponed(context)
-            authority = director().certificate_file() if host else None
-            if authority and vars(context).get(_TRUSTED) != authority and director().is_guarded():
-                context.load_verify_locations(authority)
-                vars(context)[_TRUSTED] = authority
-            return original(context, *args, **kwargs)
-
-        return wrap
-
-    return hook
-
-
-def _inspecting(original: Callable[..., Any]) -> Callable[..., Any]:
-    def inspect(context: Any, *args: Any, **kwargs: Any) -> Any:
-        _load_postponed(context)
+def _trusting(original: Callable[..., Any], hostname_position: int) -> Callable[..., Any]:
+    def wrap(context: Any, *args: Any, **kwargs: Any) -> Any:
+        host = argument(args, kwargs, hostname_position, "server_hostname")
+        host = host.decode() if isinstance(host, bytes) else host
+        if vars(context).get(_POSTPONED) and not (host and director().hides(host.lower(), 0)):
+            _load_postponed(context)
+        authority = director().certificate_file() if host else None
+        if authority and vars(context).get(_TRUSTED) != authority and director().is_guarded():
+            context.load_verify_locations(authority)
+            vars(context)[_TRUSTED] = authority
         return original(context, *args, **kwargs)
 
-    return inspect
+    return wrap
 
 
-HOOKS = [
-    ("ssl", "SSLContext.load_verify_locations", _load_verify_locations),
-    ("ssl", "SSLContext.set_default_verify_paths", _set_default_verify_paths),
-    ("ssl", "SSLContext.get_ca_certs", _inspecting),
-    ("ssl", "SSLContext.cert_store_stats", _inspecting),
-    ("ssl", "SSLContext.wrap_bio", _wrapping(3)),
-    ("ssl", "SSLContext.wrap_socket", _wrapping(4)),
-    ("gevent.ssl", "SSLContext.wrap_socket", _wrapping(4)),
-]
+wrap_bio, wrap_socket = partial(_trusting, hostname_position=3), partial(_trusting, hostname_position=4)
+
+
+def with_roots(original: Callable[..., Any]) -> Callable[..., Any]:
+    def use(context: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if issubclass(type(context), sys.modules["_ssl"]._SSLContext):
+            _load_postponed(context)
+        return original(context, *args, **kwargs)
+
+    return use

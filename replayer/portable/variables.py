@@ -13,8 +13,9 @@ from zlib import crc32
 GUARD = "REPLAYER_GUARD"
 BUNDLE_PREFIX = "replayer-roots-"
 CA_NAMES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH")
-# requests and boto3 let these override the roots that a program chose, so they are not set for unguarded callers.
+# requests and boto3 let these override the roots that a program chose, so they are set only for marked tests.
 OVERRIDING_CA_NAMES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE")
+ALL_CA_NAMES = (*CA_NAMES, *OVERRIDING_CA_NAMES)
 
 
 def _spellings(*names: str) -> tuple[str, ...]:
@@ -24,10 +25,8 @@ def _spellings(*names: str) -> tuple[str, ...]:
 PROXY_NAMES = _spellings("HTTP_PROXY", "HTTPS_PROXY")
 _NO_PROXY_NAMES = _spellings("NO_PROXY")
 _GRPC_PROXY, _NO_GRPC_PROXY = "grpc_proxy", "no_grpc_proxy"
-_NAMES = (
-    *(*PROXY_NAMES, *_NO_PROXY_NAMES, _GRPC_PROXY, _NO_GRPC_PROXY),
-    *(*CA_NAMES, *OVERRIDING_CA_NAMES, "PYTHONPATH", "NODE_OPTIONS", GUARD),
-)
+NETWORK_NAMES = (*PROXY_NAMES, *_NO_PROXY_NAMES, _GRPC_PROXY, _NO_GRPC_PROXY, *ALL_CA_NAMES)
+NAMES = (*NETWORK_NAMES, "PYTHONPATH", "NODE_OPTIONS", GUARD)
 _HERE = os.path.dirname(__file__)  # noqa: PTH120 - pathlib is slow for a child to import
 
 
@@ -39,23 +38,26 @@ class GateAddress(NamedTuple):
 
 
 def steering_variables(
-    environ: Mapping[str, str], gate: GateAddress, token: str, *, overriding: bool = True
+    environ: Mapping[str, str], gate: GateAddress, token: str, *, is_hidden: bool = False
 ) -> dict[str, str]:
-    """What to set in `environ`, which may already hold an earlier result. `token` says whose child the reader is."""
-    return _steering(tuple(map(environ.get, _NAMES)), gate, token, overriding)
+    """What to set in `environ`, which may already hold an earlier result. `token` says whose child the reader is.
+
+    With `is_hidden`, a Python child takes them out of its `os.environ` again.
+    """
+    return _steering(tuple(map(environ.get, NAMES)), gate, token, is_hidden)
 
 
 @lru_cache(maxsize=32)
-def _steering(values: tuple[str | None, ...], gate: GateAddress, token: str, overriding: bool) -> dict[str, str]:
-    real = without_steering({name: value for name, value in zip(_NAMES, values) if value is not None}, gate.port)  # noqa: B905
-    ca_names = [*CA_NAMES, *(name for name in OVERRIDING_CA_NAMES if overriding or name in real)]
+def _steering(values: tuple[str | None, ...], gate: GateAddress, token: str, is_hidden: bool) -> dict[str, str]:
+    real = without_steering({name: value for name, value in zip(NAMES, values) if value is not None}, gate.port)  # noqa: B905
+    ca_names = [*CA_NAMES, *(name for name in OVERRIDING_CA_NAMES if not is_hidden or name in real)]
     login = f"{token}:x@" if token else ""
     node_redirect = "--require " + json.dumps(os.path.join(_HERE, "redirect.cjs"), ensure_ascii=False)  # noqa: PTH118
     ours = {
         **dict.fromkeys(PROXY_NAMES, f"http://{login}127.0.0.1:{gate.port}"),
         # The gate decides for every host. Some systems take an empty variable for an unset one, and use their own list.
         **dict.fromkeys(_NO_PROXY_NAMES, "replayer.invalid"),
-        **dict.fromkeys(ca_names, _bundle(gate, root_files(real, gate.usual_roots))),
+        **dict.fromkeys(ca_names, bundle_for(real, gate)),
         "PYTHONPATH": os.pathsep.join(filter(None, [os.path.join(_HERE, "site"), real.get("PYTHONPATH")])),  # noqa: PTH118
         "NODE_OPTIONS": " ".join(filter(None, [node_redirect, real.get("NODE_OPTIONS")])),
     }
@@ -63,7 +65,7 @@ def _steering(values: tuple[str | None, ...], gate: GateAddress, token: str, ove
     for name, usual in ((_GRPC_PROXY, "HTTPS_PROXY"), (_NO_GRPC_PROXY, "NO_PROXY")):
         ours.update({name: ours[usual]} if name in real else {})
     changed = {name: (real.get(name), _checksum(value)) for name, value in ours.items()}
-    note = {"gate": gate, "token": token, "changed": changed, "outer": real.get(GUARD)}
+    note = {"gate": gate, "token": token, "changed": changed, "outer": real.get(GUARD), "hidden": is_hidden}
     return {**ours, GUARD: json.dumps(note, separators=(",", ":"))}
 
 
@@ -71,7 +73,7 @@ def guard_note(environ: Mapping[str, str]) -> dict[str, Any] | None:
     return json.loads(environ[GUARD]) if environ.get(GUARD) else None
 
 
-def still_ours(environ: Mapping[str, str], note: dict[str, Any]) -> dict[str, str | None]:
+def _still_ours(environ: Mapping[str, str], note: dict[str, Any]) -> dict[str, str | None]:
     """The real values of the variables that nobody has changed since the guard did."""
     changed = note["changed"].items()
     return {name: real for name, (real, ours) in changed if name in environ and _checksum(environ[name]) == ours}
@@ -85,7 +87,7 @@ def without_steering(environ: Mapping[str, str], port: int | None = None) -> dic
     """`environ` as it would be without the gate at `port`, or without any. What was changed since stays changed."""
     real = dict(environ)
     while (note := guard_note(real)) and port in (None, note["gate"][0]):
-        for name, before in {**still_ours(real, note), GUARD: note["outer"]}.items():
+        for name, before in {**_still_ours(real, note), GUARD: note["outer"]}.items():
             del real[name]
             real.update({} if before is None else {name: before})
     return real
@@ -94,7 +96,7 @@ def without_steering(environ: Mapping[str, str], port: int | None = None) -> dic
 def root_files(environ: Mapping[str, str], usual_roots: tuple[str, ...]) -> tuple[str, ...]:
     """The files of certificates that any of the user's clients would trust."""
     # Absolute, since tests change the working directory.
-    named = [os.path.abspath(environ.get(name, "")) for name in (*CA_NAMES, *OVERRIDING_CA_NAMES)]  # noqa: PTH100
+    named = [os.path.abspath(environ.get(name, "")) for name in ALL_CA_NAMES]  # noqa: PTH100
     files = named if os.path.isfile(named[0]) else [*named, *usual_roots]  # noqa: PTH113
     return tuple(dict.fromkeys(filter(os.path.isfile, files)))
 
@@ -106,11 +108,18 @@ def read_roots(files: tuple[str, ...]) -> bytes:
     return b"\n".join(Path(file).read_bytes() for file in files if os.access(file, os.R_OK))
 
 
-@lru_cache(maxsize=8)
-def _bundle(gate: GateAddress, roots: tuple[str, ...]) -> str:
+def bundle_for(environ: Mapping[str, str], gate: GateAddress) -> str:
     """Our certificate and the real roots, so that a client which has read the file can still reach real hosts."""
+    return _bundle(gate, tuple((name, environ[name]) for name in ALL_CA_NAMES if name in environ))
+
+
+@lru_cache(maxsize=16)
+def _bundle(gate: GateAddress, variables: tuple[tuple[str, str], ...]) -> str:
     from pathlib import Path
 
+    roots = root_files(dict(variables), gate.usual_roots)
+    if len(roots) == 1 and Path(roots[0]).parent == Path(gate.certificate_file).parent:
+        return roots[0]
     content = read_roots((gate.certificate_file, *roots))
     bundle = Path(gate.certificate_file).with_name(f"{BUNDLE_PREFIX}{crc32(content):08x}.pem")
     if not bundle.exists():

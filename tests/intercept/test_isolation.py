@@ -3,6 +3,7 @@
 import pytest
 
 import replayer
+from replayer.portable.native import native
 from tests.recordings import JSON, exchange, write
 
 MODULE_FIXTURE = """
@@ -161,9 +162,10 @@ def test_xdist_records_a_shared_cassette_once_and_prunes_only_true_orphans(proje
 
 
 @pytest.mark.parametrize(("then", "is_a_runs_child"), [("pass", False), ("gc.freeze()", False), ("pass", True)])
-def test_a_connection_from_before_the_guard_is_not_reused(project, provider, monkeypatch, then, is_a_runs_child):
-    if not is_a_runs_child:
-        monkeypatch.delenv("REPLAYER_GUARD")
+def test_a_connection_from_before_the_guard_is_not_reused(project, provider, then, is_a_runs_child):
+    if is_a_runs_child:
+        # The project's proxy would otherwise count as this test's own choice, and leave the child alone.
+        native.lay()
     write(project.path / "c.json", exchange({}, url="https://llm.test/echo"))
     program = f"""
         import gc, io, os, requests, replayer
@@ -177,6 +179,7 @@ def test_a_connection_from_before_the_guard_is_not_reused(project, provider, mon
             # A body from a file goes by the socket.
             reply = session.post("https://llm.test/echo", io.BytesIO(b"{{}}"), headers={JSON})
         assert reply.json() == {{"ok": True}}
+        assert (gc.get_freeze_count() > 1000) == {then != "pass"}
     """
     assert project.runpython(project.makepyfile(program=program)).ret == 0
     assert len(provider.requests) == 1

@@ -1,7 +1,12 @@
 """The guard beside others that patch sockets, or run tests again."""
 
+import asyncio
 import socket
+import ssl
+import sys
+import time
 
+import httpx
 import pytest
 
 import replayer
@@ -46,6 +51,33 @@ def test_pytest_socket(project, provider):
     provider.reset()
     project.run_tests(*options).assert_outcomes(passed=3)
     assert provider.connections == 0
+
+
+def test_blockbuster_reports_the_projects_blocking_calls_and_none_of_ours(monkeypatch, tmp_path):
+    blockbuster = pytest.importorskip("blockbuster")
+
+    async def slow_body():
+        time.sleep(0.001)
+        yield b""
+
+    @replayer.use()
+    async def work():
+        # A variable that is new has its bundle written.
+        monkeypatch.setenv("CURL_CA_BUNDLE", str(tmp_path / "roots.pem"))
+        ssl.create_default_context()
+        await (await asyncio.create_subprocess_exec(sys.executable, "-S", "-c", "")).wait()
+        async with replayer.use() as replay, httpx.AsyncClient() as client:
+            replay.expect("GET", "/", json=[1])
+            assert (await client.get("https://llm.test/")).json() == [1]
+            with pytest.raises(blockbuster.BlockingError, match=r"time\.sleep"):
+                await client.post("https://llm.test/", content=slow_body())
+            with socket.socket() as blocking, pytest.raises(blockbuster.BlockingError, match=r"socket\.connect"):
+                blocking.connect(("llm.test", 80))
+
+    # Its first client imports httpcore.
+    httpx.Client().close()
+    with blockbuster.blockbuster_ctx():
+        asyncio.run(work())
 
 
 def test_each_try_of_a_rerun_gets_the_whole_cassette(project):

@@ -1,5 +1,6 @@
 """Unmarked tests behave as they do without Replayer."""
 
+import json
 import shutil
 import sys
 
@@ -67,10 +68,10 @@ def test_a_native_client_gets_through_the_gate(project, provider):
 
         @pytest.mark.parametrize("url", ["https://llm.test", "http://llm.test", "http://127.0.0.1:{provider.port}"])
         def test_curl(url):
-            both = subprocess.check_output(["curl", "-sf", url + "/v1/models", url + "/echo"])
-            assert both.count(b"Sunny") == 2
+            with subprocess.Popen(["curl", "-sf", url + "/v1/models", url + "/echo"], stdout=-1) as curl:
+                assert curl.stdout.read().count(b"Sunny") == 2
 
-        def test_closed(): assert subprocess.run(["curl", "-s", "http://127.0.0.1:1/"]).returncode
+        def test_closed(): assert subprocess.Popen(["curl", "-s", "http://127.0.0.1:1/"]).wait()
     """)
     project.run_tests().assert_outcomes(passed=4)
     assert (provider.connections, len(provider.requests)) == (2, 6)
@@ -117,6 +118,74 @@ def test_nor_does_a_pool_workers(project, provider):
     assert [request.path for request in provider.requests] == ["/before"]
 
 
+def test_they_see_the_process_as_it_is_without_replayer(project):
+    project.makepyprojecttoml("[tool.replayer]")
+    project.makeconftest("import gc; gc.freeze()")
+    project.write_tests("""
+        import gc, json, logging, multiprocessing, pickle, signal, socket, ssl, subprocess, sys, threading
+        import time, warnings
+        SHOW = "import json, os; print(json.dumps(dict(os.environ)))"
+
+        def environ(): return dict(os.environ)
+
+        def test_marked(replay): pass
+
+        def test_it():
+            with subprocess.Popen([sys.executable, "-c", SHOW], stdout=-1, env=os.environ | {"A": "1"}) as child:
+                given = json.load(child.stdout)
+            with subprocess.Popen([sys.executable, "-c", SHOW], stdout=-1) as child:
+                inherited = json.load(child.stdout)
+            with multiprocessing.Pool(1) as pool:
+                workers = pool.apply(environ), pool.apply(socket.gethostbyname, ["127.0.0.1"])
+
+            class Resolver:
+                resolve = socket.gethostbyname
+
+            seen = {
+                "environments": [environ(), given, inherited, workers],
+                "a child that is waited for": json.loads(subprocess.check_output([sys.executable, "-S", "-c", SHOW])),
+                "roots": ssl.create_default_context().cert_store_stats(),
+                "builtins": [Resolver().resolve("127.0.0.1"), pickle.loads(pickle.dumps(os.system)) is os.system],
+                "frozen": gc.get_freeze_count() > 1000,
+                "signals": [signal.getsignal(signal.SIGINT).__name__, signal.getsignal(signal.SIGTERM)],
+                "threads": [thread.name for thread in threading.enumerate()],
+                "filters": repr(warnings.filters),
+                "logging": [logging.root.level, len(logging.root.handlers)],
+                "time": time.strftime("%d %b", time.gmtime(0)),
+            }
+            with open("seen.json", "w") as file:
+                json.dump(seen, file)
+    """)
+
+    def seen(mode, *options):
+        assert project.run_tests(f"--cassettes={mode}", "-W", "ignore::DeprecationWarning", *options).ret == 0
+        return json.loads((project.path / "seen.json").read_text())
+
+    without = seen("off", "-k", "not marked")
+    assert seen("replay") == without
+    assert seen("record") == without
+
+
+def test_an_app_that_one_starts_stays_guarded(project, provider):
+    project.write_tests("""
+        import subprocess, sys
+        APP, apps = "import client, sys\\nfor line in sys.stdin: print(client.swallow(line), flush=True)", []
+
+        def tell(app): return print(file=app.stdin, flush=True) or app.stdout.readline()
+
+        @pytest.mark.parametrize("env", [lambda: None, lambda: os.environ | {"PORT": "1"}])
+        def test_starts(env):
+            apps.append(subprocess.Popen([sys.executable, "-c", APP], stdin=-1, stdout=-1, text=True, env=env()))
+            assert tell(apps[-1]) != "None\\n"
+
+        @pytest.mark.cassette
+        def test_marked():
+            assert [app.communicate("\\n")[0] for app in apps] == ["None\\n"] * 2
+    """)
+    project.run_tests().assert_outcomes(passed=3)
+    assert len(provider.requests) == 2
+
+
 def test_a_run_that_does_not_use_replayer_is_untouched(project, provider):
     project.write_tests(f"""
         import sys
@@ -129,12 +198,31 @@ def test_a_run_that_does_not_use_replayer_is_untouched(project, provider):
 
 
 def test_the_guard_is_up_for_conftest_and_down_after_the_run(project, provider):
-    project.makeconftest("import os; AT_IMPORT = os.environ['https_proxy']")
+    project.makeconftest("""
+        import os
+        # As `load_dotenv(override=True)` does.
+        os.environ["https_proxy"] = os.environ["REAL_PROXY"]
+
+        def native_proxy():
+            os.system(f'"{os.sys.executable}" -S proxy.py')
+            with open("proxy.txt") as file:
+                return file.read()
+
+        AT_IMPORT = native_proxy()
+    """)
+    project.makepyfile(proxy="import os; open('proxy.txt', 'w').write(os.environ['https_proxy'])")
     project.write_tests("""
-        from conftest import AT_IMPORT
+        from conftest import AT_IMPORT, native_proxy
+
+        def test_leaves_its_own_proxy():
+            os.environ["https_proxy"] += "/"
+            assert native_proxy() == os.environ["https_proxy"]
 
         @pytest.mark.cassette
-        def test_a(): assert AT_IMPORT == os.environ["https_proxy"] != os.environ["REAL_PROXY"]
+        def test_a():
+            assert AT_IMPORT == native_proxy() != os.environ["REAL_PROXY"]
+            os.environ["https_proxy"] = os.environ["REAL_PROXY"]
+            assert AT_IMPORT == native_proxy()
     """)
     program = """
 import os, pytest, threading
@@ -144,5 +232,7 @@ before, start = dict(os.environ), threading.Thread.start
 assert pytest.main(["-p", "replayer.pytest_plugin"]) == 0
 assert dict(os.environ) == before, os.environ.items() ^ before.items()
 assert threading.Thread.start is start
+from conftest import native_proxy
+assert native_proxy() == os.environ["REAL_PROXY"]
 """
     assert project.run(sys.executable, "-c", program).ret == 0

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from replayer.cassette import Response, headers_from
 from replayer.hosts.way_out import Target
 from replayer.playback.sent import SentRequest
+from replayer.portable.director import director
 
 if TYPE_CHECKING:
     from replayer.server.receivers import Refuser
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class Guard(Protocol):
+    has_replayed: bool
+
     def receiver(self) -> Session | Refuser | None: ...
 
     def session(self) -> Session | None: ...
@@ -25,9 +28,10 @@ class Guard(Protocol):
     def real_environ(self) -> Mapping[str, str]: ...
 
 
-FindGuard = Callable[[], Guard | None]
-# A module, an attribute of it, and what makes the shortcut from a `FindGuard` and that attribute.
-Hook = tuple[str, str, Callable[..., Any]]
+def own_guard() -> Guard | None:
+    """None in a forked child, and for Replayer's own connections."""
+    found = director()
+    return cast(Guard, found) if hasattr(found, "receiver") else None
 
 
 def ready_reply(

@@ -7,7 +7,7 @@ from typing import Any
 
 from replayer.cassette import Response
 from replayer.hosts.way_out import Target
-from replayer.intercept.shortcuts.core import FindGuard, Guard, Hook, ready_reply
+from replayer.intercept.shortcuts.core import Guard, own_guard, ready_reply
 from replayer.portable import announcing
 from replayer.server.replies import whole_reply
 
@@ -81,14 +81,14 @@ async def _reply_to(guard: Guard | None, request: Any) -> Response | None:
     return ready_reply(guard, request.method, target, list(request.headers.items()), data)
 
 
-def _shortcut(guard: FindGuard, original: Callable[..., Any]) -> Callable[..., Any]:
+def shortcut(original: Callable[..., Any]) -> Callable[..., Any]:
     by_socket = announcing.aiohttp_connect(original)
 
     async def connect(connector: Any, req: Any, traces: Any, *args: Any, **kwargs: Any) -> Any:
         connectors = modules["aiohttp.connector"]
         # A trace expects to hear of the connection, and another kind of connector may lead elsewhere.
         is_plain = type(connector) is connectors.TCPConnector and not traces
-        if not is_plain or (response := await _reply_to(guard(), req)) is None:
+        if not is_plain or (response := await _reply_to(own_guard(), req)) is None:
             return await by_socket(connector, req, traces, *args, **kwargs)
         protocol = connectors.ResponseHandler(req.loop)
         protocol.connection_made(_Answered(connector, protocol, whole_reply(req.method, response)))
@@ -96,6 +96,3 @@ def _shortcut(guard: FindGuard, original: Callable[..., Any]) -> Callable[..., A
         return connectors.Connection(connector, req.connection_key, protocol, req.loop)
 
     return connect
-
-
-HOOKS: list[Hook] = [("aiohttp.connector", "BaseConnector.connect", _shortcut)]

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterator
-from functools import partial
 from sys import modules
 from typing import TYPE_CHECKING, Any
 
 from replayer.cassette import head_bytes
 from replayer.cassette.wire import decode_headers, encode_headers, reason_of
-from replayer.intercept.shortcuts.core import FindGuard, Guard, Hook
+from replayer.intercept.shortcuts.core import Guard, own_guard
 from replayer.playback.delivery import Mark, Pause
 from replayer.playback.sent import SentRequest
+from replayer.portable.patching import argument, await_theirs
 from replayer.providers import DUMMY, with_real_keys
 from replayer.server.receivers import Refuser
 from replayer.server.replies import has_body, reply_headers
@@ -128,7 +128,6 @@ def _playback_for(guard: Guard | None, library: Any, transport: Any, request: An
     guard.announce(request.method, host, port, url.path)
     receiver = guard.receiver()
     if receiver is None or not receiver.rules.captures(host, port):
-        _restore_keys(library, request, guard)
         return None
     if _is_mocked(transport._pool, method):
         return None
@@ -137,17 +136,25 @@ def _playback_for(guard: Guard | None, library: Any, transport: Any, request: An
     return None if receiver.recorder_port or "upgrade" in request.headers else receiver.playback
 
 
-def _restore_keys(library: Any, request: Any, guard: Guard) -> None:
+def restoring_keys(handle: Callable[..., Any], name: str) -> Callable[..., Any]:
     """A client that was built during a replay still holds its dummy, and is about to make a live call."""
-    if guard.receiver() is None and DUMMY in " ".join([str(request.url), *request.headers.values()]):
-        environ = guard.real_environ()
-        request.url = library.URL(with_real_keys(str(request.url), environ))
-        for name, value in request.headers.items():
-            if DUMMY in value:
-                request.headers[name] = with_real_keys(value, environ)
+    library = modules[name]
+
+    def handle_request(*args: Any, **kwargs: Any) -> Any:
+        guard, request = own_guard(), argument(args, kwargs, 1, "request")
+        may_hold_dummy = guard and guard.has_replayed and type(request) is library.Request
+        if guard and may_hold_dummy and DUMMY in " ".join([str(request.url), *request.headers.values()]):
+            environ = guard.real_environ()
+            request.url = library.URL(with_real_keys(str(request.url), environ))
+            for header, value in request.headers.items():
+                if DUMMY in value:
+                    request.headers[header] = with_real_keys(value, environ)
+        return handle(*args, **kwargs)
+
+    return handle_request
 
 
-def _sync_shortcut(name: str, guard: FindGuard, handle: Callable[..., Any]) -> Callable[..., Any]:
+def sync_shortcut(handle: Callable[..., Any], name: str) -> Callable[..., Any]:
     library = modules[name]
 
     class Stream(library.SyncByteStream):  # type: ignore[misc,name-defined]
@@ -168,7 +175,7 @@ def _sync_shortcut(name: str, guard: FindGuard, handle: Callable[..., Any]) -> C
             self._exchange.close()
 
     def handle_request(transport: Any, request: Any) -> Any:
-        if (playback := _playback_for(guard(), library, transport, request, "handle_request")) is None:
+        if (playback := _playback_for(own_guard(), library, transport, request, "handle_request")) is None:
             return handle(transport, request)
         exchange = _Exchange(library, playback, request, request.read())
         if detour := exchange.detour:
@@ -186,7 +193,7 @@ def _sync_shortcut(name: str, guard: FindGuard, handle: Callable[..., Any]) -> C
     return handle_request
 
 
-def _async_shortcut(name: str, guard: FindGuard, handle: Callable[..., Any]) -> Callable[..., Any]:
+def async_shortcut(handle: Callable[..., Any], name: str) -> Callable[..., Any]:
     library = modules[name]
 
     class AsyncStream(library.AsyncByteStream):  # type: ignore[misc,name-defined]
@@ -209,9 +216,9 @@ def _async_shortcut(name: str, guard: FindGuard, handle: Callable[..., Any]) -> 
             self._exchange.close()
 
     async def handle_async_request(transport: Any, request: Any) -> Any:
-        if (playback := _playback_for(guard(), library, transport, request, "handle_async_request")) is None:
+        if (playback := _playback_for(own_guard(), library, transport, request, "handle_async_request")) is None:
             return await handle(transport, request)
-        exchange = _Exchange(library, playback, request, await request.aread())
+        exchange = _Exchange(library, playback, request, await await_theirs(request.aread))
         if detour := exchange.detour:
             with detour.awaited():
                 await wait(playback.notifier, detour.is_ready, None)
@@ -225,13 +232,3 @@ def _async_shortcut(name: str, guard: FindGuard, handle: Callable[..., Any]) -> 
         return exchange.response(AsyncStream(exchange))
 
     return handle_async_request
-
-
-HOOKS: list[Hook] = [
-    (library, method, partial(hook, library))
-    for library in ("httpx", "httpx2")
-    for method, hook in (
-        ("HTTPTransport.handle_request", _sync_shortcut),
-        ("AsyncHTTPTransport.handle_async_request", _async_shortcut),
-    )
-]

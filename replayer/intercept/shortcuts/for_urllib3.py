@@ -11,7 +11,7 @@ from typing import Any
 from replayer.cassette import Response
 from replayer.cassette.wire import encode_headers, reason_of
 from replayer.hosts.way_out import Target
-from replayer.intercept.shortcuts.core import FindGuard, Hook, ready_reply
+from replayer.intercept.shortcuts.core import own_guard, ready_reply
 from replayer.portable.trust import is_public_bundle
 from replayer.server.replies import body_on_the_wire, reply_headers
 
@@ -88,7 +88,7 @@ def _text(value: object) -> object:
     return value.decode("latin-1") if isinstance(value, bytes) else value
 
 
-def _shortcut(guard: FindGuard, original: Callable[..., Any]) -> Callable[..., Any]:
+def shortcut(original: Callable[..., Any]) -> Callable[..., Any]:
     def urlopen(
         pool: Any, method: str, url: str, body: Any = None, headers: Any = None, *args: Any, **options: Any
     ) -> Any:
@@ -99,7 +99,7 @@ def _shortcut(guard: FindGuard, original: Callable[..., Any]) -> Callable[..., A
             if not any(str(name).lower() == "accept-encoding" for name, _ in lines):
                 lines.append(("Accept-Encoding", "identity"))  # As http.client does.
             data = body.encode() if isinstance(body, str) else body or b""
-            response = ready_reply(guard(), method, Target(pool.scheme, pool.host, port, url), lines, data)
+            response = ready_reply(own_guard(), method, Target(pool.scheme, pool.host, port, url), lines, data)
         if response is None:
             return original(pool, method, url, body, headers, *args, **options)
         received = _Received(method, response)
@@ -117,6 +117,3 @@ def _shortcut(guard: FindGuard, original: Callable[..., Any]) -> Callable[..., A
         )
 
     return urlopen
-
-
-HOOKS: list[Hook] = [("urllib3.connectionpool", "HTTPConnectionPool.urlopen", _shortcut)]

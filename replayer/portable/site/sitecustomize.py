@@ -14,7 +14,7 @@ _spec = ModuleSpec(_PACKAGE, None, is_package=True)
 _spec.submodule_search_locations = [os.path.dirname(_HERE)]  # noqa: PTH120
 if sys.version_info >= (3, 8) and _PACKAGE not in sys.modules:
     sys.modules[_PACKAGE] = module_from_spec(_spec)
-    import_module(_PACKAGE + ".child").follow(os.environ)
+    import_module(_PACKAGE + ".child").follow()
 
 # This file hides the interpreter's own sitecustomize, such as the one that coverage tools install.
 sys.path[:] = [folder for folder in sys.path if folder != _HERE]

@@ -7,9 +7,10 @@ PYTEST_DONT_REWRITE
 
 import pytest
 
+from replayer.portable.hooks import FOR_VCR_SUITES
 from replayer.portable.patching import patches
 from replayer.pytest_plugin.shared_fixtures import PLAN_FOR_VCR_TESTS
-from replayer.pytest_plugin.vcr import advice, flags, flavour, nested, shared
+from replayer.pytest_plugin.vcr import advice, flags, flavour, shared
 
 _MARKERS = (
     "vcr(*paths, **options): replay this test's vcrpy cassette",
@@ -59,4 +60,4 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(advice.Advice(config))
     config.stash[PLAN_FOR_VCR_TESTS] = shared.with_suites_filters
     if config.getoption("cassettes") != "off":
-        patches.add(nested.HOOKS)
+        patches.add(FOR_VCR_SUITES)

@@ -12,8 +12,8 @@ from replayer.blocks import use
 from replayer.intercept.guard import guard
 from replayer.session.plan import Plan
 
-# For each open block of vcrpy's: its cassette, and what to do as it ends, before it saves its file.
-_open: dict[object, tuple[Any, ExitStack]] = {}
+# For each open block of vcrpy's, by its id: its cassette, and what to do as it ends, before it saves its file.
+_open: dict[int, tuple[Any, ExitStack]] = {}
 
 
 class _Unrecorded(use):
@@ -23,9 +23,9 @@ class _Unrecorded(use):
         return replace(plan, mode="off", absence=None)
 
 
-def _entering(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def enter(block: Any) -> Any:
-        cassette, ending = _open[block] = original(block), ExitStack()
+def entering(original: Callable[..., Any]) -> Callable[..., Any]:
+    def enter(block: Any, /, *args: Any, **kwargs: Any) -> Any:
+        cassette, ending = _open[id(block)] = original(block, *args, **kwargs), ExitStack()
         if (session := guard().session()) is None or cassette.write_protected:
             return cassette
         if runs.under_way[-1].mode in runs.LIVE_MODES:
@@ -44,13 +44,14 @@ def _entering(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return enter
 
 
-def _leaving(original: Callable[..., Any]) -> Callable[..., Any]:
-    def leave(block: Any, *error: Any) -> Any:
+def leaving(original: Callable[..., Any]) -> Callable[..., Any]:
+    def leave(block: Any, /, *error: Any, **named: Any) -> Any:
         try:
-            if block in _open:
-                _open.pop(block)[1].close()
+            if id(block) in _open:
+                _open.pop(id(block))[1].close()
         finally:
-            original(block, *error)
+            result = original(block, *error, **named)
+        return result
 
     return leave
 
@@ -63,9 +64,3 @@ def set_aside() -> Iterator[None]:
             # vcrpy sends on what its filter leaves out.
             patch.setattr(cassette, "_before_record_request", lambda request: None)
         yield
-
-
-HOOKS = [
-    ("vcr.cassette", "CassetteContextDecorator.__enter__", _entering),
-    ("vcr.cassette", "CassetteContextDecorator.__exit__", _leaving),
-]

@@ -1,7 +1,6 @@
 """`block_network`: a test's connections that no cassette takes are refused."""
 
 import ipaddress
-import os
 import re
 import socket
 from collections.abc import Callable, Iterator
@@ -14,8 +13,7 @@ import pytest
 from replayer.hosts.rules import Route, is_local, replayer_ports
 from replayer.intercept.guard import guard
 from replayer.portable.director import exempt
-from replayer.portable.lookups import name_of
-from replayer.portable.variables import PROXY_NAMES
+from replayer.portable.dns import name_of
 from replayer.runs import LIVE_MODES
 
 _ARGUMENTS = ("allowed_hosts", "allow_private_ips")
@@ -68,11 +66,6 @@ def blocking(request: pytest.FixtureRequest, mode: str | None) -> Iterator[None]
     with pytest.MonkeyPatch.context() as patch:
         for name in ("connect", "connect_ex"):
             patch.setattr(socket.socket, name, _guarded(getattr(socket.socket, name), allowed))
-        if guard().receiver() is None:
-            # Through the gate, every host would look like loopback.
-            real = guard().real_environ()
-            for name in (name for name in PROXY_NAMES if real.get(name) != os.environ.get(name)):
-                patch.setenv(name, real[name]) if name in real else patch.delenv(name)
         yield
 
 

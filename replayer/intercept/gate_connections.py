@@ -3,7 +3,7 @@
 from replayer.intercept.owners import Owner
 
 
-class Kept:
+class GateConnections:
     def __init__(self) -> None:
         # By descriptor. None for one that has been closed behind its client's back.
         self._openers: dict[int, Owner | None] = {}

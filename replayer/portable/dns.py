@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any
 
 from .director import director
+from .patching import argument
 
 # Loopback addresses, so that a client which gets past every hook still reaches nobody.
 _STAND_IN_PREFIX = "127.82."
@@ -18,7 +19,7 @@ _names: dict[tuple[str, int], str] = {}
 
 
 def text(host: object) -> str:
-    return (host.decode() if isinstance(host, bytes) else str(host or "")).lower()
+    return (host.decode(errors="replace") if isinstance(host, bytes) else str(host or "")).lower()
 
 
 def name_of(address: object, port: int) -> str:
@@ -48,59 +49,69 @@ def _number(port: object) -> int:
     return int(str(port)) if str(port).isdecimal() else 0
 
 
-def _remember(host: object, port: int, addresses: list[str]) -> None:
-    name = text(host)
-    for address in addresses:
+def _remember(host: object, found: Any) -> Any:
+    """Takes the result of any lookup, and gives it back."""
+    if type(found) is str:
+        addresses = [(found, 0)]
+    elif type(found) is tuple:
+        addresses = [(address, 0) for address in found[2]]
+    else:
+        addresses = [entry[4][:2] for entry in found] if type(found) is list else []
+    name = text(host) if type(host) in (str, bytes) else ""
+    for address, port in addresses if name and not is_stand_in(name) else ():
         # Without a port, a loopback address would take the name for every server on this machine.
-        if name and name != address and not is_stand_in(name) and (port or not address.startswith(("127.", "::1"))):
+        if name != address and (port or not str(address).startswith(("127.", "::1"))):
             _names[address, port] = name
+    return found
 
 
-def _getaddrinfo(original: Callable[..., Any]) -> Callable[..., Any]:
-    def getaddrinfo(host: Any, port: Any, family: int = 0, type: int = 0, proto: int = 0, flags: int = 0) -> Any:
-        from _socket import AI_NUMERICHOST
-
-        if not flags & AI_NUMERICHOST and (address := _stand_in(host, port)):
-            return original(address, port, _AF_INET, type, proto, AI_NUMERICHOST)
-        found = original(host, port, family, type, proto, flags)
-        _remember(host, found[0][4][1], [entry[4][0] for entry in found])
-        return found
-
-    return getaddrinfo
+def noting(original: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: _remember(argument(args, kwargs, 0, "host"), original(*args, **kwargs))
 
 
-def _gethostbyname(original: Callable[..., Any]) -> Callable[..., Any]:
-    def gethostbyname(host: Any) -> Any:
-        address = _stand_in(host) or original(host)
-        _remember(host, 0, [address])
-        return address
-
-    return gethostbyname
-
-
-def _with_aliases(original: Callable[..., Any]) -> Callable[..., Any]:
-    def look_up(host: Any) -> Any:
-        if address := text(host) if is_stand_in(host) else _stand_in(host):
-            return name_of(address, 0), [], [address]
-        found = original(host)
-        _remember(host, 0, found[2])
-        return found
+def noting_async(original: Callable[..., Any]) -> Callable[..., Any]:
+    async def look_up(*args: Any, **kwargs: Any) -> Any:
+        return _remember(argument(args, kwargs, 1, "host"), await original(*args, **kwargs))
 
     return look_up
 
 
-def _getnameinfo(original: Callable[..., Any]) -> Callable[..., Any]:
-    def getnameinfo(address: Any, flags: int) -> Any:
+def getaddrinfo(original: Callable[..., Any]) -> Callable[..., Any]:
+    def look_up(host: Any, port: Any, family: int = 0, type: int = 0, proto: int = 0, flags: int = 0) -> Any:
+        from _socket import AI_NUMERICHOST
+
+        if not flags & AI_NUMERICHOST and (address := _stand_in(host, port)):
+            return original(address, port, _AF_INET, type, proto, AI_NUMERICHOST)
+        return _remember(host, original(host, port, family, type, proto, flags))
+
+    return look_up
+
+
+def gethostbyname(original: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda host: _stand_in(host) or _remember(host, original(host))
+
+
+def with_aliases(original: Callable[..., Any]) -> Callable[..., Any]:
+    def look_up(host: Any) -> Any:
+        if address := text(host) if is_stand_in(host) else _stand_in(host):
+            return name_of(address, 0), [], [address]
+        return _remember(host, original(host))
+
+    return look_up
+
+
+def getnameinfo(original: Callable[..., Any]) -> Callable[..., Any]:
+    def look_up(address: Any, flags: int) -> Any:
         from _socket import NI_NUMERICHOST
 
         if flags & NI_NUMERICHOST or not is_stand_in(address[0]):
             return original(address, flags)
         return name_of(address[0], 0), original(address, flags | NI_NUMERICHOST)[1]
 
-    return getnameinfo
+    return look_up
 
 
-def _native_resolver(original: Callable[..., Any]) -> Callable[..., Any]:
+def native_resolver(original: Callable[..., Any]) -> Callable[..., Any]:
     """For resolvers written in C. Given an address in place of a name, they send no query."""
 
     def resolve(resolver: Any, host: Any, *args: Any, **kwargs: Any) -> Any:
@@ -109,32 +120,10 @@ def _native_resolver(original: Callable[..., Any]) -> Callable[..., Any]:
     return resolve
 
 
-def _uvloop_getaddrinfo(original: Callable[..., Any]) -> Callable[..., Any]:
-    async def getaddrinfo(loop: Any, host: Any, port: Any, **options: Any) -> Any:
+def uvloop_getaddrinfo(original: Callable[..., Any]) -> Callable[..., Any]:
+    async def look_up(loop: Any, host: Any, port: Any, **options: Any) -> Any:
         if address := _stand_in(host, port):
             return await original(loop, address, port, **{**options, "family": _AF_INET})
-        found = await original(loop, host, port, **options)
-        _remember(host, _number(port), [entry[4][0] for entry in found])
-        return found
+        return _remember(host, await original(loop, host, port, **options))
 
-    return getaddrinfo
-
-
-HOOKS = [
-    # `socket.getaddrinfo` calls this one, whoever has imported or replaced it.
-    ("_socket", "getaddrinfo", _getaddrinfo),
-    *(
-        (module, name, wrap)
-        for module in ("_socket", "socket")
-        for name, wrap in (
-            ("gethostbyname", _gethostbyname),
-            ("gethostbyname_ex", _with_aliases),
-            ("gethostbyaddr", _with_aliases),
-            ("getnameinfo", _getnameinfo),
-        )
-    ),
-    ("gevent.socket", "getaddrinfo", _getaddrinfo),
-    ("uvloop", "Loop.getaddrinfo", _uvloop_getaddrinfo),
-    ("pycares", "Channel.getaddrinfo", _native_resolver),
-    ("pycares", "Channel.gethostbyname", _native_resolver),
-]
+    return look_up

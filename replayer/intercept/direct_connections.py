@@ -2,31 +2,33 @@
 
 import _socket
 import gc
+import os
 import select
 import socket
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from replayer.portable.director import Director
-from replayer.portable.lookups import name_of
+from replayer.portable.dns import name_of
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
 _SECONDS_FOR_SERVER_TO_CLOSE = 2
 
 
-class Pooled:
+class DirectConnections:
     def __init__(self, on_shut: Callable[[int], None], outer: Director) -> None:
         """`on_shut` gets each severed descriptor, since http.client would send on it without looking."""
         self._on_shut = on_shut
         self._outer = outer
         # The descriptors that may still be open, by the address that each was connected to.
         self._descriptors: dict[tuple[str, int], set[int]] = {}
-        for client in _sockets():
-            with suppress(OSError):
+        for descriptor, host in _open_descriptors().items():
+            with suppress(OSError, ValueError), _borrowed(descriptor) as client:
                 if client.family in _INTERNET and client.type == socket.SOCK_STREAM:
                     address, port = outer.destination(*client.getpeername()[:2])
-                    self.note(client.fileno(), getattr(client, "server_hostname", None) or name_of(address, port), port)
+                    self.note(descriptor, host or name_of(address, port), port)
 
     def note(self, descriptor: int, host: str, port: int) -> None:
         self._descriptors.setdefault((host, port), set()).add(descriptor)
@@ -48,25 +50,37 @@ class Pooled:
 
 
 def _shut(descriptor: int, port: int, outer: Director) -> bool:
-    with suppress(OSError, ValueError):
-        borrowed = _socket.socket(fileno=descriptor)
-        try:
-            if borrowed.family in _INTERNET and outer.destination(*borrowed.getpeername()[:2])[1] == port:
-                borrowed.shutdown(socket.SHUT_RDWR)
-                if sys.platform == "win32":
-                    # There a pool can tell that the connection is closed only once the server has closed its side.
-                    select.select([descriptor], [], [], _SECONDS_FOR_SERVER_TO_CLOSE)
-                return True
-        finally:
-            borrowed.detach()
+    with suppress(OSError, ValueError), _borrowed(descriptor) as client:
+        if client.family in _INTERNET and outer.destination(*client.getpeername()[:2])[1] == port:
+            client.shutdown(socket.SHUT_RDWR)
+            if sys.platform == "win32":
+                # There a pool can tell that the connection is closed only once the server has closed its side.
+                select.select([descriptor], [], [], _SECONDS_FOR_SERVER_TO_CLOSE)
+            return True
     return False
 
 
-def _sockets() -> Iterator[socket.socket]:
-    """Each instance refers to its class, which lets the collector find them all in one quick pass."""
-    # It does not look at what a program has frozen.
-    gc.unfreeze()
+@contextmanager
+def _borrowed(descriptor: int) -> Iterator[_socket.socket]:
+    # With a default timeout, making the object would stop the descriptor from blocking.
+    blocks = os.name == "posix" and os.get_blocking(descriptor)
+    client = _socket.socket(fileno=descriptor)
+    try:
+        yield client
+    finally:
+        client.detach()
+        if blocks:
+            os.set_blocking(descriptor, True)
+
+
+def _open_descriptors() -> dict[int, str | None]:
+    """Those that may be sockets, each with the host that it speaks TLS to."""
     classes = [known for known in _socket.socket.__subclasses__()]  # noqa: C416 - it grows below
     for known in classes:
         classes += known.__subclasses__()
-    return (found for found in gc.get_referrers(*classes) if issubclass(type(found), _socket.socket))
+    # Each instance refers to its class, which lets the collector find them all in one quick pass.
+    sockets = (found for found in gc.get_referrers(*classes) if issubclass(type(found), _socket.socket))
+    hosts = {_socket.socket.fileno(found): getattr(found, "server_hostname", None) for found in sockets}
+    # It does not look at what a program has frozen.
+    listed = Path("/dev/fd").glob("[0-9]*") if gc.get_freeze_count() else ()
+    return dict.fromkeys(int(file.name) for file in listed) | hosts
