@@ -8,8 +8,8 @@ from typing import Any
 from replayer.portable import patching
 
 _HANDING_ON = (patching.call_theirs.__code__, patching.await_theirs.__code__)
-# These run the project's code: a test, a thread, a job or a decorated function.
-_RUNNERS = ("replayer.pytest_plugin", "replayer.intercept.owners", "replayer.blocks", __name__)
+# These run the project's code: a connection, a thread, a job or a decorated function.
+_RUNNERS = ("replayer.pytest_plugin.vcr.network", "replayer.intercept.owners", "replayer.blocks", __name__)
 _BLOCKS_OWN = ("__enter__", "__exit__")
 
 
@@ -19,6 +19,9 @@ def _is_our_call() -> bool:
     is_handed_on = False
     while frame:
         module, code = str(frame.f_globals.get("__name__")), frame.f_code
+        if module.startswith("pluggy."):
+            # Whatever is beyond only runs the test.
+            return False
         if code in _HANDING_ON:
             is_handed_on = True
         elif module == patching.__name__ and code.co_name in ("enter", "enter_async"):
