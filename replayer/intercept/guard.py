@@ -122,6 +122,7 @@ class Guard(Director):
                 session.mending.note_variables(credentials)
         # Python code that has a trust store of its own reads these.
         roots = dict.fromkeys(ALL_CA_NAMES, bundle_for(os.environ, self._address))
+        resumed.native_version = native.version
         self._overlays.lay(resumed, {**credentials, **roots})
         if (outer := current_owner()) is not resumed and not outer.is_shared:
             # The block's requests may come on the connections that the test around it has pooled.
@@ -138,7 +139,10 @@ class Guard(Director):
             return False
         self.routing.running.remove(paused)
         self._overlays.lift(paused)
-        native.lay()
+        if paused.native_version == native.version and self.routing.runs:
+            native.repair(ALL_CA_NAMES)
+        else:
+            native.lay()
         outer = next(reversed(self.routing.running), None)
         if outer and outer.rules and paused.rules and paused.rules.passes_any:
             # The test around a block may capture what the block let through.

@@ -41,6 +41,8 @@ class Owner:
         # False for a fixture that only unmarked tests use.
         self.serves_marked_tests = True
         self.has_ended = False
+        # That of the native environment before its variables were set.
+        self.native_version = 0
         # To a pool of processes.
         self.has_sent_jobs = False
         # Those of its session, which outlive it: they say what its leftovers may not reach.

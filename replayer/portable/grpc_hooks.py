@@ -7,9 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from .director import Stub, current
+from .native import native
 from .patching import argument, replacing
+from .variables import PROXY_NAMES
 
 _PROXY, _USES_PROXY = "grpc.http_proxy", "grpc.enable_http_proxy"
+_PROXY_NAMES = (*PROXY_NAMES, "grpc_proxy")
+_LOCAL_SCHEMES = ("unix:", "unix-abstract:", "vsock:")
 
 
 def _protobuf_class(found: object) -> Any:
@@ -45,13 +49,18 @@ def noting_types(make_callable: Callable[..., Any], kind: str) -> Callable[..., 
 def through_the_gate(initialise: Callable[..., Any]) -> Callable[..., Any]:
     def steered(*args: Any, **kwargs: Any) -> Any:
         target, options = argument(args, kwargs, 1, "target"), argument(args, kwargs, 2, "options")
-        if issubclass(type(target), str):
-            options = tuple(options or ())
-            chosen = {option[0]: option[-1] for option in options}
-            host = target.rpartition("/")[2].rsplit(":", 1)[0].lower()
-            if proxy := current.director.grpc_proxy(host, chosen.get(_PROXY) if chosen.get(_USES_PROXY, True) else ""):
-                options = (*(option for option in options if option[0] not in (_PROXY, _USES_PROXY)), (_PROXY, proxy))
-            args, kwargs = replacing(args, kwargs, 2, "options", options)
+        if not issubclass(type(target), str):
+            return initialise(*args, **kwargs)
+        # A proxy can't be asked for a local socket, nor for a list of addresses. gRPC takes an empty name for none.
+        if target.startswith(_LOCAL_SCHEMES) or ("," in target and not current.director.is_guarded()):
+            with native.showing({name: "" if name in _PROXY_NAMES else ours for name, ours in native.laid.items()}):
+                return initialise(*args, **kwargs)
+        options = tuple(options or ())
+        chosen = {option[0]: option[-1] for option in options}
+        host = target.rpartition("/")[2].rsplit(":", 1)[0].lower()
+        if proxy := current.director.grpc_proxy(host, chosen.get(_PROXY) if chosen.get(_USES_PROXY, True) else ""):
+            options = (*(option for option in options if option[0] not in (_PROXY, _USES_PROXY)), (_PROXY, proxy))
+        args, kwargs = replacing(args, kwargs, 2, "options", options)
         return initialise(*args, **kwargs)
 
     return steered

@@ -6,7 +6,7 @@ The guard's variables go there through `os.putenv`, which leaves `os.environ` as
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,16 +24,27 @@ class NativeEnvironment:
     def __init__(self) -> None:
         # The variables in which it differs from `os.environ`.
         self.laid: Mapping[str, str] = {}
+        # How often it has been laid.
+        self.version = 0
         self._network: tuple[str | None, ...] = ()
 
     def lay(self) -> None:
         """Bring it up to date with the guard and with `os.environ`."""
+        self.version += 1
         self._network = _network_of(process_environ)
         self._show(current.director.native_variables())
+
+    def repair(self, names: Iterable[str]) -> None:
+        """`os.environ` has overwritten these, and is as it was again."""
+        self._write({}, {name: self.laid[name] for name in names if name in self.laid})
 
     def has_own_network(self, environ: Mapping[str, str]) -> bool:
         """Whether a proxy or roots have been chosen since it was laid."""
         return _network_of(environ) != self._network
+
+    def with_usual_network(self, environ: Mapping[str, str]) -> dict[str, str]:
+        usual = {**environ, **dict(zip(NETWORK_NAMES, self._network))}  # noqa: B905 - Python 3.8 has no `strict`
+        return {name: value for name, value in usual.items() if value is not None}
 
     def note_change(self) -> None:
         """An unmarked test that chooses a proxy or roots has its way. Anyone else's choice is left to the gate."""

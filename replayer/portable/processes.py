@@ -11,18 +11,22 @@ from typing import Any
 from .director import director, exempted
 from .native import native, process_environ
 from .patching import argument, replacing
-from .variables import GUARD, without_steering
+from .variables import GUARD, NETWORK_NAMES, without_steering
 
 _SUFFIX = "_proxy"
 
 
 def steering_for_child(environ: Mapping[str, str]) -> Mapping[str, str]:
-    """An unmarked test's child is steered only if it gets the whole environment, with no proxy or roots of its own."""
+    """An unmarked test's child is steered only if it gets the whole environment, and keeps its own proxy and roots."""
     if not director().is_unmarked():
         return director().steering(environ, is_hidden=False)
-    if environ.keys() >= process_environ.keys() and not native.has_own_network(environ):
+    # With a note of its own, it is for another gate, such as that of `replayer serve`.
+    if not environ.keys() >= process_environ.keys() or environ.get(GUARD) != process_environ.get(GUARD):
+        return {}
+    if not native.has_own_network(environ):
         return director().steering(environ, is_hidden=True)
-    return {}
+    steering = director().steering(native.with_usual_network(environ), is_hidden=True)
+    return {name: value for name, value in steering.items() if name not in NETWORK_NAMES}
 
 
 def _decoded(given: Any) -> dict[str, str] | None:

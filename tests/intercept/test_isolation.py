@@ -1,9 +1,11 @@
 """Traffic never lands in another test's cassette."""
 
+from contextlib import nullcontext
+
 import pytest
 
 import replayer
-from replayer.portable.native import native
+from replayer.portable.director import exempted
 from tests.recordings import JSON, exchange, write
 
 MODULE_FIXTURE = """
@@ -163,9 +165,6 @@ def test_xdist_records_a_shared_cassette_once_and_prunes_only_true_orphans(proje
 
 @pytest.mark.parametrize(("then", "is_a_runs_child"), [("pass", False), ("gc.freeze()", False), ("pass", True)])
 def test_a_connection_from_before_the_guard_is_not_reused(project, provider, then, is_a_runs_child):
-    if is_a_runs_child:
-        # The project's proxy would otherwise count as this test's own choice, and leave the child alone.
-        native.lay()
     write(project.path / "c.json", exchange({}, url="https://llm.test/echo"))
     program = f"""
         import gc, io, os, requests, replayer
@@ -181,5 +180,6 @@ def test_a_connection_from_before_the_guard_is_not_reused(project, provider, the
         assert reply.json() == {{"ok": True}}
         assert (gc.get_freeze_count() > 1000) == {then != "pass"}
     """
-    assert project.runpython(project.makepyfile(program=program)).ret == 0
+    with nullcontext() if is_a_runs_child else exempted():
+        assert project.runpython(project.makepyfile(program=program)).ret == 0
     assert len(provider.requests) == 1

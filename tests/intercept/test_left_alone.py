@@ -2,7 +2,9 @@ import asyncio
 import os
 import socket
 import socketserver
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler
 
 import httpx
@@ -125,6 +127,21 @@ def test_httpx_reaches_its_unix_socket_whatever_the_host(tmp_path, monkeypatch):
         threading.Thread(target=server.handle_request, daemon=True).start()
         with httpx.Client(transport=httpx.HTTPTransport(uds="daemon")) as client:
             assert client.get("http://llm.test/info").text == "the daemon"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs abstract sockets")
+@pytest.mark.parametrize("target", ["unix-abstract:replayer-{port}", "ipv4:127.0.0.1:{port},127.0.0.1:{port}"])
+def test_a_grpc_target_that_no_proxy_can_reach(target):
+    grpc = pytest.importorskip("grpc")
+    with ThreadPoolExecutor(1) as workers:
+        server = grpc.server(workers)
+        port = server.add_insecure_port("127.0.0.1:0")
+        server.add_insecure_port(f"unix-abstract:replayer-{port}")
+        server.start()
+        with grpc.insecure_channel(target.format(port=port)) as channel, pytest.raises(grpc.RpcError) as answer:
+            channel.unary_unary("/a.B/C")(b"", timeout=20)
+        server.stop(0).wait()
+    assert answer.value.code() == grpc.StatusCode.UNIMPLEMENTED
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -171,19 +171,21 @@ def test_an_app_that_one_starts_stays_guarded(project, provider):
         import subprocess, sys
         APP, apps = "import client, sys\\nfor line in sys.stdin: print(client.swallow(line), flush=True)", []
 
+        OWN = {"NO_PROXY": "db.test"}
+
         def tell(app): return print(file=app.stdin, flush=True) or app.stdout.readline()
 
-        @pytest.mark.parametrize("env", [lambda: None, lambda: os.environ | {"PORT": "1"}])
+        @pytest.mark.parametrize("env", [lambda: None, lambda: os.environ | {"A": "1"}, lambda: os.environ | OWN])
         def test_starts(env):
             apps.append(subprocess.Popen([sys.executable, "-c", APP], stdin=-1, stdout=-1, text=True, env=env()))
             assert tell(apps[-1]) != "None\\n"
 
         @pytest.mark.cassette
         def test_marked():
-            assert [app.communicate("\\n")[0] for app in apps] == ["None\\n"] * 2
+            assert [app.communicate("\\n")[0] for app in apps] == ["None\\n"] * 3
     """)
-    project.run_tests().assert_outcomes(passed=3)
-    assert len(provider.requests) == 2
+    project.run_tests().assert_outcomes(passed=4)
+    assert len(provider.requests) == 3
 
 
 def test_a_run_that_does_not_use_replayer_is_untouched(project, provider):
