@@ -1,5 +1,6 @@
 """What happens to each exchange. Public methods are named after the mitmproxy hooks that call them."""
 
+import asyncio
 import time
 from itertools import count
 
@@ -80,7 +81,8 @@ class Relay:
         verb, *details = await self._pipe.decision(exchange)
         self.undecided -= 1
         if verb == "answer":
-            status, header_lines, body = details
+            status, header_lines, body, seconds = details
+            await asyncio.sleep(seconds)
             flow.response = http.Response.make(status, body, header_lines)
         else:
             self._forward(flow, *details)

@@ -97,7 +97,7 @@ class Replay:
         _require_hangup(await wait(self._playback.notifier, lambda: self._has_hung_up(request), timeout), timeout)
 
     def _go_offline(self) -> None:
-        could_go_live = bool(self._session.live or self._session.mending)
+        could_go_live = bool(self._session.live or self._session.partial)
         self._session.go_offline()
         # It now needs the dummy keys of a replay.
         if could_go_live and guard().pause(self._owner):

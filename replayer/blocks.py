@@ -10,11 +10,12 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, TypeVar, cast
 
-from replayer import runs
 from replayer.api import Replay
 from replayer.errors import RecordingError, UsageError, VerificationError
 from replayer.intercept.guard import guard
-from replayer.intercept.owners import owner
+from replayer.intercept.owners import current_owner, owner
+from replayer.modes import Mode, mode_named
+from replayer.runs import current_run
 from replayer.session.concluding import conclude
 from replayer.session.plan import COMMAND_MODES, Commands, Plan
 from replayer.settings import Settings, load_settings
@@ -42,14 +43,16 @@ class use:
         self._path, self._mode, self._settings = path, mode, settings
 
     def __enter__(self) -> Replay:
-        run = self._run = runs.under_way[-1]
-        if (mode := self._mode or run.mode) not in runs.MODES:
-            raise UsageError(f"replayer.use: the mode {mode!r} is not one of {', '.join(runs.MODES)}")
+        run = self._run = current_run()
+        mode = mode_named(self._mode, "replayer.use: ") if self._mode else run.mode
         plan = Plan(
             name=_NAME,
             settings=_settings_at(os.getcwd(), run.root).override(self._settings, "replayer.use"),  # noqa: PTH109
             commands=_COMMANDS,
-            mode="replay" if self._path is None or run.proof_folder else mode,
+            mode=Mode.REPLAY if self._path is None or run.is_proof else mode,
+            run=run,
+            # What a shared fixture opens may outlast the test.
+            can_repeat=run.can_repeat and not current_owner().is_shared,
             file=None if self._path is None else CassetteFile(self._path),
             absence=_NO_CASSETTE if self._path is None else None,
         )
@@ -70,7 +73,7 @@ class use:
         elif notes := outcome.all_notes():
             warnings.warn(f"{outcome.cassette}: {' '.join(notes)}", stacklevel=2)
         if outcome.failure and not isinstance(error, KeyboardInterrupt | GeneratorExit):
-            is_recording = self._session.live and self._session.plan.mode in runs.WRITING_MODES
+            is_recording = self._session.live and self._session.plan.mode.writes
             raise (RecordingError if is_recording else VerificationError)(outcome.failure) from error
 
     async def __aenter__(self) -> Replay:

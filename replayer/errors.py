@@ -26,6 +26,10 @@ class NotARecordingError(CassetteError):
     """The file is something else, such as package.json, and not a damaged recording. Walking a tree skips it."""
 
 
+class ConflictError(CassetteError):
+    """The file has git's conflict markers."""
+
+
 class LimitError(CassetteError):
     """Input is past one of the stated limits."""
 

@@ -1,48 +1,39 @@
-"""The modes, and what `replayer.use` needs to know of the pytest run around it."""
+"""A run: pytest's, that of `replayer serve --control`, or else the process. Every pytest run loads this file."""
+
+from __future__ import annotations
 
 import os
 import signal
+import tempfile
+import threading
 import time
 from collections import Counter
-from collections.abc import Callable
-from enum import IntEnum
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+from replayer.modes import Mode
+
+if TYPE_CHECKING:
+    from replayer.attempts import Attempt
 
 STARTED = time.time()
 STARTED_MONOTONIC = time.monotonic()
 # SIGBREAK is Windows' Ctrl-Break.
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
-MODES = ("replay", "offline", "record", "rerecord", "accept", "drift", "off")
-# In these a call may reach a provider, and in these a cassette may be written.
-LIVE_MODES = ("record", "rerecord", "drift", "off")
-WRITING_MODES = ("record", "rerecord", "accept")
-
-
-class Reuse(IntEnum):
-    """How much of a cassette `record` may replay."""
-
-    NOTHING = 0
-    MODEL_CALLS = 1
-    EVERYTHING = 2
-
-
-class Unproved(NamedTuple):
-    """A recording or an accepted change that waits for its proof. Until then, only this run plays it."""
-
-    path: Path
-    # The file that it is to replace.
-    target: Path
-    is_accepted: bool = False
 
 
 class Run:
-    def __init__(self, mode: str, root: Path | None = None) -> None:
+    def __init__(self, mode: Mode, root: Path | None = None) -> None:
         self.mode = mode
         self.started = time.time()
         self.environ_at_start = dict(os.environ)
         # pytest's root folder. None outside pytest.
         self.root = root
+        # `record` replaces the cassettes that are more days old.
+        self.max_age: float | None = None
         # How often a test has failed or been skipped. pytest raises nothing into a fixture, so `use` can't see it.
         self.failures = 0
         # The outcomes of the blocks that the summary has not been told of yet.
@@ -51,22 +42,58 @@ class Run:
         self.sessions: list[Any] = []
         # Told whenever one is added.
         self.on_session: Callable[[], None] = lambda: None
-        self.proves = False
-        # By the path at which their cassettes are recorded.
-        self.unproved: dict[Path, Unproved] = {}
-        # Set if this run is another's proof: where its results go.
-        self.proof_folder: Path | None = None
-        # By path, the cassettes whose next attempt must reuse less, and how often that has been found.
-        self.reuse: dict[str, Reuse] = {}
-        # For some of those, the index of the first interaction that may not be reused.
-        self.reuse_ends: dict[str, int] = {}
-        self.false_starts = 0
-        # What all attempts have cost. See session/spending.py.
+        # What all attempts have cost. See session/recording/spending.py.
         self.spent = Counter[tuple[str, str]]()
+
+        # Whether the runner would run the present test again.
+        self.can_repeat = False
+        # By cassette, the attempt that is due, and how many have been asked for.
+        self.attempts: dict[Path, Attempt] = {}
+        self.repeats = 0
+
+        self.proves = False
+        # Whether it is another run's proof.
+        self.is_proof = False
+        # By cassette, the copy in `folder` that waits for its proof. Until then, only this run plays it.
+        self.unproved: dict[Path, Path] = {}
+
+    @cached_property
+    def folder(self) -> Path:
+        """The run's own, and its workers'. Whoever first needs it makes it."""
+        return Path(tempfile.gettempdir(), f"replayer-run-{os.urandom(8).hex()}")
+
+    def made_folder(self) -> Path:
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        return self.folder
+
+    def remove_folder(self) -> None:
+        if "folder" in vars(self):
+            from shutil import rmtree
+
+            rmtree(self.folder, ignore_errors=True)
 
 
 # Innermost last. The first stands for running outside pytest.
-under_way = [Run("replay")]
+under_way = [Run(Mode.REPLAY)]
 
 # The temporary folders of the pytest run in this process, by name, as far as they have been made.
 temporary_folders: dict[str, str] = {}
+
+
+def current_run() -> Run:
+    """For the places where a plan is made. Everything else is given its run."""
+    return under_way[-1]
+
+
+@contextmanager
+def interrupting_on_fatal_signals() -> Iterator[None]:
+    """SIGTERM and Ctrl-Break end Python at once. As interrupts, they let it save its drafts and end its children."""
+    is_main = threading.current_thread() is threading.main_thread()
+    fatal = [number for number in STOP_SIGNALS if is_main and signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)

@@ -56,8 +56,8 @@ def forward(target: Target, headers: Headers, proxy: Proxy | None, new_headers: 
     return "forward", tuple(target), new_headers, (*proxy.address[:3], proxy.authorization) if proxy else None
 
 
-def answer(response: Response) -> Decision:
-    return "answer", response.status, encode_headers(response.headers), response.body
+def answer(response: Response, seconds: float = 0) -> Decision:
+    return "answer", response.status, encode_headers(response.headers, response.spellings), response.body, seconds
 
 
 def refuse(status: int, message: str) -> Response:

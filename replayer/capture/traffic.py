@@ -49,6 +49,8 @@ class Options:
     # Stands in for the provider. Given a request and whether it opens a WebSocket, it returns the reply, or the URL
     # of a server that will give one.
     answer: Callable[[Request, bool], Response | str] | None = None
+    # A recorded reply that answers in the provider's place, and the seconds to wait before it.
+    reuse: Callable[[Request], tuple[Response, float] | None] = lambda request: None
     # Raises if a request must not be sent.
     check: Callable[[Request], None] | None = None
     on_request: Callable[[Request], None] | None = None
@@ -66,8 +68,12 @@ class Captured:
 
 
 def now() -> str:
-    """The time, as a cassette's `recorded_at` holds it."""
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return stamp(datetime.now(UTC))
+
+
+def stamp(moment: datetime) -> str:
+    """A time in UTC, as a cassette's `recorded_at` holds it."""
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 class Collector:
@@ -160,9 +166,9 @@ class Collector:
         self._adopt_kept()
         if not (is_base_url or self._is_kept(target)):
             self._unkept[number] = target, request
-        else:
-            for callback in filter(None, (self._options.check, self._options.on_request)):
-                callback(request)
+        elif reused := self._admit(request):
+            self._open[number] = exchange
+            return routing.answer(*reused)
 
         if self._options.answer and number not in self._unkept:
             reply = self._options.answer(request, is_websocket)
@@ -180,6 +186,12 @@ class Collector:
         self._open[number] = exchange
         changed = {name: headers.get(name, "") for name, value in sent.items() if value != headers.get(name)}
         return routing.forward(target, headers, proxy, changed | ({"host": target.authority} if is_base_url else {}))
+
+    def _admit(self, request: Request) -> tuple[Response, float] | None:
+        reused = self._options.reuse(request)
+        for callback in filter(None, (None if reused else self._options.check, self._options.on_request)):
+            callback(request)
+        return reused
 
     def _is_kept(self, target: Target | None) -> bool:
         return target is None or self._options.keeps(target.host, target.port)

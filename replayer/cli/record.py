@@ -14,7 +14,9 @@ from replayer.cassette import Interaction, Request
 from replayer.cli.child import CommandResult, on_stop_signal, port_number, run_command
 from replayer.cli.terminal import say
 from replayer.errors import CassetteError, ReplayerError, UsageError
+from replayer.modes import Mode
 from replayer.portable.variables import steering_variables
+from replayer.runs import Run
 from replayer.scrub.scrubber import Scrubber
 from replayer.session.concluding import conclude
 from replayer.session.outcome import server_lines
@@ -77,7 +79,8 @@ class _Recording:
             name="the command",
             settings=self._settings,
             commands=RECORD_COMMAND,
-            mode="rerecord",
+            mode=Mode.RERECORD,
+            run=Run(Mode.RERECORD),
             file=self._file,
             stands_alone=True,
             loopback_calls="all",
@@ -101,7 +104,7 @@ class _Recording:
         outcome = conclude(session, passed=not (interrupted or result.code))
         assert session.live
         is_incomplete, count = bool(session.live.problems or session.playback.verdict.problems), session.live.count
-        for line in [*server_lines(outcome.servers), *spending_lines(outcome.spent)]:
+        for line in [*server_lines(outcome.servers), *spending_lines(session.plan.run.spent)]:
             say(line)
         if session.playback.verdict.problems:
             say(f"error: {session.playback.verdict.message()}")

@@ -10,8 +10,9 @@ from replayer.cli.child import port_number, run_command
 from replayer.cli.terminal import say
 from replayer.errors import CassetteError, UsageError
 from replayer.match.merging import merge
+from replayer.modes import MODE_NAMES, Mode, days
 from replayer.portable.variables import steering_variables
-from replayer.runs import MODES
+from replayer.runs import Run
 from replayer.session.concluding import conclude
 from replayer.session.credentials import replay_variables
 from replayer.session.plan import COMMAND_MODES, RECORD_COMMAND, Commands, Plan, command_line
@@ -35,8 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--pace", type=float, metavar="FACTOR", help="wait as recorded, times FACTOR")
     parser.add_argument("--control", type=Path, metavar="DIR", help="turn the control API on, for cassettes below DIR")
     parser.add_argument(
-        "--cassettes", dest="mode", choices=MODES, help="with --control: the playbacks' mode (default: replay)"
+        "--cassettes", dest="mode", choices=MODE_NAMES, help="with --control: the playbacks' mode (default: replay)"
     )
+    parser.add_argument("--max-age", type=days, metavar="DAYS", help="with record: also record older cassettes")
     parser.add_argument("--prune-cassettes", action="store_true", help="with --control: delete orphaned cassettes")
 
 
@@ -45,17 +47,21 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("name a cassette to serve, or give --control DIR")
     if (args.mode or args.prune_cassettes) and not args.control:
         raise UsageError("--cassettes and --prune-cassettes need --control DIR. To record a program, use `record`")
+    run = Run(Mode(args.mode or Mode.REPLAY))
+    run.max_age = args.max_age
+    if run.max_age is not None and not run.mode.reuses:
+        raise UsageError("--max-age needs --cassettes=record")
     given = {"chunk": args.chunk, "pace": args.pace, "repeat": ["*"] if args.repeat else None}
     settings = load_settings(Path.cwd()).override(
         {key: value for key, value in given.items() if value is not None}, "serve"
     )
     cassettes, scripts = _read(find_recordings(args.cassettes), settings)
-    session = _session(args, merge(cassettes), scripts, settings)
+    session = _session(args, merge(cassettes), scripts, settings, run)
     suite = None
     if args.control:
         from replayer.control.suite import Suite
 
-        suite = Suite(args.control, args.mode or "replay", session, args.port, _commands_for_suite(args))
+        suite = Suite(args.control, run, session, args.port, _commands_for_suite(args))
     gate = suite.gate if suite else session.open_gate(args.port)
 
     # A base URL that the user has pointed at this server stays.
@@ -90,12 +96,15 @@ def _commands_for_suite(args: argparse.Namespace) -> Commands:
     return Commands(*(f"`{command_line([*start, f'--cassettes={mode}', *end])}`" for mode in COMMAND_MODES))
 
 
-def _session(args: argparse.Namespace, cassette: Cassette, scripts: dict[Path, Any], settings: Settings) -> Session:
+def _session(
+    args: argparse.Namespace, cassette: Cassette, scripts: dict[Path, Any], settings: Settings, run: Run
+) -> Session:
     """For all traffic that belongs to no playback of the control API."""
     plan = Plan(
         name=str(args.cassettes[0]) if len(args.cassettes) == 1 else "the cassettes",
         settings=settings,
         commands=_COMMANDS,
+        run=run,
         cassette=cassette,
         absence=None if args.cassettes else _NO_PLAYBACK,
         keeps_requests=False,

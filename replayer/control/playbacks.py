@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from enum import Enum
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
@@ -15,13 +14,14 @@ from replayer.api import Replay
 from replayer.control.folder import Folder, Test
 from replayer.errors import MissingCassetteError, UsageError
 from replayer.intercept.owners import Owner
+from replayer.modes import Mode, mode_named
 from replayer.playback.faults import Hold
 from replayer.playback.script_file import add_scripts, has_replies
-from replayer.runs import LIVE_MODES, MODES, WRITING_MODES, under_way
+from replayer.runs import Run
 from replayer.server.gate import Gate
 from replayer.session.concluding import conclude, has_settled_cassette
 from replayer.session.outcome import Outcome
-from replayer.session.plan import Commands, Plan, promotable_draft
+from replayer.session.plan import Commands, Plan
 from replayer.session.session import Session
 from replayer.settings import Settings, Syntax
 from replayer.store.location import CassetteFile
@@ -44,16 +44,9 @@ class Opening(msgspec.Struct, forbid_unknown_fields=True):
     syntax: Syntax = "toml"
 
 
-class Try(Enum):
-    FIRST = "on the draft, if there is one"
-    LIVE = "on the cassette and the provider"
-    LAST = "on the draft that the live try has made"
-
-
 @dataclass
 class Opened:
     session: Session
-    kind: Try = Try.FIRST
     # Why it replays although the run records.
     caveat: str = ""
     id: str = field(default_factory=lambda: token_hex(8))
@@ -63,7 +56,6 @@ class Opened:
         owner = Owner(self.session.plan.name)
         owner.session = self.session
         self.replay = Replay(owner)
-        self._reuse_at_start = self._reuse()
 
     def add_script(self, document: dict[str, Any]) -> list[int]:
         """Returns the numbers of its holds."""
@@ -88,38 +80,21 @@ class Opened:
         if not _may_write(session.plan):
             return False
         session.stop()
-        if session.mending:
-            session.mending.review(passed=True)
-            if session.mending.would_empty_cassette:
+        if session.partial:
+            session.partial.review(passed=True)
+            if session.partial.would_empty_cassette:
                 return False
-        is_a_stale_draft = session.plan.cassette is not None and any(session.playback.recordings.unplayed())
-        return not (is_a_stale_draft or session.problems())
-
-    def next_try(self, *, is_sound: bool) -> Try | None:
-        """Each false start lowers what the cassette may reuse, so there are few tries."""
-        session = self.session
-        if is_sound or session.plan.mode != "record" or self.kind is Try.LAST:
-            return None
-        has_false_start = session.mending and session.mending.false_start and self._reuse() != self._reuse_at_start
-        if has_false_start or session.plan.cassette is not None:
-            return Try.LIVE
-        # Faults can't be put into live traffic, so a test that needs them gets its chance on the recording.
-        lacked_faults = session.live and session.playback.faults.planned
-        return Try.LAST if lacked_faults and promotable_draft(session.plan) else None
-
-    def _reuse(self) -> tuple[int | None, int | None]:
-        run, file = under_way[-1], self.session.plan.file
-        return (run.reuse.get(file.path), run.reuse_ends.get(file.path)) if file else (None, None)
+        return not session.problems()
 
 
 class Playbacks:
     """Its methods run on many threads at once."""
 
-    def __init__(self, folder: Folder, settings: Settings, commands: Commands) -> None:
+    def __init__(self, folder: Folder, settings: Settings, commands: Commands, run: Run) -> None:
         self._folder = folder
         self._commands = commands
         self._settings = settings
-        self._mode = under_way[-1].mode
+        self._run = run
         # Takes the traffic of clients that keep their real base URL.
         self.gate: Gate
         # The route variables that the suite has from cassettes alone.
@@ -132,10 +107,9 @@ class Playbacks:
         self.outcomes: dict[str, Outcome] = {}
         self.failures: dict[str, str] = {}
         self._changed = threading.Condition()
-        # By cassette: whether a playback may be writing it now, which one has, and how it is to be tried next.
+        # By cassette: whether a playback may be writing it now, and which one has.
         self._busy: set[Path] = set()
         self._writers: dict[Path, str] = {}
-        self._next_tries: dict[Path, Try] = {}
 
     def find(self, name: str) -> Opened | None:
         return self._open.get(name)
@@ -189,48 +163,49 @@ class Playbacks:
             raise UsageError("scrub_hook runs code, so it can be set only in pyproject.toml")
         given = opening.settings | ({} if opening.upstream is None else {"upstream": opening.upstream})
         settings = replace(self._settings.override(given, "settings"), syntax=opening.syntax)
-        file, mode = self._folder.file_for(opening.cassette, opening.test), self._checked(opening.mode or self._mode)
-        if file and opening.test is None and mode not in LIVE_MODES and not os.path.lexists(file.path):
+        file, mode = (
+            self._folder.file_for(opening.cassette, opening.test),
+            self._checked(opening.mode or self._run.mode),
+        )
+        if file and opening.test is None and not mode.goes_live and not os.path.lexists(file.path):
             raise MissingCassetteError(f"{file.name} does not exist. Record it with {self._commands.record}")
-        if file and opening.cassette and mode == "rerecord":
+        if file and opening.cassette and mode.writes and not mode.replays:
             file.check_replaceable()
         return Plan(
             name=str(opening.test or opening.cassette or "the playback"),
             settings=settings,
             commands=self._commands,
-            mode=mode if file or mode == "off" else "replay",
+            mode=mode if file or mode.guards == "nobody" else Mode.REPLAY,
+            run=self._run,
+            can_repeat=True,
             file=file,
             absence=None if file else _NO_CASSETTE,
             orphans=self._folder.unclaimed if opening.test else None,
         )
 
-    def _checked(self, mode: str) -> str:
-        if mode not in MODES:
-            raise UsageError(f"the mode {mode!r} is not one of {', '.join(MODES)}")
-        if mode in LIVE_MODES and self._mode == "offline":
-            raise UsageError(f"the mode {mode!r} may go live, and the server runs with --cassettes=offline")
+    def _checked(self, name: str) -> Mode:
+        mode = mode_named(name)
+        if mode.goes_live and self._run.mode.guards == "everyone":
+            raise UsageError(f"the mode '{mode}' may go live, and the server runs with --cassettes=offline")
         # `record` checks each request that would go live.
-        if mode in LIVE_MODES and mode != "record" and self.borrowed_routes:
+        if mode.goes_live and not mode.reuses and self.borrowed_routes:
             raise UsageError(
-                f"the mode {mode!r} may go live, but {min(self.borrowed_routes)} was set from a cassette. "
+                f"the mode '{mode}' may go live, but {min(self.borrowed_routes)} was set from a cassette. "
                 f"Start the server with --cassettes={mode}"
             )
         return mode
 
     def _start(self, plan: Plan, opening: Opening) -> Opened:
-        kind, caveat = Try.FIRST, ""
-        if plan.file and _may_write(plan):
-            kind = self._next_tries.pop(plan.file.own_path, Try.FIRST)
-            if opening.mode is None and self._writers.get(plan.file.own_path) not in (None, opening.replaces):
-                caveat = f"Another test has made or confirmed {plan.file.name}, so this one only replays it."
-                plan = replace(plan, mode="replay", file=CassetteFile(plan.file.path))
-            elif plan.mode == "record" and kind is not Try.LIVE:
-                plan = replace(plan, cassette=promotable_draft(plan))
-        opened = Opened(Session(plan, os.environ.copy), kind, caveat)
+        caveat = ""
+        writer = self._writers.get(plan.file.own_path) if plan.file and _may_write(plan) else None
+        if plan.file and opening.mode is None and writer not in (None, opening.replaces):
+            caveat = f"Another test has made or confirmed {plan.file.name}, so this one only replays it."
+            plan = replace(plan, mode=Mode.REPLAY, file=CassetteFile(plan.file.path))
+        opened = Opened(Session(plan, os.environ.copy), caveat)
         opened.session.join(self.gate)
         opened.session.rules.ports_to_ask = self.recorded_ports
-        if opened.session.mending:
-            opened.session.mending.note_variables(self.borrowed_routes)
+        if opened.session.partial:
+            opened.session.partial.note_variables(self.borrowed_routes)
         try:
             opened.add_script(opening.script or {})
         except UsageError:
@@ -253,13 +228,12 @@ class Playbacks:
         if plan.file and _may_write(plan):
             if has_settled_cassette(session, outcome):
                 self._writers[plan.file.own_path] = opened.id
-            if kind := opened.next_try(is_sound=passed and not outcome.failure):
-                self._next_tries[plan.file.own_path] = kind
+            if session.starts_over:
                 verdict["again"] = True
         return verdict
 
     def _route_advice(self, session: Session) -> str:
-        if session.mending and session.mending.false_start and self.borrowed_routes:
+        if session.partial and session.partial.false_start and self.borrowed_routes:
             return f"Or set {', '.join(sorted(self.borrowed_routes))}, so that only what has changed is recorded."
         return ""
 
@@ -279,4 +253,4 @@ class Playbacks:
 
 
 def _may_write(plan: Plan) -> bool:
-    return plan.file is not None and plan.mode in WRITING_MODES
+    return plan.file is not None and plan.mode.writes

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from replayer import runs
 from replayer.cassette import Cassette
 from replayer.control.folder import Folder
 from replayer.control.playbacks import Playbacks
@@ -14,23 +13,26 @@ from replayer.errors import CassetteError, UsageError
 from replayer.hosts.rules import is_local
 from replayer.match.urls import addresses_in
 from replayer.providers import DUMMY, is_route
+from replayer.runs import Run
 from replayer.server.gate import Gate
 from replayer.session import summary
 from replayer.session.credentials import Variables, replay_variables
 from replayer.session.plan import Commands
 from replayer.session.session import Session
 from replayer.store.files import find_recordings, load
+from replayer.store.lookups import mend_conflicts
 
 
 class Suite:
-    def __init__(self, path: Path, mode: str, rest: Session, port: int, commands: Commands) -> None:
+    def __init__(self, path: Path, run: Run, rest: Session, port: int, commands: Commands) -> None:
         """`rest` gets the traffic that belongs to no playback. It only ever replays."""
-        if not path.is_dir() and (path.exists() or mode not in runs.LIVE_MODES):
+        if not path.is_dir() and (path.exists() or not run.mode.goes_live):
             raise UsageError(f"{path} is not a folder. Make it, or record into it with --cassettes=record")
         self._path, self._folder, self._rest = path, Folder(path), rest
-        self._run = runs.Run(mode)
-        runs.under_way.append(self._run)
-        self._playbacks = Playbacks(self._folder, rest.settings, commands)
+        self._run = run
+        self._playbacks = Playbacks(self._folder, rest.settings, commands, run)
+        if run.mode.mends:
+            mend_conflicts(rest.settings.root)
         self._cassettes = list(self._recordings())
         self._playbacks.recorded_ports = {
             port for cassette in self._cassettes for host, port in addresses_in(cassette) if is_local(host)
@@ -47,7 +49,7 @@ class Suite:
 
     def variables(self, served: list[Cassette], inherited: Mapping[str, str], *, reach_the_suite: bool) -> Variables:
         """The dummy credentials and routes. A process has one environment, so all cassettes have a say in it."""
-        may_go_live = self._run.mode in runs.LIVE_MODES
+        may_go_live = self._run.mode.goes_live
         cassettes = [*served, *self._cassettes] or [Cassette()]
         changes = replay_variables(
             cassettes, self._rest.settings, os.environ, keep_real=may_go_live, at_start=inherited
@@ -58,7 +60,7 @@ class Suite:
             for name, value in changes.items()
             if value and is_route(name) and DUMMY not in value and value != os.environ.get(name)
         }
-        if may_go_live and not (self._run.mode == "record" and reach_the_suite):
+        if may_go_live and not (self._run.mode.reuses and reach_the_suite):
             return {name: value for name, value in changes.items() if name not in borrowed}
         self._playbacks.borrowed_routes = borrowed if reach_the_suite else {}
         return changes
@@ -79,7 +81,6 @@ class Suite:
         ]
         for line in filter(None, lines):
             say(line)
-        runs.under_way.remove(self._run)
         return len(failures)
 
     def _admit(self, token: str) -> Session:

@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from replayer import runs
 from replayer.authority import authority
 from replayer.cassette import Cassette, methods
 from replayer.hosts import grpc_channels
@@ -93,7 +92,7 @@ class Guard(Director):
 
         session = opener.session = Session(plan, self.real_environ, fixtures)
         session.join(self.gate)
-        if (run := runs.under_way[-1]).root:
+        if (run := plan.run).root:
             run.sessions.append(session)
             run.on_session()
         opener.rules = session.rules
@@ -112,14 +111,14 @@ class Guard(Director):
             self.has_replayed = True
             credentials = replay_variables(
                 # With nothing recorded yet, a made-up key would take the place of the user's real login.
-                [cassette for cassette in resumed.cassettes if cassette.interactions or not session.mending],
+                [cassette for cassette in resumed.cassettes if cassette.interactions or not session.partial],
                 session.settings,
                 environ,
                 keep_real=session.plan.clients_may_go_live,
                 at_start=self._at_start,
             )
-            if session.mending:
-                session.mending.note_variables(credentials)
+            if session.partial:
+                session.partial.note_variables(credentials)
         # Python code that has a trust store of its own reads these.
         roots = dict.fromkeys(ALL_CA_NAMES, bundle_for(os.environ, self._address))
         resumed.native_version = native.version

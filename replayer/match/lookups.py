@@ -9,6 +9,7 @@ from replayer.protocols.detect import protocol_of
 from replayer.protocols.loose import obj
 from replayer.protocols.model_files import is_hub_read, is_model_file
 from replayer.providers import provider_of
+from replayer.settings import Settings
 
 _MODEL_LIST = re.compile(r"/(?:models|foundation-models|api/tags)/?$")
 _DISCOVERY = re.compile(
@@ -36,6 +37,17 @@ def is_lookup(item: Interaction, named: tuple[str, ...]) -> bool:
     models = document.get("data") or document.get("models")
     first = obj(models[0]) if isinstance(models, list) and models else {}
     return "model" in (first.get("object"), first.get("type")) or {"model", "digest"} <= first.keys()
+
+
+def may_prepare(request: Request, named: tuple[str, ...]) -> bool:
+    """Whether it may be no call, as far as the request tells."""
+    return is_token_exchange(request) or may_be_lookup(request, named)
+
+
+def may_never_come(item: Interaction, settings: Settings, repeat: tuple[str, ...] | None = None) -> bool:
+    """Whether a test passes without sending it. `repeat` stands in for that setting."""
+    is_polled = is_repeatable(settings.repeat if repeat is None else repeat, item.request)
+    return is_polled or not is_a_call(item, settings.lookups)
 
 
 def is_a_call(item: Interaction, named: tuple[str, ...]) -> bool:

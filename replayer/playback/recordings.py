@@ -7,7 +7,7 @@ from replayer.cassette import Cassette, Interaction, Request
 from replayer.match.comparer import Comparer, Comparison
 from replayer.match.explain import setting_line
 from replayer.match.headers import HeaderGaps
-from replayer.match.lookups import is_a_call, is_lookup
+from replayer.match.lookups import is_a_call, is_lookup, may_never_come
 from replayer.match.matcher import Matcher, Recording
 from replayer.match.urls import address_of, is_repeatable, split_origin
 from replayer.match.values import Difference
@@ -131,10 +131,9 @@ class Recordings:
 
     def unplayed(self) -> Iterator[Recording]:
         for recording in self.all:
-            request = recording.interaction.request
-            if recording.played or recording in self._blamed or self._repeats(recording):
+            if recording.played or recording in self._blamed:
                 continue
-            if not (is_token_exchange(request) or self._matcher.is_spare(recording)):
+            if not (may_never_come(recording.interaction, self._settings) or self._matcher.is_spare(recording)):
                 yield recording
 
     def changed_scopes(self) -> list[Difference]:

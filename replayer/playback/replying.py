@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 
 from replayer.cassette import Interaction, Response
 from replayer.cassette.wire import as_sent
-from replayer.match.lookups import is_lookup
+from replayer.match.lookups import may_never_come
 from replayer.match.matcher import Recording
-from replayer.match.urls import is_repeatable
 from replayer.playback.conversations import Conversation, RecordedConversation, ScriptedConversation
 from replayer.playback.delivery import Answer, Mark, Pacer, Pause, Step, in_pieces
 from replayer.playback.expectations import Expectations
@@ -20,7 +19,6 @@ from replayer.playback.recordings import Recordings
 from replayer.playback.retries import Retries, has_failed, hurried
 from replayer.playback.sent import SentRequest
 from replayer.playback.verdict import Verdict
-from replayer.protocols.auth import is_token_exchange
 from replayer.protocols.detect import is_llm_path
 from replayer.settings import Settings
 
@@ -119,8 +117,7 @@ class Replier:
     def _may_never_come(self, item: Interaction) -> bool:
         # With "*", a client's first run still needs its order.
         named = tuple(pattern for pattern in self._settings.repeat if pattern != "*")
-        is_aside = is_token_exchange(item.request) or is_lookup(item, self._settings.lookups)
-        return is_aside or is_repeatable(named, item.request)
+        return may_never_come(item, self._settings, named)
 
     def _take_off(self, request: SentRequest, recording: Recording) -> Flight | None:
         if self.schedule is None or recording.number == ELSEWHERE:

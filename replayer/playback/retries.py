@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from replayer.cassette import Cassette, Interaction, Request, Response
-from replayer.cassette.order import rearranged
+from replayer.cassette import Interaction, Request, Response
 
 if TYPE_CHECKING:
     from replayer.match.matcher import Recording
@@ -40,12 +39,6 @@ class Retries:
 def has_failed(item: Interaction) -> bool:
     response = item.response
     return response.status >= 400 or response.end != "complete" if response else item.unanswered is not None
-
-
-def before_first_failure(cassette: Cassette) -> Cassette:
-    items = cassette.interactions
-    end = next((index for index, item in enumerate(items) if has_failed(item)), len(items))
-    return replace(cassette, interactions=rearranged(items, range(end)))
 
 
 def hurried(request: Request, response: Response) -> Response:

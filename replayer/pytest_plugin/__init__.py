@@ -16,14 +16,17 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from replayer import runs
+from replayer.modes import MODE_NAMES, Mode, days
 from replayer.pytest_plugin.marks import CHUNK_PARAMETER, is_vcr_test, wants_cassette
 from replayer.pytest_plugin.run_config import (
     COLLECTED,
-    ENVIRON_AT_START,
     FIXED_PORTS,
+    FOLDER_OF_THE_RUN,
     PROOF_OPTION,
+    RUN,
     SUMMARY,
     WHOLE_RUN,
+    run_of,
     settings_of,
 )
 
@@ -51,8 +54,9 @@ sys.meta_path.insert(0, _PlainImports)
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("replayer")
-    group.addoption("--cassettes", choices=runs.MODES, default="replay", help="what marked tests do (default: replay)")
+    group.addoption("--cassettes", choices=MODE_NAMES, default="replay", help="what marked tests do (default: replay)")
     group.addoption("--prune-cassettes", action="store_true", help="delete cassettes whose tests are gone")
+    group.addoption("--max-age", type=days, metavar="DAYS", help="with record: also record older cassettes")
     group.addoption("--no-proof", action="store_true", help="keep recordings without replaying them first")
     group.addoption(PROOF_OPTION, help=argparse.SUPPRESS)
 
@@ -62,7 +66,7 @@ def pytest_load_initial_conftests_with_dummies(early_config: pytest.Config) -> A
     """A wrapper runs before the plugins that load the application in this hook, as pytest-django does."""
     from replayer.pytest_plugin.detection import has_settings
 
-    is_live = early_config.known_args_namespace.cassettes in runs.LIVE_MODES
+    is_live = Mode(early_config.known_args_namespace.cassettes).goes_live
     if not is_live and has_settings(early_config) and (names := settings_of(early_config).dummy_env):
         from replayer.pytest_plugin.dummy_env import fill
 
@@ -79,18 +83,15 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         if at_start.get(name) == dummy:
             del at_start[name]
             at_start |= {} if before is None else {name: before}
-    early_config.stash[ENVIRON_AT_START] = at_start
-    mode, is_configured = early_config.known_args_namespace.cassettes, has_settings(early_config)
-    runs.under_way.append(runs.Run(mode, early_config.rootpath))
-    runs.under_way[-1].environ_at_start = dict(at_start)
-    early_config.add_cleanup(runs.under_way.pop)  # type: ignore[arg-type]
-    if mode in runs.WRITING_MODES:
+    run, is_configured = _start_run(early_config, early_config.known_args_namespace), has_settings(early_config)
+    mode, run.environ_at_start = run.mode, at_start
+    if mode.writes:
         from replayer.match.formatting import watch_strftime
         from replayer.pytest_plugin.fixed_ports import FixedPorts
 
         early_config.add_cleanup(watch_strftime())
         early_config.pluginmanager.register(FixedPorts(), FIXED_PORTS)
-    if mode in runs.WRITING_MODES or early_config.known_args_namespace.replayer_proof:
+    if mode.writes or run.is_proof:
         from replayer.match.zones import watch_zones
 
         watch_zones()
@@ -98,10 +99,18 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         from replayer.pytest_plugin import vcr
 
         vcr.install(early_config)
-    if mode != "off" and (is_configured or mode != "replay" or tests_mention_replayer(early_config)):
+    if mode.guards != "nobody" and (is_configured or mode is not Mode.REPLAY or tests_mention_replayer(early_config)):
         from replayer.pytest_plugin.whole_run import whole_run_of
 
         whole_run_of(early_config)
+
+
+def _start_run(config: pytest.Config, options: argparse.Namespace) -> runs.Run:
+    run = config.stash[RUN] = runs.Run(Mode(options.cassettes), config.rootpath)
+    run.is_proof = bool(options.replayer_proof)
+    runs.under_way.append(run)
+    config.add_cleanup(runs.under_way.pop)  # type: ignore[arg-type]
+    return run
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -116,12 +125,18 @@ def pytest_cmdline_main(config: pytest.Config) -> Any:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "cassette(path=None, **settings): replay this test's traffic from a cassette")
     # Named in a conftest.py's `pytest_plugins`, this plugin is loaded too late for the hook above.
-    if runs.under_way[-1].root != config.rootpath:
-        runs.under_way.append(runs.Run(config.getoption("cassettes"), config.rootpath))
-        config.add_cleanup(runs.under_way.pop)  # type: ignore[arg-type]
-    mode = runs.under_way[-1].mode = config.getoption("cassettes")
-    runs.under_way[-1].proves = not config.getoption("no_proof")
-    if config.pluginmanager.has_plugin(WHOLE_RUN) or mode == "offline" or config.getoption("prune_cassettes"):
+    run = run_of(config) if RUN in config.stash else _start_run(config, config.option)
+    # A vcrpy suite's flags may have changed it.
+    run.mode = Mode(config.getoption("cassettes"))
+    run.proves, run.max_age = not config.getoption("no_proof"), config.getoption("max_age")
+    run.is_proof = bool(config.getoption("replayer_proof"))
+    if run.max_age is not None and not (run.mode.reuses or run.is_proof):
+        raise pytest.UsageError("--max-age needs --cassettes=record")
+    if folder := getattr(config, "workerinput", {}).get(FOLDER_OF_THE_RUN):
+        run.folder = Path(folder)
+    elif not run.is_proof:
+        config.add_cleanup(run.remove_folder)
+    if config.pluginmanager.has_plugin(WHOLE_RUN) or run.mode.guards == "everyone" or config.option.prune_cassettes:
         _runner_of(config)
     if getattr(config.option, "dist", "no") != "no":
         from replayer.pytest_plugin.summary import summary_of
@@ -139,8 +154,6 @@ def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, objec
     config = session.config
     if hasattr(config, "workerinput") or config.getoption("replayer_proof") or config.getoption("collectonly"):
         return (yield)
-    if config.getoption("cassettes") == "record" and runs.under_way[-1].proves and not session.testsfailed:
-        _proof_of(session).retry_drafts()
     is_interrupted = False
     try:
         return (yield)
@@ -149,16 +162,24 @@ def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, objec
         is_interrupted = type(error) in (KeyboardInterrupt, pytest.exit.Exception)
         raise
     finally:
-        summary = config.pluginmanager.get_plugin(SUMMARY)
-        if summary and any(outcome.unproved for outcome in summary.outcomes):
-            _proof_of(session).prove(is_interrupted=is_interrupted)
+        if not is_interrupted and (proof := _proof_due(session)):
+            proof.prove()
 
 
-def _proof_of(session: pytest.Session) -> Proof:
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_sessionfinish(session: pytest.Session) -> Generator[None, None, None]:
+    yield
+    if not hasattr(session.config, "workerinput") and (proof := _proof_due(session)):
+        proof.give_up()
+
+
+def _proof_due(session: pytest.Session) -> Proof | None:
+    summary = session.config.pluginmanager.get_plugin(SUMMARY)
+    if not (summary and any(outcome.unproved for outcome in summary.outcomes)):
+        return None
     from replayer.pytest_plugin.proof import Proof
-    from replayer.pytest_plugin.summary import summary_of
 
-    return Proof(session, summary_of(session.config))
+    return Proof(session, summary)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -194,7 +215,7 @@ def pytest_make_collect_report(collector: pytest.Collector) -> Any:
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
-    if session.config.getoption("cassettes") != "off" and any(map(wants_cassette, session.items)):
+    if run_of(session.config).mode.guards != "nobody" and any(map(wants_cassette, session.items)):
         _runner_of(session.config)
         # Replay needs loopback sockets, and for these tests the guard does what pytest-socket is there for.
         if getattr(session.config.option, "disable_socket", False):
@@ -204,7 +225,7 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 
 
 def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
-    run = runs.under_way[-1]
+    run = run_of(item.config)
     run.failures += call.excinfo is not None
     if run.outcomes:
         _runner_of(item.config)

@@ -4,7 +4,7 @@ import pytest
 
 from replayer.pytest_plugin.protocol import Protocol
 from replayer.pytest_plugin.redaction import Redaction
-from replayer.pytest_plugin.run_config import RUNNER
+from replayer.pytest_plugin.run_config import RUNNER, run_of
 from replayer.pytest_plugin.runner import Runner
 from replayer.pytest_plugin.whole_run import whole_run_of
 
@@ -14,6 +14,6 @@ def runner_of(config: pytest.Config) -> Runner:
     if runner is None:
         runner = Runner(config, whole_run_of(config))
         config.pluginmanager.register(runner, RUNNER)
-        config.pluginmanager.register(Protocol(config, runner))
+        config.pluginmanager.register(Protocol(run_of(config), runner))
         config.pluginmanager.register(Redaction(config))
     return runner

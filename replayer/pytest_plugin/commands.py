@@ -26,6 +26,12 @@ def _name_from(here: Path, path: Path) -> str:
     return Path(os.path.relpath(path, here) if path.anchor == here.anchor else path).as_posix()
 
 
+def selecting(config: pytest.Config, tests: Iterable[str]) -> list[str]:
+    """The arguments that select the tests with these ids."""
+    parts = (test.partition("::") for test in tests)
+    return [relative_name(config, config.rootpath / file) + mark + name for file, mark, name in parts]
+
+
 def command_for(config: pytest.Config, arguments: list[str], mode: str) -> str:
     return commands_in_modes(config, arguments, [mode])[0]
 

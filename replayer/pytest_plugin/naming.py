@@ -12,7 +12,7 @@ import pytest
 
 from replayer.pytest_plugin.marks import CHUNK_PARAMETER
 from replayer.pytest_plugin.secret_parameters import secret_parameters
-from replayer.runs import under_way
+from replayer.runs import current_run
 from replayer.store.names import file_name
 
 FOLDER = "cassettes"
@@ -108,7 +108,7 @@ def plain_name(item: pytest.Item) -> str:
 
 
 def _is_recorded(path: Path) -> bool:
-    return path.exists() or path in under_way[-1].unproved
+    return path.exists() or path in current_run().unproved
 
 
 def _plain(item: pytest.Item, name: str) -> str:

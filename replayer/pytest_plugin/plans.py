@@ -9,6 +9,7 @@ from replayer.errors import UsageError
 from replayer.pytest_plugin.commands import commands_in_modes, relative_name
 from replayer.pytest_plugin.marks import is_vcr_test
 from replayer.pytest_plugin.naming import Names, chunk_of, imported_path
+from replayer.pytest_plugin.run_config import run_of
 from replayer.session.plan import COMMAND_MODES, Commands, FindOrphans, Plan
 from replayer.settings import Settings
 from replayer.store.location import CassetteFile
@@ -25,11 +26,14 @@ def plan_for(item: pytest.Item, settings: Settings, names: Names, orphans: FindO
     chosen = with_markers(item, settings)
     if (chunk := chunk_of(item)) is not None:
         chosen = chosen.override({"chunk": chunk}, _MARKER)
+    run = run_of(item.config)
     return Plan(
         name=item.nodeid,
         settings=chosen,
         commands=commands_for(item),
-        mode=item.config.getoption("cassettes"),
+        mode=run.mode,
+        run=run,
+        can_repeat=run.can_repeat,
         file=_default_file(item, names) if path is None else CassetteFile(os.path.normpath(item.path.parent / path)),
         is_shared=path is not None or chunk is not None,
         mends=item.get_closest_marker("xfail") is None,

@@ -1,266 +1,157 @@
-"""The proof: what a run has recorded or accepted counts only once its tests have passed on it in another process."""
+"""Running the proof with the user's own pytest command, and putting what it finds into pytest's reports."""
 
-import re
-from collections import Counter
+import sys
+from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
-from hashlib import sha256
 from pathlib import Path
-from textwrap import indent
 
 import pytest
 
+from replayer.attempts import Fate
 from replayer.errors import CassetteError
-from replayer.match.explain import setting_line
-from replayer.pytest_plugin.proof_process import ProofProcess, Result, Task
-from replayer.pytest_plugin.run_config import FIXED_PORTS, settings_of
-from replayer.pytest_plugin.summary import Summary, Use
-from replayer.runs import Unproved
+from replayer.proof import explaining
+from replayer.proof.candidates import Candidate, Proved, Result
+from replayer.proof.judging import judge, note_on_learning, settle
+from replayer.proof.process import environment_of_proof, hidden_in, run_proof
+from replayer.pytest_plugin.commands import command_for, selecting
+from replayer.pytest_plugin.proving import Task
+from replayer.pytest_plugin.run_config import FIXED_PORTS, PROOF_OPTION, run_of, settings_of
+from replayer.pytest_plugin.summary import Summary
 from replayer.session.outcome import Outcome
-from replayer.settings import Settings
 from replayer.store import drafts
-from replayer.store.disk import read_bytes, remove, write_atomically
-from replayer.store.location import CassetteFile
 
-_ABOUT_KEYS = re.compile(r"key|token|credential|auth|skip", re.IGNORECASE)
-_CACHE_KEY = "replayer/unproved"
-_NO_REPLAY = "This test was recorded, but its recording does not replay. Run again, offline and in a new process:"
-_NOT_ACCEPTED = "The change was not accepted, because this test does not pass on the changed cassette:"
-_STILL_SENT = (
-    "This test shares its cassette with one whose request has changed, and still sends the old request. So the change\n"
-    "was not accepted. Give one of them a cassette of its own, and record that."
-)
-_SEVERAL_WORKERS = (
-    "Several xdist workers recorded {name}, and only one recording can stay. Record with `--dist loadfile`, or\n"
-    "without `-n` if the fixture's tests are in several files."
-)
-
-
-@dataclass
-class _Candidate:
-    """A file that waits to become a cassette."""
-
-    unproved: Unproved
-    tests: dict[str, Use] = field(default_factory=dict)
-    # What the summary was told of it. Under xdist, each worker records a fixture itself.
-    outcomes: list[Outcome] = field(default_factory=list)
-    writers: set[str] = field(default_factory=set)
-
-    @property
-    def key(self) -> Path:
-        return CassetteFile(self.unproved.target).own_path
-
-    @property
-    def name(self) -> str:
-        return CassetteFile(self.unproved.target).name
-
-    @property
-    def is_a_fixtures(self) -> bool:
-        return any(use.is_fixture for use in self.tests.values())
+_MOST_STALE_NAMED = 20
 
 
 class Proof:
     def __init__(self, session: pytest.Session, summary: Summary) -> None:
         self._session = session
         self._config = session.config
+        self._run = run_of(session.config)
         self._summary = summary
         self._terminal: pytest.TerminalReporter | None = self._config.pluginmanager.get_plugin("terminalreporter")
-        self._cache: pytest.Cache | None = getattr(self._config, "cache", None)
+        self._candidates: dict[Path, Candidate] = {}
+        # What the summary was told of each candidate.
+        self._outcomes = defaultdict[Path, list[Outcome]](list)
+        for test, outcome in summary.outcomes_by_test():
+            if unproved := outcome.unproved:
+                self._candidates.setdefault(unproved.key, Candidate(unproved)).writers.add(test)
+                self._outcomes[unproved.key].append(outcome)
+        for test, uses in summary.uses.items():
+            for key in filter(self._candidates.__contains__, uses):
+                self._candidates[key].tests[test] = uses[key]
 
-    def retry_drafts(self) -> None:
-        """Before `record` pays again: a draft that lacked only its proof may have had its remedy since."""
-        # xdist's controller collects nothing.
-        selected = {item.nodeid for item in getattr(self._session, "items", ())}
-        waiting = [item for item in self._remembered() if not selected or item.tests.keys() & selected]
-        if not waiting or not settings_of(self._config).prove:
-            return
-        for candidate in waiting:
-            candidate.outcomes.append(Outcome("promoted", candidate.name, unproved=candidate.unproved))
-        self._prove(waiting, "trying the drafts of")
-        self._summary.add("", [item.outcomes[0] for item in waiting if item.outcomes[0].unproved is None])
-        self._remember([], without=waiting)
-
-    def prove(self, *, is_interrupted: bool) -> None:
-        candidates = self._candidates()
-        self._remember(candidates)
-        if is_interrupted or not candidates:
-            return
+    def prove(self) -> None:
         if ports := self._config.pluginmanager.get_plugin(FIXED_PORTS):
             ports.release()
-        failures = self._prove(candidates, "replaying")
-        for candidate in candidates:
-            for outcome in candidate.outcomes:
-                outcome.objection = "it failed its proof. After the remedy, --cassettes=record takes it with no call"
-        for result in failures:
-            self._report(result, is_new=all(result.test not in item.tests for item in candidates))
-
-    def _candidates(self) -> list[_Candidate]:
-        found: dict[Path, _Candidate] = {}
-        for test, outcome in self._summary.outcomes_by_test():
-            if outcome.unproved:
-                candidate = found.setdefault((new := _Candidate(outcome.unproved)).key, new)
-                candidate.outcomes.append(outcome)
-                candidate.writers.add(test)
-        for test, uses in self._summary.uses.items():
-            for path in uses.keys() & found.keys():
-                found[path].tests[test] = uses[path]
-        return list(found.values())
-
-    def _prove(self, candidates: list[_Candidate], doing: str) -> list[Result]:
-        """Moves those that hold into place. Returns the tests that stand in the others' way."""
-        uses = {test: use for candidate in candidates for test, use in candidate.tests.items()}
-        shared = {item.key for item in candidates if item.unproved.is_accepted and _is_shared(item)}
-        files = {test: self._config.rootpath / test.partition("::")[0] for test in uses}
-        task = Task({item.key: item.unproved for item in candidates}, files, shared)
-        with ProofProcess(self._config, task) as process:
-            self._say(f"\nreplayer: {doing} {len(uses)} test(s) offline, in a new process ")
-            if uses:
-                process.run(lambda result: self._say("F" if result.failure else "."))
-            self._say("\n")
-            results = process.results
-            for test in uses.keys() - results.keys():
-                results[test] = Result(test, uses[test].location, _absence(process.last_words))
-            # A test that failed before may still show that its fixture's or its block's recording replays.
-            excused = {test for test, use in uses.items() if not use.has_passed}
-            held = {item.key: self._objectors(item, results, excused) for item in candidates}
-            # A test's recording quotes its fixture's, and does not fit the fixture's old one.
-            blocked = {test for item in candidates if item.is_a_fixtures and held[item.key] for test in item.tests}
-            for candidate in candidates:
-                if not held[candidate.key] and blocked.isdisjoint(candidate.tests):
-                    self._promote(candidate, results)
-            objectors = {result.test: result for found in held.values() for result in found}
-            objectors |= {test: results[test] for test in uses.keys() - excused if results[test].failure}
-            for result in objectors.values():
-                result.failure = _explained(result, candidates, process.hidden, settings_of(self._config))
-        return [result for test, result in objectors.items() if test not in excused or len(excused) == len(uses)]
-
-    def _objectors(self, candidate: _Candidate, results: dict[str, Result], excused: set[str]) -> list[Result]:
-        users = [item for item in results.values() if item.test in candidate.tests or candidate.key in item.used]
-        is_strict = candidate.unproved.is_accepted and _is_shared(candidate)
-        failed = [item for item in users if item.failure and (is_strict or item.test not in excused)]
-        proved = _proved(candidate, results)
-        if not users or (candidate.is_a_fixtures and proved and not candidate.unproved.target.exists()):
-            # No cassette is lost to a fixture's first recording, and the tests that did replay need it.
-            return []
-        if failed:
-            return failed
-        if not proved:
-            hidden = (outcome.failure for item in users for outcome in item.outcomes)
-            cause = next(filter(None, hidden), f"This time it did not play {candidate.name}.")
-        elif len({frozenset(outcome.learned) for outcome in proved}) > 1:
-            cause = f"The tests that share {candidate.name} send different values. Give each a cassette of its own."
-        else:
-            return []
-        for item in users:
-            item.failure = item.failure or cause
-        return users
-
-    def _promote(self, candidate: _Candidate, results: dict[str, Result]) -> None:
-        unproved = candidate.unproved
-        proved = next(iter(_proved(candidate, results)), Outcome("recorded", "", unproved=unproved))
-        assert proved.unproved
+        candidates = list(self._candidates.values())
         try:
-            if proved.action != "unchanged":
-                write_atomically(unproved.target, read_bytes(proved.unproved.path))
-            drafts.discard(unproved.path)
-            for orphan in filter(None, (outcome.moved_from for outcome in candidate.outcomes)):
-                remove(orphan)
-                with suppress(OSError):
-                    orphan.parent.rmdir()
-        except CassetteError as error:
-            self._summary.notes.append(str(error))
-            self._session.testsfailed += 1
+            results = self._results(candidates)
+        except (OSError, CassetteError) as error:
+            self._fail_run(f"The proof could not run: {error}")
             return
-        for outcome in candidate.outcomes:
-            outcome.unproved, outcome.dropped = None, proved.dropped
-            outcome.action = "unchanged" if proved.action == "unchanged" else outcome.action
-        if proved.learned:
-            kinds = ", ".join(f"{count} {shape}" for shape, count in Counter(proved.learned.values()).items())
-            candidate.outcomes[0].notes.append(f"learned which values vary between runs, and bound them: {kinds}.")
+        judgement = judge(candidates, results)
+        for key, candidate in self._candidates.items():
+            self._settle(candidate, judgement.held.get(key), judgement.stale.get(key, []))
+        hidden = hidden_in(self._run.environ_at_start)
+        for result, played in judgement.failures:
+            self._report(result, explaining.explained(result, played, hidden, settings_of(self._config)))
 
-    def _report(self, result: Result, *, is_new: bool) -> None:
-        """The test has been reported as passed. That is taken back, so that the counts and `--lf` are right."""
-        stats = self._terminal.stats if self._terminal else {}
-        if any(report.nodeid == result.test for report in stats.get("failed", ())):
-            self._summary.notes.append(f"{result.test}: {(result.failure or '').partition(':')[0]}.")
+    def give_up(self) -> None:
+        """On all that has not been proved."""
+        for key, candidate in self._candidates.items():
+            if self._outcomes[key][0].unproved:
+                self._settle(candidate, None, [], has_run=False)
+
+    def _results(self, candidates: list[Candidate]) -> dict[str, Result]:
+        config, results = self._config, dict[str, Result]()
+        tests = dict.fromkeys(test for candidate in candidates for test in candidate.tests)
+        task = Task(
+            {item.unproved.key: item.unproved.copy for item in candidates},
+            {test: config.rootpath / test.partition("::")[0] for test in tests},
+            {item.unproved.key: item.fixture for item in candidates if item.may_break_others},
+        )
+
+        def take(result: Result) -> None:
+            results[result.test] = result
+            self._say("F" if result.failure and result.test in tests else ".")
+
+        if not tests:
+            return results
+        self._say(f"\nreplayer: replaying {len(tests)} test(s) offline, in a new process ")
+        folder, environ = self._run.made_folder() / "proof", environment_of_proof(self._run.environ_at_start)
+        output = run_proof(
+            self._command(folder), task, take, folder=folder, cwd=config.invocation_params.dir, environ=environ
+        )
+        self._say("\n")
+        if missing := tests.keys() - results.keys():
+            from replayer.scrub.scrubber import Scrubber
+
+            last_words = Scrubber(settings_of(config), self._run.environ_at_start).scrub_text(output)
+            results |= {test: Result(test, explaining.absence(last_words)) for test in missing}
+        return results
+
+    def _command(self, folder: Path) -> list[str]:
+        config = self._config
+        given = list(map(str, config.invocation_params.args))
+        end = given.index("--") if "--" in given else len(given)
+        plugins = [f"-p{plugin}" for plugin in config.invocation_params.plugins or () if isinstance(plugin, str)]
+        own = [f"{PROOF_OPTION}={folder}", "--cassettes=offline", f"--basetemp={folder / 'basetemp'}"]
+        own += ["--color=no"] if hasattr(config.option, "color") else []
+        own += [f"--override-ini=cache_dir={folder / 'cache'}"] if hasattr(config, "cache") else []
+        # pytest-cov starts, and erases its data, before any plugin could change its options.
+        own += ["--no-cov", "--cov-reset"] if getattr(config.option, "cov_source", None) else []
+        return [sys.executable, "-m", "pytest", *plugins, *given[:end], *own, *given[end:]]
+
+    def _settle(self, candidate: Candidate, proved: Proved | None, stale: list[str], *, has_run: bool = True) -> None:
+        try:
+            fate = settle(candidate.unproved, proved)
+        except CassetteError as error:
+            self._fail_run(str(error))
             return
-        if "passed" in stats and not is_new:
-            stats["passed"] = [report for report in stats["passed"] if report.nodeid != result.test]
-            if not stats["passed"]:
-                del stats["passed"]
-        self._summary.causes.note_unproved(result.test, result.outcomes)
+        outcomes = self._outcomes[candidate.unproved.key]
+        for outcome in outcomes:
+            outcome.unproved = None
+            if proved:
+                outcome.action, outcome.dropped = "unchanged" if fate is Fate.OLD else outcome.action, proved.dropped
+                continue
+            outcome.notes, outcome.changes, outcome.unverified = [], [], 0
+            if fate is Fate.DRAFT:
+                outcome.action, outcome.draft = "drafted", drafts.name_of(drafts.draft_path(candidate.unproved.key))
+                remedy = "it failed its proof. After the remedy, --cassettes=record takes it with no call"
+                outcome.objection = remedy if has_run else None
+            else:
+                outcome.action, outcome.notes = "failed", ["left as it was, because the change was not proved."]
+        outcomes[0].notes += note_on_learning(proved) if proved else []
+        if stale:
+            named = stale[:_MOST_STALE_NAMED]
+            command = command_for(self._config, selecting(self._config, stale) if named == stale else [], "record")
+            self._summary.notes += [
+                f"{len(stale)} test(s) that were not selected no longer replay with the new {candidate.name}:",
+                *(f"  {test}" for test in named),
+                f"Mend them with {command}",
+            ]
+
+    def _fail_run(self, why: str) -> None:
+        self._summary.notes.append(why)
+        self._session.testsfailed += 1
+
+    def _report(self, result: Result, failure: str) -> None:
+        """The test has been reported as passed. That is taken back, so that the counts and `--lf` are right."""
+        if result.test in self._summary.causes.failed:
+            self._summary.notes.append(f"{result.test}: {failure.partition(':')[0]}.")
+            return
+        self._summary.take_back(result.test)
+        self._summary.causes.note_unproved(result.test, result.causes)
+        location = self._summary.locations.get(result.test, (result.test.partition("::")[0], None, result.test))
         # Plugins that write reports expect a test's last report to be of its teardown.
-        for when, failure in (("call", result.failure), ("teardown", None)):
-            report = pytest.TestReport(
-                result.test,
-                result.location,
-                {},
-                "failed" if failure else "passed",
-                failure,
-                when,  # type: ignore[arg-type]
-            )
+        for report in (
+            pytest.TestReport(result.test, location, {}, "failed", failure, "call"),
+            pytest.TestReport(result.test, location, {}, "passed", None, "teardown"),
+        ):
             with suppress(self._session.Failed):
                 self._config.hook.pytest_runtest_logreport(report=report)
 
     def _say(self, text: str) -> None:
         if self._terminal:
             self._terminal.write(text, flush=True)
-
-    def _remembered(self) -> list[_Candidate]:
-        """The drafts whose tests passed, and that no later recording has replaced."""
-        found = []
-        for target, entry in (self._cache.get(_CACHE_KEY, {}) if self._cache else {}).items():
-            unproved = drafts.waiting_place(CassetteFile(target), is_accepted=False)
-            if _digest(unproved.path) == entry["digest"]:
-                uses = {test: Use(tuple(use[0]), *use[1:]) for test, use in entry["tests"].items()}
-                found.append(_Candidate(unproved, uses))
-        return found
-
-    def _remember(self, candidates: list[_Candidate], without: list[_Candidate] | None = None) -> None:
-        if self._cache is None or not (candidates or without):
-            return
-        dropped = {item.key for item in without or ()}
-        entries = {
-            str(item.key): {"digest": digest, "tests": item.tests}
-            for item in (*self._remembered(), *candidates)
-            if item.key not in dropped and not item.unproved.is_accepted and (digest := _digest(item.unproved.path))
-        }
-        self._cache.set(_CACHE_KEY, entries)
-
-
-def _digest(path: Path) -> str | None:
-    return sha256(path.read_bytes()).hexdigest() if path.is_file() else None
-
-
-def _is_shared(candidate: _Candidate) -> bool:
-    return any(use.is_shared for use in candidate.tests.values())
-
-
-def _proved(candidate: _Candidate, results: dict[str, Result]) -> list[Outcome]:
-    outcomes = (outcome for result in results.values() for outcome in result.outcomes)
-    return [item for item in outcomes if item.unproved and item.unproved.target == candidate.unproved.target]
-
-
-def _absence(last_words: str) -> str:
-    return (
-        "The test did not run to its end. Either it was not collected, or its id is another in each run.\n"
-        f"That process's output ended with:\n\n{indent(last_words, '    ')}"
-    )
-
-
-def _explained(result: Result, candidates: list[_Candidate], hidden: list[str], settings: Settings) -> str:
-    used = [item for item in candidates if result.test in item.tests or item.key in result.used]
-    headline = _NO_REPLAY
-    if accepted := [item for item in used if item.unproved.is_accepted]:
-        is_bystander = all(_is_shared(item) and result.test not in item.writers for item in accepted)
-        headline = _STILL_SENT if is_bystander else _NOT_ACCEPTED
-    parts = [headline, result.failure or ""]
-    parts += [_SEVERAL_WORKERS.format(name=item.name) for item in used if item.is_a_fixtures and len(item.writers) > 1]
-    is_advised = "dummy_env = " in (result.failure or "")
-    if hidden and not (result.has_run or is_advised) and _ABOUT_KEYS.search(result.failure or ""):
-        names = [name for name in hidden if name in (result.failure or "")] or hidden
-        parts.append(
-            "A replay has no keys. If the code needs one as it is imported, or skips the test without one,\n"
-            f"{setting_line(settings, 'dummy_env', names)}"
-        )
-    return "\n\n".join(parts)

@@ -2,31 +2,41 @@
 
 import os
 import pdb
-import pickle
 import time
 from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
-from replayer import runs
+from replayer.authority import authority
 from replayer.errors import ReplayerError
+from replayer.proof.candidates import Result
+from replayer.proof.process import hand_back, take_task, task_age
 from replayer.pytest_plugin.assembly import runner_of
 from replayer.pytest_plugin.marks import wants_cassette
 from replayer.pytest_plugin.plans import own_path
-from replayer.pytest_plugin.proof_process import RESULT_SUFFIX, TASK_FILE, Result, Task
-from replayer.pytest_plugin.run_config import collected_items
+from replayer.pytest_plugin.run_config import collected_items, run_of
 from replayer.pytest_plugin.secret_parameters import secret_parameters
+from replayer.pytest_plugin.shared_causes import causes_in
 from replayer.pytest_plugin.summary import attached, used_by
-from replayer.store.disk import write_atomically
 
 # The options, of pytest and of common plugins, that write the user's reports, choose tests anew or wait for a person.
 _SWITCHED_OFF = """
     xmlpath htmlpath json_report report_log allure_report_dir md_report ctrf excelpath csv_path tap_stream tap_files
     pastebin debug benchmark_json benchmark_save benchmark_autosave store_durations update_snapshots inline_snapshot
-    lf stepwise stepwise_skip stepwise_reset testmon looponfail usepdb trace maxfail prune_cassettes
+    lf stepwise stepwise_skip stepwise_reset testmon looponfail usepdb trace maxfail prune_cassettes max_age
     """
+
+
+class Task(NamedTuple):
+    # By cassette, the copy to play in its place.
+    unproved: dict[Path, Path]
+    # The ids of the tests to run, with their files.
+    tests: dict[str, Path]
+    # The cassettes that further tests may need, each with the name of its fixture, if any. Those tests run too.
+    shared: dict[Path, str]
 
 
 def adjust_options(config: pytest.Config) -> None:
@@ -41,12 +51,12 @@ class Proving:
     def __init__(self, config: pytest.Config, folder: Path) -> None:
         self._config = config
         self._folder = folder
-        self._task: Task = pickle.loads((folder / TASK_FILE).read_bytes())
+        self._task: Task = take_task(folder, authority().folder)
         # By a test's id here: its id in the run that recorded.
         self._recorded_as: dict[str, str] = {}
         self._results: dict[str, Result] = {}
-        run = runs.under_way[-1]
-        run.unproved, run.proof_folder = dict(self._task.unproved), folder
+        run = run_of(config)
+        run.unproved, run.folder = dict(self._task.unproved), folder
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> None:
@@ -68,12 +78,12 @@ class Proving:
         for item in everything:
             if item.nodeid in self._task.tests or self._shares_a_cassette(item):
                 self._recorded_as[item.nodeid] = item.nodeid
-            elif missing and (earlier := self._id_with_keys(item, missing)):
+            elif missing and "[" in item.name and (earlier := self._id_with_keys(item, missing)):
                 self._recorded_as[item.nodeid] = earlier
                 missing.remove(earlier)
         items[:] = [item for item in everything if item.nodeid in self._recorded_as]
         # A clock that counts seconds must read differently in the two runs.
-        time.sleep(min(1, max(0, (self._folder / TASK_FILE).stat().st_mtime + 1 - time.time())))
+        time.sleep(min(1, max(0, 1 - task_age(self._folder))))
 
     def _id_with_keys(self, item: pytest.Item, among: set[str]) -> str | None:
         start = item.nodeid.removesuffix(item.name) + item.name.partition("[")[0]
@@ -83,26 +93,28 @@ class Proving:
     def _shares_a_cassette(self, item: pytest.Item) -> bool:
         with suppress(ReplayerError):
             if self._task.shared and wants_cassette(item):
-                return own_path(runner_of(self._config).plan(item)) in self._task.shared
+                path, names = own_path(runner_of(self._config).plan(item)), getattr(item, "fixturenames", ())
+                return path in self._task.shared or not set(self._task.shared.values()).isdisjoint(names)
         return False
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """Under xdist this is each worker's part, since the controller has chosen no tests."""
         if (test := self._recorded_as.get(report.nodeid)) is None:
             return
-        if report.when == "setup":
-            self._results[test] = Result(test, report.location)
-        result = self._results[test]
+        # A subtest's report comes before its test's others.
+        result = self._results.setdefault(test, Result(test))
         result.has_run |= report.when == "call" and not _is_skipped(report)
         if report.failed:
             result.failure = result.failure or report.longreprtext
-        elif _is_skipped(report) and test in self._task.tests:
+        elif _is_skipped(report) and test in self._task.tests and not hasattr(report, "context"):
             reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
             result.failure = f"The test did not run. {reason}"
         if report.when == "teardown":
-            result.outcomes, result.used = attached(report), used_by(report).keys() | set()
-            name = f"{time.time_ns()}-{os.getpid()}-{len(self._results)}{RESULT_SUFFIX}"
-            write_atomically(self._folder / name, pickle.dumps(result))
+            outcomes = attached(report)
+            result.proved = [outcome.proved for outcome in outcomes if outcome.proved]
+            result.hidden_failure = next((outcome.failure for outcome in outcomes if outcome.failure), None)
+            result.causes, result.used = causes_in(outcomes), set(used_by(report))
+            hand_back(self._results.pop(test), self._folder)
 
 
 def _is_skipped(report: pytest.TestReport) -> bool:

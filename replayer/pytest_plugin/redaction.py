@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import pytest
 
-from replayer import runs
 from replayer.pytest_plugin.descriptors import ScrubbedDescriptors
+from replayer.pytest_plugin.run_config import run_of
 
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
@@ -36,7 +36,7 @@ class Redaction:
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._run = runs.under_way[-1]
+        self._run = run_of(config)
         self._thread = _PerThread()
         self._patches: pytest.MonkeyPatch | None = None
         self._is_in_test = False

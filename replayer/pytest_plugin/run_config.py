@@ -6,14 +6,22 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from replayer.runs import Run
+
 if TYPE_CHECKING:
     from replayer.settings import Settings
 
 # The names under which the parts are registered as plugins.
 RUNNER, WHOLE_RUN, SUMMARY, FIXED_PORTS = "replayer-runner", "replayer-guard", "replayer-summary", "replayer-ports"
 PROOF_OPTION = "--replayer-proof"
-ENVIRON_AT_START = pytest.StashKey[dict[str, str]]()
+RUN = pytest.StashKey[Run]()
+# The key of the run's folder in what xdist's controller tells a worker.
+FOLDER_OF_THE_RUN = "replayer_folder"
 COLLECTED = pytest.StashKey[list[pytest.Item]]()
+
+
+def run_of(config: pytest.Config) -> Run:
+    return config.stash[RUN]
 
 
 def collected_items(config: pytest.Config) -> list[pytest.Item]:

@@ -11,26 +11,28 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from replayer import runs
-from replayer.cassette import Cassette
 from replayer.errors import ReplayerError
 from replayer.intercept.guard import guard
 from replayer.intercept.owners import THE_RUN, Owner, owner
+from replayer.modes import Mode
+from replayer.proof.candidates import Use
 from replayer.pytest_plugin import dummy_env, reports
-from replayer.pytest_plugin.attempt import Attempt
 from replayer.pytest_plugin.marks import is_vcr_test, wants_cassette
 from replayer.pytest_plugin.naming import Names
 from replayer.pytest_plugin.orphans import Orphans, find_orphans
 from replayer.pytest_plugin.plans import own_path, plan_for, read_path
-from replayer.pytest_plugin.run_config import collected_items, settings_of
+from replayer.pytest_plugin.run_config import collected_items, run_of, settings_of
+from replayer.pytest_plugin.running_test import RunningTest
 from replayer.pytest_plugin.shared_fixtures import SharedFixtures
-from replayer.pytest_plugin.summary import Use, attach, note_uses, summary_of
+from replayer.pytest_plugin.summary import attach, note_uses, summary_of
 from replayer.pytest_plugin.whole_run import WholeRun
 from replayer.pytest_plugin.writers import Writers
 from replayer.session.background import await_background_calls
 from replayer.session.concluding import conclude, has_settled_cassette
 from replayer.session.outcome import Outcome
-from replayer.session.plan import Plan, promotable_draft
+from replayer.session.plan import Plan
 from replayer.store import drafts
+from replayer.store.lookups import mend_conflicts
 
 if TYPE_CHECKING:
     from replayer.session.session import Session
@@ -41,17 +43,17 @@ class Runner:
         """`whole_run` is None with `--cassettes=off`."""
         self._config = config
         self._whole_run = whole_run
-        self._run = runs.under_way[-1]
+        self._run = run_of(config)
         self._settings = settings_of(config)
-        self._writers = Writers(config)
+        self._writers = Writers(self._run, is_worker=hasattr(config, "workerinput"))
         self._orphans = Orphans(config, lambda item: read_path(self.plan(item)))
-        self.fixtures = SharedFixtures(self._run.mode, self._settings, self.plan, self._orphans)
-        self._test: Attempt | None = None
+        self.fixtures = SharedFixtures(self._run, self._settings, self.plan, self._orphans)
+        self._test: RunningTest | None = None
         self._names: Names | None = None
-        self.last: Attempt
-        self.tries_drafts = False
-        self.paid_start: Cassette | None = None
+        self.last: RunningTest
         summary_of(config)
+        if self._run.mode.mends:
+            mend_conflicts(self._settings.root)
 
     def plan(self, item: pytest.Item) -> Plan:
         # Not a property: pytest 8 reads a plugin's attributes before it has collected anything.
@@ -60,7 +62,7 @@ class Runner:
 
     def has_draft(self, item: pytest.Item) -> bool:
         with suppress(ReplayerError):  # The test itself will say what is wrong.
-            return promotable_draft(self.plan(item)) is not None
+            return drafts.draft_path(own_path(self.plan(item))).exists()
         return False
 
     def owner_with_session(self, item: pytest.Item, plan: Plan | None = None) -> Owner:
@@ -74,37 +76,23 @@ class Runner:
             message = str(error)
         pytest.fail(message, pytrace=False)
 
-    def _begin(self, item: pytest.Item) -> Attempt:
+    def _begin(self, item: pytest.Item) -> RunningTest:
         if self._test:  # A plugin is trying the test again, and has made no report of its teardown.
             self._conclude(self._test, passed=False)
         runs.temporary_folders.pop("tmp_path", None)
-        self._test = self.last = Attempt(item, guard().new_owner(item.nodeid))
+        self._test = self.last = RunningTest(item, guard().new_owner(item.nodeid))
         owner.set(self._test.owner)
         return self._test
 
-    def _start(self, test: Attempt, plan: Plan) -> None:
+    def _start(self, test: RunningTest, plan: Plan) -> None:
         fixtures = self.fixtures.used_by(test.item)
-        may_write = plan.is_shared and plan.mode in runs.WRITING_MODES
-        if may_write and self._writers.wait_for_turn(own_path(plan), test.held):
-            self._note_unproved(plan)
-            plan = replace(plan, mode="replay")
-        elif self.tries_drafts:
-            plan = replace(plan, cassette=promotable_draft(plan))
-        # What a draft quotes from a fixture that has gone live since is no value of the code's own.
-        elif self.paid_start and not any(fixture.live for fixture in fixtures):
-            plan = replace(plan, paid_start=self.paid_start)
+        if plan.is_shared and plan.mode.writes and self._writers.wait_for_turn(own_path(plan), plan.name, test.held):
+            plan = replace(plan, mode=Mode.REPLAY)
         test.session = guard().open(test.owner, plan, fixtures)
         # Added before any function-scoped fixture's own finalizer, so it runs after them all.
         test.item.addfinalizer(lambda: self._stop(test))
 
-    def _note_unproved(self, plan: Plan) -> None:
-        """What another xdist worker has written to a shared cassette is not in its place yet."""
-        assert plan.file
-        waiting = drafts.waiting_place(plan.file, is_accepted=plan.mode == "accept")
-        if plan.awaits_proof and self._writers.is_unproved(own_path(plan)):
-            self._run.unproved[own_path(plan)] = waiting
-
-    def _stop(self, test: Attempt) -> None:
+    def _stop(self, test: RunningTest) -> None:
         try:
             if test.session and test.is_sound:
                 await_background_calls(test.session)
@@ -114,7 +102,7 @@ class Runner:
         if test.session and test.is_sound:
             self.fixtures.note_passed(test.item)
 
-    def _start_if_due(self, test: Attempt | None) -> None:
+    def _start_if_due(self, test: RunningTest | None) -> None:
         if test is None or not self._whole_run:
             return
         if test.session:
@@ -185,7 +173,7 @@ class Runner:
             test.results.add("xfailed" if is_xfail else report.outcome)
         return report
 
-    def _problems(self, test: Attempt) -> str | None:
+    def _problems(self, test: RunningTest) -> str | None:
         own = test.session.problems() if test.session else None
         # A test can't be trusted on a fixture that went wrong, though an earlier test or try has failed for it.
         fixtures = [session.problems() for session in self.fixtures.used_by(test.item)]
@@ -198,7 +186,7 @@ class Runner:
         outcomes, self._run.outcomes = self._run.outcomes, []
         return outcomes
 
-    def _finish(self, test: Attempt, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
+    def _finish(self, test: RunningTest, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
         test.results.add(report.outcome)
         outcomes = self._conclude(test, passed=test.is_sound)
         failure = None if test.is_explained or not outcomes else outcomes[0].failure
@@ -214,21 +202,20 @@ class Runner:
         attach(report, [*outcomes, *self.fixtures.take_outcomes(), *blocks])
         note_uses(report, self._uses(test))
 
-    def _uses(self, test: Attempt) -> dict[Path, Use]:
+    def _uses(self, test: RunningTest) -> dict[Path, Use]:
         """The cassettes that the test had a part in, which its proof may need."""
-        if self._run.mode not in runs.WRITING_MODES and not self._run.unproved:
+        if not (self._run.mode.writes or self._run.unproved):
             return {}
         own = test.session
         fixtures = own.fixtures if own and own.settings.prove else []
         own_and_blocks = [session for session in self._run.sessions if not session.plan.namespace]
-        has_passed = test.has_run and test.results <= {"passed", "xfailed"}
         return {
-            own_path(session.plan): Use(test.item.location, has_passed, session in fixtures, session.plan.is_shared)
+            own_path(session.plan): Use(test.has_passed, session.plan.namespace, session.plan.is_shared)
             for session in (*fixtures, *own_and_blocks)
             if session.plan.file
         }
 
-    def _conclude(self, test: Attempt, *, passed: bool) -> list[Outcome]:
+    def _conclude(self, test: RunningTest, *, passed: bool) -> list[Outcome]:
         self._test = None
         with test.held:
             guard().end(test.owner)
@@ -238,7 +225,7 @@ class Runner:
                 return []
             outcome = conclude(session, passed=passed)
             if session.plan.is_shared and has_settled_cassette(session, outcome):
-                self._writers.note_written(own_path(session.plan), is_unproved=outcome.unproved is not None)
+                self._writers.note_written(own_path(session.plan), session.plan.name)
             return [outcome]
 
     @pytest.hookimpl(trylast=True)

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from replayer.pytest_plugin.commands import command_for, relative_name
+from replayer.modes import Mode
+from replayer.pytest_plugin.commands import command_for, relative_name, selecting
+from replayer.pytest_plugin.run_config import run_of
 from replayer.session.outcome import Outcome
 
 _MOST_CAUSES = 10
@@ -21,31 +23,32 @@ def is_a_difference(cause: str) -> bool:
     return cause.startswith(("changed ", "added ", "removed "))
 
 
+def causes_in(outcomes: Iterable[Outcome]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(cause for item in outcomes if item.failure for cause in item.causes))
+
+
 class SharedCauses:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._causes: dict[str, tuple[str, ...]] = {}
-        self._failed: dict[str, pytest.TestReport] = {}
+        self.failed: dict[str, pytest.TestReport] = {}
         # These failed in the proof, where no command mends anything.
         self._unproved: set[str] = set()
 
     def note(self, report: pytest.TestReport, outcomes: Iterable[Outcome]) -> None:
         if report.failed:
-            self._failed.setdefault(report.nodeid, report)
-        self._note(report.nodeid, outcomes)
+            self.failed.setdefault(report.nodeid, report)
+        if causes := causes_in(outcomes):
+            self._causes[report.nodeid] = causes
 
-    def note_unproved(self, test: str, outcomes: Iterable[Outcome]) -> None:
+    def note_unproved(self, test: str, causes: tuple[str, ...]) -> None:
         self._unproved.add(test)
-        self._note(test, outcomes)
-
-    def _note(self, test: str, outcomes: Iterable[Outcome]) -> None:
-        if causes := tuple(dict.fromkeys(cause for item in outcomes if item.failure for cause in item.causes)):
-            self._causes[test] = causes
+        self._causes |= {test: causes} if causes else {}
 
     def shorten_repeats(self) -> None:
         """For the terminal. Reports in files have been given each failure whole by now."""
         alike: dict[tuple[str, ...], list[pytest.TestReport]] = defaultdict(list)
-        for test, report in self._failed.items():
+        for test, report in self.failed.items():
             if (causes := self._causes.get(test)) and all(map(is_a_difference, causes)):
                 alike[causes].append(report)
         for causes, (first, *others) in alike.items():
@@ -56,24 +59,23 @@ class SharedCauses:
     def lines(self) -> list[str]:
         tests: dict[str, list[str]] = defaultdict(list)
         for test, causes in self._causes.items():
-            for cause in causes if test in self._failed else ():
+            for cause in causes if test in self.failed else ():
                 tests[cause].append(test)
         shared = sorted((cause for cause in tests if len(tests[cause]) > 1), key=lambda cause: -len(tests[cause]))
         lines = [f"{len(tests[cause])} tests failed for one cause: {cause}" for cause in shared[:_MOST_CAUSES]]
-        to_mend = [
-            test for test in self._causes if test not in self._unproved and any(test in tests[c] for c in shared)
-        ]
+        sharing = {test for cause in shared for test in tests[cause]} - self._unproved
+        to_mend = [test for test in self._causes if test in sharing]
         if not to_mend:
             return lines
         record, accept = (command_for(self._config, self._selecting(to_mend), mode) for mode in ("record", "accept"))
-        if self._config.getoption("cassettes") == "replay" and all(map(is_a_difference, shared)):
+        if run_of(self._config).mode is Mode.REPLAY and all(map(is_a_difference, shared)):
             return [*lines, f"If that is meant, mend them all offline with {accept}", f"or live with {record}"]
         return [*lines, f"If that is meant, mend them all with {record}"]
 
     def _selecting(self, tests: list[str]) -> list[str]:
         root, named = self._config.rootpath, partial(relative_name, self._config)
         parts = [test.partition("::") for test in tests]
-        if not (hasattr(self._config, "cache") and len(tests) == len(self._failed)):
-            return [named(root / file) + mark + name for file, mark, name in parts]
+        if not (hasattr(self._config, "cache") and len(tests) == len(self.failed)):
+            return selecting(self._config, tests)
         files = list(dict.fromkeys(root / file for file, _, _ in parts))
         return ["--lf", *map(named, files if len(files) <= _MOST_FILES else [Path(os.path.commonpath(files))])]

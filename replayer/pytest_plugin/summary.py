@@ -1,28 +1,18 @@
 """The closing summary. Outcomes travel on the test reports, so it is the same under xdist."""
 
 import pickle
-import shutil
 from base64 import b64decode, b64encode
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pytest
 
-from replayer import runs
-from replayer.pytest_plugin.run_config import SUMMARY
+from replayer.proof.candidates import Use
+from replayer.pytest_plugin.run_config import FOLDER_OF_THE_RUN, SUMMARY, run_of
 from replayer.pytest_plugin.shared_causes import SharedCauses
 from replayer.session.outcome import Outcome
 from replayer.session.summary import changes_text, delete_orphans, note_lines, orphan_lines, outcome_lines
-
-
-class Use(NamedTuple):
-    """A test's part in one cassette."""
-
-    location: tuple[str, int | None, str]
-    has_passed: bool
-    is_fixture: bool
-    is_shared: bool
 
 
 def note_uses(report: pytest.TestReport, uses: dict[Path, Use]) -> None:
@@ -73,10 +63,12 @@ class Summary:
         self._outcomes: dict[tuple[str, str], Outcome] = {}
         self.notes: list[str] = []
         self.uses: dict[str, dict[Path, Use]] = {}
+        self.locations: dict[str, tuple[str, int | None, str]] = {}
         self.causes = SharedCauses(config)
         self._orphans: list[Path] = []
-        self._runs: set[str] = set()
-        self._spent = runs.under_way[-1].spent
+        self._has_workers = False
+        self._spent = run_of(config).spent
+        self._taken_back: set[str] = set()
 
     @property
     def outcomes(self) -> Collection[Outcome]:
@@ -102,31 +94,37 @@ class Summary:
         self.add(report.nodeid, outcomes)
         self.causes.note(report, outcomes)
         if uses := used_by(report):
-            self.uses[report.nodeid] = uses
+            self.uses[report.nodeid], self.locations[report.nodeid] = uses, report.location
+
+    def take_back(self, test: str) -> None:
+        """It no longer counts as passed."""
+        self._taken_back.add(test)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[FOLDER_OF_THE_RUN] = str(run_of(self._config).folder)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        self._runs.add(node.workerinput["testrunuid"])
+        self._has_workers = True
         if output := getattr(node, "workeroutput", {}).get("replayer"):
             self.notes += output["notes"]
             self._spent.update(output["spent"])
             self._orphans = list(map(Path, output["orphans"]))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        from replayer.pytest_plugin.writers import shared_folder
-
         # Another plugin may have held back the report that said so.
         if not session.exitstatus and (failures := [item.failure for item in self.outcomes if item.failure]):
             self.notes += failures
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         self.causes.shorten_repeats()
-        for run in self._runs:
+        if self._has_workers:
             self.take_orphans(self._orphans)
-            shutil.rmtree(shared_folder(run), ignore_errors=True)
+        stats = getattr(self._config.pluginmanager.get_plugin("terminalreporter"), "stats", {})
+        if self._taken_back and (passed := [r for r in stats.pop("passed", ()) if r.nodeid not in self._taken_back]):
+            stats["passed"] = passed
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
-        if not runs.under_way[-1].proof_folder:
-            self._give_up_on_unproved()
         lines = [
             *outcome_lines(self.outcomes, self._spent),
             *self.causes.lines(),
@@ -143,15 +141,3 @@ class Summary:
             terminalreporter.write_line(printable(line))
         if text := changes_text(self.outcomes, colour=terminalreporter.hasmarkup):
             terminalreporter.write_line(f"\n{text}")
-
-    def _give_up_on_unproved(self) -> None:
-        for outcome in self.outcomes:
-            if unproved := outcome.unproved:
-                from replayer.store import drafts
-
-                outcome.notes, outcome.changes, outcome.unverified = [], [], 0
-                if unproved.is_accepted:
-                    drafts.discard(unproved.path)
-                    outcome.action, outcome.notes = "failed", ["left as it was, because the change was not proved."]
-                else:
-                    outcome.action, outcome.draft = "drafted", drafts.name_of(unproved.path)

@@ -1,47 +1,37 @@
 """A cassette that several tests share has one writer in a run: the first of them. The others replay what it wrote."""
 
-import tempfile
+import pickle
 from contextlib import ExitStack
 from hashlib import sha256
 from pathlib import Path
 
-import pytest
-
-_UNPROVED = "unproved"
+from replayer.runs import Run
 
 
 class Writers:
-    def __init__(self, config: pytest.Config) -> None:
-        self._written: set[Path] = set()
-        run = getattr(config, "workerinput", {}).get("testrunuid")
-        self._folder = shared_folder(run) if run else None
+    def __init__(self, run: Run, *, is_worker: bool) -> None:
+        self._run = run
+        self._is_worker = is_worker
+        self._writers: dict[Path, str] = {}
 
-    def wait_for_turn(self, path: Path, held: ExitStack) -> bool:
-        """Under xdist, hold the cassette until `held` closes. Returns whether this run has written it already."""
-        if self._folder is None:
-            return path in self._written
-        from filelock import FileLock
+    def wait_for_turn(self, path: Path, test: str, held: ExitStack) -> bool:
+        """Under xdist, hold the cassette until `held` closes. Returns whether another test has written it."""
+        if self._is_worker:
+            from filelock import FileLock
 
-        self._folder.mkdir(mode=0o700, exist_ok=True)
-        with ExitStack() as lock:
-            lock.enter_context(FileLock(self._flag(path).with_suffix(".lock")))
-            if self._flag(path).exists():
-                return True
-            held.push(lock.pop_all())
-        return False
+            with ExitStack() as lock:
+                lock.enter_context(FileLock(self._note(path).with_suffix(".lock")))
+                if self._note(path).exists():
+                    self._writers[path], copy = pickle.loads(self._note(path).read_bytes())
+                    self._run.unproved |= {path: copy} if copy else {}
+                if self._writers.get(path, test) == test:
+                    held.push(lock.pop_all())
+        return self._writers.get(path, test) != test
 
-    def note_written(self, path: Path, *, is_unproved: bool) -> None:
-        self._written.add(path)
-        if self._folder and self._folder.is_dir():
-            self._flag(path).write_text(_UNPROVED if is_unproved else "")
+    def note_written(self, path: Path, test: str) -> None:
+        self._writers.setdefault(path, test)
+        if self._is_worker:
+            self._note(path).write_bytes(pickle.dumps((self._writers[path], self._run.unproved.get(path))))
 
-    def is_unproved(self, path: Path) -> bool:
-        return self._folder is not None and self._flag(path).read_text() == _UNPROVED
-
-    def _flag(self, path: Path) -> Path:
-        assert self._folder
-        return self._folder / sha256(bytes(path)).hexdigest()
-
-
-def shared_folder(run: str) -> Path:
-    return Path(tempfile.gettempdir()) / f"replayer-run-{run}"
+    def _note(self, path: Path) -> Path:
+        return self._run.made_folder() / sha256(bytes(path)).hexdigest()

@@ -1,36 +1,39 @@
-"""A session's end: its verdict, and what becomes of its cassette."""
+"""A session's end: its verdict, what becomes of its cassette, and whether it is tried again."""
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from replayer.attempts import Version
 from replayer.cassette import Cassette, Interaction
-from replayer.errors import CassetteError, ReplayerError
+from replayer.errors import ReplayerError
 from replayer.hosts.rules import HostRules, PortOwner
 from replayer.match.lookups import is_a_call
-from replayer.runs import under_way
-from replayer.session.outcome import Outcome, ServerFate
-from replayer.settings import Settings
+from replayer.session.outcome import Action, Outcome, ServerFate
+from replayer.store.disk import remove_with_empty_folder
 from replayer.store.location import CassetteFile
 
 if TYPE_CHECKING:
+    from replayer.session.adoption import Orphan
     from replayer.session.live import Live
+    from replayer.session.saving import Saver
     from replayer.session.session import Session
+
+_WRITTEN = ("recorded", "unchanged", "promoted", "accepted")
 
 
 def conclude(session: Session, *, passed: bool) -> Outcome:
     session.stop()
-    plan, cassette, mending = session.plan, session.cassette, session.mending
+    plan, cassette, partial, live = session.plan, session.cassette, session.partial, session.live
     is_lenient = plan.allows_leftovers and cassette is not None and cassette.partial_headers
-    mended = mending.conclude(passed=passed) if mending else None
-    live = session.live
-    has_recorded = live is not None and live.count > 0 and not _would_empty(session, _with_reused(live))
-    is_replay = not (mended or session.has_left_cassette or has_recorded)
+    pruned = partial.conclude(passed=passed) if partial else None
+    has_recorded = live is not None and live.count > 0 and not _would_empty(session, live.with_replayed())
+    is_replay = not (pruned or session.has_left_cassette or has_recorded)
     verdict = session.playback.close(expect_all=passed and is_replay and not is_lenient)
     failure = session.problems()
+    is_sound = passed and failure is None
     try:
-        outcome = _keep(session, mended, has_recorded=has_recorded, passed=passed and failure is None)
+        outcome = _save(session, pruned, has_recorded=has_recorded, passed=is_sound)
     except ReplayerError as error:
         outcome = Outcome("failed", plan.file.name if plan.file else "", str(error))
     if failure:
@@ -40,74 +43,62 @@ def conclude(session: Session, *, passed: bool) -> Outcome:
         outcome.causes = verdict.problems[0].causes if verdict.problems else ()
     else:
         outcome.notes += sorted(session.refusals)
-    if live:
-        rules = session.rules
-        outcome.servers = {port: _fate_of(rules, port, owner) for port, owner in rules.seen_ports.items()}
-    if live and (stored := live.stored_lookups):
-        outcome.notes.append(f"stored {len(stored)} lookup(s) in {CassetteFile(min(stored).parent).name}.")
-    if live or mended:
-        _count_spending(session, outcome)
-    if mending and outcome.action == "recorded":
-        mending.release_orphan(outcome)
+    if plan.mode.goes_live:
+        _report_on_recording(session, outcome, has_reused=bool(live or pruned))
+    if plan.mode.mends:
+        session.ask_for_next_attempt(is_sound=is_sound)
     return outcome
 
 
 def has_settled_cassette(session: Session, outcome: Outcome) -> bool:
     """Whether no other test may write it now. `record` must not mend what one test has found right."""
-    is_confirmed = session.mending is not None and outcome.action == "replayed"
-    return is_confirmed or outcome.action in ("recorded", "unchanged", "promoted", "accepted")
+    is_confirmed = session.partial is not None and outcome.action == "replayed"
+    return is_confirmed or has_written(outcome)
 
 
-def _keep(session: Session, mended: Cassette | None, *, has_recorded: bool, passed: bool) -> Outcome:
-    plan, live, recordings = session.plan, session.live, session.playback.recordings
-    accepted = recordings.accepted
-    if plan.file is None or plan.mode == "off":
+def has_written(outcome: Outcome) -> bool:
+    return outcome.action in _WRITTEN
+
+
+def _save(session: Session, pruned: Cassette | None, *, has_recorded: bool, passed: bool) -> Outcome:
+    plan, live, versions = session.plan, session.live, session.versions
+    if plan.file is None or plan.mode.guards == "nobody":
         return _without_cassette(session, "", passed=passed)
-    if session.mending and session.mending.false_start:
-        return Outcome("failed", plan.file.name)
-    if session.has_left_cassette and not has_recorded:
-        return Outcome("idle", plan.file.name, notes=_why_unchanged(session) if passed else [])
-    proof_folder = under_way[-1].proof_folder if session.unproved else None
-    is_promoted = plan.cassette and not _would_empty(session, plan.cassette.interactions)
-    is_new = mended or is_promoted or (accepted and accepted.changed) or proof_folder
-    if not (has_recorded or (passed and is_new)):
-        return _replayed(session, plan.file.name, passed=passed)
-    from replayer.session.keeping import Keeper
-
-    keeper = Keeper(plan.file, session.cassette, session.scrubber, session.settings, awaits_proof=plan.awaits_proof)
-    if proof_folder and session.unproved:
-        return keeper.keep_proved(session.unproved, recordings.learning, proof_folder)
     if live and has_recorded:
-        scrubbed = live.scrubbed(session.scrubber, passed=passed)
-        return keeper.judge_drift(scrubbed) if plan.mode == "drift" else keeper.keep_recording(scrubbed, passed=passed)
-    if mended:
-        return keeper.keep_recording(session.scrubber.scrub(mended), passed=True)
-    if accepted and not plan.cassette:
-        return keeper.keep_accepted(accepted)
-    assert plan.cassette
-    return keeper.promote(plan.cassette)
+        new = live.scrubbed(session.scrubber, passed=passed, is_draft=not passed)
+        if plan.mode.compares:
+            return _saver(session).judge_drift(new)
+        return _saver(session).save("recorded", new, passed=passed, is_paid=live.has_paid, would_empty=False)
+    if session.has_left_cassette:
+        return Outcome("idle", plan.file.name, notes=_why_unchanged(session) if passed else [])
+    if not ((passed and session.cassette) or pruned):
+        return _replayed(session, plan.file.name, passed=passed)
+    accepted = session.playback.recordings.accepted
+    if plan.run.is_proof and versions.unproved:
+        return _saver(session).save_proved(session.playback.recordings.learning)
+    if accepted and session.cassette and (accepted.changed or versions.theirs):
+        return _saver(session).save_accepted(session.cassette, accepted)
+    is_draft = session.attempt.plays is Version.DRAFT
+    if played := pruned or (session.cassette if is_draft or versions.theirs else None):
+        action: Action = "promoted" if is_draft else "accepted" if plan.mode.accepts else "recorded"
+        would_empty, new = _would_empty(session, played.interactions), session.scrubber.scrub(played)
+        return _saver(session).save(action, new, passed=passed, is_paid=False, would_empty=would_empty)
+    return _replayed(session, plan.file.name, passed=passed)
 
 
-def _with_reused(live: Live) -> list[Interaction]:
-    return [*live.interactions, *(piece.interaction for piece in live.reused())]
+def _saver(session: Session) -> Saver:
+    # It loads the diff and the writer, which a replay is spared.
+    from replayer.session.saving import Saver
+
+    return Saver(session.plan, session.versions, session.scrubber)
 
 
 def _would_empty(session: Session, new: list[Interaction]) -> bool:
-    return not _has_calls(new, session.settings) and _has_calls(_replaced(session), session.settings)
+    def has_calls(items: list[Interaction]) -> bool:
+        return any(is_a_call(item, session.settings.lookups) for item in items)
 
-
-def _has_calls(items: list[Interaction], settings: Settings) -> bool:
-    return any(is_a_call(item, settings.lookups) for item in items)
-
-
-def _replaced(session: Session) -> list[Interaction]:
-    """What the cassette holds, even where the session plays a draft."""
-    plan, cassette = session.plan, session.cassette
-    if plan.cassette and plan.file:
-        cassette = None
-        with suppress(CassetteError):
-            cassette = plan.file.read(plan.settings)
-    return cassette.interactions if cassette else []
+    old = session.versions.cassette
+    return old is not None and has_calls(old.interactions) and not has_calls(new)
 
 
 def _without_cassette(session: Session, name: str, *, passed: bool) -> Outcome:
@@ -123,9 +114,34 @@ def _replayed(session: Session, name: str, *, passed: bool) -> Outcome:
 
 
 def _why_unchanged(session: Session) -> list[str]:
-    if session.cassette and session.cassette.interactions and session.plan.mode != "drift":
+    if session.cassette and session.cassette.interactions and session.plan.mode.writes:
         return [f"left as it was. {session.plan.advice_on_silence}"]
     return []
+
+
+def _report_on_recording(session: Session, outcome: Outcome, *, has_reused: bool) -> None:
+    live, partial, rules = session.live, session.partial, session.rules
+    if live:
+        outcome.servers = {port: _fate_of(rules, port, owner) for port, owner in rules.seen_ports.items()}
+    if live and (stored := live.stored_lookups):
+        outcome.notes.append(f"stored {len(stored)} lookup(s) in {CassetteFile(min(stored).parent).name}.")
+    if has_reused:
+        _count_spending(session, live)
+    if partial and partial.orphan and outcome.action == "recorded":
+        _release(partial.orphan, outcome, is_used_up=not any(session.playback.recordings.unplayed()))
+    is_replaced = outcome.action in ("recorded", "promoted") and session.versions.in_place
+    if is_replaced and session.plan.namespace and not outcome.unproved:
+        outcome.notes.append("tests that quote its replies, and did not run, now need --cassettes=record.")
+
+
+def _release(orphan: Orphan, outcome: Outcome, *, is_used_up: bool) -> None:
+    """An orphan that the test took only a part of may be another test's."""
+    is_moved = orphan.is_certain and is_used_up
+    outcome.notes.append(f"{'moved' if is_moved else 'copied'} from {CassetteFile(orphan.path).name}.")
+    if is_moved and outcome.unproved:
+        outcome.unproved = outcome.unproved._replace(moved_from=orphan.path)
+    elif is_moved:
+        remove_with_empty_folder(orphan.path)
 
 
 def _fate_of(rules: HostRules, port: int, owner: PortOwner) -> ServerFate:
@@ -134,10 +150,12 @@ def _fate_of(rules: HostRules, port: int, owner: PortOwner) -> ServerFate:
     return "own" if owner is PortOwner.TESTS else "ignored"
 
 
-def _count_spending(session: Session, outcome: Outcome) -> None:
+def _count_spending(session: Session, live: Live | None) -> None:
     from replayer.session.spending import spending_on
 
-    live = session.live.interactions if session.live and not session.plan.capturing.answer else []
-    reused = session.mending.reused if session.mending and not session.mending.false_start else []
-    outcome.spent = spending_on(live, reused, session.scrubber.scrub_text)
-    under_way[-1].spent.update(outcome.spent)
+    partial = session.partial
+    paid = live.paid if live and not session.plan.capturing.answer else []
+    reused = []
+    if partial and not partial.false_start:
+        reused = [*(piece.interaction for piece in partial.replayed()[0].pieces()), *(live.spared if live else ())]
+    session.plan.run.spent.update(spending_on(paid, reused, session.scrubber.scrub_text))

@@ -2,21 +2,21 @@
 
 import atexit
 import os
-import signal
 import sys
 import threading
 from collections.abc import Callable, Container, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec.structs import replace
 
 from replayer.capture.autosave import Autosave
 from replayer.capture.recorder import Capture, Captured, Recorder
-from replayer.capture.traffic import now
-from replayer.cassette import Cassette, Frame, Interaction, Request
+from replayer.capture.traffic import now, stamp
+from replayer.cassette import Cassette, Frame, Interaction, Request, Response
 from replayer.errors import RecordingError
 from replayer.hosts.blocking import blocked_places, is_telemetry
 from replayer.hosts.rules import HostRules
@@ -26,14 +26,17 @@ from replayer.playback.sent import SentRequest
 from replayer.portable.director import exempted
 from replayer.protocols.auth import is_token_exchange
 from replayer.protocols.detect import is_llm_call
-from replayer.runs import STOP_SIGNALS, WRITING_MODES
+from replayer.runs import interrupting_on_fatal_signals
 from replayer.scrub.scrubber import Scrubber
 from replayer.scrub.trim import trim
 from replayer.session.credentials import with_route
 from replayer.session.lookups import share_lookups
 from replayer.session.places import in_steady_places
 from replayer.session.plan import Plan
+from replayer.session.replayed import Replayed
+from replayer.session.spares import Spare
 from replayer.session.splicing import Piece, spliced
+from replayer.session.versions import OLDEST_REPLY, oldest_reply_in
 from replayer.store.drafts import INCOMPLETE
 
 _recorders: list[Recorder] = []
@@ -41,6 +44,21 @@ _recorders: list[Recorder] = []
 _opening = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_recorders.clear)
+
+
+class Earlier(Protocol):
+    """What a recording takes from earlier ones."""
+
+    def replayed(self) -> tuple[Replayed, Cassette | None]:
+        """The calls before the first change, and the cassette that answered them."""
+
+    def spare_for(self, request: Request) -> Spare | None: ...
+
+    def leftovers(self) -> list[Interaction]:
+        """The calls of an earlier draft that have not come."""
+
+    def check(self, request: Request, frame: Frame | None) -> None:
+        """Raises if a request, or a frame on it, must not be sent."""
 
 
 class Live:
@@ -69,20 +87,20 @@ class Live:
         self._environ_at_start = dict(environ())
         # Fixtures set and unset credentials as the test goes, and the scrubber has to know them all.
         self.environ = dict(self._environ_at_start)
-        # Raises if a request, or a frame on it, must not be sent.
-        self.check: Callable[[Request, Frame | None], None] = lambda request, frame: None
-        # The calls that were answered from an earlier recording, and belong in this one too.
-        self.reused: Callable[[], list[Piece]] = list
+        self.earlier: Earlier | None = None
+        # By the id of the request that each answered.
+        self._spares: dict[int, tuple[Request, Spare]] = {}
         self.autosave: Autosave | None = None
         self.stored_lookups: set[Path] = set()
         self._capture: Capture | None = None
         # None until the recording has begun, and once it has ended.
         self.port: int | None = None
         self.has_started = self.is_ready = self._has_ended = False
-        self._must_check_file = plan.mode in WRITING_MODES
+        self._must_check_file = plan.mode.writes
         self._starting = threading.Lock()
         self._in_background = _background_runner()
-        self._caught_signals = _interrupt_on_fatal_signals()
+        self._until_closed = ExitStack()
+        self._until_closed.enter_context(interrupting_on_fatal_signals())
 
     def start(self) -> None:
         capturing, settings = self._capturing, self._plan.settings
@@ -101,6 +119,7 @@ class Live:
                 keep_alive=capturing.keep_alive,
                 keep_unanswered=capturing.keep_unanswered,
                 answer=capturing.answer,
+                reuse=self._reuse,
                 check=self._check,
                 on_request=self._on_request,
                 on_frame=self._on_frame,
@@ -133,8 +152,7 @@ class Live:
     def close(self) -> None:
         if self.autosave:
             self.autosave.stop()
-        while self._caught_signals:
-            signal.signal(self._caught_signals.pop(), signal.SIG_DFL)
+        self._until_closed.close()
         with self._starting:
             self.port, self._has_ended = None, True
             if self._capture:
@@ -147,8 +165,20 @@ class Live:
 
     @property
     def interactions(self) -> list[Interaction]:
-        """The live exchanges that have ended, not scrubbed."""
+        """The exchanges that have ended at the recorder, not scrubbed."""
         return self._so_far().interactions
+
+    @property
+    def paid(self) -> list[Interaction]:
+        return [item for item in self.interactions if id(item.request) not in self._spares]
+
+    @property
+    def spared(self) -> list[Interaction]:
+        return [item for item in self.interactions if id(item.request) in self._spares]
+
+    @property
+    def has_paid(self) -> bool:
+        return bool(self.paid)
 
     @property
     def has_call_under_way(self) -> bool:
@@ -159,15 +189,16 @@ class Live:
     def count(self) -> int:
         return len(self._plan.file.worth_keeping(self.interactions) if self._plan.file else self.interactions)
 
-    def scrubbed(self, scrubber: Scrubber, *, passed: bool = False) -> Cassette:
+    def scrubbed(self, scrubber: Scrubber, *, passed: bool = False, is_draft: bool = False) -> Cassette:
         """The exchanges that have ended, as they would be saved. Their lookups are stored apart, at once."""
         captured, capturing = self._so_far(), self._capturing
         # No test will vouch for a command's draft, so one that is saved midway has to say so.
-        notes = {INCOMPLETE: True} if captured.problems or (self.port and not self.autosave) else {}
+        notes: dict[str, Any] = {INCOMPLETE: True} if captured.problems or (self.port and not self.autosave) else {}
         old = [recording.interaction for recording in self._playback.recordings.all]
-        items = in_steady_places(self._with_reused(captured.interactions), old, self._plan.settings)
+        items = in_steady_places(self._with_replayed(captured.interactions), old, self._plan.settings)
+        items = [*items, *self.earlier.leftovers()] if is_draft and self.earlier else items
         items = self._plan.file.worth_keeping(items) if self._plan.file else items
-        recording = Cassette(items, self._recorded_at, notes=notes)
+        recording = Cassette(items, self._recorded_at, notes=notes | self._age_note())
         # A provider's replies show which values in later requests are its ids and tokens. Canned ones show nothing.
         recording = _without_replies(recording) if capturing.answer else recording
         root = self._plan.settings.root
@@ -191,17 +222,42 @@ class Live:
     def _so_far(self) -> Captured:
         return self._capture.so_far() if self._capture else Captured()
 
-    def _with_reused(self, live: list[Interaction]) -> list[Interaction]:
-        if not (reused := self.reused()):
+    def with_replayed(self) -> list[Interaction]:
+        return self._with_replayed(self.interactions)
+
+    def _with_replayed(self, live: list[Interaction]) -> list[Interaction]:
+        live = list(map(self._with_recorded_timing, live))
+        if not (self.earlier and (replayed := self.earlier.replayed()[0].pieces())):
             return live
         pieces = [Piece(self._arrivals[id(item.request)], position, item) for position, item in enumerate(live)]
-        return spliced(pieces, reused)
+        return spliced(pieces, replayed)
+
+    def _with_recorded_timing(self, item: Interaction) -> Interaction:
+        """A spare's reply comes from the recorder all at once."""
+        _, spare = self._spares.get(id(item.request), (None, None))
+        is_whole = spare and len(spare.interaction.timing) == len(item.timing)
+        return replace(item, timing=spare.interaction.timing) if spare and is_whole else item
+
+    def _age_note(self) -> dict[str, str]:
+        origins = {id(spare.origin): spare.origin for _, spare in tuple(self._spares.values())}
+        replayed, cassette = self.earlier.replayed() if self.earlier else (None, None)
+        origins |= {id(cassette): cassette} if cassette and replayed and replayed.calls else {}
+        oldest = min(filter(None, map(oldest_reply_in, origins.values())), default=None)
+        return {OLDEST_REPLY: stamp(oldest)} if oldest and datetime.now(UTC) - oldest > timedelta(days=1) else {}
+
+    def _reuse(self, request: Request) -> tuple[Response, float] | None:
+        spare = self.earlier.spare_for(request) if self.earlier else None
+        if not (spare and spare.interaction.response):
+            return None
+        self._spares[id(request)] = request, spare
+        return spare.interaction.response, spare.seconds
 
     def _check(self, request: Request) -> None:
         if self._must_check_file and self._plan.file:
             self._plan.file.check_writable()
             self._must_check_file = False
-        self.check(request, None)
+        if self.earlier:
+            self.earlier.check(request, None)
 
     def _on_request(self, request: Request) -> None:
         self._arrivals[id(request)] = self._playback.request_count
@@ -219,7 +275,8 @@ class Live:
             sent.frames = sent.frames or []
             sent.frames.append(frame)
             self._playback.notifier.notify()
-            self.check(request, frame)
+            if self.earlier:
+                self.earlier.check(request, frame)
 
     def _on_exchange(self, interaction: Interaction) -> None:
         sent = self._sent.pop(id(interaction.request), (None, None))[1]
@@ -261,13 +318,3 @@ def _background_runner() -> Callable[[Callable[[], None]], object]:
         gevent = sys.modules["gevent"]
         return partial(gevent.get_hub().loop.run_callback_threadsafe, gevent.spawn)
     return lambda work: threading.Thread(target=work, name="replayer-start", daemon=True).start()
-
-
-def _interrupt_on_fatal_signals() -> list[int]:
-    """SIGTERM and Ctrl-Break end Python at once, and the paid-for traffic with it. As interrupts they leave a draft."""
-    if threading.current_thread() is not threading.main_thread():
-        return []
-    fatal = [number for number in STOP_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
-    for number in fatal:
-        signal.signal(number, signal.default_int_handler)
-    return fatal

@@ -11,7 +11,6 @@ from replayer.cassette.order import rearranged
 from replayer.match.lookups import has_succeeded, is_lookup
 from replayer.match.view import request_view
 from replayer.protocols.model_files import as_anyone_sends_it, without_signature
-from replayer.runs import under_way
 from replayer.scrub.scrubber import Scrubber
 from replayer.session.plan import Plan
 from replayer.store.files import save_scrubbed
@@ -48,11 +47,11 @@ def share_lookups(
         answers = [_answer_in(cassette) for cassette in cassettes]
         is_own = cassettes[0].interactions[0].request.path in own
         first = next((place for place, index in enumerate(indexes) if has_succeeded(items[index])), None)
-        if first is None or plan.mode == "drift":
+        if first is None or not plan.mode.writes:
             shared |= set(indexes) if first is not None and not is_own else set()
             continue
-        may_replace = passed and plan.mode == "rerecord" and not is_own
-        if not path.exists() or (may_replace and _is_outdated(path, answers[first])):
+        may_replace = passed and not plan.mode.replays and not is_own
+        if not path.exists() or (may_replace and _is_outdated(path, answers[first], plan.run.started)):
             save_scrubbed(path, cassettes[first], scrubbers[first])
             written.append(path)
         stored = _answer_in(read_lookup(path))
@@ -73,6 +72,6 @@ def _answer_in(cassette: Cassette) -> tuple[object, ...]:
     return response.status, response.end, response.body, *map(response.headers.get, _TELLING_HEADERS)
 
 
-def _is_outdated(path: Path, answer: tuple[object, ...]) -> bool:
+def _is_outdated(path: Path, answer: tuple[object, ...], run_started: float) -> bool:
     """What another test has stored in this run is as fresh, and that test needs it."""
-    return path.stat().st_mtime < under_way[-1].started and _answer_in(read_lookup(path)) != answer
+    return path.stat().st_mtime < run_started and _answer_in(read_lookup(path)) != answer

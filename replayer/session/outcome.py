@@ -1,14 +1,11 @@
 """What became of one cassette."""
 
-from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal
-
-from replayer.runs import Unproved
 
 if TYPE_CHECKING:
     from replayer.diff.compare import Change
+    from replayer.proof.candidates import Proved, Unproved
 
 Action = Literal[
     "idle", "replayed", "scripted", "recorded", "unchanged", "drafted", "promoted", "accepted", "compared", "failed"
@@ -34,15 +31,12 @@ class Outcome:
     # For a draft: its file, and why it did not become the cassette, unless that is the test's own failure.
     draft: str | None = None
     objection: str | None = None
-    # Set until the proof has held. Then the orphan that it was made from is deleted too.
-    unproved: Unproved | None = None
-    moved_from: Path | None = None
-    # The shape of each recorded value that the proof found to vary.
-    learned: dict[str, str] = field(default_factory=dict)
+    # Set until the proof has held.
+    unproved: "Unproved | None" = None
+    # In the proof's process.
+    proved: "Proved | None" = None
     # For a recording: by loopback port.
     servers: dict[int, ServerFate] = field(default_factory=dict)
-    # See spending.py.
-    spent: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def all_notes(self) -> list[str]:
         if self.dropped:

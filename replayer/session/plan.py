@@ -4,28 +4,24 @@ import os
 import shlex
 import subprocess
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import gettempdir
 from typing import NamedTuple
 
 from replayer.cassette import Cassette, Interaction, Request, Response
-from replayer.errors import CassetteError
 from replayer.hosts.rules import LoopbackCalls
-from replayer.playback.retries import before_first_failure
+from replayer.modes import Mode
 from replayer.playback.verdict import Remedies
-from replayer.runs import LIVE_MODES, WRITING_MODES, temporary_folders, under_way
+from replayer.runs import Run, current_run, temporary_folders
 from replayer.settings import Settings
-from replayer.store import drafts
-from replayer.store.files import load
 from replayer.store.location import CassetteFile
 
 # Finds the cassettes that no test claims, each with whether its test is certainly gone.
 FindOrphans = Callable[[], Mapping[Path, bool]]
 
 # In the order of the fields of Commands.
-COMMAND_MODES = ("record", "rerecord", "accept")
+COMMAND_MODES = (Mode.RECORD, Mode.RERECORD, Mode.ACCEPT)
 
 
 class Commands(NamedTuple):
@@ -78,14 +74,15 @@ class Plan:
     name: str
     settings: Settings
     commands: Commands
-    mode: str = "replay"
+    mode: Mode = Mode.REPLAY
+    run: Run = field(default_factory=current_run)
     file: CassetteFile | None = None
-    # Played in place of what `file` holds. With a file it is a draft, and becomes the cassette if the test passes.
+    # Played where there is no `file`.
     cassette: Cassette | None = None
     # What to say of any request, where there is neither.
     absence: str | None = None
-    # The start of a draft, from which `record` goes on in place of the cassette.
-    paid_start: Cassette | None = None
+    # Whether the runner would run it again.
+    can_repeat: bool = False
     # Its cassette holds its lookups too, so that the file is all that a replay needs.
     stands_alone: bool = False
     # Other tests may have the same file.
@@ -109,8 +106,8 @@ class Plan:
     @property
     def awaits_proof(self) -> bool:
         """Whether what it writes counts only once it is proved. No other process would look in a temporary folder."""
-        root = under_way[-1].root
-        if not (root and under_way[-1].proves and self.file and self.settings.prove and self.mode != "drift"):
+        root = self.run.root
+        if not (root and self.run.proves and self.file and self.settings.prove and not self.mode.compares):
             return False
         path, basetemp = self.file.own_path.resolve(), temporary_folders.get("basetemp")
         if basetemp and path.is_relative_to(basetemp) and not root.is_relative_to(basetemp):
@@ -119,7 +116,7 @@ class Plan:
 
     @property
     def remedies(self) -> Remedies:
-        remedies = self.commands.remedies(would_mend=self.mends and self.mode != "record")
+        remedies = self.commands.remedies(would_mend=self.mends and not self.mode.reuses)
         # A command that only serves or records a file has no test whose calls could have gone.
         return remedies._replace(none=self.advice_on_silence) if self.file and self.commands.accept else remedies
 
@@ -136,27 +133,19 @@ class Plan:
         )
 
     @property
+    def advice_on_conflict(self) -> str:
+        commands = self.commands
+        if not (self.file and self.file.path.endswith(".json") and commands.accept):
+            return f"Resolve it by hand, or record it anew with {commands.rerecord}"
+        return f"Mend it offline with {commands.accept}\nor record what has changed with {commands.record}"
+
+    @property
     def saves_progress(self) -> bool:
-        """Whether its draft grows while it records. A shared file's draft may be another's, which awaits its proof."""
-        is_its_own = self.file is not None and not (self.is_shared or self.namespace)
-        return is_its_own and self.mode in WRITING_MODES and self.capturing.on_exchange is None
+        """Whether its draft grows while it records. A vcrpy suite's filters may not expect another thread."""
+        has_draft = self.file is not None and self.mode.writes
+        return has_draft and not self.allows_leftovers and self.capturing.on_exchange is None
 
     @property
     def clients_may_go_live(self) -> bool:
         """Whether a client that is built during its replay may make a live call later, and needs real keys."""
-        return self.serves_unmarked_tests or self.mode in LIVE_MODES or under_way[-1].mode in LIVE_MODES
-
-
-def promotable_draft(plan: Plan) -> Cassette | None:
-    assert plan.file
-    try:
-        draft = load(drafts.draft_path(plan.file.own_path))
-    except CassetteError:
-        return None
-    with suppress(CassetteError):
-        if drafts.new_failure(plan.file.read(plan.settings), draft):
-            # What came before the failure has been paid for, and is sound.
-            draft = before_first_failure(draft)
-            if not draft.interactions:
-                return None
-    return None if drafts.INCOMPLETE in draft.notes else draft
+        return self.serves_unmarked_tests or self.mode.goes_live or self.run.mode.goes_live

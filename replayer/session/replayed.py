@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from replayer.attempts import Reuse
 from replayer.cassette import Interaction, Request
 from replayer.cassette.order import bypassing
 from replayer.cassette.wire import make_request
@@ -11,14 +12,13 @@ from replayer.match.matcher import Recording
 from replayer.match.urls import split_origin
 from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
-from replayer.runs import Reuse
-from replayer.session.reuse import is_stateless, provider_only
+from replayer.session.reuse import is_reusable, is_stateless, provider_only
 from replayer.session.splicing import Piece
 
 LEFT_STATE = "it follows a call that was replayed, and that may have left something at its server"
 
 
-class Call(NamedTuple):
+class ReplayedCall(NamedTuple):
     arrival: int
     request: SentRequest
     # None for a token exchange that got a made-up reply.
@@ -30,12 +30,19 @@ class Replayed:
     def __init__(self, playback: Playback, upstream: str | None) -> None:
         self._playback = playback
         self._upstream = upstream
-        self.calls: list[Call] = []
+        self.calls: list[ReplayedCall] = []
         self._provider_only: list[tuple[bytes, bool]] = []
-        self._examined = 0
+        # The replies that the client has had since those were last looked for, and whether each may be reused.
+        self._unexamined: list[tuple[Interaction, bool]] = []
 
-    def add(self, request: SentRequest, recording: Recording | None, is_reusable: bool) -> None:
-        self.calls.append(Call(self._playback.request_count, request, recording, is_reusable))
+    def add(self, request: SentRequest, recording: Recording | None) -> None:
+        may_reuse = recording is not None and is_reusable(recording.interaction)
+        self.calls.append(ReplayedCall(self._playback.request_count, request, recording, may_reuse))
+        if recording:
+            self.note_reply(recording.interaction, is_reusable=may_reuse)
+
+    def note_reply(self, item: Interaction, *, is_reusable: bool) -> None:
+        self._unexamined.append((item, is_reusable))
 
     def need_of(self, request: Request, sent: bytes) -> tuple[Reuse, str] | None:
         """If a live request needs what was only replayed: how much the next attempt may reuse, and why."""
@@ -65,9 +72,9 @@ class Replayed:
         return pieces
 
     def _examine_replies(self) -> None:
-        new, self._examined = self.calls[self._examined :], len(self.calls)
+        new, self._unexamined = self._unexamined, []
         for is_reused in (True, False):
-            items = [item.recording.interaction for item in new if item.recording and item.is_reusable == is_reused]
+            items = [item for item, may_reuse in new if may_reuse == is_reused]
             self._provider_only += [(value, is_reused) for value in provider_only(items)] if items else []
 
     def _url_of(self, sent: SentRequest, recorded: Interaction) -> str:

@@ -27,7 +27,7 @@ def is_reusable(item: Interaction) -> bool:
 def provider_only(items: Sequence[Interaction]) -> set[bytes]:
     """The values in recorded replies that a live provider would not take back: it never made them."""
     values = {value.encode() for value in provider_values(Cassette(list(items)))}
-    free = {value.encode() for item in items for value in _free_values(item)}
+    free = {value.encode() for item in items for value in free_values(item)}
     # A client may change an id's prefix.
     bound = (values - free) | (_cores(values) - _cores(free))
     for item in items:
@@ -36,7 +36,7 @@ def provider_only(items: Sequence[Interaction]) -> set[bytes]:
     return bound
 
 
-def _free_values(item: Interaction) -> Iterable[str]:
+def free_values(item: Interaction) -> Iterable[str]:
     protocol = record_of(item.request)
     if protocol is None or protocol.reuse is None:
         return ()

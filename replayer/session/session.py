@@ -6,23 +6,25 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from replayer.attempts import Attempt, Ending, Reuse, Version, next_attempt
 from replayer.cassette import Cassette
-from replayer.errors import CassetteError, ReplayerError, UsageError
+from replayer.errors import ReplayerError, UsageError
 from replayer.hosts.rules import HostRules
 from replayer.match.urls import addresses_in
 from replayer.playback.playback import Playback
+from replayer.playback.retries import has_failed
 from replayer.playback.verdict import SAME_CODE
-from replayer.runs import LIVE_MODES, WRITING_MODES
 from replayer.server.gate import Gate
 from replayer.server.ports import owner_of
 from replayer.session.adoption import orphan_with
 from replayer.session.plan import Plan
+from replayer.session.versions import Versions
 from replayer.store import drafts
 
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
     from replayer.session.live import Live
-    from replayer.session.mending import Mending
+    from replayer.session.partial import PartialRecording
 
 # Most tests have ended by then.
 _SECONDS_BETWEEN_DRAFTS = 1
@@ -37,9 +39,14 @@ class Session:
         """`environ` gives the real environment. `fixtures` are the shared ones whose ids this session may echo."""
         self.plan = plan
         self.settings = plan.settings
-        self.cassette = plan.cassette or self._read()
-        self.unproved = plan.file.unproved if plan.file else None
+        self.versions = Versions(plan)
+        self.attempt = self.versions.attempt()
+        # The version that it plays.
+        self.cassette = self.versions.of(self.attempt.plays)
         self.has_stopped = False
+        # Set by the runner once its own code has failed, if it is to stay open.
+        self.has_failed = False
+        self._asked_again: bool | None = None
         # Attempts of other tests' leftovers, which may explain a failure of this one.
         self.refusals: set[str] = set()
         self._environ = environ
@@ -47,45 +54,25 @@ class Session:
         # The gates that its traffic comes through. Those of its own have a base URL.
         self._shared_gate: Gate | None = None
         self._own_gates: dict[int, Gate] = {}
-
         self._live: Live | None = None
-        # An unproved cassette is played by the code that made it, under settings that may hold a remedy by now.
-        # What a draft quotes from a fixture that has gone live since is no value of the code's own.
-        may_vary = plan.cassette is not None and plan.awaits_proof and not any(item.live for item in fixtures)
-        learns = self.unproved is not None or may_vary
-        if learns and self.cassette and not self.cassette.foreign:
+        self.partial: PartialRecording | None = None
+
+        is_unproved = self.versions.unproved is not None or self.attempt.plays is Version.DRAFT
+        if is_unproved and self.cassette and not self.cassette.foreign:
+            # The settings may hold a remedy by now.
             self.cassette = self.new_scrubber().scrub(self.cassette)
-        only_replays = plan.cassette or (plan.mode == "record" and self.cassette and not plan.mends)
-        may_go_live = plan.mode in LIVE_MODES and not only_replays
-        mends = may_go_live and plan.mode == "record" and plan.file is not None
-        self.playback: Playback = Playback(
-            self._with_live_ids(self.cassette)
-            if self.cassette and plan.mode == "record"
-            else self.cassette or Cassette(),
-            plan.file.name if plan.file else plan.name,
-            plan.settings,
-            remedies=SAME_CODE if self.unproved else plan.remedies,
-            path=plan.file.path if plan.file else None,
-            accept=plan.mode == "accept",
-            keep_requests=plan.keeps_requests,
-            absence=self._absence(),
-            may_go_live=plan.clients_may_go_live,
-            fixtures=[fixture.playback for fixture in fixtures if fixture.cassette and not fixture.live],
-            environ=environ,
-        )
+        self.playback = self._new_playback(self.cassette, self.attempt.plays)
         self.rules = HostRules(
             plan.settings,
-            addresses_in(self.cassette) if self.cassette and (mends or not may_go_live) else (),
+            addresses_in(self.cassette) if self.cassette and plan.mode.replays else (),
             loopback_calls=plan.loopback_calls,
             answers_closed_port=plan.answers_closed_port,
             owner_of=partial(owner_of, only_descendants=plan.loopback_calls == "all"),
             environ=environ,
         )
-        if learns and self.cassette and not self.cassette.foreign:
-            self.playback.recordings.start_learning([item.playback.recordings for item in fixtures], plan.namespace)
-        self.mending: Mending | None = None
-        if may_go_live:
-            self._prepare_to_go_live(mends=mends)
+        only_replays = plan.mode.reuses and not plan.mends and self.versions.cassette is not None
+        if plan.mode.goes_live and not only_replays:
+            self._prepare_to_go_live()
 
     @property
     def live(self) -> "Live | None":
@@ -98,7 +85,7 @@ class Session:
 
     @property
     def may_record(self) -> bool:
-        return self.may_go_live and self.plan.mode in WRITING_MODES
+        return self.may_go_live and self.plan.mode.writes
 
     @property
     def recorder_port(self) -> int | None:
@@ -106,7 +93,7 @@ class Session:
 
     @property
     def has_left_cassette(self) -> bool:
-        return self.live is not None and (self.mending is None or self.mending.has_changed)
+        return self.live is not None and (self.partial is None or self.partial.has_changed)
 
     @cached_property
     def url(self) -> str:
@@ -130,7 +117,7 @@ class Session:
                 raise UsageError("a script can't join a live recording. Give the scripted part a test of its own")
         if self._live and not self.has_stopped:
             self._live.close()
-            self._live = self.mending = self.playback.detour = None
+            self._live = self.partial = self.playback.detour = None
         self.rules.is_recording, self.rules.has_scripts = False, True
 
     def sync(self) -> None:
@@ -163,8 +150,8 @@ class Session:
     def problems(self) -> str | None:
         """What has gone wrong so far."""
         self.sync()
-        if self.mending and self.mending.false_start:
-            return self.mending.false_start
+        if self.partial and self.partial.false_start:
+            return self.partial.false_start
         if self.live and (missing := self.live.problems):
             scrubber = self.new_scrubber()
             for request in self.playback.requests:
@@ -174,12 +161,47 @@ class Session:
             return "\n\n".join([self.playback.verdict.message(), *self._if_renamed(), *sorted(self.refusals)])
         return None
 
+    @property
+    def starts_over(self) -> bool:
+        """Whether it gets another attempt. While it is open, that goes by what has happened so far."""
+        if self._asked_again is not None:
+            return self._asked_again
+        is_sound = not (self.has_failed or self.playback.verdict.problems)
+        return not is_sound and self._next_attempt(is_sound=False) is not None
+
+    def ask_for_next_attempt(self, *, is_sound: bool) -> None:
+        """At its end, if one is due."""
+        # The draft may be new.
+        vars(self.versions).pop("draft", None)
+        following = self._next_attempt(is_sound=is_sound)
+        self._asked_again = following is not None
+        if following and self.plan.file:
+            self.plan.run.attempts[self.plan.file.own_path] = following
+            self.plan.run.repeats += 1
+
+    def _next_attempt(self, *, is_sound: bool) -> Attempt | None:
+        if not (self.plan.can_repeat and self.plan.file):
+            return None
+        playback = self.playback
+        last = next((item.interaction for item in reversed(playback.recordings.all) if item.played), None)
+        ending = Ending(
+            is_sound,
+            is_void=any(fixture.starts_over for fixture in self.fixtures),
+            may_reuse=self.partial.may_reuse if self.partial else Reuse.EVERYTHING,
+            blames_replies=last is not None and not (playback.verdict.problems or has_failed(last)),
+            has_paid=self.live is not None and self.live.has_paid,
+            lacked_faults=bool(self.live and playback.faults.planned),
+        )
+        return next_attempt(self.plan.mode, self.versions, self.attempt, ending)
+
     def save_progress(self) -> None:
         """Keep what has been recorded so far as a draft, in case this process is killed."""
         assert self.live and self.plan.file
-        # A scrubber of its own, so that ids are numbered the same however many drafts came before.
-        scrubber = self.new_scrubber()
-        drafts.save_draft(self.plan.file.own_path, self.live.scrubbed(scrubber), scrubber)
+        if self.live.has_paid:
+            # A scrubber of its own, so that ids are numbered the same however many drafts came before.
+            scrubber = self.new_scrubber(self._scrubbers_of_live_fixtures())
+            so_far = self.live.scrubbed(scrubber, is_draft=True)
+            drafts.save_draft(self.plan.file.own_path, so_far, scrubber, has_failed=True)
 
     def _save_progress_if_possible(self) -> None:
         # Whatever keeps it from being saved is reported when the test ends.
@@ -188,6 +210,7 @@ class Session:
 
     @cached_property
     def scrubber(self) -> "Scrubber":
+        self._sync_live_fixtures()
         return self.new_scrubber(self._scrubbers_of_live_fixtures())
 
     def new_scrubber(self, inherited: Sequence["Scrubber"] = ()) -> "Scrubber":
@@ -201,57 +224,85 @@ class Session:
         environ = self.live.environ if self.live else self._environ()
         return Scrubber(settings, environ, inherit=inherited, namespace=self.plan.namespace)
 
-    def _scrubbers_of_live_fixtures(self) -> list["Scrubber"]:
-        scrubbers = []
+    def _sync_live_fixtures(self) -> None:
         for fixture in self.fixtures:
             if fixture.live:
                 fixture.sync()
-                fixture.live.scrubbed(fixture.scrubber)
-                scrubbers.append(fixture.scrubber)
-        return scrubbers
 
-    def _with_live_ids(self, cassette: Cassette) -> Cassette:
-        """A fixture that is being recorded hands out real ids, where its tests' cassettes have placeholders."""
-        for scrubber in self._scrubbers_of_live_fixtures():
-            cassette = scrubber.with_real_ids(cassette)
-        return cassette
+    def _scrubbers_of_live_fixtures(self) -> list["Scrubber"]:
+        """Each has seen its fixture's traffic so far. They are new, since any thread may ask."""
+        scrubbers: dict[Session, Scrubber] = {}
+        for fixture in dict.fromkeys(other for used in self.fixtures for other in (*used.fixtures, used)):
+            if fixture.live:
+                scrubber = fixture.new_scrubber([scrubbers[other] for other in fixture.fixtures if other in scrubbers])
+                fixture.live.scrubbed(scrubber)
+                scrubbers[fixture] = scrubber
+        return [scrubbers[fixture] for fixture in self.fixtures if fixture in scrubbers]
 
-    def _prepare_to_go_live(self, *, mends: bool) -> None:
+    def _new_playback(self, cassette: Cassette | None, version: Version) -> Playback:
+        plan, played = self.plan, cassette or Cassette()
+        if cassette and plan.mode.reuses:
+            # A fixture that is being recorded hands out real ids, where its tests' cassettes have placeholders.
+            self._sync_live_fixtures()
+            for scrubber in self._scrubbers_of_live_fixtures():
+                played = scrubber.with_real_ids(played)
+        playback = Playback(
+            played,
+            plan.file.name if plan.file else plan.name,
+            plan.settings,
+            remedies=SAME_CODE if self.versions.unproved else plan.remedies,
+            path=plan.file.path if plan.file else None,
+            accept=plan.mode.accepts and self.attempt.may_change,
+            keep_requests=plan.keeps_requests,
+            absence=self._absence(),
+            may_go_live=plan.clients_may_go_live,
+            fixtures=[fixture.playback for fixture in self.fixtures if fixture.cassette and not fixture.live],
+            environ=self._environ,
+        )
+        if cassette and not cassette.foreign and self._may_vary(version):
+            playback.recordings.start_learning([item.playback.recordings for item in self.fixtures], plan.namespace)
+        return playback
+
+    def _may_vary(self, version: Version) -> bool:
+        """Whether it still has the times and ids of the run that made it, since no proof has seen it."""
+        if version is not Version.DRAFT:
+            return self.versions.unproved is not None
+        # What a draft quotes from a fixture that has been recorded again is no value of the code's own.
+        return self.plan.awaits_proof and not any(item.live or item.versions.unproved for item in self.fixtures)
+
+    def _prepare_to_go_live(self) -> None:
         from replayer.capture.autosave import Autosave
         from replayer.session.live import Live
-        from replayer.session.mending import Mending
 
         live = self._live = Live(self.plan, self.playback, self.rules, self._environ, self._own_gates)
-        # Only a live fixture's own scrubber knows its secrets, and that one is not for another thread.
-        if self.plan.saves_progress and not any(fixture.live for fixture in self.fixtures):
+        if self.plan.saves_progress:
             live.autosave = Autosave(self._save_progress_if_possible, _SECONDS_BETWEEN_DRAFTS)
-        if mends:
-            self.mending = Mending(
-                self.plan,
-                self.cassette,
-                self.playback,
-                self.rules,
-                live,
-                lambda: [fixture.mending for fixture in self.fixtures if fixture.mending],
-            )
-            self.rules.is_recording = self.cassette is None
-        if self.mending is None or self.mending.is_bound_to_go_live:
-            try:
-                live.start()
-            except BaseException:
-                live.close()
-                raise
-
-    def _read(self) -> Cassette | None:
         try:
-            return self.plan.file.read(self.plan.settings) if self.plan.file else None
-        except CassetteError:
-            if self.plan.mode in ("rerecord", "off"):
-                return None
+            if self.plan.mode.reuses and self.plan.file:
+                self.partial = self._new_partial_recording(live)
+                self.rules.is_recording = self.cassette is None
+            if self.partial is None or self.partial.is_bound_to_go_live:
+                live.start()
+        except BaseException:
+            live.close()
             raise
 
+    def _new_partial_recording(self, live: "Live") -> "PartialRecording":
+        from replayer.session.partial import PartialRecording
+
+        def fixtures() -> list[PartialRecording]:
+            return [fixture.partial for fixture in self.fixtures if fixture.partial]
+
+        versions, attempt = self.versions, self.attempt
+        recording = PartialRecording(self.plan, versions, attempt, self.playback, self.rules, live, fixtures)
+        if attempt.may_change and attempt.reuse > Reuse.NOTHING:
+            for version in (Version.DRAFT, Version.THEIRS) if attempt.trusts_draft else (Version.THEIRS,):
+                if (other := versions.of(version)) and not versions.is_too_old(other):
+                    recording.spares.add(other, self._new_playback(other, version), is_draft=version is Version.DRAFT)
+        return recording
+
     def _if_renamed(self) -> list[str]:
-        if self.cassette is not None or self.plan.mode in LIVE_MODES or not self.playback.requests:
+        if self.cassette is not None or self.plan.mode.goes_live or not self.playback.requests:
             return []
         if (orphan := orphan_with(self.plan, self.playback.requests[0])) is None:
             return []

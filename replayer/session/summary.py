@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 
 from replayer.session.outcome import Outcome, server_lines
+from replayer.store.disk import remove_with_empty_folder
 
 _MOST_LISTED = 20
 _COUNTED = {
@@ -40,9 +40,7 @@ def orphan_lines(orphans: list[Path], root: Path, *, were_deleted: bool) -> list
 
 def delete_orphans(orphans: list[Path]) -> None:
     for path in orphans:
-        path.unlink(missing_ok=True)
-        with suppress(OSError):
-            path.parent.rmdir()
+        remove_with_empty_folder(path)
 
 
 def changes_text(outcomes: Collection[Outcome], *, colour: bool) -> str:

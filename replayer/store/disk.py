@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -54,6 +55,12 @@ def remove(path: Path) -> None:
         _retry_while_in_use(lambda: path.unlink(missing_ok=True))
     except OSError as error:
         raise CassetteError(f"{path} can't be removed: {_reason(error)}") from None
+
+
+def remove_with_empty_folder(path: Path) -> None:
+    remove(path)
+    with suppress(OSError):
+        path.parent.rmdir()
 
 
 def _retry_while_in_use(action: Callable[[], Result]) -> Result:

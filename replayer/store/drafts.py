@@ -1,11 +1,14 @@
 """Drafts: scrubbed recordings that did not earn the cassette's place. Live calls cost money, so they are kept."""
 
+import os
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from replayer.cassette import Cassette
-from replayer.runs import Unproved
 from replayer.store.disk import remove, write_atomically
 from replayer.store.files import save_scrubbed
 from replayer.store.location import CassetteFile
@@ -14,54 +17,53 @@ if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
 
 _FOLDER = ".drafts"
-# A vcrpy suite's names may be as long as the file system allows.
-_LONGEST_NAME = 200
 # The metadata key of a draft from which traffic is missing. No test can vouch for such a one.
 INCOMPLETE = "incomplete"
+# That of a draft whose test did not pass.
+FAILED = "failed"
 
 
 def draft_path(cassette_path: Path) -> Path:
     return cassette_path.parent / _FOLDER / cassette_path.name
 
 
-def save_draft(cassette_path: Path, scrubbed: Cassette, scrubber: "Scrubber") -> Path:
+def save_draft(cassette_path: Path, scrubbed: Cassette, scrubber: "Scrubber", *, has_failed: bool) -> Path:
     path = draft_path(cassette_path)
-    make_folder(cassette_path)
-    save_scrubbed(path, scrubbed, scrubber)
+    # The folder ignores itself, so no project has to edit its own .gitignore.
+    if not (ignore := path.parent / ".gitignore").exists():
+        write_atomically(ignore, b"*\n")
+    save_scrubbed(path, replace(scrubbed, notes=scrubbed.notes | {FAILED: True}) if has_failed else scrubbed, scrubber)
     return path
+
+
+def as_cassette(draft: Cassette) -> Cassette:
+    return replace(draft, notes={key: note for key, note in draft.notes.items() if key != FAILED})
 
 
 def name_of(path: Path) -> str:
     return CassetteFile(path).name
 
 
-def make_folder(cassette_path: Path) -> None:
-    """The folder ignores itself, so no project has to edit its own .gitignore."""
-    if not (ignore := draft_path(cassette_path).parent / ".gitignore").exists():
-        write_atomically(ignore, b"*\n")
-
-
-def waiting_place(file: CassetteFile, *, is_accepted: bool) -> Unproved:
-    """Where a change waits for its proof. An accepted one cost nothing, and must not replace a draft that did."""
-    if not is_accepted:
-        return Unproved(draft_path(file.own_path), file.own_path)
-    target = Path(file.path) if file.path.endswith((".yaml", ".yml")) else file.own_path
-    return Unproved(draft_path(target).with_name(f"accepted~{target.name[-_LONGEST_NAME:]}"), target, is_accepted=True)
-
-
 def discard_draft(cassette_path: Path) -> None:
-    discard(draft_path(cassette_path))
-
-
-def discard(path: Path) -> None:
-    remove(path)
+    remove(path := draft_path(cassette_path))
     with suppress(OSError):
-        if [entry.name for entry in path.parent.iterdir()] == [".gitignore"]:
+        # Two entries are enough to tell, however many drafts there are.
+        with os.scandir(path.parent) as entries:
+            is_empty = [entry.name for entry in islice(entries, 2)] == [".gitignore"]
+        if is_empty:
             (path.parent / ".gitignore").unlink()
             path.parent.rmdir()
 
 
-def new_failure(old: Cassette | None, new: Cassette) -> str | None:
+def objection_to(new: Cassette, old: Cassette | None) -> str | None:
+    """Why a recording may not become the cassette, even if its test passes."""
+    if INCOMPLETE in new.notes:
+        return "traffic is missing from it"
+    failure = _new_failure(old, new)
+    return failure and f"{failure}. If that is what you want, move the draft over the cassette"
+
+
+def _new_failure(old: Cassette | None, new: Cassette) -> str | None:
     """Describes a 401, 429, 5xx or lost reply in `new` at an endpoint where `old` had only successes."""
     if old is None:
         return None

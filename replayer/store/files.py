@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette
 from replayer.cassette.reader import decode_cassette
-from replayer.errors import CassetteError, MissingCassetteError
+from replayer.errors import CassetteError, ConflictError, MissingCassetteError
 from replayer.store.disk import read_bytes, write_atomically
 
 if TYPE_CHECKING:
@@ -32,6 +32,10 @@ def parse(data: bytes, path: str | os.PathLike[str]) -> Cassette:
 
             return read_foreign(data, Path(path), error)
     except CassetteError as error:
+        from replayer.store.conflicts import has_conflict
+
+        if has_conflict(data):
+            raise ConflictError(f"{path} has a merge conflict") from None
         raise type(error)(f"{path} can't be read: {error}") from None
 
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from replayer.cassette import Cassette, Interaction, Request
 from replayer.cassette.reader import decode_cassette
 from replayer.errors import CassetteError, MissingCassetteError
-from replayer.runs import Unproved, under_way
 from replayer.settings import Settings
 from replayer.store.disk import read_bytes
 from replayer.store.playable import load_playable
@@ -50,15 +49,10 @@ class CassetteFile:
     def own_name(self) -> str:
         return CassetteFile(self.own_path).name
 
-    @property
-    def unproved(self) -> Unproved | None:
-        waiting = under_way[-1].unproved
-        return waiting.get(self.own_path) if waiting else None
-
-    def read(self, settings: Settings, *, only_proved: bool = False) -> Cassette | None:
-        unproved = None if only_proved else self.unproved
+    def read(self, settings: Settings, copy: Path | None = None) -> Cassette | None:
+        """`copy` is a changed one that is read in its place."""
         try:
-            return self._load(unproved.path if unproved else self.path, settings)
+            return self._load(copy or self.path, settings)
         except MissingCassetteError:
             return None
 

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 
 from replayer.cassette import Cassette, Request
+from replayer.errors import CassetteError, ConflictError
+from replayer.store.disk import read_bytes, write_atomically
 from replayer.store.files import load
 
 _FOLDER = Path("cassettes", "lookups")
@@ -32,7 +35,21 @@ def read_lookup(path: Path) -> Cassette:
 
 @lru_cache(maxsize=64)
 def _read(path: Path, *version: int) -> Cassette:
-    return load(path)
+    try:
+        return load(path)
+    except ConflictError as error:
+        raise ConflictError(f"{error}. --cassettes=accept or --cassettes=record mends it") from None
+
+
+def mend_conflicts(root: Path | None) -> None:
+    """Both sides hold an answer that the server gave, so ours will do."""
+    from replayer.cassette.writer import encode_cassette
+    from replayer.store.conflicts import has_conflict, sides_of
+
+    for path in (root / _FOLDER).glob("*.json") if root else ():
+        with suppress(CassetteError):  # The test that needs it will say what is wrong.
+            if has_conflict(read_bytes(path)):
+                write_atomically(path, encode_cassette(sides_of(path)[0]))
 
 
 def _name_of(request: Request) -> str:

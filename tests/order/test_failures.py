@@ -14,7 +14,7 @@ from replayer.cassette import Interaction
 from replayer.diff.compare import compare
 from replayer.errors import VerificationError
 from replayer.settings import Settings
-from replayer.store.drafts import new_failure
+from replayer.store.drafts import objection_to
 from tests.recordings import URL, exchange, stream, write
 
 
@@ -80,8 +80,8 @@ def test_a_client_that_no_longer_gives_up_fails(tmp_path, monkeypatch):
 def test_a_lost_reply_is_a_change():
     old, new = (replayer.Cassette([item]) for item in (exchange({}), unanswered("cut", 1)))
     assert [(change.old, change.new) for change in compare("", old, new, Settings())] == [("200", "no reply (cut)")]
-    assert "got no reply where the cassette has a success" in new_failure(old, new)
-    assert new_failure(replayer.Cassette(old.interactions + new.interactions), new) is None
+    assert "got no reply where the cassette has a success" in objection_to(new, old)
+    assert objection_to(new, replayer.Cassette(old.interactions + new.interactions)) is None
 
 
 def openai_call():

@@ -29,8 +29,7 @@ class _Played:
     def data(self) -> list[tuple[Any, Any]]:
         if self._session and self._session.live:
             self._session.sync()
-            reused = self._session.mending.reused if self._session.mending else []
-            pairs = map(as_pair, self._usage.file.worth_keeping([*reused, *self._session.live.interactions]))
+            pairs = map(as_pair, self._usage.file.worth_keeping(self._session.live.with_replayed()))
             return [self._convert(self._as_written(pair)) for pair in pairs]
         return self._stored
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import pytest
 
+from replayer.modes import Mode
+
 _MODE_OF = {"none": "replay", "once": "record", "new_episodes": "record", "all": "rerecord", "rewrite": "rerecord"}
 # What a suite that reads the old flag gets to see. In any other mode it sees none.
 _FLAG_OF = {"record": "new_episodes", "rerecord": "all", "drift": "all"}
@@ -55,8 +57,8 @@ def record_mode_of(options: Namespace, configured: object) -> str:
     return own or options.record_mode or "none"
 
 
-def mode_for(options: Namespace, record_mode: str, *, has_cassette: bool) -> str:
+def mode_for(options: Namespace, record_mode: str, *, has_cassette: bool) -> Mode:
     """A test goes live only if the command line asks for that, whatever the suite's own setting says."""
     is_protected = record_mode == "none" or (record_mode == "once" and has_cassette)
-    mode: str = options.cassettes
-    return "replay" if options.mode_is_from_old_flag and is_protected and mode != "off" else mode
+    mode = Mode(options.cassettes)
+    return Mode.REPLAY if options.mode_is_from_old_flag and is_protected and mode is not Mode.OFF else mode

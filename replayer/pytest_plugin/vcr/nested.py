@@ -7,9 +7,9 @@ from typing import Any
 
 import pytest
 
-from replayer import runs
 from replayer.blocks import use
 from replayer.intercept.guard import guard
+from replayer.modes import Mode
 from replayer.session.plan import Plan
 
 # For each open block of vcrpy's, by its id: its cassette, and what to do as it ends, before it saves its file.
@@ -20,7 +20,7 @@ class _Unrecorded(use):
     """What vcrpy records, vcrpy will replay. In our cassette too, it would stay unplayed."""
 
     def _adapted(self, plan: Plan) -> Plan:
-        return replace(plan, mode="off", absence=None)
+        return replace(plan, mode=Mode.OFF, absence=None)
 
 
 def entering(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -28,7 +28,7 @@ def entering(original: Callable[..., Any]) -> Callable[..., Any]:
         cassette, ending = _open[id(block)] = original(block, *args, **kwargs), ExitStack()
         if (session := guard().session()) is None or cassette.write_protected:
             return cassette
-        if runs.under_way[-1].mode in runs.LIVE_MODES:
+        if session.plan.run.mode.goes_live:
             ending.enter_context(_Unrecorded(passthrough=list(session.settings.passthrough)))
             return cassette
         verdict = session.playback.verdict

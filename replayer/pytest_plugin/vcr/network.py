@@ -12,9 +12,9 @@ import pytest
 
 from replayer.hosts.rules import Route, is_local, replayer_ports
 from replayer.intercept.guard import guard
+from replayer.modes import Mode
 from replayer.portable.director import exempt
 from replayer.portable.dns import name_of
-from replayer.runs import LIVE_MODES
 
 _ARGUMENTS = ("allowed_hosts", "allow_private_ips")
 
@@ -46,7 +46,7 @@ def allowance(request: pytest.FixtureRequest) -> Allowance:
     return Allowance(list(hosts or ()), private_ips)
 
 
-def is_blocked(request: pytest.FixtureRequest, mode: str | None) -> bool:
+def is_blocked(request: pytest.FixtureRequest, mode: Mode | None) -> bool:
     """`mode` is that of the test's cassette, if it has one."""
     marker = request.node.get_closest_marker("block_network")
     if marker and (marker.args or not marker.kwargs.keys() <= set(_ARGUMENTS)):
@@ -54,11 +54,11 @@ def is_blocked(request: pytest.FixtureRequest, mode: str | None) -> bool:
             "Invalid arguments to `block_network`. It accepts only the following keyword arguments: "
             "`allowed_hosts`, `allow_private_ips`."
         )
-    return bool(marker or request.config.getoption("block_network")) and mode not in LIVE_MODES
+    return bool(marker or request.config.getoption("block_network")) and not (mode and mode.goes_live)
 
 
 @contextmanager
-def blocking(request: pytest.FixtureRequest, mode: str | None) -> Iterator[None]:
+def blocking(request: pytest.FixtureRequest, mode: Mode | None) -> Iterator[None]:
     if not is_blocked(request, mode):
         yield
         return

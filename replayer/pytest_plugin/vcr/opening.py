@@ -47,7 +47,7 @@ def open_session(request: pytest.FixtureRequest, vcr: Any = None) -> tuple[Usage
         usage = Usage(config, runner.plan(request.node), path, extras, options, vcr)
     except ReplayerError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
-    if (plan := usage.plan).mode == "off":
+    if (plan := usage.plan).mode.guards == "nobody":
         return usage, None
     if network.is_blocked(request, plan.mode) and not network.allowance(request).hosts:
         # A passed host's traffic would leave through the gate, where no blocking sees it.

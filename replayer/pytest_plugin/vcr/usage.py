@@ -23,7 +23,6 @@ from replayer.pytest_plugin.vcr.options import (
     needs_own_code,
     translate,
 )
-from replayer.runs import LIVE_MODES
 from replayer.scrub.hook import apply_hook
 from replayer.session.plan import Plan
 from replayer.settings import Settings
@@ -62,7 +61,7 @@ class Usage:
         self.record_mode = flags.record_mode_of(config.option, options.get("record_mode"))
         mode = flags.mode_for(config.option, self.record_mode, has_cassette=holds_cassette(path))
         self.lacks_vcrpy = needs_own_code(options) and not has_vcrpy()
-        if self.lacks_vcrpy and mode in LIVE_MODES:
+        if self.lacks_vcrpy and mode.goes_live:
             raise UsageError("this suite's hooks may keep secrets out of a recording, and they need vcrpy. Install it")
         code = self.code if (vcr or needs_own_code(options)) and has_vcrpy() else None
         self.filters = filters = Filters(code, options)
@@ -74,7 +73,7 @@ class Usage:
             settings,
             parts,
             code.objection if code else lambda sent, recorded: None,
-            is_live=mode in LIVE_MODES,
+            is_live=mode.goes_live,
             allows_repeats=bool(options.get("allow_playback_repeats")),
             may_change_urls=any(map(options.get, ("before_record", "before_record_request"))),
         )
