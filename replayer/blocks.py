@@ -15,7 +15,7 @@ from replayer.errors import RecordingError, UsageError, VerificationError
 from replayer.intercept.guard import guard
 from replayer.intercept.owners import current_owner, owner
 from replayer.modes import Mode, mode_named
-from replayer.runs import current_run
+from replayer.runs import Run, current_run
 from replayer.session.concluding import conclude
 from replayer.session.plan import COMMAND_MODES, Commands, Plan
 from replayer.settings import Settings, load_settings
@@ -47,7 +47,7 @@ class use:
         mode = mode_named(self._mode, "replayer.use: ") if self._mode else run.mode
         plan = Plan(
             name=_NAME,
-            settings=_settings_at(os.getcwd(), run.root).override(self._settings, "replayer.use"),  # noqa: PTH109
+            settings=_settings_at(os.getcwd(), run).override(self._settings, "replayer.use"),  # noqa: PTH109
             commands=_COMMANDS,
             mode=Mode.REPLAY if self._path is None or run.is_proof else mode,
             run=run,
@@ -121,5 +121,5 @@ class use:
 
 
 @lru_cache(maxsize=64)
-def _settings_at(folder: str, root: Path | None) -> Settings:
-    return load_settings(Path(folder), root)
+def _settings_at(folder: str, run: Run) -> Settings:
+    return run.around(load_settings(Path(folder), run.root))

@@ -18,6 +18,7 @@ from replayer.modes import Mode
 
 if TYPE_CHECKING:
     from replayer.attempts import Attempt
+    from replayer.settings import Settings
 
 STARTED = time.time()
 STARTED_MONOTONIC = time.monotonic()
@@ -32,6 +33,8 @@ class Run:
         self.environ_at_start = dict(os.environ)
         # pytest's root folder. None outside pytest.
         self.root = root
+        # pytest's temporary folders by name, as far as they have been made.
+        self.temporary_folders: dict[str, str] = {}
         # `record` replaces the cassettes that are more days old.
         self.max_age: float | None = None
         # How often a test has failed or been skipped. pytest raises nothing into a fixture, so `use` can't see it.
@@ -57,6 +60,11 @@ class Run:
         # By cassette, the copy in `folder` that waits for its proof. Until then, only this run plays it.
         self.unproved: dict[Path, Path] = {}
 
+    def around(self, settings: Settings) -> Settings:
+        return settings.within(
+            is_pytest=self.root is not None, environ_at_start=self.environ_at_start, folders=self.temporary_folders
+        )
+
     @cached_property
     def folder(self) -> Path:
         """The run's own, and its workers'. Whoever first needs it makes it."""
@@ -75,9 +83,6 @@ class Run:
 
 # Innermost last. The first stands for running outside pytest.
 under_way = [Run(Mode.REPLAY)]
-
-# The temporary folders of the pytest run in this process, by name, as far as they have been made.
-temporary_folders: dict[str, str] = {}
 
 
 def current_run() -> Run:

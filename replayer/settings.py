@@ -1,5 +1,6 @@
 """`[tool.replayer]` from pyproject.toml, and the overrides that a marker or `replayer.use` gives."""
 
+import os
 import re
 import tomllib
 from collections.abc import Callable, Mapping
@@ -7,13 +8,37 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from replayer import runs
 from replayer.errors import UsageError
 
 Variable = str | re.Pattern[str]
 Syntax = Literal["toml", "javascript"]
+
+
+class Surroundings(NamedTuple):
+    """What the runner knows, for the code that matches and scrubs."""
+
+    is_pytest: bool = False
+    # Where the user writes settings, so that a failure can suggest a line to paste there.
+    syntax: Syntax = "toml"
+    # Before any of the project's code ran.
+    environ_at_start: Mapping[str, str] = dict(os.environ)
+    # This run's temporary folders by name. More are made as a test goes on, so no copy of this stays true.
+    folders: Mapping[str, str] = {}
+    # A proof shows which ids vary, so their roles need not be trusted.
+    has_proof: bool = False
+
+
+class VcrRules(NamedTuple):
+    """What a vcrpy suite's options ask for, and no setting can say."""
+
+    # Its own way to find a request's recording.
+    new_matcher: Callable[..., Any] | None = None
+    # The regular expressions among its `ignore_hosts`.
+    passthrough_patterns: tuple[re.Pattern[str], ...] = ()
+    # What its `match_on` leaves out.
+    unmatched: frozenset[Literal["method", "host", "path", "query", "header", "body"]] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,20 +70,18 @@ class Settings:
     pace: float = 0.0
     vcr: bool = False
 
-    # Not keys: the folder of pyproject.toml, and what a vcrpy suite's `match_on` leaves out.
-    root: Path | None = None
-    # This run's temporary folders by name. More are made as a test goes on, so no copy of this stays true.
-    folders: Mapping[str, str] = field(default_factory=lambda: runs.temporary_folders)
-    # A vcrpy suite's own way to find a request's recording, and the regular expressions among its `ignore_hosts`.
-    new_matcher: Callable[..., Any] | None = None
-    passthrough_patterns: tuple[re.Pattern[str], ...] = ()
-    unmatched: frozenset[Literal["method", "host", "path", "query", "header", "body"]] = frozenset()
-    # Nor this: where a proof follows, it shows which ids vary, and their roles need not be trusted.
-    binds_ids_by_role: bool = True
-    # Nor this: `block = []` says that not even libraries' telemetry is to be blocked.
+    # `block = []` says that not even libraries' telemetry is to be blocked.
     blocks_telemetry: bool = True
-    # Nor this: where the user writes settings, so that a failure can suggest a line to paste there.
-    syntax: Syntax = "toml"
+    # The folder of pyproject.toml.
+    root: Path | None = None
+
+    # Not from that file.
+    surroundings: Surroundings = field(default_factory=Surroundings)
+    vcr_rules: VcrRules = field(default_factory=VcrRules)
+
+    def within(self, **changes: Any) -> "Settings":
+        """These settings in other surroundings."""
+        return replace(self, surroundings=self.surroundings._replace(**changes))
 
     def override(self, values: Mapping[str, Any], source: str) -> "Settings":
         """Return these settings with `values` in place of their own. `source` names the values in errors."""

@@ -8,10 +8,10 @@ from replayer.cassette.compression import Decoder
 from replayer.cassette.wire import encode_headers
 from replayer.errors import CassetteError, RecordingError, UsageError
 from replayer.hosts.way_out import Proxy, Target, parse_target
+from replayer.placeholders import PLACEHOLDER
 from replayer.playback.delivery import refusal
 from replayer.portable.loopback import is_loopback
-from replayer.providers import with_real_keys
-from replayer.scrub.placeholders import DUMMY, PLACEHOLDER
+from replayer.providers import DUMMY, with_real_keys
 
 Decision = tuple[object, ...]
 

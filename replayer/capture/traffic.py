@@ -10,7 +10,6 @@ from replayer.capture import routing
 from replayer.capture.conversations import ConversingExchange
 from replayer.capture.duplex import DuplexExchange
 from replayer.capture.exchange import Exchange, read_headers
-from replayer.capture.grpc import GrpcExchange
 from replayer.capture.order import Timed, with_order
 from replayer.cassette import Close, Ending, Frame, Interaction, Request, Response
 from replayer.cassette.grpc import CLIENT_STREAMS, NOTE, is_grpc
@@ -157,6 +156,8 @@ class Collector:
         scheme = target.scheme.replace("http", "ws") if is_websocket else target.scheme
         url = target.path if self._is_listener(target) else f"{scheme}://{target.authority}{target.path}"
         if is_grpc(headers):
+            from replayer.grpc.exchange import GrpcExchange
+
             exchange: Exchange = GrpcExchange(url, headers, body, at)
         elif headers.get(NOTE) == CLIENT_STREAMS:
             exchange = DuplexExchange(method, url, headers, at)

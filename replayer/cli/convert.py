@@ -11,11 +11,11 @@ from replayer.cassette import Cassette
 from replayer.cli.parallel import map_files
 from replayer.cli.terminal import say
 from replayer.errors import CassetteError, NotARecordingError, UsageError
+from replayer.importers.importer import IMPORT_WARNINGS
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings, load_settings
 from replayer.store import files
 from replayer.store.disk import read_bytes, write_atomically
-from replayer.store.importer import IMPORT_WARNINGS
 from replayer.store.location import successor_of
 
 Encode = Callable[[Cassette], bytes]

@@ -49,7 +49,12 @@ def run(args: argparse.Namespace) -> int:
     if args.base is None and not old and not new:
         raise UsageError(f"neither {args.paths[0]} nor {args.paths[1]} holds a recording")
     settings = load_settings(Path.cwd())
-    report = make_report(old, new, settings, map_files, kinds=args.kinds or KINDS, transcripts=args.format == "html")
+    rows_of = None
+    if args.format == "html":
+        from replayer.review.rows import side_by_side
+
+        rows_of = side_by_side
+    report = make_report(old, new, settings, map_files, kinds=args.kinds or KINDS, rows_of=rows_of)
     causes = [*report.causes, *report.left_out]
     if causes or not report.errors or args.format != "text":
         sys.stdout.buffer.write(_render(report, args).encode())
@@ -72,7 +77,7 @@ def _render(report: Report, args: argparse.Namespace) -> str:
     if args.format == "markdown":
         return render_markdown(report)
     if args.format == "html":
-        from replayer.diff.html import render_html
+        from replayer.review.html import render_html
 
         return render_html(report)
     colour = not os.environ.get("NO_COLOR") and (sys.stdout.isatty() or bool(os.environ.get("FORCE_COLOR")))

@@ -8,9 +8,9 @@ from pathlib import Path
 from replayer.cli.convert import convert_all, find_sources, load_scrubbed
 from replayer.cli.parallel import map_files
 from replayer.errors import UsageError
+from replayer.importers.har_export import encode_har
 from replayer.settings import load_settings
 from replayer.store.disk import write_atomically
-from replayer.store.har_export import encode_har
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -21,8 +21,8 @@ from replayer.scrub.scrubber import Scrubber
 from replayer.session.concluding import conclude
 from replayer.session.outcome import server_lines
 from replayer.session.plan import RECORD_COMMAND, Capturing, Plan
+from replayer.session.recording.spending import spending_lines
 from replayer.session.session import Session
-from replayer.session.spending import spending_lines
 from replayer.settings import load_settings
 from replayer.store.location import CassetteFile
 

@@ -11,8 +11,8 @@ from replayer.cassette.printable import printable
 from replayer.cassette.validation import read_headers
 from replayer.diff.causes import counted
 from replayer.errors import CassetteError, UsageError
+from replayer.placeholders import PLACEHOLDER, SECRET
 from replayer.protocols.auth import is_token_exchange
-from replayer.scrub.placeholders import PLACEHOLDER, SECRET
 from replayer.scrub.scrubber import Scrubber
 from replayer.send.filling import RequestFiller
 from replayer.send.gateway import ExchangeError, Gateway

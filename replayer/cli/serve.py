@@ -14,9 +14,9 @@ from replayer.modes import MODE_NAMES, Mode, days
 from replayer.portable.variables import steering_variables
 from replayer.runs import Run
 from replayer.session.concluding import conclude
-from replayer.session.credentials import replay_variables
 from replayer.session.plan import COMMAND_MODES, RECORD_COMMAND, Commands, Plan, command_line
 from replayer.session.session import Session
+from replayer.session.variables.replaying import replay_variables
 from replayer.settings import Settings, load_settings
 from replayer.store.files import find_recordings
 from replayer.store.playable import load_playable
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
     if run.max_age is not None and not run.mode.reuses:
         raise UsageError("--max-age needs --cassettes=record")
     given = {"chunk": args.chunk, "pace": args.pace, "repeat": ["*"] if args.repeat else None}
-    settings = load_settings(Path.cwd()).override(
+    settings = run.around(load_settings(Path.cwd())).override(
         {key: value for key, value in given.items() if value is not None}, "serve"
     )
     cassettes, scripts = _read(find_recordings(args.cassettes), settings)
@@ -136,8 +136,8 @@ def _read(paths: list[Path], settings: Settings) -> tuple[list[Cassette], dict[P
 
 
 def _script_in(path: Path) -> Any:
+    from replayer.importers.safe_yaml import load_yaml
     from replayer.playback.script_file import is_script
-    from replayer.store.safe_yaml import load_yaml
 
     try:
         document = load_yaml(path.read_bytes())

@@ -162,7 +162,7 @@ class Playbacks:
         if "scrub_hook" in opening.settings:
             raise UsageError("scrub_hook runs code, so it can be set only in pyproject.toml")
         given = opening.settings | ({} if opening.upstream is None else {"upstream": opening.upstream})
-        settings = replace(self._settings.override(given, "settings"), syntax=opening.syntax)
+        settings = self._settings.override(given, "settings").within(syntax=opening.syntax)
         file, mode = (
             self._folder.file_for(opening.cassette, opening.test),
             self._checked(opening.mode or self._run.mode),

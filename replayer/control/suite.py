@@ -16,11 +16,11 @@ from replayer.providers import DUMMY, is_route
 from replayer.runs import Run
 from replayer.server.gate import Gate
 from replayer.session import summary
-from replayer.session.credentials import Variables, replay_variables
 from replayer.session.plan import Commands
 from replayer.session.session import Session
+from replayer.session.variables.replaying import Variables, replay_variables
 from replayer.store.files import find_recordings, load
-from replayer.store.lookups import mend_conflicts
+from replayer.store.lookup_files import mend_conflicts
 
 
 class Suite:

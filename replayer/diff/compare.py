@@ -24,9 +24,9 @@ from replayer.match.headers import ANY_CREDENTIAL, HeaderGaps
 from replayer.match.urls import is_repeatable
 from replayer.match.values import ABSENT, Difference
 from replayer.match.view import View, describe_place
+from replayer.placeholders import contradict
 from replayer.protocols.auth import is_token_exchange
 from replayer.protocols.loose import obj
-from replayer.scrub.placeholders import contradict
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
 

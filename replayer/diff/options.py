@@ -10,8 +10,8 @@ from replayer.diff.turns import CLIENT_ID, ID, Turn, strings_in, within_frame
 from replayer.diff.vocabulary import CONVERSATION, HISTORY
 from replayer.match.values import ABSENT, leaves
 from replayer.match.view import describe_place
+from replayer.placeholders import without_details
 from replayer.protocols.loose import obj, objects
-from replayer.scrub.placeholders import without_details
 
 _ONE_WORD = re.compile(r"[\w.:/@+-]*", re.ASCII)
 _ID_SLOT = re.compile(r"(?:[._ ]id|Id|\.name|\.uri)$")

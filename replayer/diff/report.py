@@ -12,7 +12,6 @@ from replayer.diff.causes import Cause, group, headline
 from replayer.diff.change import KINDS, Change
 from replayer.diff.compare import PairedCassettes, scrubbed_turns
 from replayer.diff.echoes import sorted_json
-from replayer.diff.page.rows import Row, side_by_side
 from replayer.diff.pairing import history_of, words_of
 from replayer.diff.sources import Source
 from replayer.errors import CassetteError, NotARecordingError
@@ -20,12 +19,15 @@ from replayer.settings import Settings
 from replayer.store.files import RECORDING_SUFFIXES, parse
 
 MapFiles = Callable[[Callable[[Any], Any], Sequence[Any], str], Iterable[Any]]
+# Lays a comparison out for a page, given its findings and the change to the whole file, if any.
+RowsOf = Callable[..., list[Any]]
 
 
 class Result(NamedTuple):
     name: str
     changes: list[Change]
-    rows: list[Row]
+    # What `rows_of` made of it.
+    rows: list[Any]
     error: str = ""
 
 
@@ -71,7 +73,7 @@ def make_report(
     map_files: MapFiles,
     *,
     kinds: Collection[str] = KINDS,
-    transcripts: bool = False,
+    rows_of: RowsOf | None = None,
 ) -> Report:
     before, after = ({source.name: source for source in side} for side in (old, new))
     gone = [source for source in old if source.name not in after]
@@ -80,7 +82,7 @@ def make_report(
     moved = set(moves.values())
     pairs = [(before.get(moves.get(source.name, source.name)), source) for source in new]
     jobs = [*pairs, *((source, None) for source in gone if source.name not in moved)]
-    work = partial(_compare_files, settings, kinds if transcripts else ())
+    work = partial(_compare_files, settings, kinds, rows_of)
     results: list[Result] = list(map_files(work, jobs, "comparing"))
     causes = group(change for result in results for change in result.changes)
     shown = (result._replace(changes=[one for one in result.changes if one.kind in kinds]) for result in results)
@@ -93,7 +95,9 @@ def make_report(
     )
 
 
-def _compare_files(settings: Settings, marked: Collection[str], job: tuple[Source | None, Source | None]) -> Result:
+def _compare_files(
+    settings: Settings, marked: Collection[str], rows_of: RowsOf | None, job: tuple[Source | None, Source | None]
+) -> Result:
     """A result has rows only if it has a change of a kind in `marked`."""
     name = [source.name for source in job if source][-1]
     try:
@@ -116,10 +120,10 @@ def _compare_files(settings: Settings, marked: Collection[str], job: tuple[Sourc
         return Result(name, [], [], f"{name}: {error}")
     whole = None if old and new else Change("request", "added" if new else "removed", "cassette", cassette=name)
     changes = [whole] if whole else list(dict.fromkeys(finding.change for _, finding in findings))
-    if not any(change.kind in marked for change in changes):
+    if rows_of is None or not any(change.kind in marked for change in changes):
         return Result(name, changes, [])
     findings = [(turn, finding) for turn, finding in findings if finding.change.kind in marked]
-    return Result(name, changes, side_by_side(comparison, findings, whole))
+    return Result(name, changes, rows_of(comparison, findings, whole))
 
 
 def _parse(source: Source, data: bytes) -> Cassette | None:

@@ -14,8 +14,8 @@ from replayer.diff.pairing import words_of
 from replayer.diff.turns import CALL_ARGUMENTS, CALL_NAME, CLIENT_ID, ID, TOOL_DECLARATIONS, Turn, strings_in
 from replayer.diff.vocabulary import traits_of
 from replayer.match.values import ABSENT, Difference, align, is_identical, paired_items, same_scalar
+from replayer.placeholders import contradict, without_details
 from replayer.protocols.loose import obj
-from replayer.scrub.placeholders import contradict, without_details
 
 _RESULT_FIELDS = ("content", "output", "response", "result", "is_error", "isError", "status")
 _MODEL_ROLES = ("assistant", "model")

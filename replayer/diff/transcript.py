@@ -14,11 +14,11 @@ from replayer.diff.echoes import sorted_json
 from replayer.diff.turns import Turn
 from replayer.match.values import ABSENT
 from replayer.match.view import View, body_value
+from replayer.placeholders import PLACEHOLDER
 from replayer.protocols.call import arguments_text
 from replayer.protocols.fold import further_choices
 from replayer.protocols.loose import Json, obj, string
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
-from replayer.scrub.placeholders import PLACEHOLDER
 
 MEDIA = re.compile(r"(?<![\w+/-])[\w+/-]{400,}=*", re.ASCII)
 # The label of the line that starts a turn.

@@ -15,13 +15,13 @@ from replayer.cassette.jsonpath import JsonPath
 from replayer.diff import vocabulary
 from replayer.match.values import ABSENT, leaves
 from replayer.match.view import View, frame_view, request_view
+from replayer.placeholders import without_details
 from replayer.protocols.detect import is_llm_call, protocol_of
 from replayer.protocols.fold import Folded, fold_turns
 from replayer.protocols.loose import obj, string
 from replayer.protocols.record import Protocol
 from replayer.protocols.reply import Reply
 from replayer.scrub.numbering import PROVIDER_PLACEHOLDER
-from replayer.scrub.placeholders import without_details
 
 ID = re.compile(PROVIDER_PLACEHOLDER.pattern.decode())
 CLIENT_ID = re.compile(r"replayer-client-(?:\w+-)?\d+x")

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from replayer.hosts.rules import is_listed
 from replayer.match.urls import address_of, normal_origin, split_origin
-from replayer.scrub.placeholders import MARK
+from replayer.placeholders import MARK
 from replayer.settings import Settings
 
 BLOCKED = "this request is blocked: see the `block` setting"

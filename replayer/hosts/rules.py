@@ -115,11 +115,11 @@ class HostRules:
 
     @property
     def passes_any(self) -> bool:
-        return bool(self._settings.passthrough or self._settings.passthrough_patterns)
+        return bool(self._settings.passthrough or self._settings.vcr_rules.passthrough_patterns)
 
     def passes(self, host: str, port: int) -> bool:
         """Whether `passthrough` lists an address."""
-        patterns = self._settings.passthrough_patterns
+        patterns = self._settings.vcr_rules.passthrough_patterns
         return is_listed(self._settings.passthrough, host, port) or any(item.fullmatch(host) for item in patterns)
 
     def _route_loopback(self, host: str, port: int, method: str | None, path: str) -> Route:

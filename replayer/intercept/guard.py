@@ -10,7 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from replayer.authority import authority
-from replayer.cassette import Cassette, methods
+from replayer.cassette import Cassette
 from replayer.hosts import grpc_channels
 from replayer.hosts.rules import HostRules
 from replayer.intercept.audit import watch_audit_events
@@ -28,8 +28,8 @@ from replayer.portable.processes import steering_for_child
 from replayer.portable.variables import ALL_CA_NAMES, NAMES, bundle_for, steering_variables
 from replayer.server.gate import Gate
 from replayer.server.receivers import Refuser
-from replayer.session.credentials import replay_variables
 from replayer.session.plan import Plan
+from replayer.session.variables.replaying import replay_variables
 
 if TYPE_CHECKING:
     from replayer.session.session import Session
@@ -225,6 +225,8 @@ class Guard(Director):
         )
 
     def note_stub(self, stub: Stub) -> None:
+        from replayer.grpc import methods
+
         methods.note(stub)
         self._outer.note_stub(stub)
 

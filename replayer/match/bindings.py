@@ -6,19 +6,32 @@ from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any
 
+from replayer import placeholders
 from replayer.cassette import Cassette, Frame, Response
-from replayer.match.filling import Filler
-from replayer.match.holes import Account, Hole, Wrapped, hole_for
+from replayer.cassette.spelling import to_bytes, to_text
 from replayer.match.identities import USER_IN_A_BODY, Identities
 from replayer.match.links import Links
 from replayer.match.lost_keys import LostKeys
+from replayer.match.machine import ThisMachine, opened
+from replayer.match.times import MATCHING, Now
 from replayer.match.values import same_scalar
-from replayer.scrub import placeholders
-from replayer.scrub.folders import SEPARATOR, Folders
-from replayer.scrub.literals import splice
+from replayer.placeholders import (
+    MARK,
+    NUMBER,
+    PLACEHOLDER,
+    VARIED,
+    Account,
+    AnyonesAccount,
+    Place,
+    PlaceholderRule,
+    Wrapped,
+)
+from replayer.placeholders.filling import Filler
+from replayer.placeholders.folders import SEPARATOR
+from replayer.placeholders.trimmed import TRIMMED, trim_digest
+from replayer.scrub.identifiers.folders import Folders
 from replayer.scrub.numbering import Numbering
-from replayer.scrub.placeholders import MARK, NUMBER, PLACEHOLDER, TRIMMED, VARIED
-from replayer.scrub.tokens import to_bytes, to_text
+from replayer.scrub.text.literals import splice
 from replayer.settings import Settings
 
 _REST_OF_A_PATH = re.compile(r"""[/\\][^\s"'<>|]{0,400}""")
@@ -39,14 +52,18 @@ class Bindings:
         # For a time that stood twice in its first request: the readings of the clock that this run sent there.
         self.ties: dict[str, set[str]] = {}
         self.links = Links()
-        self._holes: dict[str, Hole] = {}
+        self._machine = ThisMachine(settings)
+        self._rules: dict[str, PlaceholderRule] = {}
 
-    def hole(self, placeholder: str) -> Hole:
-        if placeholder not in self._holes:
-            self._holes[placeholder] = hole_for(placeholder, self.settings)
+    def rule(self, placeholder: str) -> PlaceholderRule:
+        if placeholder not in self._rules:
+            rule = placeholders.read(placeholder, self._machine)
+            self._rules[placeholder] = (
+                MATCHING[type(rule)](rule.found, self._machine) if type(rule) in MATCHING else rule
+            )
             if placeholder.startswith(VARIED):
                 self.links.meet(placeholder)
-        return self._holes[placeholder]
+        return self._rules[placeholder]
 
     @property
     def learned(self) -> dict[str, str]:
@@ -61,12 +78,12 @@ class Bindings:
 
     def keep(self, trial: "BindingTrial") -> None:
         for placeholder, value in trial.values.items():
-            self.owners.pop((self.hole(placeholder).group, self.values.get(placeholder, "")), None)
+            self.owners.pop((self.rule(placeholder).group, self.values.get(placeholder, "")), None)
             self.values[placeholder] = value
         self.owners |= trial.owners
         self.ties |= trial.ties
         for placeholder, value in trial.echoes.items():
-            if self.hole(placeholder).replaces_echo(self.echoes.get(placeholder), value):
+            if self.rule(placeholder).replaces_echo(self.echoes.get(placeholder), value):
                 self.echoes[placeholder] = value
 
     def fill_response(self, response: Response) -> Response:
@@ -83,11 +100,11 @@ class Bindings:
     def _value_of(self, placeholder: str) -> str | None:
         if known := self.values.get(placeholder) or self.echoes.get(placeholder):
             return known
-        hole = self.hole(placeholder)
-        if hole.usual and hole.group:
+        rule = self.rule(placeholder)
+        if rule.usual and rule.group:
             # The client now knows it by this value, so it must not send that in another's place.
-            self.owners.setdefault((hole.group, hole.usual), placeholder)
-        return hole.usual
+            self.owners.setdefault((rule.group, rule.usual), placeholder)
+        return rule.usual
 
 
 class BindingTrial:
@@ -112,7 +129,7 @@ class BindingTrial:
         if not isinstance(sent, str):
             return type(sent) in (int, float) and self._fits_a_number(recorded, sent)
         if trimmed := TRIMMED.search(recorded):
-            digests = map(placeholders.trim_digest, (sent, self._as_scrubbed(sent)))
+            digests = map(trim_digest, (sent, self._as_scrubbed(sent)))
             fits = recorded == sent or trimmed["digest"] in digests
         else:
             fits = self._fits(recorded, sent)
@@ -124,17 +141,17 @@ class BindingTrial:
         """A recorded string with this run's values as far as they are known, for showing beside a sent one."""
         known = self._bindings.echoes | self.echoes | self.values | self._earlier_values
         # Pieces of this run's date beside pieces of the recorded one would make a day that never was.
-        pieces = (found for found in PLACEHOLDER.finditer(recorded) if found["now"])
-        unmatched_days = {found["stamp"][:8] for found in pieces if found[0] not in known}
+        pieces = (rule for rule in map(self._bindings.rule, PLACEHOLDER.findall(recorded)) if isinstance(rule, Now))
+        unmatched_days = {rule.found["stamp"][:8] for rule in pieces if rule.placeholder not in known}
 
         def shown(found: re.Match[str]) -> str:
-            hole = self._bindings.hole(found[0])
-            if found["now"] and found["stamp"][:8] in unmatched_days:
-                return hole.usual or found[0]
+            rule = self._bindings.rule(found[0])
+            if isinstance(rule, Now) and rule.found["stamp"][:8] in unmatched_days:
+                return rule.usual or found[0]
             is_given = (
-                hole.group is None or hole.is_folder or (hole.group, hole.usual) in (self._earlier_owners | self.owners)
+                rule.group is None or rule.is_folder or (rule.group, rule.usual) in (self._earlier_owners | self.owners)
             )
-            return known.get(found[0]) or (hole.usual if is_given else None) or found[0]
+            return known.get(found[0]) or (rule.usual if is_given else None) or found[0]
 
         return PLACEHOLDER.sub(shown, recorded)
 
@@ -142,8 +159,8 @@ class BindingTrial:
         if recorded.startswith(NUMBER):
             return PLACEHOLDER.fullmatch(recorded, len(NUMBER)) is not None and self._fits(recorded[1:], str(sent))
         # A secret that was a number has no such mark, and neither has an account in format 2.
-        whole = PLACEHOLDER.fullmatch(recorded)
-        return whole is not None and bool(whole["secret"] or (whole["account"] and not whole["account_shape"]))
+        whole = self._bindings.rule(recorded) if PLACEHOLDER.fullmatch(recorded) else None
+        return whole is not None and (whole.is_secret or isinstance(whole, AnyonesAccount))
 
     def _fits(self, recorded: str, sent: str) -> bool:
         places = list(PLACEHOLDER.finditer(recorded))
@@ -162,91 +179,92 @@ class BindingTrial:
 
     def _fill(self, place: re.Match[str], literal: str, sent: str, start: int, *, is_last: bool) -> int | None:
         """Take a value for a placeholder and then the text after it. Returns where that ends in `sent`."""
-        hole = self._bindings.hole(place[0])
+        rule = self._bindings.rule(place[0])
         refusals = []
-        for end in (end for end in self._ends(hole, literal, sent, start, is_last=is_last) if end > start):
-            # A slice of binary data's digest would lose the data.
-            value = sent if end - start == len(sent) else sent[start:end]
-            after = _after(literal, sent, end, is_path=hole.is_folder)
-            refusal = self._refusal(hole, value, is_whole=place[0] == place.string)
+        for end in (end for end in self._ends(rule, literal, sent, start, is_last=is_last) if end > start):
+            at = Place(sent, start, end, is_whole=place[0] == place.string)
+            value = at.value
+            after = _after(literal, sent, end, is_path=rule.is_folder)
+            refusal = self._refusal(rule, at)
             refusals.append(refusal or self._basic_refusal(place, value))
             if not refusals[-1] and after is not None and (not is_last or after == len(sent)):
-                self._take(hole, value)
+                self._take(rule, value)
                 return after
         # Where some value would have done, it is the text after it that differs.
         if refusals and all(refusals):
-            self.refusals[hole.placeholder] = refusals[0] or ""
+            self.refusals[rule.placeholder] = refusals[0] or ""
         return None
 
-    def _ends(self, hole: Hole, literal: str, sent: str, start: int, *, is_last: bool) -> Iterator[int]:
-        if hole.holders and is_last and not (start or literal):
+    def _ends(self, rule: PlaceholderRule, literal: str, sent: str, start: int, *, is_last: bool) -> Iterator[int]:
+        if rule.holders and is_last and not (start or literal):
             # All of it is judged, so that a refusal can say what is around the key.
             return iter([len(sent)])
-        known = (self._bound(hole), hole.placeholder, hole.usual)
+        known = (self._bound(rule), rule.placeholder, rule.usual)
         by_the_text_after = len(sent) - len(literal) if is_last else sent.find(literal, start + 1)
         return chain(
             (start + len(value) for value in known if value and sent.startswith(value, start)),
-            hole.ends(sent, start),
+            rule.ends(sent, start),
             [by_the_text_after],
         )
 
-    def _refusal(self, hole: Hole, value: str, *, is_whole: bool) -> str | None:
-        bound = self._bound(hole)
-        if isinstance(hole, Wrapped) and self._fits(hole.content, hole.opened(value)):
+    def _refusal(self, rule: PlaceholderRule, at: Place) -> str | None:
+        bound, value = self._bound(rule), at.value
+        if isinstance(rule, Wrapped) and self._fits(rule.content, opened(value, rule)):
             return None
-        if hole.holders and (objection := self._bindings.lost_keys.objection(hole.holders, value)):
+        if rule.holders and (objection := self._bindings.lost_keys.objection(rule.holders, value)):
             return objection
-        if value != bound and not hole.allows(value, is_whole=is_whole):
-            return f"stands for {hole.meaning or 'what its rule allows'}"
-        if hole.binds(value) and bound is not None and not self._agrees(hole, bound, value):
+        if value != bound and not rule.allows(at):
+            return f"stands for {rule.meaning or 'what its rule allows'}"
+        if rule.binds(value) and bound is not None and not self._agrees(rule, bound, value):
             return "has stood for another value earlier in this run"
-        if isinstance(hole, Account) and (
+        if isinstance(rule, Account) and (
             objection := self._bindings.identities.objection(
-                hole.placeholder, value, is_stand_in=not hole.binds(value), is_first=bound is None
+                rule.placeholder, value, is_stand_in=not rule.binds(value), is_first=bound is None
             )
         ):
             return objection
-        owner = self.owners.get((hole.group, value)) or self._earlier_owners.get((hole.group, value))
-        if owner not in (None, hole.placeholder):
+        owner = self.owners.get((rule.group, value)) or self._earlier_owners.get((rule.group, value))
+        if owner not in (None, rule.placeholder):
             return f"was recorded as another value than {owner}, and the two were now sent as one"
-        is_new = bound is None and hole.placeholder.startswith(VARIED)
-        return self._broken_link(hole.placeholder, value) if is_new else None
+        is_new = bound is None and rule.placeholder.startswith(VARIED)
+        return self._broken_link(rule.placeholder, value) if is_new else None
 
-    def _agrees(self, hole: Hole, bound: str, value: str) -> bool:
-        if hole.placeholder not in self._earlier_values:
-            return hole.agrees(bound, value) or hole.may_have_tied(bound, value)
-        return any(hole.agrees(earlier, value) for earlier in (bound, *self._bindings.ties.get(hole.placeholder, ())))
+    def _agrees(self, rule: PlaceholderRule, bound: str, value: str) -> bool:
+        if rule.placeholder not in self._earlier_values:
+            return rule.agrees(bound, value) or rule.may_have_tied(bound, value)
+        return any(rule.agrees(earlier, value) for earlier in (bound, *self._bindings.ties.get(rule.placeholder, ())))
 
     def _basic_refusal(self, place: re.Match[str], value: str) -> str | None:
-        if not (place["secret"] and place.string.endswith(("Basic ", "basic "), 0, place.start())):
+        rule = self._bindings.rule(place[0])
+        if not (rule.is_secret and place.string.endswith(("Basic ", "basic "), 0, place.start())):
             return None
         if self._bindings.identities.has_another_user(f"Basic {value}", USER_IN_A_BODY):
             return "had another user's name than the one that the code names now"
-        return self._bindings.lost_keys.objection(placeholders.holders(place), value, is_basic=True)
+        return self._bindings.lost_keys.objection(rule.holders, value, is_basic=True)
 
     def _broken_link(self, placeholder: str, value: str) -> str | None:
         for link in self._bindings.links.of(placeholder):
             own, other = (
-                value if end.placeholder == placeholder else self._bound(self._bindings.hole(end.placeholder))
+                value if end.placeholder == placeholder else self._bound(self._bindings.rule(end.placeholder))
                 for end in (link.own, link.other)
             )
             if own and other and (rule := link.objection(own, other)):
                 return f"is not what was sent: in the recording, {rule}"
         return None
 
-    def _take(self, hole: Hole, value: str) -> None:
-        if hole.binds(value):
-            before = self.values.get(hole.placeholder, value)
-            if before != value and hole.placeholder not in self._earlier_values:
-                self.ties.setdefault(hole.placeholder, set()).update((before, value))
-            self.values[hole.placeholder] = value
-        if hole.binds(value) or (hole.group and value == hole.usual):
-            self.owners[hole.group, value] = hole.placeholder
-        elif (echo := hole.echo_of(value)) and hole.replaces_echo(self.echoes.get(hole.placeholder), echo):
-            self.echoes[hole.placeholder] = echo
+    def _take(self, rule: PlaceholderRule, value: str) -> None:
+        if rule.binds(value):
+            before = self.values.get(rule.placeholder, value)
+            if before != value and rule.placeholder not in self._earlier_values:
+                self.ties.setdefault(rule.placeholder, set()).update((before, value))
+            self.values[rule.placeholder] = value
+        if rule.binds(value) or (rule.group and value == rule.usual):
+            self.owners[rule.group, value] = rule.placeholder
+        elif (echo := rule.echo_of(value)) and rule.replaces_echo(self.echoes.get(rule.placeholder), echo):
+            self.echoes[rule.placeholder] = echo
 
-    def _bound(self, hole: Hole) -> str | None:
-        return self._earlier_values.get(hole.placeholder) or self.values.get(hole.placeholder)
+    def _bound(self, rule: PlaceholderRule) -> str | None:
+        return self._earlier_values.get(rule.placeholder) or self.values.get(rule.placeholder)
 
     def _as_scrubbed(self, sent: str) -> str:
         """A trimmed string's digest was taken after scrubbing, when its folders and variables were placeholders."""
@@ -255,7 +273,7 @@ class BindingTrial:
         for name, rule in sorted(settings.variables.items(), key=lambda item: -len(str(item[1]))):
             pattern = re.compile(re.escape(rule)) if isinstance(rule, str) else rule
             for number, value in enumerate(dict.fromkeys(found[0] for found in pattern.finditer(sent)), 1):
-                sent = sent.replace(value, placeholders.variable(name, number))
+                sent = sent.replace(value, placeholders.Variable.write(name, number))
         return sent
 
 

@@ -16,16 +16,14 @@ from replayer.match.unordered import in_recorded_order
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference, differences
 from replayer.match.view import View, frame_view, request_view
-from replayer.scrub import shapes
+from replayer.placeholders import PLACEHOLDER, SECRET, VARIED, IssuedSecret, shapes
 from replayer.scrub.looks import has_random_part
-from replayer.scrub.placeholders import PLACEHOLDER, SECRET, VARIED
+from replayer.scrub.text.roles import may_hold_a_secret
 from replayer.settings import Settings
 
 # Starts the placeholder of a secret that came from a variable or from a reply.
 _OF_KNOWN_ORIGIN = f"{SECRET}-"
 _NO_KEY = "no credential"
-# Such as an API's own `x-subscription-token`.
-_KEY_ENDINGS = ("key", "token", "secret")
 
 
 class Comparison(NamedTuple):
@@ -39,8 +37,8 @@ class Comparer:
     def __init__(self, settings: Settings, gaps: HeaderGaps, cassette: Cassette | None = None) -> None:
         self._match_headers = settings.match_headers
         self.gaps = gaps
-        self.ignores = bool(settings.ignore or settings.unmatched)
-        self.ignored = places_matcher((*settings.ignore, *settings.unmatched))
+        self.ignores = bool(settings.ignore or settings.vcr_rules.unmatched)
+        self.ignored = places_matcher((*settings.ignore, *settings.vcr_rules.unmatched))
         self.unordered = places_matcher(settings.unordered) if settings.unordered else None
         self.bindings = Bindings(settings, cassette)
 
@@ -48,7 +46,7 @@ class Comparer:
         """Beside the parts that are compared, it has the credentials, of which the headers show only the scheme."""
         view = request_view(request, self._match_headers, with_body=with_body)
         names = [name for name, value in view["header"].items() if value.endswith(ANY_CREDENTIAL)]
-        names += [name for name in request.headers if name.endswith(_KEY_ENDINGS) and name not in view["header"]]
+        names += [name for name in request.headers if may_hold_a_secret(name) and name not in view["header"]]
         return view | {"credentials": {name: request.headers.get(name, "") for name in (*names, "cookie")}}
 
     def is_verbatim(self, recorded: Request, sent: Request, matched_before: Headers | None = None) -> bool:
@@ -103,21 +101,21 @@ class Comparer:
             elif name == "cookie":
                 yield from self._other_sessions(value, sent.get(name, ""))
             elif name in sent and (secret := PLACEHOLDER.search(value)):
-                hole = self.bindings.hole(secret[0])
-                if origin := hole.other_origin(sent[name]):
-                    yield Difference(("header", name), hole.meaning, origin)
+                rule = self.bindings.rule(secret[0])
+                if origin := rule.other_origin(sent[name]):
+                    yield Difference(("header", name), rule.meaning, origin)
                 elif objection := self.bindings.lost_keys.in_header(secret, sent[name]):
                     refusals[secret[0]] = objection
-                    yield Difference(("header", name), hole.meaning, _NO_KEY)
+                    yield Difference(("header", name), rule.meaning, _NO_KEY)
 
     def _other_sessions(self, recorded: str, sent: str) -> Iterator[Difference]:
         """Only the cookies that this cassette's replies set count. A shared client may have any others."""
         jar = cookies_in(sent)
         for name, value in cookies_in(recorded).items():
-            if (secret := PLACEHOLDER.search(value)) and secret["secret_number"]:
-                hole = self.bindings.hole(secret[0])
-                if origin := hole.other_origin(jar[name]) if name in jar else "absent":
-                    yield Difference(("header", "cookie"), f"{name}: {hole.meaning}", f"{name}: {origin}")
+            if (secret := PLACEHOLDER.search(value)) and isinstance(self.bindings.rule(secret[0]), IssuedSecret):
+                rule = self.bindings.rule(secret[0])
+                if origin := rule.other_origin(jar[name]) if name in jar else "absent":
+                    yield Difference(("header", "cookie"), f"{name}: {rule.meaning}", f"{name}: {origin}")
 
     def compare_frames(self, recorded: Frame, sent: Frame, *, afresh: bool) -> Comparison:
         views = ({}, {}) if recorded == sent else (frame_view(recorded), frame_view(sent))
@@ -152,7 +150,7 @@ class Comparer:
             if not (isinstance(old, str) and isinstance(new, str)):
                 continue
             for place in PLACEHOLDER.finditer(old):
-                if shape := self.bindings.hole(place[0]).shape:
+                if shape := self.bindings.rule(place[0]).shape:
                     values = re.findall(rf"(?<![A-Za-z0-9])(?:{shapes.pattern_of(shape).pattern})(?![A-Za-z0-9])", new)
                     taken = {*comparison.trial.values.values(), *self.bindings.values.values()}
                     new_values = [value for value in values if value not in old and value not in taken]

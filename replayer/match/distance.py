@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from replayer.match import zones
 from replayer.match.anchors import days_until
+from replayer.placeholders import shapes, time_notes
+from replayer.placeholders.time_notes import Precision
 from replayer.runs import STARTED, STARTED_MONOTONIC
-from replayer.scrub import placeholders, shapes
-from replayer.scrub.placeholders import Precision
 
 # In seconds. A distance is rounded to this, so that recording again gives the same placeholder.
 _STEP = 300
@@ -77,7 +77,7 @@ class Distance(NamedTuple):
 
 def distance_in(found: re.Match[str]) -> Distance | None:
     """For a match of PLACEHOLDER."""
-    fields = placeholders.distance_in(found)
+    fields = time_notes.distance_in(found)
     return Distance(*fields) if fields else None
 
 

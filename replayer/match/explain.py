@@ -55,7 +55,7 @@ def setting_line(settings: Settings, name: str, new: Iterable[str], then: str = 
     """Follows "If ..., ". A key can stand only once in a table, so the line keeps what the setting holds now."""
     kept = getattr(settings, name)
     items = list(dict.fromkeys([*kept, *new]))
-    if settings.syntax == "javascript":
+    if settings.surroundings.syntax == "javascript":
         return f"set in cassette()'s options{then}: {name}: {json.dumps(items)}"
     spelled = (json.dumps(item) if "'" in item else f"'{item}'" for item in items)
     return f"{'change in' if kept else 'add to'} [tool.replayer]{then}: {name} = [{', '.join(spelled)}]"
@@ -64,7 +64,7 @@ def setting_line(settings: Settings, name: str, new: Iterable[str], then: str = 
 def variables_line(settings: Settings, patterns: Mapping[str, str], then: str = "") -> str:
     """Like `setting_line`, for new `variables` by their names."""
     new = {name + "2" * (name in settings.variables): pattern for name, pattern in patterns.items()}
-    if settings.syntax == "javascript":
+    if settings.surroundings.syntax == "javascript":
         rules = {
             name: rule if isinstance(rule, str) else {"pattern": rule.pattern}
             for name, rule in settings.variables.items()

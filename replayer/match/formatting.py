@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from replayer.match.date_arithmetic import Arithmetic
 from replayer.match.now import DATES, FURTHEST_ZONE, PIECES, is_spelling, spelled, stamp_of
-from replayer.scrub import placeholders
+from replayer.placeholders import time_notes
 
 _SHORTHANDS = {"%F": "%Y-%m-%d", "%D": "%m/%d/%y", "%R": "%H:%M", "%h": "%b", "%#": "%-"}
 _DIRECTIVE = re.compile(r"(%-?.)")
@@ -70,9 +70,7 @@ def written_from_the_clock(arithmetic: Arithmetic) -> Iterator[tuple[str, str]]:
         whole = [(form, text) for form in DATES if spelled(form, moment) == text]
         parts: Sequence[tuple[str | None, str]] = whole[:1] or [(PIECES.get(part), part) for part in _parts(format)]
         if "".join(spelled(form, moment) if form else part for form, part in parts) == text:
-            marked = (
-                placeholders.now(form, stamp_of(form, moment), *counted) if form else part for form, part in parts
-            )
+            marked = (time_notes.now(form, stamp_of(form, moment), *counted) if form else part for form, part in parts)
             yield text, "".join(marked)
 
 

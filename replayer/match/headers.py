@@ -14,6 +14,7 @@ ANY_CREDENTIAL = "<credential>"
 # The first role that fits a name is its role.
 _NAMES_BY_ROLE = {
     "media": "content-type",
+    # Of the headers that scrub/text/roles.py takes for secrets, those that every caller sends.
     "credential": "(?!proxy-)(?:.*-)?(?:authorization|api[-_]?key|api-token|auth-token|subscription-key)",
     "list": ".*-beta",
     "version": "(?:.*-)?(?:api|protocol)-version [a-z]+-version x-amz-target sec-websocket-protocol",

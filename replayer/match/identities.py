@@ -14,10 +14,10 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Headers
+from replayer.cassette.spelling import to_bytes, to_text
 from replayer.match.machine_values import is_on_this_machine, variables_holding
+from replayer.placeholders import MARK, SECRET
 from replayer.providers import OWNERS
-from replayer.scrub.placeholders import MARK, SECRET
-from replayer.scrub.tokens import to_bytes, to_text
 from replayer.settings import Settings
 
 # The key in a cassette's metadata. For each account's placeholder, and for each kind of user, it has a list of digests.
@@ -117,7 +117,7 @@ def basic_user(headers: Headers) -> str | None:
     scheme, _, pair = headers.get("authorization", "").partition(" ")
     if scheme.lower() != "basic":
         return None
-    from replayer.scrub.wrappers import open_base64
+    from replayer.scrub.text.wrappers import open_base64
 
     opened = open_base64(to_bytes(pair))
     user, _, password = opened.inner.partition(b":") if opened else (b"", b"", b"")

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import NamedTuple
 
+from replayer import placeholders
 from replayer.match.distance import Distance, calendar_slack, distance_in, own_zone
+from replayer.placeholders import shapes, time_notes
 from replayer.runs import STARTED
-from replayer.scrub import placeholders, shapes
 
 _HOUR, _DAY = 3600, 24 * 3600
 # Their names are stored in cassettes.
@@ -68,7 +69,7 @@ class Link(NamedTuple):
 
 class GapLink(NamedTuple):
     own: Learned
-    gap: placeholders.Gap
+    gap: time_notes.Gap
     other: Learned
 
     def objection(self, own: str, other: str) -> str | None:
@@ -110,19 +111,19 @@ class Links:
     def __init__(self) -> None:
         self._by_number: dict[int, Learned] = {}
         # By the number of each end: the placeholder that names the link, its relation, and the other's number.
-        self._named: defaultdict[int, list[tuple[Learned, str | placeholders.Gap, int]]] = defaultdict(list)
+        self._named: defaultdict[int, list[tuple[Learned, str | time_notes.Gap, int]]] = defaultdict(list)
 
     def meet(self, placeholder: str) -> None:
-        found = placeholders.PLACEHOLDER.fullmatch(placeholder)
+        found = placeholders.read(placeholder).found
         assert found
-        number, gap = placeholders.number_of(placeholder), placeholders.gap_in(found)
-        learned = self._by_number[number] = Learned(placeholder, found["varied"], distance_in(found))
-        links: list[tuple[str | placeholders.Gap, int]] = [*placeholders.links_in(found)]
+        number, gap = time_notes.number_of(placeholder), time_notes.gap_in(found)
+        learned = self._by_number[number] = Learned(placeholder, found["shape"], distance_in(found))
+        links: list[tuple[str | time_notes.Gap, int]] = [*time_notes.links_in(found)]
         for relation, lower in [*links, (gap, gap.lower)] if gap else links:
             for end in (number, number - lower):
                 self._named[end].append((learned, relation, number - lower))
 
     def of(self, placeholder: str) -> Iterator[Link | GapLink]:
-        for own, relation, number in self._named.get(placeholders.number_of(placeholder), ()):
+        for own, relation, number in self._named.get(time_notes.number_of(placeholder), ()):
             if other := self._by_number.get(number):
                 yield Link(own, relation, other) if isinstance(relation, str) else GapLink(own, relation, other)

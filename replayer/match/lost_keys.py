@@ -9,13 +9,12 @@ from base64 import b64decode
 from collections.abc import Sequence
 from functools import cached_property
 
+from replayer import placeholders
 from replayer.cassette import Cassette
 from replayer.match.explain import setting_line
 from replayer.match.values import ABSENT
 from replayer.providers import DUMMY_KEY, dummy_key
 from replayer.providers.env_files import read_env_files
-from replayer.runs import under_way
-from replayer.scrub import placeholders
 from replayer.settings import Settings
 
 # How Python, JavaScript and Go print a variable that is not set.
@@ -43,7 +42,7 @@ class LostKeys:
         # A signature is made from its key, and a header that came twice has two lines.
         if rest or scheme.startswith(("aws4", "digest")) or "\n" in sent or not f"{sent} ".lower().startswith(scheme):
             return None
-        return self.objection(placeholders.holders(recorded), sent[len(scheme) :], is_basic=scheme == "basic ")
+        return self.objection(placeholders.read(recorded[0]).holders, sent[len(scheme) :], is_basic=scheme == "basic ")
 
     def objection(self, holders: Sequence[str], value: str, *, is_basic: bool = False) -> str | None:
         """Why a value can't be the secret of these variables. It reads on from the placeholder."""
@@ -51,7 +50,7 @@ class LostKeys:
         if not (self._applies and holders) or value in map(dummy_key, holders):
             return None
         value = _basic_secret(value) if is_basic else value
-        mistake = _mistake_in(value, holders)
+        mistake = _mistake_in(value, holders, self._settings)
         if mistake is None or value in self._values_of(holders):
             return None
         unset = _unset(holders, self._settings)
@@ -65,13 +64,13 @@ class LostKeys:
 
     def left_out(self, recorded: str, sent: object) -> dict[str, str]:
         """By placeholder, the objections to a value that differs because it has nothing where a secret was."""
-        secrets = [found for found in placeholders.PLACEHOLDER.finditer(recorded) if found["holders"]]
+        secrets = [rule for rule in placeholders.rules_in(recorded) if rule.holders]
         rest = recorded
         for secret in secrets:
-            rest = rest.replace(secret[0], "")
+            rest = rest.replace(secret.placeholder, "")
         if not (self._applies and (sent is None or sent is ABSENT or str(sent).strip() == rest.strip())):
             return {}
-        return {item[0]: self._reason(placeholders.holders(item), "nothing", may_be_early=True) for item in secrets}
+        return {item.placeholder: self._reason(item.holders, "nothing", may_be_early=True) for item in secrets}
 
     def _reason(self, holders: Sequence[str], mistake: str, *, may_be_early: bool) -> str:
         reason = f"stands for the secret in {' or '.join(holders)}, but the code sent {mistake}"
@@ -80,7 +79,7 @@ class LostKeys:
 
     def _values_of(self, holders: Sequence[str]) -> set[str]:
         """What code may have read from these variables on this machine."""
-        sources = (os.environ, under_way[-1].environ_at_start, *self._env_files)
+        sources = (os.environ, self._settings.surroundings.environ_at_start, *self._env_files)
         return {source[name].strip() for source in sources for name in holders if name in source}
 
     @cached_property
@@ -92,20 +91,20 @@ def early_read_advice(names: Sequence[str], settings: Settings) -> str | None:
     if not (unset := _unset(names, settings)):
         return None
     # Only pytest has a collection to fill variables for.
-    is_pytest = under_way[-1].root is not None
-    remedy = setting_line(settings, "dummy_env", unset) if is_pytest else "set that to a made-up key."
+    remedy = (
+        setting_line(settings, "dummy_env", unset) if settings.surroundings.is_pytest else "set that to a made-up key."
+    )
     return f"If the code reads {' or '.join(unset)} before the test starts, {remedy}"
 
 
 def variables_sent_in(cassette: Cassette) -> list[str]:
     requests = (item.request for item in cassette.interactions)
     texts = (text for request in requests for text in (request.url, *request.headers.values()))
-    secrets = (found for text in texts for found in placeholders.PLACEHOLDER.finditer(text))
-    return sorted({name for secret in secrets for name in placeholders.holders(secret)})
+    return sorted({name for text in texts for rule in placeholders.rules_in(text) for name in rule.holders})
 
 
 def _unset(names: Sequence[str], settings: Settings) -> list[str]:
-    at_start = under_way[-1].environ_at_start
+    at_start = settings.surroundings.environ_at_start
     return [name for name in names if not at_start.get(name) and name not in settings.dummy_env]
 
 
@@ -118,10 +117,10 @@ def _basic_secret(encoded: str) -> str:
     return password or user
 
 
-def _mistake_in(value: str, holders: Sequence[str]) -> str | None:
+def _mistake_in(value: str, holders: Sequence[str], settings: Settings) -> str | None:
     if value in _UNSET:
         return value or "an empty value"
-    own = (under_way[-1].environ_at_start.get(name, "").strip() for name in holders)
+    own = (settings.surroundings.environ_at_start.get(name, "").strip() for name in holders)
     dummy = DUMMY_KEY.search(value)
     if (dummy and dummy["variable"] in holders and dummy[0] != value) or any(
         len(key) >= _SHORTEST_KEY and key in value != key for key in own

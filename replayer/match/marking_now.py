@@ -4,6 +4,7 @@ import re
 import time
 from datetime import UTC, timedelta
 
+from replayer import placeholders
 from replayer.cassette import Cassette
 from replayer.match import zones
 from replayer.match.date_arithmetic import Arithmetic, projects_arithmetic
@@ -11,11 +12,11 @@ from replayer.match.distance import distance_in, is_present
 from replayer.match.formatting import written_from_the_clock
 from replayer.match.marking_zones import zone_labels_in
 from replayer.match.now import CALENDAR, DATES, FORMS, HOURS, MINUTES, OFFSET, WEEKDAYS, moments, spelled, stamp_of
-from replayer.scrub import placeholders, shapes
-from replayer.scrub.literals import Literals, Span, disjoint, unescaped
-from replayer.scrub.opening import NO_EXCHANGE, Opened
-from replayer.scrub.tokens import Syntax
-from replayer.scrub.traffic import SEPARATOR, Traffic
+from replayer.placeholders import shapes, time_notes
+from replayer.scrub.text.literals import Literals, Span, disjoint, unescaped
+from replayer.scrub.text.opening import NO_EXCHANGE, Opened
+from replayer.scrub.text.tokens import Syntax
+from replayer.scrub.text.traffic import SEPARATOR, Traffic
 
 _NEARBY = 24
 _SECONDS_AFTER = re.compile(rb"[T ](?P<minute>\d\d:\d\d):(?P<seconds>\d\d(?:\.\d+)?)")
@@ -78,7 +79,7 @@ def _mark_offsets(traffic: Traffic) -> bool:
         nonlocal marked
         found = []
         for item in _STATED_OFFSET.finditer(text):
-            learned = placeholders.PLACEHOLDER.fullmatch(item["time"].decode())
+            learned = placeholders.PLACEHOLDER_BYTES.fullmatch(item["time"]) and placeholders.read(item["time"]).found
             if not (distance := learned and distance_in(learned)):
                 continue
             recorded, named = distance.zone, time.time() + 60 * distance.likeliest
@@ -87,7 +88,7 @@ def _mark_offsets(traffic: Traffic) -> bool:
             shifts &= shifts if recorded else zones.shifts_of_loaded_zones(named)
             is_local = recorded in map(zones.local_offset, (time.time(), named))
             if shifts or is_local:
-                found.append((*item.span("offset"), placeholders.offset(recorded, shifts, is_local=is_local).encode()))
+                found.append((*item.span("offset"), time_notes.offset(recorded, shifts, is_local=is_local).encode()))
         marked |= bool(found)
         return found
 
@@ -106,7 +107,7 @@ class _Marker:
                 if (value := spelled(form, moment).encode()) not in table:
                     anchors = arithmetic.anchors_at(0, moment.date()) if form in DATES else ()
                     self._forms[value] = form
-                    table[value] = placeholders.now(form, stamp_of(form, moment), 0, anchors).encode()
+                    table[value] = time_notes.now(form, stamp_of(form, moment), 0, anchors).encode()
         # Those in which JSON would escape nothing.
         written = {
             text.encode(): new.encode() for text, new in written_from_the_clock(arithmetic) if _PLAIN.fullmatch(text)
@@ -127,7 +128,7 @@ class _Marker:
             for form in _WHOLE_DATES:
                 if (value := spelled(form, moment).encode()) not in self._forms:
                     self._forms[value] = form
-                    table[value] = placeholders.now(form, stamp_of(form, moment), *counted).encode()
+                    table[value] = time_notes.now(form, stamp_of(form, moment), *counted).encode()
         return table
 
     def in_request(self, text: bytes) -> list[Span]:

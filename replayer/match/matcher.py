@@ -12,7 +12,7 @@ from replayer.match.comparer import Comparer, Comparison
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference, canonical, last_key, leaves
 from replayer.match.view import View
-from replayer.scrub.placeholders import MARK
+from replayer.placeholders import MARK
 
 _WORD = re.compile(rb"\w+")
 # Only this many of the likeliest recordings are compared in full to explain a mismatch.

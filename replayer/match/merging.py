@@ -4,9 +4,8 @@ import re
 from collections.abc import Sequence
 
 from replayer.cassette import Cassette, Interaction
-from replayer.match.filling import Filler
-from replayer.match.holes import hole_for
-from replayer.settings import Settings
+from replayer.placeholders import read
+from replayer.placeholders.filling import Filler
 
 _NUMBER = re.compile(r"\d+(?=x$)")
 
@@ -23,7 +22,7 @@ def merge(cassettes: Sequence[Cassette]) -> Cassette:
 
 def _renumbered(interactions: list[Interaction], position: int) -> list[Interaction]:
     def new_name(placeholder: str) -> str | None:
-        is_bound = hole_for(placeholder, Settings()).group is not None
+        is_bound = read(placeholder).group is not None
         return _NUMBER.sub(lambda number: f"{position}{number[0]:0>9}", placeholder) if is_bound else None
 
     return list(map(Filler(new_name).interaction, interactions))

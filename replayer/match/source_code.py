@@ -25,7 +25,7 @@ def is_hard_coded(value: str, settings: Settings) -> bool:
     """A value that is some setting's fallback is not: it may be sent only because this machine sets nothing."""
     if settings.root is None:
         return False
-    is_javascript = settings.syntax == "javascript"
+    is_javascript = settings.surroundings.syntax == "javascript"
     sources = map(_read, _scripts_below(settings.root)) if is_javascript else python_sources(settings.root)
     constants_in = _strings_in_script if is_javascript else python_constants
     word = re.compile(rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])")
@@ -43,7 +43,7 @@ def may_miss_its_dummy(variable: str, settings: Settings) -> bool:
     """Whether the code reads a variable where no test has set it: at import, or from a file."""
     if settings.root is None:
         return False
-    if settings.syntax == "javascript":
+    if settings.surroundings.syntax == "javascript":
         read = re.compile(rb"""env(?:\.|\[['"])%b\b""" % re.escape(variable.encode()))
         return any(read.search(_read(file)) for file in _scripts_below(settings.root))
     last_word = variable.rpartition("_")[2].lower().encode()

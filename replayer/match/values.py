@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from replayer.cassette.jsonpath import JsonPath
-from replayer.scrub.placeholders import MARK
+from replayer.placeholders import MARK
 
 
 class _Absent:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache
 from typing import Any, NamedTuple
 
-from replayer.scrub.placeholders import written_offset
+from replayer.placeholders.time_notes import written_offset
 
 # In minutes.
 EITHER_WAY = frozenset({-60, 60})

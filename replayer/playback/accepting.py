@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from replayer.cassette import Cassette, Frame, Interaction, Request, jsontext
 from replayer.cassette.wire import make_request
 from replayer.match.comparer import Comparer, Comparison
-from replayer.match.filling import Filler
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference
 from replayer.match.view import describe_place
-from replayer.scrub.ids import provider_values
-from replayer.scrub.placeholders import VARIED
+from replayer.placeholders import VARIED
+from replayer.placeholders.filling import Filler
+from replayer.scrub.identifiers.ids import provider_values
 
 _VERSION_OR_MODEL = re.compile(r"/v\d\w*(?=/)|(?<=/models/)[^/:]+(?=:)|(?:(?<=/model/)|(?<=/deployments/))[^/]+(?=/)")
 # A shorter value may as well be a word of a prompt's own.

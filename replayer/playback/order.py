@@ -30,7 +30,7 @@ class Schedule:
         self.recordings = recordings
         self.notifier = notifier
         self.orders = [{entry.before: entry for entry in item.order} for item in bypassing(items, optional)]
-        self.flights: dict[int, Flight] = {}
+        self.ordered_replies: dict[int, OrderedReply] = {}
         self._awaited = {
             index + distance
             for index, order in enumerate(self.orders)
@@ -38,17 +38,19 @@ class Schedule:
             for distance in entry.replies
         }
 
-    def start(self, recording: Recording, request: SentRequest, is_released: Callable[[], bool]) -> "Flight | None":
+    def start(
+        self, recording: Recording, request: SentRequest, is_released: Callable[[], bool]
+    ) -> "OrderedReply | None":
         """None if the reply has no part in the order. Its waits are over once it `is_released`."""
-        index, flight = recording.number - 1, None
+        index, ordered = recording.number - 1, None
         has_part = self.orders[index] or index in self._awaited or request.is_websocket
-        if has_part and index not in self.flights:
-            flight = self.flights[index] = Flight(self, recording, request, is_released)
+        if has_part and index not in self.ordered_replies:
+            ordered = self.ordered_replies[index] = OrderedReply(self, recording, request, is_released)
         self.notifier.notify()
-        return flight
+        return ordered
 
 
-class Flight:
+class OrderedReply:
     """One reply under way."""
 
     def __init__(
@@ -118,8 +120,8 @@ class Flight:
         recordings = self._schedule.recordings
         return all(recordings[self._index + distance].played for distance in (*entry.requests, *entry.replies))
 
-    def _earlier(self, entry: Order) -> Iterator["Flight"]:
-        return filter(None, (self._schedule.flights.get(self._index + distance) for distance in entry.replies))
+    def _earlier(self, entry: Order) -> Iterator["OrderedReply"]:
+        return filter(None, (self._schedule.ordered_replies.get(self._index + distance) for distance in entry.replies))
 
     def _steps_of(self, entry: Order) -> int:
         return sum(other._steps_taken for other in self._earlier(entry))

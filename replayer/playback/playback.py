@@ -15,7 +15,7 @@ from replayer.playback.conversations import Conversation
 from replayer.playback.delivery import Answer, Step, refusal
 from replayer.playback.expectations import Expectations
 from replayer.playback.faults import Fault, Faults
-from replayer.playback.lookups import shared_lookup
+from replayer.playback.lookup_answers import shared_lookup
 from replayer.playback.notifier import ChangeNotifier
 from replayer.playback.recordings import Recordings
 from replayer.playback.replying import Replier, refuse_for_now
@@ -117,7 +117,7 @@ class Playback:
     def has_waiting_replies(self) -> bool:
         """Whether a reply is still waiting for its turn."""
         schedule = self._replier.schedule
-        return schedule is not None and not all(flight.is_free for flight in schedule.flights.values())
+        return schedule is not None and not all(ordered.is_free for ordered in schedule.ordered_replies.values())
 
     @property
     def has_unheard_frames(self) -> bool:
@@ -220,63 +220,72 @@ class Playback:
 
     def _play_decoded(self, request: SentRequest) -> tuple[Answer, Conversation | None]:
         with self._lock:
-            source = self._choose(request)
-            if isinstance(source, Answer):
-                return source, None
+            source: Recording | Script | None = self.expectations.find(request) if self.expectations.scripts else None
+            if source is None and self.detour and (answer := self.detour(request)):
+                return answer, None
+            if source is None:
+                source = self.recording_for(request)
+                if answer := self._exchange_token(request, source):
+                    return answer, None
+            if source is None and (fixture := self.fixture_for(request)):
+                self.note(request)
+                return fixture._play_decoded(request)
+            source = source or self.lookup_for(request) or self._stand_in_for(request)
+            if source is None and self._is_blocked_by_now(request):
+                return _blocked(), None
             serial = self.request_count
+            found = source or self._accept_or_explain(request)
             self.note(request)
-            if isinstance(source, Playback):
-                return source._play_decoded(request)
-            if isinstance(source, str):
+            if isinstance(found, str):
                 self.notifier.notify()
-                return refusal(400, "replayer_mismatch", source), None
+                return refusal(400, "replayer_mismatch", found), None
             fault = self.faults.take(serial) if self.faults.planned else None
             if fault and fault.kind == "status":
-                if isinstance(source, Recording):
-                    self.recordings.retryable.add(source)
+                self.recordings.retryable |= {found} if isinstance(found, Recording) else set()
                 return refuse_for_now(request, fault), None
-            self._spend(source, fault)
+            self._spend(found, fault)
         # Outside the lock, since a script's function may itself wait for another request.
-        return self._replier.reply(request, source, fault, serial)
+        return self._replier.reply(request, found, fault, serial)
 
-    def _choose(self, request: SentRequest) -> "Recording | Script | Answer | Playback | str":
-        """What answers a request, or the problem with it. An Answer is for a request that the test has no part in."""
-        expectations, socket = self.expectations, request.is_websocket
-        if expectations.scripts and (script := expectations.find(request)):
-            return script
-        if self.detour and (answer := self.detour(request)):
-            return answer
-        recording = self.recording_for(request)
-        if is_token_exchange(request):
-            self.recordings.token_exchanges += [request] if self._keep_requests else []
-            reply = (recording and recording.interaction.response) or token_reply(request)
-            if reply.status < 400:
-                # Another tool played these in turn. If a hook has changed one, nothing excuses it from being played.
-                if recording and (
-                    self.recordings.comparer.gaps.partial or not is_token_exchange(recording.interaction.request)
-                ):
-                    recording.played = True
-                reply = self.recordings.comparer.bindings.fill_response(reply)
-                return Answer(short_lived(request, reply) if self._may_go_live else reply)
-        if recording:
-            return recording
-        if holder := self.fixture_for(request):
-            return holder
-        if lookup := self.lookup_for(request):
-            return lookup
-        if expectations.default_reply is not None and is_llm_call(request):
-            return expectations.stand_in(request)
-        if expectations.aimed_at(request) or (expectations.are_set and not self.recordings.all):
-            return expectations.explain(request)
-        if is_blocked_url(self._blocked, request.url) and all(item.played for item in self.held_at(request.url)):
-            return _blocked()
+    def _exchange_token(self, request: SentRequest, recording: Recording | None) -> Answer | None:
+        """The test has no part in a token exchange that succeeds."""
+        if not is_token_exchange(request):
+            return None
+        self.recordings.token_exchanges += [request] if self._keep_requests else []
+        reply = (recording and recording.interaction.response) or token_reply(request)
+        if reply.status >= 400:
+            return None
+        # Another tool played these in turn. If a hook has changed one, nothing excuses it from being played.
+        comparer = self.recordings.comparer
+        if recording and (comparer.gaps.partial or not is_token_exchange(recording.interaction.request)):
+            recording.played = True
+        reply = comparer.bindings.fill_response(reply)
+        return Answer(short_lived(request, reply) if self._may_go_live else reply)
+
+    def _stand_in_for(self, request: SentRequest) -> "Script | None":
+        expectations = self.expectations
+        return (
+            expectations.stand_in(request) if expectations.default_reply is not None and is_llm_call(request) else None
+        )
+
+    def _is_a_scripts_business(self, request: SentRequest) -> bool:
+        return bool(self.expectations.aimed_at(request) or (self.expectations.are_set and not self.recordings.all))
+
+    def _is_blocked_by_now(self, request: SentRequest) -> bool:
+        """The cassette holds such calls, and has none left."""
+        is_blocked = is_blocked_url(self._blocked, request.url) and not self._is_a_scripts_business(request)
+        return is_blocked and all(item.played for item in self.held_at(request.url))
+
+    def _accept_or_explain(self, request: SentRequest) -> Recording | str:
+        """For a request that nothing answers."""
+        if self._is_a_scripts_business(request):
+            return self.expectations.explain(request)
         if self._absence:
             for fixture in self._fixtures:
                 fixture._explain_near_miss(request)
-            return self.verdict.add(
-                f"{self.verdict.name(request)} was not sent: {self._absence}", ["there is no cassette"]
-            )
-        return self.recordings.accept_or_explain(self._as_compared(request), socket=socket)
+            problem = f"{self.verdict.name(request)} was not sent: {self._absence}"
+            return self.verdict.add(problem, ["there is no cassette"])
+        return self.recordings.accept_or_explain(self._as_compared(request), socket=request.is_websocket)
 
     def _find_traded(self, request: Request) -> Recording | None:
         if self._trading:

@@ -20,7 +20,7 @@ from replayer.settings import Settings
 
 if TYPE_CHECKING:
     from replayer.playback.accepting import Accepted
-    from replayer.playback.learning import Learning
+    from replayer.proof.learning import Learning
 
 _MOST_UNPLAYED_SHOWN = 10
 
@@ -32,7 +32,7 @@ class Recordings:
         self.name = name
         self.remedies = remedies
         self.comparer = Comparer(settings, HeaderGaps.of(cassette), cassette)
-        own = settings.new_matcher
+        own = settings.vcr_rules.new_matcher
         self._matcher: Matcher = own(cassette, self.comparer) if own else Matcher(cassette.interactions, self.comparer)
         self.all = self._matcher.recordings
         self._settings = settings
@@ -52,7 +52,7 @@ class Recordings:
 
     def start_learning(self, fixtures: Sequence["Recordings"], namespace: str = "") -> None:
         """The code that plays the cassette is the code that recorded it, so what differs varies."""
-        from replayer.playback.learning import Learning
+        from replayer.proof.learning import Learning
 
         played = Cassette([item.interaction for fixture in fixtures for item in fixture.all if item.played])
         self.learning = Learning(self._cassette, self._matcher, self.comparer, played, namespace)

@@ -12,9 +12,9 @@ from replayer.playback.conversations import Conversation, RecordedConversation, 
 from replayer.playback.delivery import Answer, Mark, Pacer, Pause, Step, in_pieces
 from replayer.playback.expectations import Expectations
 from replayer.playback.faults import Fault
-from replayer.playback.lookups import ELSEWHERE
+from replayer.playback.lookup_answers import ELSEWHERE
 from replayer.playback.notifier import ChangeNotifier
-from replayer.playback.order import Flight, Schedule
+from replayer.playback.order import OrderedReply, Schedule
 from replayer.playback.recordings import Recordings
 from replayer.playback.retries import Retries, has_failed, hurried
 from replayer.playback.sent import SentRequest
@@ -70,56 +70,73 @@ class Replier:
     def reply(
         self, request: SentRequest, source: "Recording | Script", fault: Fault | None, serial: int
     ) -> tuple[Answer, Conversation | None]:
-        timing: Sequence[int] = ()
-        flight = None
         if isinstance(source, Recording):
-            if fault is None and (usual := self._usual_answers.get(source)):
-                return usual, None
-            flight = self._take_off(request, source)
-            is_retried = has_failed(source.interaction) and not self._settings.pace and self.retries.expect(source)
-            if source.interaction.unanswered:
-                steps = self._no_reply(request, source.interaction, self._pacer(request, fault, flight))
-                return Answer(_NO_RESPONSE, flight.watch(steps) if flight else steps), None
-            recorded, timing = source.interaction.response, source.interaction.timing
-            # A request-only capture has no reply of its own.
-            response = recorded or self._expectations.stand_in(request).response(request, serial)
-            response = as_sent(self._recordings.comparer.bindings.fill_response(response))
-            response = hurried(request, response) if is_retried else response
-        else:
-            recorded, response = None, source.response(request, serial)
+            return self._recorded_reply(request, source, fault, serial)
+        response = source.response(request, serial)
         self.note_reply(request, response)
-
-        opens = response.status == 101 or (request.is_websocket and request.method != "GET" and recorded is not None)
-        is_usual = self.is_unpaced and response.end == "complete"
-        if is_usual and fault is None and flight is None and not opens:
-            answer = Answer(response)
-            if isinstance(source, Recording) and source.number and response is recorded and self._settings.repeat:
-                self._usual_answers[source] = answer
-            return answer, None
-        pacer = self._pacer(request, fault, flight)
-        if not opens:
-            if fault:
-                fault.is_in_reach = (fault.after or 0) <= len(response.chunks)
-            steps = in_pieces(self._steps(request, response, timing, pacer, flight), self._settings.chunk)
-            return Answer(response, flight.watch(steps) if flight else steps, is_intact=is_usual and not fault), None
-        conversation: Conversation
+        if response.status != 101:
+            return self._answer(request, response, (), fault, None), None
+        pacer = self._pacer(request, fault, None)
+        default = source.reply if source.frames is not None else source.reply or "OK"
         with self._lock:
-            if isinstance(source, Recording):
-                conversation = RecordedConversation(
-                    request, pacer, self._verdict, self._recordings, source, self.conversations
-                )
-            else:
-                default = source.reply if source.frames is not None else source.reply or "OK"
-                conversation = ScriptedConversation(request, pacer, self._verdict, source.lines, default, serial)
+            conversation = ScriptedConversation(request, pacer, self._verdict, source.lines, default, serial)
             self.conversations.append(conversation)
-        return Answer(response, pacer.head(timing)), conversation
+        return Answer(response, pacer.head(())), conversation
+
+    def _recorded_reply(
+        self, request: SentRequest, recording: Recording, fault: Fault | None, serial: int
+    ) -> tuple[Answer, Conversation | None]:
+        if fault is None and (usual := self._usual_answers.get(recording)):
+            return usual, None
+        item, ordered = recording.interaction, self._start_reply(request, recording)
+        is_retried = has_failed(item) and not self._settings.pace and self.retries.expect(recording)
+        if item.unanswered:
+            steps = self._no_reply(request, item, self._pacer(request, fault, ordered))
+            return Answer(_NO_RESPONSE, ordered.watch(steps) if ordered else steps), None
+        # A request-only capture has no reply of its own.
+        response = item.response or self._expectations.stand_in(request).response(request, serial)
+        response = as_sent(self._recordings.comparer.bindings.fill_response(response))
+        response = hurried(request, response) if is_retried else response
+        self.note_reply(request, response)
+        if response.status == 101 or (request.is_websocket and request.method != "GET" and item.response):
+            return self._converse(request, recording, response, self._pacer(request, fault, ordered))
+        answer = self._answer(request, response, item.timing, fault, ordered)
+        if answer.steps is None and recording.number and response is item.response and self._settings.repeat:
+            self._usual_answers[recording] = answer
+        return answer, None
+
+    def _converse(
+        self, request: SentRequest, recording: Recording, response: Response, pacer: Pacer
+    ) -> tuple[Answer, Conversation]:
+        with self._lock:
+            others = self.conversations
+            conversation = RecordedConversation(request, pacer, self._verdict, self._recordings, recording, others)
+            others.append(conversation)
+        return Answer(response, pacer.head(recording.interaction.timing)), conversation
+
+    def _answer(
+        self,
+        request: SentRequest,
+        response: Response,
+        timing: Sequence[int],
+        fault: Fault | None,
+        ordered: OrderedReply | None,
+    ) -> Answer:
+        is_intact = self.is_unpaced and response.end == "complete" and fault is None
+        if is_intact and ordered is None:
+            return Answer(response)
+        if fault:
+            fault.is_in_reach = (fault.after or 0) <= len(response.chunks)
+        pacer = self._pacer(request, fault, ordered)
+        steps = in_pieces(self._steps(request, response, timing, pacer, ordered), self._settings.chunk)
+        return Answer(response, ordered.watch(steps) if ordered else steps, is_intact=is_intact)
 
     def _may_never_come(self, item: Interaction) -> bool:
         # With "*", a client's first run still needs its order.
         named = tuple(pattern for pattern in self._settings.repeat if pattern != "*")
         return may_never_come(item, self._settings, named)
 
-    def _take_off(self, request: SentRequest, recording: Recording) -> Flight | None:
+    def _start_reply(self, request: SentRequest, recording: Recording) -> OrderedReply | None:
         if self.schedule is None or recording.number == ELSEWHERE:
             return None
         # After a mismatch, what the reply waits for may never come.
@@ -129,8 +146,8 @@ class Replier:
     def _is_over(self, request: SentRequest) -> bool:
         return self.has_ended or request.hung_up
 
-    def _pacer(self, request: SentRequest, fault: Fault | None, flight: Flight | None) -> Pacer:
-        return Pacer(request, fault, self._settings.pace, lambda: self._is_over(request), flight)
+    def _pacer(self, request: SentRequest, fault: Fault | None, ordered: OrderedReply | None) -> Pacer:
+        return Pacer(request, fault, self._settings.pace, lambda: self._is_over(request), ordered)
 
     def _no_reply(self, request: SentRequest, item: Interaction, pacer: Pacer) -> Iterator[Step]:
         yield from pacer.before_head(item.timing if item.unanswered == "cut" else ())
@@ -147,7 +164,12 @@ class Replier:
         yield Mark.CUT
 
     def _steps(
-        self, request: SentRequest, response: Response, timing: Sequence[int], pacer: Pacer, flight: Flight | None
+        self,
+        request: SentRequest,
+        response: Response,
+        timing: Sequence[int],
+        pacer: Pacer,
+        ordered: OrderedReply | None,
     ) -> Iterator[Step]:
         yield from pacer.head(timing)
         if not pacer.broken:
@@ -158,7 +180,7 @@ class Replier:
             return
         if response.end == "abandoned":
             # A client that waits here for the answer to a request that did not match would wait for ever.
-            is_over = flight.is_released if flight else lambda: self._is_over(request)
+            is_over = ordered.is_released if ordered else lambda: self._is_over(request)
             outlasted = sum(timing[len(response.chunks) + 1 :]) / 1000
             yield Pause(outlasted + _PATIENCE if is_llm_path(request.path) else None, is_over, outlasted)
             if not is_over():

@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl
 from replayer.cassette import Request, jsontext
 from replayer.match.urls import address_of, split_origin
 from replayer.match.values import Difference
+from replayer.placeholders import MARK
 from replayer.protocols.auth import is_token_exchange
-from replayer.scrub.placeholders import MARK
 
 _FIELDS = ("scope", "audience", "resource")
 

@@ -87,7 +87,7 @@ class Verdict:
 
         reasons = [f"The recording's {placeholder} {reason}." for placeholder, reason in trial.refusals.items()]
         # Only a failure needs it.
-        from replayer.match.diagnosis import Diagnosis
+        from replayer.playback.diagnosis import Diagnosis
 
         diagnosis, is_same_code = Diagnosis(comparer, comparison, shown()), remedy == SAME_CODE.changed
         advice = diagnosis.lines(is_same_code=is_same_code)

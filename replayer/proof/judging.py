@@ -1,7 +1,7 @@
 """Which candidates have held, given how their tests fared, and what follows from that."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,31 +25,44 @@ def judge(candidates: list[Candidate], results: Mapping[str, Result]) -> Judgeme
     uses = {test: use for item in candidates for test, use in item.tests.items()}
     # A test that failed before may still show that its fixture's or its block's recording replays.
     excused = {test for test, use in uses.items() if not use.has_passed}
-    users: dict[Path, dict[str, Result]] = {key: {test: results[test] for test in by_key[key].tests} for key in by_key}
-    proved = defaultdict[Path, list[Proved]](list)
-    for result in results.values():
-        for key in result.used & by_key.keys():
-            users[key][result.test] = result
-        for item in result.proved:
-            proved[item.key].append(item)
+    users, proved = _by_candidate(by_key, results)
     objectors = {key: _objectors(item, users[key], proved[key], excused) for key, item in by_key.items()}
-    # A test's recording quotes its fixture's, and does not fit the fixture's old one.
-    blocked = {test for key, item in by_key.items() if item.fixture and objectors[key] for test in item.tests}
     held = {
-        key: next(iter(proved[key]), Proved(key, item.unproved.copy))
-        for key, item in by_key.items()
-        if not objectors[key] and blocked.isdisjoint(item.tests)
+        key: next(iter(proved[key]), Proved(key, by_key[key].unproved.copy)) for key in _unopposed(by_key, objectors)
     }
 
-    failed = {test for found in objectors.values() for test in found}
-    failed |= {test for test in uses.keys() - excused if results[test].failure}
+    failed = set[str]().union(*objectors.values(), (test for test in uses.keys() - excused if results[test].failure))
     failed -= excused if len(excused) < len(uses) else set()
     played = defaultdict[str, list[Candidate]](list)
     for key, tests in users.items():
         for test in failed.intersection(tests):
             played[test].append(by_key[key])
-    stale = {key: [test for test, result in users[key].items() if test not in uses and result.causes] for key in held}
+    stale = {key: _stale(users[key], uses) for key in held}
     return Judgement(held, [(result, played[test]) for test, result in results.items() if test in failed], stale)
+
+
+def _by_candidate(
+    candidates: Mapping[Path, Candidate], results: Mapping[str, Result]
+) -> tuple[dict[Path, dict[str, Result]], defaultdict[Path, list[Proved]]]:
+    """The tests that played each, and what they made of it."""
+    users = {key: {test: results[test] for test in item.tests} for key, item in candidates.items()}
+    proved = defaultdict[Path, list[Proved]](list)
+    for result in results.values():
+        for key in filter(users.__contains__, result.used):
+            users[key][result.test] = result
+        for item in result.proved:
+            proved[item.key].append(item)
+    return users, proved
+
+
+def _unopposed(candidates: Mapping[Path, Candidate], objectors: Mapping[Path, list[str]]) -> list[Path]:
+    """A test's recording quotes its fixture's, and does not fit the fixture's old one."""
+    blocked = {test for key, item in candidates.items() if item.fixture and objectors[key] for test in item.tests}
+    return [key for key, item in candidates.items() if not objectors[key] and blocked.isdisjoint(item.tests)]
+
+
+def _stale(users: Mapping[str, Result], recorded: Container[str]) -> list[str]:
+    return [test for test, result in users.items() if test not in recorded and result.causes]
 
 
 def _objectors(candidate: Candidate, users: dict[str, Result], proved: list[Proved], excused: set[str]) -> list[str]:

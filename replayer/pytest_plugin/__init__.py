@@ -32,8 +32,8 @@ from replayer.pytest_plugin.run_config import (
 
 if TYPE_CHECKING:
     from replayer.api import Replay
-    from replayer.pytest_plugin.proof import Proof
-    from replayer.pytest_plugin.runner import Runner
+    from replayer.pytest_plugin.proof.parent import Proof
+    from replayer.pytest_plugin.running.runner import Runner
 
 _FILLED = pytest.StashKey[dict[str, tuple[str | None, str]]]()
 
@@ -68,7 +68,7 @@ def pytest_load_initial_conftests_with_dummies(early_config: pytest.Config) -> A
 
     is_live = Mode(early_config.known_args_namespace.cassettes).goes_live
     if not is_live and has_settings(early_config) and (names := settings_of(early_config).dummy_env):
-        from replayer.pytest_plugin.dummy_env import fill
+        from replayer.pytest_plugin.running.dummy_env import fill
 
         early_config.stash[_FILLED] = fill(early_config, names)
     return (yield)
@@ -87,7 +87,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     mode, run.environ_at_start = run.mode, at_start
     if mode.writes:
         from replayer.match.formatting import watch_strftime
-        from replayer.pytest_plugin.fixed_ports import FixedPorts
+        from replayer.pytest_plugin.proof.fixed_ports import FixedPorts
 
         early_config.add_cleanup(watch_strftime())
         early_config.pluginmanager.register(FixedPorts(), FIXED_PORTS)
@@ -100,7 +100,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
         vcr.install(early_config)
     if mode.guards != "nobody" and (is_configured or mode is not Mode.REPLAY or tests_mention_replayer(early_config)):
-        from replayer.pytest_plugin.whole_run import whole_run_of
+        from replayer.pytest_plugin.running.whole_run import whole_run_of
 
         whole_run_of(early_config)
 
@@ -116,7 +116,7 @@ def _start_run(config: pytest.Config, options: argparse.Namespace) -> runs.Run:
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Any:
     if config.getoption("replayer_proof"):
-        from replayer.pytest_plugin.proving import adjust_options
+        from replayer.pytest_plugin.proof.child import adjust_options
 
         adjust_options(config)
     return (yield)
@@ -139,11 +139,11 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.pluginmanager.has_plugin(WHOLE_RUN) or run.mode.guards == "everyone" or config.option.prune_cassettes:
         _runner_of(config)
     if getattr(config.option, "dist", "no") != "no":
-        from replayer.pytest_plugin.summary import summary_of
+        from replayer.pytest_plugin.output.summary import summary_of
 
         summary_of(config)
     if folder := config.getoption("replayer_proof"):
-        from replayer.pytest_plugin.proving import Proving
+        from replayer.pytest_plugin.proof.child import Proving
 
         config.pluginmanager.register(Proving(config, Path(folder)))
 
@@ -177,7 +177,7 @@ def _proof_due(session: pytest.Session) -> Proof | None:
     summary = session.config.pluginmanager.get_plugin(SUMMARY)
     if not (summary and any(outcome.unproved for outcome in summary.outcomes)):
         return None
-    from replayer.pytest_plugin.proof import Proof
+    from replayer.pytest_plugin.proof.parent import Proof
 
     return Proof(session, summary)
 
@@ -199,7 +199,7 @@ def pytest_generate_tests_without_secrets(metafunc: pytest.Metafunc) -> Any:
     for position, call in enumerate(metafunc._calls):
         # A vcrpy suite's files are named after pytest's own ids.
         if (wants_cassette(test) or any(mark.name == "cassette" for mark in call.marks)) and not is_vcr_test(test):
-            from replayer.pytest_plugin.secret_parameters import secret_parameters
+            from replayer.pytest_plugin.names.secret_parameters import secret_parameters
 
             metafunc._calls[position] = secret_parameters(metafunc.config).hidden_in(call)
     return result

@@ -2,11 +2,11 @@
 
 import pytest
 
-from replayer.pytest_plugin.protocol import Protocol
-from replayer.pytest_plugin.redaction import Redaction
+from replayer.pytest_plugin.output.redaction import Redaction
 from replayer.pytest_plugin.run_config import RUNNER, run_of
-from replayer.pytest_plugin.runner import Runner
-from replayer.pytest_plugin.whole_run import whole_run_of
+from replayer.pytest_plugin.running.protocol import Protocol
+from replayer.pytest_plugin.running.runner import Runner
+from replayer.pytest_plugin.running.whole_run import whole_run_of
 
 
 def runner_of(config: pytest.Config) -> Runner:

@@ -33,6 +33,7 @@ def settings_of(config: pytest.Config) -> Settings:
     from replayer.settings import load_settings
 
     try:
-        return load_settings(config.rootpath)
+        settings = load_settings(config.rootpath)
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None
+    return run_of(config).around(settings) if RUN in config.stash else settings

@@ -2,9 +2,11 @@
 
 import re
 
-from replayer.scrub import placeholders, shapes
+from replayer import placeholders
+from replayer.cassette.spelling import to_text
+from replayer.placeholders import shapes
+from replayer.providers import DUMMY
 from replayer.scrub.randomness import WORDS_IN_A_NAME, is_random
-from replayer.scrub.tokens import to_text
 
 SECRET = placeholders.SECRET.encode()
 UUID = re.compile(shapes.UUID.encode())
@@ -42,7 +44,7 @@ def has_random_part(value: bytes, length: int = 8) -> bool:
 def is_placeholder(value: bytes) -> bool:
     if placeholders.MARK.encode() not in value:
         return False
-    return placeholders.DUMMY.encode() in value or placeholders.PLACEHOLDER_BYTES.search(value) is not None
+    return DUMMY.encode() in value or placeholders.PLACEHOLDER_BYTES.search(value) is not None
 
 
 def is_dummy(value: bytes) -> bool:

@@ -7,23 +7,25 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Interaction, Request
-from replayer.scrub import cookies, volatile
-from replayer.scrub.accounts import Accounts
-from replayer.scrub.envelope import exchanges_of
-from replayer.scrub.environment import Environment
+from replayer.cassette.spelling import to_bytes, to_text
 from replayer.scrub.hook import apply_hook
-from replayer.scrub.ids import Ids
+from replayer.scrub.identifiers import volatile
+from replayer.scrub.identifiers.accounts import Accounts
+from replayer.scrub.identifiers.ids import Ids
+from replayer.scrub.identifiers.times import Times, moment_of
+from replayer.scrub.identifiers.variables import mark_declared_ids, mark_folders, mark_variables
 from replayer.scrub.numbering import Numbering
-from replayer.scrub.opening import NO_EXCHANGE, Opened
-from replayer.scrub.roles import ALL_ENVELOPE
-from replayer.scrub.secret_removal import remove
-from replayer.scrub.secret_search import suspects_in
-from replayer.scrub.secrets import Secrets
-from replayer.scrub.texts import Source, Text
-from replayer.scrub.times import Times, moment_of
-from replayer.scrub.tokens import Syntax, to_bytes, to_text
-from replayer.scrub.traffic import Traffic
-from replayer.scrub.variables import mark_declared_ids, mark_folders, mark_variables
+from replayer.scrub.secrets import cookies
+from replayer.scrub.secrets.environment import Environment
+from replayer.scrub.secrets.finding import Secrets
+from replayer.scrub.secrets.removal import remove
+from replayer.scrub.secrets.search import suspects_in
+from replayer.scrub.text.envelope import exchanges_of
+from replayer.scrub.text.opening import NO_EXCHANGE, Opened
+from replayer.scrub.text.roles import ALL_ENVELOPE
+from replayer.scrub.text.texts import Source, Text
+from replayer.scrub.text.tokens import Syntax
+from replayer.scrub.text.traffic import Traffic
 from replayer.settings import Settings
 
 _SIGNATURE = re.compile(rb"Signature=(\w+)")
@@ -82,7 +84,7 @@ class Scrubber:
         self._ids = Ids(traffic, self._namespace, [other._ids for other in self._inherited if other._ids])
         if settings.client_ids:
             mark_declared_ids(traffic, settings.client_ids, self._ids.declared)
-        self._ids.replace(keep=keep, by_role=settings.binds_ids_by_role)
+        self._ids.replace(keep=keep, by_role=not settings.surroundings.has_proof)
         if settings.variables:
             mark_variables(traffic, settings)
 

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Interaction, jsontext
 from replayer.cassette.limits import JSON_STRING
-from replayer.scrub.placeholders import PLACEHOLDER, TRIMMED, trim_digest, trimmed
+from replayer.placeholders import PLACEHOLDER
+from replayer.placeholders.trimmed import TRIMMED, trim_digest, trimmed
 
 _STRING_OR_KEY = re.compile(b"(" + JSON_STRING + rb")(\s*:)?")
 _JOINER = "\u200d"

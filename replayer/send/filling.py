@@ -8,13 +8,12 @@ from urllib.parse import urlsplit
 from uuid import uuid4
 
 from replayer.cassette import Cassette, Frame, Headers, Interaction, Request
-from replayer.match import filling
 from replayer.match.values import leaves
+from replayer.placeholders import PLACEHOLDER, AnyClientId, ClientId, filling, read, rules_in, shapes
+from replayer.placeholders.clock_times import Offset, ZoneLabel
 from replayer.protocols.fold import fold, fold_turns
 from replayer.protocols.loose import obj, string
-from replayer.scrub import shapes
-from replayer.scrub.ids import provider_values
-from replayer.scrub.placeholders import PLACEHOLDER, offsets_in, zone_label_in
+from replayer.scrub.identifiers.ids import provider_values
 
 _Place = tuple[tuple[str, str], ...]
 # These describe the recording client's connection, or sign bytes that have changed.
@@ -67,19 +66,16 @@ class RequestFiller:
     def _is_sendable(self, text: str) -> bool:
         """A made-up credential or account would only be rejected, so its header or parameter is left out."""
         return not any(
-            found["secret"] or (found["account"] and found[0] not in self._values)
-            for found in PLACEHOLDER.finditer(text)
+            rule.is_secret or (rule.account and rule.placeholder not in self._values) for rule in rules_in(text)
         )
 
     def _value_of(self, recorded: str) -> str | None:
-        found = PLACEHOLDER.fullmatch(recorded)
-        if found and found["client"] and recorded not in self._values:
-            shape = found["client_shape"]
+        rule = read(recorded) if PLACEHOLDER.fullmatch(recorded) else None
+        if isinstance(rule, ClientId | AnyClientId) and recorded not in self._values:
+            shape = rule.shape
             self._values[recorded] = shapes.example(shape, "id", str(randbelow(10**9))) if shape else str(uuid4())
-        if found and found["offset"]:
-            self._values.setdefault(recorded, offsets_in(found)[0])
-        if found and found["zone_label"]:
-            self._values.setdefault(recorded, zone_label_in(found).text)
+        if isinstance(rule, Offset | ZoneLabel):
+            self._values.setdefault(recorded, rule.usual)
         if recorded not in self._values:
             self.unfilled[recorded] = None
         return self._values.get(recorded)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 
 from replayer.authority import authority, usual_roots
-from replayer.cassette import methods
 from replayer.errors import UsageError
 from replayer.hosts.rules import HostRules, Route, is_local, replayer_ports
 from replayer.portable.variables import GateAddress
@@ -140,6 +139,8 @@ class Gate:
         if question == "ANNOUNCE":
             return "yes" if self.announce(token, method, host, int(port), path.strip()) else "no"
         if question == "TYPES":
+            from replayer.grpc import methods
+
             methods.note_from_child(line.split(" ", 3)[3])
             return "noted"
         if question == "HIDES":

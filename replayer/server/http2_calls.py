@@ -13,7 +13,7 @@ from replayer.server.replies import has_body
 from replayer.server.waiting import wait
 
 
-class Call(ABC):
+class Http2Call(ABC):
     def __init__(self, stream: Stream, url: str) -> None:
         self.stream = stream
         headers = {name: value for name, value in stream.head.items() if name[0] != ":"}

@@ -12,8 +12,8 @@ from replayer.hosts.way_out import Target, proxy_for
 from replayer.match.urls import address_of
 from replayer.playback.delivery import Answer
 from replayer.server.channel import Channel, untrusted
-from replayer.server.grpc_calls import GrpcCall
 from replayer.server.http2 import Link, Reset, Stream
+from replayer.server.http2_conversations import ConversingCall
 from replayer.server.http2_duplex import DuplexCall
 from replayer.server.http2_relay import Unreachable, relay
 from replayer.server.parsing import request_url
@@ -99,11 +99,13 @@ class _Routed:
         self._authority = Target(scheme, *address, "").authority if address else named or ""
         path = stream.head.get(":path", "")
         url = request_url(path, f"{scheme}://{self._authority}", gate.port)
-        self._call = (
-            GrpcCall(stream, url, is_from_child=connection.caller.is_child)
-            if grpc.is_grpc(stream.head)
-            else DuplexCall(stream, url)
-        )
+        self._call: ConversingCall
+        if grpc.is_grpc(stream.head):
+            from replayer.grpc.calls import GrpcCall
+
+            self._call = GrpcCall(stream, url, is_from_child=connection.caller.is_child)
+        else:
+            self._call = DuplexCall(stream, url)
         receiver = connection.admit()
         if receiver and address and receiver.rules.route(*address, stream.head[":method"], path) is not Route.CAPTURE:
             receiver = None
@@ -174,7 +176,7 @@ class _Routed:
 
     async def _let_through(self, address: Address) -> None:
         environ = self._gate.environ()
-        choose_proxy = grpc_proxy_for if isinstance(self._call, GrpcCall) else proxy_for
+        choose_proxy = grpc_proxy_for if grpc.is_grpc(self._stream.head) else proxy_for
         way = way_through(choose_proxy(Target("https", *address, ""), environ), address)
         tls_name = address_of(f"https://{self._stream.head.get(':authority', self._authority)}")[0]
         await relay(self._stream, self._stream.head, b"", way, environ, tls_name if self._has_tls else None)

@@ -10,7 +10,7 @@ from replayer.playback.delivery import Answer, ErrorFrame, Mark, Step
 from replayer.playback.playback import Playback
 from replayer.protocols.loose import obj, string
 from replayer.server.http2 import Reset, Stream
-from replayer.server.http2_calls import Call
+from replayer.server.http2_calls import Http2Call
 
 # How long a client may be silent before it is taken to be waiting for the server.
 SILENCE = 0.05
@@ -18,7 +18,7 @@ SILENCE = 0.05
 _Due = asyncio.Queue[Iterator[Step] | None]
 
 
-class ConversingCall(Call):
+class ConversingCall(Http2Call):
     """A request like any other, unless `read` finds that its client streams."""
 
     def __init__(self, stream: Stream, url: str) -> None:

@@ -1,7 +1,7 @@
 """A WebSocket's subprotocol may carry a key, and a client refuses any that it did not offer."""
 
 from replayer.cassette import Headers
-from replayer.scrub.placeholders import PLACEHOLDER_BYTES
+from replayer.placeholders import PLACEHOLDER_BYTES
 
 _NAME = "sec-websocket-protocol"
 

@@ -14,9 +14,9 @@ from replayer.store.disk import remove_with_empty_folder
 from replayer.store.location import CassetteFile
 
 if TYPE_CHECKING:
-    from replayer.session.adoption import Orphan
-    from replayer.session.live import Live
-    from replayer.session.saving import Saver
+    from replayer.session.recording.adoption import Orphan
+    from replayer.session.recording.live import Live
+    from replayer.session.recording.saving import Saver
     from replayer.session.session import Session
 
 _WRITTEN = ("recorded", "unchanged", "promoted", "accepted")
@@ -61,7 +61,7 @@ def has_written(outcome: Outcome) -> bool:
 
 
 def _save(session: Session, pruned: Cassette | None, *, has_recorded: bool, passed: bool) -> Outcome:
-    plan, live, versions = session.plan, session.live, session.versions
+    plan, live = session.plan, session.live
     if plan.file is None or plan.mode.guards == "nobody":
         return _without_cassette(session, "", passed=passed)
     if live and has_recorded:
@@ -71,24 +71,30 @@ def _save(session: Session, pruned: Cassette | None, *, has_recorded: bool, pass
         return _saver(session).save("recorded", new, passed=passed, is_paid=live.has_paid, would_empty=False)
     if session.has_left_cassette:
         return Outcome("idle", plan.file.name, notes=_why_unchanged(session) if passed else [])
-    if not ((passed and session.cassette) or pruned):
-        return _replayed(session, plan.file.name, passed=passed)
-    accepted = session.playback.recordings.accepted
+    saved = _save_replayed(session, pruned or session.cassette, is_pruned=bool(pruned), passed=passed)
+    return saved or _replayed(session, plan.file.name, passed=passed)
+
+
+def _save_replayed(session: Session, played: Cassette | None, *, is_pruned: bool, passed: bool) -> Outcome | None:
+    """Nothing went live. None if what was played is the cassette as it stands."""
+    plan, versions, recordings = session.plan, session.versions, session.playback.recordings
+    if not (passed and played):
+        return None
     if plan.run.is_proof and versions.unproved:
-        return _saver(session).save_proved(session.playback.recordings.learning)
-    if accepted and session.cassette and (accepted.changed or versions.theirs):
-        return _saver(session).save_accepted(session.cassette, accepted)
+        return _saver(session).save_proved(recordings.learning)
+    if recordings.accepted and (recordings.accepted.changed or versions.theirs):
+        return _saver(session).save_accepted(played, recordings.accepted)
     is_draft = session.attempt.plays is Version.DRAFT
-    if played := pruned or (session.cassette if is_draft or versions.theirs else None):
-        action: Action = "promoted" if is_draft else "accepted" if plan.mode.accepts else "recorded"
-        would_empty, new = _would_empty(session, played.interactions), session.scrubber.scrub(played)
-        return _saver(session).save(action, new, passed=passed, is_paid=False, would_empty=would_empty)
-    return _replayed(session, plan.file.name, passed=passed)
+    if not (is_pruned or is_draft or versions.theirs):
+        return None
+    action: Action = "promoted" if is_draft else "accepted" if plan.mode.accepts else "recorded"
+    would_empty, new = _would_empty(session, played.interactions), session.scrubber.scrub(played)
+    return _saver(session).save(action, new, passed=True, is_paid=False, would_empty=would_empty)
 
 
 def _saver(session: Session) -> Saver:
     # It loads the diff and the writer, which a replay is spared.
-    from replayer.session.saving import Saver
+    from replayer.session.recording.saving import Saver
 
     return Saver(session.plan, session.versions, session.scrubber)
 
@@ -151,7 +157,7 @@ def _fate_of(rules: HostRules, port: int, owner: PortOwner) -> ServerFate:
 
 
 def _count_spending(session: Session, live: Live | None) -> None:
-    from replayer.session.spending import spending_on
+    from replayer.session.recording.spending import spending_on
 
     partial = session.partial
     paid = live.paid if live and not session.plan.capturing.answer else []

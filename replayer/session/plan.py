@@ -13,7 +13,7 @@ from replayer.cassette import Cassette, Interaction, Request, Response
 from replayer.hosts.rules import LoopbackCalls
 from replayer.modes import Mode
 from replayer.playback.verdict import Remedies
-from replayer.runs import Run, current_run, temporary_folders
+from replayer.runs import Run, current_run
 from replayer.settings import Settings
 from replayer.store.location import CassetteFile
 
@@ -109,7 +109,7 @@ class Plan:
         root = self.run.root
         if not (root and self.run.proves and self.file and self.settings.prove and not self.mode.compares):
             return False
-        path, basetemp = self.file.own_path.resolve(), temporary_folders.get("basetemp")
+        path, basetemp = self.file.own_path.resolve(), self.run.temporary_folders.get("basetemp")
         if basetemp and path.is_relative_to(basetemp) and not root.is_relative_to(basetemp):
             return False
         return path.is_relative_to(root.resolve()) or not path.is_relative_to(Path(gettempdir()).resolve())

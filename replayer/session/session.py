@@ -16,15 +16,15 @@ from replayer.playback.retries import has_failed
 from replayer.playback.verdict import SAME_CODE
 from replayer.server.gate import Gate
 from replayer.server.ports import owner_of
-from replayer.session.adoption import orphan_with
 from replayer.session.plan import Plan
+from replayer.session.recording.adoption import orphan_with
 from replayer.session.versions import Versions
 from replayer.store import drafts
 
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
-    from replayer.session.live import Live
-    from replayer.session.partial import PartialRecording
+    from replayer.session.recording.live import Live
+    from replayer.session.recording.partial import PartialRecording
 
 # Most tests have ended by then.
 _SECONDS_BETWEEN_DRAFTS = 1
@@ -220,7 +220,7 @@ class Session:
         is_foreign = self.cassette is not None and self.cassette.foreign and not self.live
         settings = replace(self.settings, ids="keep") if is_foreign else self.settings
         # The proof learns nothing into another tool's file.
-        settings = replace(settings, binds_ids_by_role=is_foreign or not self.plan.awaits_proof)
+        settings = settings.within(has_proof=self.plan.awaits_proof and not is_foreign)
         environ = self.live.environ if self.live else self._environ()
         return Scrubber(settings, environ, inherit=inherited, namespace=self.plan.namespace)
 
@@ -272,7 +272,7 @@ class Session:
 
     def _prepare_to_go_live(self) -> None:
         from replayer.capture.autosave import Autosave
-        from replayer.session.live import Live
+        from replayer.session.recording.live import Live
 
         live = self._live = Live(self.plan, self.playback, self.rules, self._environ, self._own_gates)
         if self.plan.saves_progress:
@@ -288,7 +288,7 @@ class Session:
             raise
 
     def _new_partial_recording(self, live: "Live") -> "PartialRecording":
-        from replayer.session.partial import PartialRecording
+        from replayer.session.recording.partial import PartialRecording
 
         def fixtures() -> list[PartialRecording]:
             return [fixture.partial for fixture in self.fixtures if fixture.partial]

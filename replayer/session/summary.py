@@ -69,7 +69,7 @@ def _counts(outcomes: Collection[Outcome]) -> list[str]:
 def _money(spent: Counter[tuple[str, str]]) -> list[str]:
     if not spent:
         return []
-    from replayer.session.spending import spending_lines
+    from replayer.session.recording.spending import spending_lines
 
     return spending_lines(spent)
 

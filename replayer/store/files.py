@@ -28,7 +28,7 @@ def parse(data: bytes, path: str | os.PathLike[str]) -> Cassette:
             return decode_cassette(data)
         except CassetteError as error:
             # Imported late, since only another tool's file needs the YAML and TOML parsers.
-            from replayer.store.foreign import read_foreign
+            from replayer.importers.foreign import read_foreign
 
             return read_foreign(data, Path(path), error)
     except CassetteError as error:

@@ -78,7 +78,7 @@ class CassetteFile:
 
         Each is given by its index, as it was and as it is now, both scrubbed.
         """
-        from replayer.store.vcr_update import update_requests
+        from replayer.importers.vcr_update import update_requests
 
         update_requests(path, changes, ignored)
 

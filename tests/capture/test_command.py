@@ -18,7 +18,7 @@ from replayer.capture.autosave import Autosave
 from replayer.cassette import Cassette, Interaction, Request, Response
 from replayer.cassette.writer import encode_cassette
 from replayer.cli import main
-from replayer.scrub.placeholders import TRIMMED
+from replayer.placeholders.trimmed import TRIMMED
 from replayer.store.drafts import draft_path
 from replayer.store.files import load
 from tests.capture.processes import descendants, ending, linux_only
@@ -48,7 +48,7 @@ def record(path, environ, recorder, monkeypatch, capfd):
         code = main(["record", str(path), *words, *(["--", sys.executable, "-c", python] if python else [])])
         return code, capfd.readouterr().err
 
-    monkeypatch.setattr("replayer.session.live._recorders", [recorder])
+    monkeypatch.setattr("replayer.session.recording.live._recorders", [recorder])
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.chdir(path.parent)
     return run

@@ -4,10 +4,11 @@ from base64 import b64decode
 
 import pytest
 
+from replayer import placeholders
 from replayer.capture.recorder import Recorder
 from replayer.errors import UsageError
 from replayer.hosts.way_out import Target, proxy_for
-from replayer.scrub import placeholders
+from replayer.providers import DUMMY
 from tests.capture.clients import only, only_problem, proxied
 from tests.capture.servers import Servers, tls, whole
 
@@ -51,7 +52,7 @@ def test_plain_http_needs_no_tunnel(capture, seen):
 
 @pytest.mark.parametrize(
     ("path", "key"),
-    [("/x", placeholders.DUMMY), ("/x", placeholders.SECRET), (f"/{placeholders.account('org', 'd9', 1)}", "k")],
+    [("/x", DUMMY), ("/x", placeholders.SECRET), (f"/{placeholders.Account.write('org', 'd9', 1)}", "k")],
 )
 def test_dummies_and_placeholders_never_leave(capture, seen, path, key):
     with proxied(capture) as client:

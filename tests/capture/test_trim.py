@@ -3,7 +3,8 @@ import json
 import pytest
 
 from replayer.cassette import Cassette, Frame, Interaction, Request, Response
-from replayer.scrub.placeholders import SECRET, trim_digest, trimmed
+from replayer.placeholders import SECRET
+from replayer.placeholders.trimmed import trim_digest, trimmed
 from replayer.scrub.trim import trim
 
 LONG = "x" * 100

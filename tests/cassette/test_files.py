@@ -87,7 +87,7 @@ def test_version_1_is_read_directly():
 def test_version_2_loads_no_importer():
     script = "import sys; from replayer.store.files import load; load(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script, GOLDEN_PATH], text=True).split()
-    assert not {"yaml", "tomllib", "replayer.store.foreign", "replayer.cassette.writer"} & set(modules)
+    assert not {"yaml", "tomllib", "replayer.importers.foreign", "replayer.cassette.writer"} & set(modules)
 
 
 def test_limits(tmp_path):

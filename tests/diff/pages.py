@@ -6,9 +6,10 @@ from html.parser import HTMLParser
 from typing import NamedTuple
 
 from replayer.cassette.writer import encode_cassette
-from replayer.diff.html import render_html
 from replayer.diff.report import make_report
 from replayer.diff.sources import from_paths
+from replayer.review.html import render_html
+from replayer.review.rows import side_by_side
 from replayer.settings import Settings
 
 
@@ -39,7 +40,9 @@ class Page(HTMLParser):
     @classmethod
     def of_folders(cls, folder, **settings):
         sides = from_paths(folder / "old", folder / "new")
-        return cls(make_report(*sides, Settings(**settings), lambda work, jobs, _: map(work, jobs), transcripts=True))
+        return cls(
+            make_report(*sides, Settings(**settings), lambda work, jobs, _: map(work, jobs), rows_of=side_by_side)
+        )
 
     def __init__(self, report):
         super().__init__()

@@ -13,8 +13,8 @@ import pytest
 
 import replayer
 from replayer import VerificationError
-from replayer.cassette.protobuf import closed
 from replayer.cli import main
+from replayer.grpc.protobuf import closed
 from tests.http2.service import Note, stub
 
 KEY = "xai-" + "madeUp0Key1For2Tests3Only4" * 3

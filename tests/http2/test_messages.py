@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from xai_sdk.proto import chat_pb2
 
-from replayer.cassette import Interaction, Request, methods
-from replayer.cassette.messages import from_json, to_json
+from replayer.cassette import Interaction, Request
 from replayer.cassette.model import Types
 from replayer.errors import CassetteError
+from replayer.grpc import methods
+from replayer.grpc.messages import from_json, to_json
 from tests.http2.service import Note
 
 NOTES = st.recursive(

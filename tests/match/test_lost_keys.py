@@ -3,7 +3,6 @@
 import importlib.util
 import sys
 from base64 import b64encode
-from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -14,7 +13,7 @@ from replayer.cassette import Cassette
 from replayer.match.identities import with_identities
 from replayer.providers import dummy_key
 from replayer.settings import Settings
-from tests.match.replaying import Replay
+from tests.match import replaying
 from tests.scrub.making import KEY, SHAPED_KEY, URL, exchange, scrub
 
 NAME = "SHOP_API_KEY"
@@ -27,6 +26,7 @@ PLACES = {
     "query": lambda key: exchange(url=f"{URL}?key={quote(key)}"),
     "body": lambda key: exchange({"api_key": key}),
 }
+AT_START = {}
 BEARER = PLACES["bearer"]
 MISTAKES = [
     *("None", "undefined", "**********", "SecretStr('**********')", "{key}", "${KEY}", "$SHOP_API_KEY", "%s"),
@@ -36,9 +36,13 @@ MISTAKES = [
 
 @pytest.fixture(autouse=True)
 def at_start(monkeypatch):
-    monkeypatch.setattr(runs.under_way[-1], "environ_at_start", variables := {})
-    monkeypatch.setattr(runs.under_way[-1], "root", Path())
-    return variables
+    monkeypatch.setattr(runs.under_way[-1], "environ_at_start", AT_START)
+    AT_START.clear()
+    return AT_START
+
+
+def Replay(cassette, settings=None):
+    return replaying.Replay(cassette, (settings or Settings()).within(is_pytest=True, environ_at_start=AT_START))
 
 
 def import_shop(source, tmp_path, monkeypatch):

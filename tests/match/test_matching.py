@@ -8,12 +8,12 @@ from dirty_equals import IsStr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replayer import ABSENT, Cassette, UsageError, subset
+from replayer import ABSENT, Cassette, UsageError, placeholders, subset
 from replayer.cassette import Interaction, Request, Response
 from replayer.match.values import differences
+from replayer.placeholders.trimmed import trim_digest, trimmed
 from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
-from replayer.scrub import placeholders
 from replayer.settings import Settings
 from tests.recordings import JSON, URL, dump
 
@@ -133,7 +133,7 @@ def test_a_malformed_ignore_is_refused(place):
 
 
 def test_client_ids_are_bound_one_to_one():
-    one, two = placeholders.client_id(1), placeholders.client_id(2)
+    one, two = placeholders.AnyClientId.write(1), placeholders.AnyClientId.write(2)
     recorded = [post({"ids": [one, two]}), post({"reply_to": one})]
     assert play(recorded, [post({"ids": ["a", "b"]}), post({"reply_to": "a"})]) == ""
     assert 'recorded: "a"\n    sent:     "b"' in play(recorded, [post({"ids": ["a", "b"]}), post({"reply_to": "b"})])
@@ -141,7 +141,7 @@ def test_client_ids_are_bound_one_to_one():
 
 
 def test_a_failed_comparison_binds_nothing():
-    recorded = [post({"id": placeholders.client_id(1), "n": 1}, openai_beta=beta) for beta in "ab"]
+    recorded = [post({"id": placeholders.AnyClientId.write(1), "n": 1}, openai_beta=beta) for beta in "ab"]
     assert play(recorded, [post({"id": "x", "n": 1}, openai_beta=beta) for beta in "ba"]) == ""
 
 
@@ -156,13 +156,13 @@ def test_a_failed_comparison_binds_nothing():
     ],
 )
 def test_a_variable_keeps_to_its_rule(rule, sent, matches):
-    recorded = post({"p": f"Today is {placeholders.variable('day', 1)}. Go."})
+    recorded = post({"p": f"Today is {placeholders.Variable.write('day', 1)}. Go."})
     assert (play(recorded, post({"p": sent}), variables={"day": rule}) == "") == matches
 
 
 def test_a_trimmed_string_matches_only_its_original():
-    original = f"Zürich {placeholders.variable('home', 1)} " * 50
-    recorded = post({"p": original[:5] + placeholders.trimmed(len(original), placeholders.trim_digest(original))})
+    original = f"Zürich {placeholders.Variable.write('home', 1)} " * 50
+    recorded = post({"p": original[:5] + trimmed(len(original), trim_digest(original))})
     assert play(recorded, post({"p": f"Zürich {Path.home()} " * 50})) == ""
     assert "$.p" in play(recorded, post({"p": f"Zürich {Path.home()} " * 51}))
 

@@ -12,8 +12,8 @@ import pytest
 from replayer.cassette import Cassette, Interaction, Response, aws
 from replayer.diff.compare import only_noise
 from replayer.match.merging import merge
+from replayer.placeholders import with_stand_ins
 from replayer.providers import dummy_key
-from replayer.scrub.placeholders import with_stand_ins
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
 from tests.match.replaying import Replay
@@ -200,7 +200,7 @@ def test_a_cookie_that_the_client_copies_still_matches():
 
 
 def at(root, **folders):
-    return Settings(root=Path(root) if root.startswith("/") else PureWindowsPath(root), folders=folders)
+    return Settings(root=Path(root) if root.startswith("/") else PureWindowsPath(root)).within(folders=folders)
 
 
 @pytest.mark.parametrize(

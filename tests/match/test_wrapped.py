@@ -9,8 +9,8 @@ from urllib.parse import quote
 import pytest
 
 from replayer.cassette import Cassette
+from replayer.placeholders import PLACEHOLDER, Wrapped, read
 from replayer.providers import dummy_key
-from replayer.scrub.placeholders import PLACEHOLDER, content_of, wrapped
 from tests.match.replaying import Replay
 from tests.scrub.making import KEY, SHOP, exchange, noise, scrub, scrubber, written
 
@@ -32,7 +32,7 @@ def test_the_rest_of_the_data_counts(way):
         return WAYS[way](f"key={key}&other={other}".encode())
 
     cassette = scrub(sent(KEY, 1), environ=ENVIRON)
-    assert KEY.encode() not in content_of(PLACEHOLDER.search(written(cassette)))
+    assert KEY.encode() not in read(PLACEHOLDER.search(written(cassette))[0]).content.encode(errors="surrogateescape")
     Replay(cassette).send(sent(DUMMY, 1))
     Replay(cassette).send(sent(KEY, 1))
     problem = Replay(cassette).problem(sent(DUMMY, 2))
@@ -55,7 +55,7 @@ def test_the_names_in_a_zip_file_count(way):
 
 
 def test_a_zip_file_that_was_recorded_without_its_names():
-    cassette = Cassette([exchange(wrapped(b"key=replayer-secret\n\n"), url=SHOP)])
+    cassette = Cassette([exchange(Wrapped.write(b"key=replayer-secret\n\n"), url=SHOP)])
     Replay(cassette).send(exchange(zipped("conf.py", DUMMY), url=SHOP))
 
 
@@ -71,5 +71,5 @@ def test_a_secret_that_is_named_later_is_found_inside():
     cassette = scrub(WAYS["json"](f"key={KEY}&other={later}".encode()), environ=ENVIRON)
     knows = scrubber({"LATER_TOKEN": later})
     assert knows.leaks(cassette)
-    content = content_of(PLACEHOLDER.search(written(knows.scrub(cassette))))
+    content = read(PLACEHOLDER.search(written(knows.scrub(cassette)))[0]).content.encode(errors="surrogateescape")
     assert content == b"key=replayer-secret-of-SHOP_API_KEY-x&other=replayer-secret-of-LATER_TOKEN-x"

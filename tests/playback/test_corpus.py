@@ -12,11 +12,11 @@ from replayer import CassetteError
 from replayer.cassette import jsontext
 from replayer.cassette.writer import encode_cassette
 from replayer.match.urls import split_origin
+from replayer.placeholders import PLACEHOLDER, with_stand_ins
 from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
 from replayer.protocols.auth import is_token_exchange
 from replayer.protocols.fold import fold
-from replayer.scrub.placeholders import PLACEHOLDER, with_stand_ins
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
 from replayer.store.files import find_recordings

@@ -29,7 +29,7 @@ def recorded(requests, replies=None, **options):
         item if isinstance(item, Interaction) else Interaction(item, reply)
         for item, reply in zip(requests, replies, strict=True)
     ]
-    settings = Settings(binds_ids_by_role=False).override(options, "test")
+    settings = Settings().within(has_proof=True).override(options, "test")
     return with_now_marked(Scrubber(settings, {}).scrub(Cassette(interactions, datetime.now(UTC).isoformat())))
 
 

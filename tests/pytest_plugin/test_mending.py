@@ -93,7 +93,7 @@ def test_with_no_change_the_recorder_is_not_started_and_nothing_is_written(proje
     def test_scripted(replay): replay.answer_any(); chat("b")
 
     def test_last():
-        from replayer.session import live
+        from replayer.session.recording import live
         assert bool(live._recorders) != MORE
     """)
     project.record(passed=4)

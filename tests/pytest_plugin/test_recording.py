@@ -283,7 +283,7 @@ def test_the_suggested_rule_and_a_rerecording_settle_a_varying_value(project):
 
 def test_a_dead_recorder_fails_its_test_only_and_its_draft_is_never_promoted(project, provider, monkeypatch):
     project.write_tests("""
-        from replayer.session import live
+        from replayer.session.recording import live
         pytestmark = pytest.mark.cassette
 
         def test_a(replay):

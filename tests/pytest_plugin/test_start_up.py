@@ -20,13 +20,14 @@ def test_a_playback_loads_no_scrubber_and_no_certificates():
     program = "import sys, replayer.cli.serve; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert "replayer.playback.playback" in loaded
-    assert not loaded & {"replayer.scrub.secret_places", "replayer.scrub.texts", "cryptography", "psutil"}
+    assert not loaded & {"replayer.scrub.secrets.places", "replayer.scrub.text.texts", "cryptography", "psutil"}
 
 
 def test_pytest_does_not_rewrite_the_plugins_modules(tmp_path):
     (tmp_path / "test_it.py").write_text(
         "import sys\n\ndef test_it(replay):\n"
-        "    print(type(__loader__).__name__, type(sys.modules['replayer.pytest_plugin.runner'].__loader__).__name__)\n"
+        "    runner = sys.modules['replayer.pytest_plugin.running.runner']\n"
+        "    print(type(__loader__).__name__, type(runner.__loader__).__name__)\n"
     )
     alone = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     command = [sys.executable, "-m", "pytest", "-qs", "-p", "replayer.pytest_plugin"]

@@ -6,7 +6,7 @@ import pytest
 
 from replayer.cassette import Request
 from replayer.protocols.auth import is_token_exchange, token_reply
-from replayer.scrub.placeholders import DUMMY
+from replayer.providers import DUMMY
 from tests.scrub.making import KEY, SECRET, exchange, noise, scrub, scrub_one, written
 
 FORM = {"content-type": "application/x-www-form-urlencoded"}

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Frame, Interaction, Request, Response
-from replayer.scrub.ids import provider_values
+from replayer.scrub.identifiers.ids import provider_values
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
 from tests.scrub.making import (

@@ -7,11 +7,11 @@ import pytest
 
 from replayer import Cassette, Interaction, Request, Response
 from replayer.cassette.limits import nesting
-from replayer.scrub import opening, traffic
-from replayer.scrub.opening import Opened
-from replayer.scrub.parts import in_parts
 from replayer.scrub.scrubber import Scrubber
-from replayer.scrub.tokens import Syntax, cut
+from replayer.scrub.text import opening, traffic
+from replayer.scrub.text.opening import Opened
+from replayer.scrub.text.parts import in_parts
+from replayer.scrub.text.tokens import Syntax, cut
 from replayer.settings import Settings
 
 URL = "https://api.openai.com/v1/chat/completions"

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Frame, Interaction, Request, Response
 from replayer.match.bindings import Bindings
-from replayer.scrub.literals import Literals
-from replayer.scrub.opening import Opened
+from replayer.scrub.text.literals import Literals
+from replayer.scrub.text.opening import Opened
 from replayer.settings import Settings
 from tests.scrub.making import (
     HEX,

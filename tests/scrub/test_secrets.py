@@ -14,8 +14,8 @@ import zstandard
 
 from replayer.cassette import Cassette, Close, Frame, Interaction, Request, Response, aws, multipart
 from replayer.errors import LimitError
+from replayer.placeholders import PLACEHOLDER, Wrapped, read
 from replayer.scrub.looks import is_key_like
-from replayer.scrub.placeholders import PLACEHOLDER, content_of, wrapped
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
 from tests.match.replaying import Replay
@@ -259,7 +259,7 @@ def test_base64_at_any_alignment(encode, before):
     data = encode(before + KEY.encode() + b"???>>>").decode().strip()
     item = scrub_one(exchange({"url": f"data:x;base64,{data}"}, {"data": data}, headers=BEARER))
     clean = before + SECRET.encode() + b"???>>>"
-    assert item.request.json == {"url": f"data:x;base64,{wrapped(clean).decode()}"}
+    assert item.request.json == {"url": f"data:x;base64,{Wrapped.write(clean).decode()}"}
     assert base64.b64decode(item.response.json["data"].replace("-", "+").replace("_", "/")) == clean
 
 
@@ -284,7 +284,7 @@ def test_compressed_parts(compress):
         ('name="c"; filename="c"', b"\xff\0" + KEY.encode()),
     )
     name = b"[zip member] a.txt\n" if compress is zipped else b""
-    clean = wrapped(name + f"the key is {SECRET} ".encode() * 9)
+    clean = Wrapped.write(name + f"the key is {SECRET} ".encode() * 9)
     assert parts_of(scrub_one(item)) == [clean, harmless, b"\xff\0" + SECRET.encode()]
 
 
@@ -435,7 +435,7 @@ def test_a_secret_that_reads_like_a_form_or_a_phrase(secret):
 
 def test_compressed_frames_and_fields():
     packed = gzip.compress(f"{KEY} ".encode() * 5)
-    assert parts_of(scrub_one(upload(('name="a"', packed)))) == [wrapped(f"{SECRET} ".encode() * 5)]
+    assert parts_of(scrub_one(upload(('name="a"', packed)))) == [Wrapped.write(f"{SECRET} ".encode() * 5)]
     frames = [Frame("server", b'{"a":1}'), Frame("server", packed, binary=True)]
     item = scrub_one(Interaction(Request("GET", "wss://example.com/", BEARER), Response(101), frames))
     assert gzip.decompress(item.frames[1].data) == f"{SECRET} ".encode() * 5
@@ -541,7 +541,7 @@ def test_other_wrappings(pack):
     )
     clean, other = parts_of(scrubbed := scrub_one(item))
     while found := PLACEHOLDER.fullmatch(clean.decode()):
-        clean = content_of(found)
+        clean = read(found[0]).content.encode(errors="surrogateescape")
     assert (f"key {SECRET} ".encode() * 9 in clean, other) == (True, harmless)
     Replay(Cassette([scrubbed])).send(item)
 

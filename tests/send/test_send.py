@@ -6,10 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from replayer.cassette import Frame, Interaction, Request, Response
+from replayer.placeholders.trimmed import trim_digest, trimmed
 from replayer.protocols.build import build_frames, build_response
 from replayer.protocols.fold import fold
 from replayer.protocols.reply import Error, Reply, ToolCall
-from replayer.scrub.placeholders import trim_digest, trimmed
 
 KEY = "gateway-" + "k3Y9x2Qw" * 3
 JSON = {"content-type": "application/json"}

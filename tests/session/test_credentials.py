@@ -8,7 +8,7 @@ import pytest
 from replayer.cassette import Cassette, Interaction, Request, Response
 from replayer.providers import DUMMY, dummy_key
 from replayer.scrub.scrubber import Scrubber
-from replayer.session.credentials import dummy_for, replay_variables, with_route
+from replayer.session.variables.replaying import dummy_for, replay_variables, with_route
 from replayer.settings import Settings
 
 KEY = "sk-proj-" + "Zq8Xw3Lm5Tr7" * 3

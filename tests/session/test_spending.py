@@ -3,7 +3,7 @@ import json
 import pytest
 
 from replayer.cassette import Frame, Interaction, Request, Response
-from replayer.session.spending import spending_lines, spending_on
+from replayer.session.recording.spending import spending_lines, spending_on
 from tests.proof.runs import answer, post
 
 

@@ -2,9 +2,9 @@ import pytest
 
 from replayer.cassette import Close, Frame, Request
 from replayer.errors import CassetteError
+from replayer.importers.importer import IMPORT_WARNINGS
+from replayer.importers.vcr_update import update_requests
 from replayer.store.files import load
-from replayer.store.importer import IMPORT_WARNINGS
-from replayer.store.vcr_update import update_requests
 from tests.store.samples import URL
 
 core = pytest.importorskip("cassetter._core")

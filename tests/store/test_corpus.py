@@ -11,8 +11,8 @@ from replayer.cassette.reader import decode_cassette
 from replayer.cassette.writer import encode_cassette
 from replayer.cli import main
 from replayer.errors import CassetteError
+from replayer.importers.har_export import encode_har
 from replayer.store.files import find_recordings, load
-from replayer.store.har_export import encode_har
 from tests.support import CORPUS
 
 PATHS = find_recordings([CORPUS]) if CORPUS.is_dir() else []

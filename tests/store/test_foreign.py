@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from replayer.cassette.reader import decode_cassette
 from replayer.cassette.writer import encode_cassette
 from replayer.errors import CassetteError, NotARecordingError
+from replayer.importers.importer import IMPORT_WARNINGS
 from replayer.store.files import parse
-from replayer.store.importer import IMPORT_WARNINGS
 from tests.cassette.fuzzing import mutated, seeded, spliced
 from tests.store.samples import URL, capture, har_entry, har_file, pairs, vcr_file, vcr_item
 

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from replayer.cassette import Frame, Request
 from replayer.errors import CassetteError
+from replayer.importers.har_export import encode_har
+from replayer.importers.importer import IMPORT_WARNINGS
 from replayer.store.files import load, parse
-from replayer.store.har_export import encode_har
-from replayer.store.importer import IMPORT_WARNINGS
 from tests.store.samples import URL, har_entry, har_file, pairs
 from tests.support import ROOT
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from replayer.cassette.limits import MAX_NESTING
 from replayer.errors import CassetteError, LimitError
-from replayer.store.safe_yaml import load_yaml
+from replayer.importers.safe_yaml import load_yaml
 from tests.cassette.fuzzing import seeded
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.binary(max_size=4)

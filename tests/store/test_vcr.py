@@ -14,10 +14,10 @@ from vcr.serializers import jsonserializer, yamlserializer
 
 from replayer.cassette import Interaction, Request, Response, aws
 from replayer.errors import CassetteError
+from replayer.importers.importer import IMPORT_WARNINGS
+from replayer.importers.vcr import uri_of
+from replayer.importers.vcr_update import update_requests
 from replayer.store.files import load, parse
-from replayer.store.importer import IMPORT_WARNINGS
-from replayer.store.vcr import uri_of
-from replayer.store.vcr_update import update_requests
 from tests.store.samples import URL, read_vcr, vcr_file, vcr_item
 
 JSON = {"Content-Type": ["application/json"]}

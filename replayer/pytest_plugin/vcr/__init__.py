@@ -9,7 +9,7 @@ import pytest
 
 from replayer.portable.hooks import FOR_VCR_SUITES
 from replayer.portable.patching import patches
-from replayer.pytest_plugin.shared_fixtures import PLAN_FOR_VCR_TESTS
+from replayer.pytest_plugin.running.shared_fixtures import PLAN_FOR_VCR_TESTS
 from replayer.pytest_plugin.vcr import advice, flags, flavour, shared
 
 _MARKERS = (

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from replayer.pytest_plugin.naming import module_folder, pytest_recording_name
+from replayer.pytest_plugin.names.paths import module_folder, pytest_recording_name
 
 if TYPE_CHECKING:
     from replayer.pytest_plugin.vcr.usage import Usage

@@ -13,17 +13,18 @@ from msgspec.structs import replace
 from replayer.cassette import Cassette, Interaction, Request
 from replayer.cassette.reader import decode_cassette
 from replayer.errors import CassetteError, MissingCassetteError
+from replayer.importers import vcr
+from replayer.importers.foreign import vcr_pairs
+from replayer.importers.vcr_update import update_requests
 from replayer.match.comparer import places_matcher
 from replayer.pytest_plugin.vcr.filtering import Filters
 from replayer.pytest_plugin.vcr.options import for_own_matchers
 from replayer.pytest_plugin.vcr.pairs import Pair, as_pair, changed_to
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
-from replayer.store import files, vcr
+from replayer.store import files
 from replayer.store.disk import read_bytes
-from replayer.store.foreign import vcr_pairs
 from replayer.store.location import CassetteFile, successor_of
-from replayer.store.vcr_update import update_requests
 
 
 class VcrFile(CassetteFile):

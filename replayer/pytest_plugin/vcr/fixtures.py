@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from replayer.pytest_plugin.marks import is_vcr_test
-from replayer.pytest_plugin.naming import module_folder, vcr_name
+from replayer.pytest_plugin.names.paths import module_folder, vcr_name
 from replayer.pytest_plugin.vcr import names, nested, network
 from replayer.pytest_plugin.vcr.advice import OPENED
 from replayer.pytest_plugin.vcr.blocks import vcr_with_our_blocks

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from replayer.cassette import Cassette, Interaction, Request
 from replayer.cassette.wire import json_response
+from replayer.importers.vcr import is_masked
 from replayer.match.comparer import Comparer, Comparison
 from replayer.match.matcher import Matcher, Recording
 from replayer.match.urls import address_of, split_origin
@@ -18,7 +19,6 @@ from replayer.pytest_plugin.vcr.filtering import LEFT_OUT
 from replayer.pytest_plugin.vcr.options import for_own_matchers
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
-from replayer.store.vcr import is_masked
 
 _LEFT_OUT = (
     "replayer: before_record_request leaves this request out of the cassette, and a replay sends nothing. "

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from replayer.pytest_plugin.naming import FOLDER, module_folder, pytest_recording_name, shortened, vcr_name
+from replayer.pytest_plugin.names.paths import FOLDER, module_folder, pytest_recording_name, shortened, vcr_name
 from replayer.store.location import successor_of
 
 

@@ -51,7 +51,8 @@ def open_session(request: pytest.FixtureRequest, vcr: Any = None) -> tuple[Usage
         return usage, None
     if network.is_blocked(request, plan.mode) and not network.allowance(request).hosts:
         # A passed host's traffic would leave through the gate, where no blocking sees it.
-        plan = replace(plan, settings=replace(plan.settings, passthrough=(), passthrough_patterns=()))
+        rules = plan.settings.vcr_rules._replace(passthrough_patterns=())
+        plan = replace(plan, settings=replace(plan.settings, passthrough=(), vcr_rules=rules))
     session = runner.owner_with_session(request.node, plan).session
     assert session
     request.node.stash[OPENED] = usage, session

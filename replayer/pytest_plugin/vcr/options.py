@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from replayer.settings import Settings
+from replayer.settings import Settings, VcrRules
 
 DEFAULT_MATCHERS = ("method", "scheme", "host", "port", "path", "query")
 # Each of vcrpy's matchers, and the parts of a request that it compares.
@@ -59,17 +59,22 @@ def translate(settings: Settings, options: Mapping[str, Any], parts: frozenset[s
     return replace(
         settings,
         ids="keep",
-        unmatched=_MATCHED_BY_US - parts - (set() if is_as_before else {"header", "body"}),
         ignore=(*ignore, *(f"header.{name}" for name in headers)),
         secret_fields=(*settings.secret_fields, *(name.lower() for name in (*queries, *fields, *private_headers))),
         passthrough=(*settings.passthrough, *hosts),
-        passthrough_patterns=tuple(host for host in options.get("ignore_hosts", ()) if isinstance(host, re.Pattern)),
+        vcr_rules=VcrRules(
+            passthrough_patterns=tuple(
+                host for host in options.get("ignore_hosts", ()) if isinstance(host, re.Pattern)
+            ),
+            unmatched=_MATCHED_BY_US - parts - (set() if is_as_before else {"header", "body"}),
+        ),
     )
 
 
 def for_own_matchers(settings: Settings) -> Settings:
     """With every part compared that a matcher of the suite's may have looked at."""
-    return replace(settings, unmatched=frozenset(), ignore=tuple(place for place in settings.ignore if place != "body"))
+    rules = settings.vcr_rules._replace(unmatched=frozenset())
+    return replace(settings, vcr_rules=rules, ignore=tuple(place for place in settings.ignore if place != "body"))
 
 
 def _names(filters: Iterable[Any]) -> list[str]:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from replayer.cassette import Interaction, Request, Response
 from replayer.cassette.wire import reason_of
-from replayer.store import vcr
+from replayer.importers import vcr
 
 Pair = dict[str, Any]
 _NO_REPLY = Response(200)

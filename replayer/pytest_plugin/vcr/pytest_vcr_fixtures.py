@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from replayer.pytest_plugin.naming import FOLDER
+from replayer.pytest_plugin.names.paths import FOLDER
 from replayer.pytest_plugin.vcr.blocks import vcr_with_our_blocks
 from replayer.pytest_plugin.vcr.cassette import cassette_of
 from replayer.pytest_plugin.vcr.opening import marked_options, open_session

@@ -7,10 +7,10 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from replayer.match.urls import split_origin
+from replayer.placeholders import SECRET
 from replayer.providers import holds_credential
 from replayer.pytest_plugin.vcr.pairs import Pair
-from replayer.scrub.placeholders import SECRET
-from replayer.session.credentials import dummy_for
+from replayer.session.variables.replaying import dummy_for
 
 # A shorter value is too likely to be part of something else in a test's output.
 _SHORTEST_SECRET = 6

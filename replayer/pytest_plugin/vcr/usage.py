@@ -78,11 +78,12 @@ class Usage:
             may_change_urls=any(map(options.get, ("before_record", "before_record_request"))),
         )
         hook = _chained(filters.scrub_hook, settings) if filters else settings.scrub_hook
+        rules = settings.vcr_rules._replace(new_matcher=self.matching.new_matcher)
         self.plan = replace(
             plan,
             mode=mode,
             file=self.file,
-            settings=replace(settings, scrub_hook=hook, new_matcher=self.matching.new_matcher),
+            settings=replace(settings, scrub_hook=hook, vcr_rules=rules),
             is_shared=True,
             # To vcrpy, a server on this machine is one like any other.
             loopback_calls="none" if options.get("ignore_localhost") else "all",

@@ -1,1 +1,0 @@
-"""The parts of the HTML report: its rows, and the files that it is made from."""

@@ -1,0 +1,1 @@
+"""Other tools' recordings: reading them, changing them in place, and exporting HAR."""

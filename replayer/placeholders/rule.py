@@ -1,0 +1,140 @@
+"""What every kind of placeholder can do, and the kind that takes any value of a shape."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar, NamedTuple
+
+from replayer.placeholders import shapes
+
+# Every placeholder starts so.
+MARK = "replayer-"
+# Stands before a placeholder that fills a JSON string, where the traffic had a number.
+NUMBER = "#"
+COUNT = r"-(?P<number>\d+)x"
+
+_ONE_WORD = re.compile(r"\S+|[\w+/=\r\n-]+|-----BEGIN .+", re.DOTALL)
+
+
+class Machine:
+    """What a rule may ask of the machine that replays. This one knows nothing, which does for reading a placeholder."""
+
+    @property
+    def variables(self) -> Mapping[str, str | re.Pattern[str]]:
+        """The setting of that name."""
+        return {}
+
+    @property
+    def folders(self) -> Mapping[str, str]:
+        """This run's own, by name."""
+        return {}
+
+    def secrets_in(self, variables: Sequence[str]) -> list[str]:
+        """Each spelling of what these variables hold, the longest first."""
+        return []
+
+    def holds_a_key(self, text: str) -> bool:
+        return False
+
+
+class Place(NamedTuple):
+    """Where a value stands in a string that was sent."""
+
+    text: str
+    start: int
+    end: int
+    # The placeholder is all of the recorded string, so no text beside it could be swallowed.
+    is_whole: bool
+
+    @property
+    def value(self) -> str:
+        # A slice of binary data's digest would lose the data.
+        return self.text if self.end - self.start == len(self.text) else self.text[self.start : self.end]
+
+
+class PlaceholderRule:
+    # A regular expression for what follows the mark.
+    SPELLING: ClassVar[str]
+
+    # The placeholders of one group are bound one to one with their values. None if this one is not bound.
+    group: str | None = None
+    # Whether a path goes on after it, in which "/" and "\" are the same.
+    is_folder = False
+    is_secret = False
+    # For a secret: the variables that held it.
+    holders: Sequence[str] = ()
+    # For an account: a word such as "project".
+    account: str | None = None
+    # The shape of the values that a client draws in its place, if it does.
+    shape: str | None = None
+    # What it stands for, for a failure's message.
+    meaning = ""
+
+    def __init__(self, found: re.Match[str], machine: Machine) -> None:
+        self.placeholder = found[0]
+        self.found = found
+        self._machine = machine
+
+    @property
+    def usual(self) -> str | None:
+        """What a reply gets in its place while no request has given it a value."""
+        return None
+
+    @property
+    def plain(self) -> str:
+        """Its spelling without what depends on who recorded it, or with which version."""
+        return self.placeholder
+
+    @property
+    def details(self) -> set[str]:
+        """Two placeholders in one place that have details, and share none, don't stand for the same."""
+        return set(self.holders)
+
+    def ends(self, sent: str, start: int) -> Iterator[int]:
+        """Where a value that begins at `start` may end, as far as that is known without the text after it."""
+        return iter(())
+
+    def allows(self, place: Place) -> bool:
+        return place.is_whole or is_one_word(place.value)
+
+    def other_origin(self, value: str) -> str | None:
+        """For a secret: where the value is from, if that is known and is not where the recorded one was from."""
+        return None
+
+    def binds(self, value: str) -> bool:
+        return self.group is not None
+
+    def may_have_tied(self, first: str, second: str) -> bool:
+        """Whether two values in one request may be two readings of the clock that were equal only by chance."""
+        return False
+
+    def agrees(self, bound: str, value: str) -> bool:
+        return value == bound
+
+    def replaces_echo(self, earlier: str | None, value: str) -> bool:
+        return earlier in (None, self.usual)
+
+    def echo_of(self, value: str) -> str | None:
+        """What replies are to say, once a request has sent a value that is not bound."""
+        return None
+
+
+class Shaped(PlaceholderRule):
+    """Its spelling has a group named `shape`."""
+
+    group: str | None = "client"
+
+    def __init__(self, found: re.Match[str], machine: Machine) -> None:
+        super().__init__(found, machine)
+        self.shape = self._shape = found["shape"]
+        self.meaning = f"one value of the shape {self._shape}"
+
+    def ends(self, sent: str, start: int) -> Iterator[int]:
+        if found := shapes.pattern_of(self._shape).match(sent, start):
+            yield found.end()
+
+    def allows(self, place: Place) -> bool:
+        return place.value == self.placeholder or shapes.fits(self._shape, place.value)
+
+
+def is_one_word(value: str) -> bool:
+    return _ONE_WORD.fullmatch(value) is not None

@@ -1,0 +1,1 @@
+"""What pytest shows: failures, the summary, and no secret."""

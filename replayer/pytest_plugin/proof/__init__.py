@@ -1,0 +1,1 @@
+"""pytest's two ends of the proof."""

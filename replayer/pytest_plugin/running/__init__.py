@@ -1,0 +1,1 @@
+"""Running tests and shared fixtures under their sessions."""

@@ -1,0 +1,1 @@
+"""Traffic as texts whose pieces can be changed one by one, each with its place and role."""

@@ -1,0 +1,1 @@
+"""The environment variables that a recording notes, and that its replay is given."""
