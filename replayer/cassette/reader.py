@@ -41,8 +41,8 @@ def decode_cassette(data: bytes) -> Cassette:
             if version in (2, FORMAT):
                 raise
             return _other_version(version, text)
-        if file.attachments:
-            file = _decode(expand(text, file.attachments))
+        if (expanded := expand(text, file.attachments)) is not text:
+            file = _decode(expanded)
         # Most files have no dollar sign, and so no reference to look for.
         reader = _InteractionReader(Expander() if file.version >= 3 and b"$" in text else None)
         return _with_metadata(list(map(reader.read, file.interactions)), file.metadata, file.version)
@@ -190,4 +190,4 @@ def _from_base64(text: str) -> bytes:
     try:
         return b64decode(text, validate=True)
     except ValueError:
-        raise CassetteError('a "base64" value is not base64, or refers to an attachment that is gone') from None
+        raise CassetteError('a "base64" value is not base64') from None

@@ -113,7 +113,9 @@ def test_indenting_cannot_multiply_past_the_limit():
 
 
 def test_attachments_cannot_multiply_past_the_limit():
-    document = json.loads(cassette_with({"text": "[attachment a]" * 2000})) | {"attachments": {"a": "A" * (1 << 20)}}
+    name = "a" * 16
+    document = json.loads(cassette_with({"text": f"[attachment {name}]" * 2000}))
+    document["attachments"] = {name: "A" * (1 << 20)}
     with pytest.raises(LimitError, match="attached data"):
         files.parse(json.dumps(document).encode(), "a.json")
 

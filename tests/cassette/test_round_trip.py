@@ -23,6 +23,7 @@ from replayer.cassette.compression import Decoder
 from replayer.cassette.reader import decode_cassette
 from replayer.cassette.wire import make_response
 from replayer.cassette.writer import encode_cassette
+from replayer.errors import CassetteError
 from tests.cassette import schema
 from tests.support import ROOT
 
@@ -248,6 +249,14 @@ def test_a_prompt_may_quote_a_reference_to_an_attachment():
     (name,) = json.loads(written(exchange("text/plain", IMAGE)))["attachments"]
     item = exchange("application/json", b'["[attachment %b]","%b"]' % (name.encode(), IMAGE))
     assert again(item) == item
+
+
+@pytest.mark.parametrize("body", [b'["%b"]', b'["data:image/png;base64,%b"]', b'["{\\"a\\":\\"%b\\"}"]'])
+def test_a_lost_attachment_is_refused(body):
+    document = json.loads(written(exchange("application/json", body % IMAGE)))
+    (name,) = document.pop("attachments")
+    with pytest.raises(CassetteError, match=f"{name}. is missing"):
+        decode_cassette(json.dumps(document).encode())
 
 
 def test_the_golden_file_opens():
