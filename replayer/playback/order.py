@@ -1,7 +1,10 @@
 """Replaying the order in which overlapping calls went on, without their waits."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Generator, Iterable, Iterator
+from contextlib import suppress
 from itertools import accumulate
+from pathlib import Path
+from threading import get_native_id
 from time import monotonic, process_time
 
 from replayer.cassette import Interaction, Order
@@ -15,6 +18,8 @@ from replayer.playback.sent import SentRequest
 _TICK = 0.01
 # The share of a tick for which this process must have run to count as still dealing with it.
 _BUSY = 0.3
+# The least share of a pause that counts as waited, so that a wait ends even on a machine that never has a core free.
+_STARVED = 0.05
 # A JSON-RPC client drops an answer that comes before its question, and may be slower to ask than when it recorded.
 _PATIENCE_FOR_A_QUESTION = 10.0
 
@@ -31,6 +36,7 @@ class Schedule:
         self.notifier = notifier
         self.orders = [{entry.before: entry for entry in item.order} for item in bypassing(items, optional)]
         self.ordered_replies: dict[int, OrderedReply] = {}
+        self.pausing_threads: list[int] = []
         self._awaited = {
             index + distance
             for index, order in enumerate(self.orders)
@@ -98,18 +104,31 @@ class OrderedReply:
 
         while self._waited < limit and not is_over():
             if not is_due():
-                started = monotonic()
-                yield Pause(limit - self._waited, is_due)
-                self._waited = self._waited + monotonic() - started if is_due() else limit
+                yield from self._pause(max(_TICK, (limit - self._waited) / 2), is_due)
             elif not entry.replies:
                 return
             else:
-                steps, work = self._steps_of(entry), process_time()
-                yield Pause(min(_TICK, limit - self._waited), self.is_released)
-                self._waited += _TICK
+                steps = self._steps_of(entry)
+                was_idle = yield from self._pause(_TICK, self.is_released)
                 # The earlier replies have ended, or else nobody reads them, perhaps until this one has come.
-                if steps == self._steps_of(entry) and process_time() - work < _TICK * _BUSY and is_due():
+                if was_idle and steps == self._steps_of(entry) and is_due():
                     return
+
+    def _pause(self, seconds: float, is_over: Callable[[], bool]) -> Generator[Pause, None, bool]:
+        """Returns whether the process was idle. Time in which it waited for a core hardly counts as waited."""
+        started, work, thread = monotonic(), process_time(), get_native_id()
+        self._schedule.pausing_threads.append(thread)
+        try:
+            yield Pause(seconds, is_over)
+            if is_over():
+                self._waited += monotonic() - started
+                return False
+            work, is_late = process_time() - work, monotonic() - started > seconds + _TICK
+            is_starved = is_late or _has_runnable_thread(but=self._schedule.pausing_threads)
+        finally:
+            self._schedule.pausing_threads.remove(thread)
+        self._waited += min(seconds, max(work, seconds * _STARVED)) if is_starved else seconds
+        return not is_starved and work < seconds * _BUSY
 
     @property
     def is_free(self) -> bool:
@@ -136,3 +155,12 @@ class OrderedReply:
         if not isinstance(moment, int) or response is None or not (frames or response.framing):
             return False
         return b'"jsonrpc"' in (frames[moment].data if frames else response.chunks[moment])
+
+
+def _has_runnable_thread(but: Container[int]) -> bool:
+    """A thread that has work and no core uses no CPU time, like one that sleeps. Only Linux tells them apart."""
+    for status in Path("/proc/self/task").glob("*/stat"):
+        with suppress(OSError):  # The thread has ended.
+            if int(status.parent.name) not in but and status.read_bytes().rpartition(b") ")[2].startswith(b"R"):
+                return True
+    return False

@@ -1,7 +1,9 @@
 """Calls that overlapped replay in their order. Recorded waits are stretched to an hour, so taking one would hang."""
 
 import asyncio
+import hashlib
 import queue
+import sys
 import threading
 import time
 import uuid
@@ -154,6 +156,28 @@ def test_a_wait_ends_when_it_did_in_the_recording(tmp_path):
     with play(tmp_path, slow, exchange({"n": 2})):
         for number in (1, 2):
             assert httpx.post(URL, json={"n": number}).headers["content-length"] == "11"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows that a thread waits for a core")
+@pytest.mark.parametrize("works", ["before its request", "after its reply"])
+def test_a_thread_that_gets_no_core_keeps_its_place(tmp_path, monkeypatch, works):
+    monkeypatch.setattr("replayer.playback.order.process_time", lambda: 0)
+    recorded = 50 if works == "before its request" else HOUR
+    slow = replace(exchange({"n": 1}), timing=[recorded, 0], order=[Order("head", replies=[1])])
+    finished = []
+
+    def branch(number):
+        for moment in ("before its request", "after its reply"):
+            if moment == "after its reply":
+                client.post(URL, json={"n": number})
+            until = time.monotonic() + 0.08 * (number == 2 and moment == works)
+            while time.monotonic() < until:
+                hashlib.pbkdf2_hmac("sha256", b"", b"", 5000)
+        finished.append(number)
+
+    with play(tmp_path, slow, exchange({"n": 2})), httpx.Client() as client, ThreadPoolExecutor() as pool:
+        list(pool.map(branch, (1, 2)))
+    assert finished == [2, 1]
 
 
 def test_a_reply_does_not_wait_for_a_stream_that_its_own_thread_reads(tmp_path):
