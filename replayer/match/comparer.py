@@ -12,6 +12,7 @@ from replayer.cassette.wire import cookies_in
 from replayer.errors import UsageError
 from replayer.match.bindings import Bindings, BindingTrial
 from replayer.match.headers import ANY_CREDENTIAL, HeaderGaps, meaningful_headers
+from replayer.match.tool_outputs import TOOL, ToolOutputs, masked
 from replayer.match.unordered import in_recorded_order
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference, differences
@@ -40,6 +41,7 @@ class Comparer:
         self.ignores = bool(settings.ignore or settings.vcr_rules.unmatched)
         self.ignored = places_matcher((*settings.ignore, *settings.vcr_rules.unmatched))
         self.unordered = places_matcher(settings.unordered) if settings.unordered else None
+        self.tools = ToolOutputs(settings.ignore, cassette.interactions if cassette else ())
         self.bindings = Bindings(settings, cassette)
 
     def view(self, request: Request, *, with_body: bool = True) -> View:
@@ -51,7 +53,7 @@ class Comparer:
 
     def is_verbatim(self, recorded: Request, sent: Request, matched_before: Headers | None = None) -> bool:
         """Whether they match with nothing to parse. False says nothing: `compare` decides then."""
-        if recorded.body != sent.body or recorded.method != sent.method:
+        if recorded.body != sent.body or recorded.method != sent.method or self.tools.patterns:
             return False
         if recorded.url != sent.url and split_origin(recorded.url)[1] != sent.url:
             return False
@@ -118,15 +120,18 @@ class Comparer:
                     yield Difference(("header", "cookie"), f"{name}: {rule.meaning}", f"{name}: {origin}")
 
     def compare_frames(self, recorded: Frame, sent: Frame, *, afresh: bool) -> Comparison:
-        views = ({}, {}) if recorded == sent else (frame_view(recorded), frame_view(sent))
+        views = ({}, {}) if recorded == sent and not self.tools.patterns else (frame_view(recorded), frame_view(sent))
         return self._compare(*views, afresh)
 
     def _compare(self, recorded: View, sent: View, afresh: bool) -> Comparison:
         trial = BindingTrial(self.bindings, afresh=afresh)
-        found = differences(
-            recorded, self.arranged(recorded, sent, afresh=afresh), ignored=self.ignored, same=trial.same
-        )
-        return Comparison(list(found), trial, recorded, sent)
+        outputs = self.tools.ignored_in(recorded), self.tools.ignored_in(sent)
+        old, new = masked(recorded, outputs[0]), masked(sent, outputs[1])
+        found = list(differences(old, self.arranged(old, new, afresh=afresh), ignored=self.ignored, same=trial.same))
+        found += self.tools.changed(*outputs)
+        if not found:
+            self.tools.note(*outputs)
+        return Comparison(found, trial, recorded, sent)
 
     def if_unordered(self, places: Sequence[str], comparison: Comparison) -> Comparison:
         """The comparison as it would be, were these arrays unordered too."""
@@ -181,6 +186,7 @@ def places_matcher(places: tuple[str, ...]) -> Callable[[JsonPath], bool]:
             patterns.append(f"$.{part}['{name.lower() if part == 'header' else name}']")
         elif place in ("method", "host", "path", "query", "header", "body"):
             patterns.append(f"$.{place}")
-        else:
-            raise UsageError(f"ignore: {place!r} is not a JSON path such as $.seed, nor query.NAME or header.NAME")
+        elif not (place.startswith(TOOL) and name):
+            forms = "query.NAME, header.NAME or tool.NAME"
+            raise UsageError(f"ignore: {place!r} is not a JSON path such as $.seed, nor {forms}")
     return path_matcher(tuple(patterns))

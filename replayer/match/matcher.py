@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from replayer.cassette import Headers, Interaction, Request
 from replayer.cassette.jsonpath import JsonPath
 from replayer.match.comparer import Comparer, Comparison
+from replayer.match.tool_outputs import masked
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference, canonical, last_key, leaves
 from replayer.match.view import View
@@ -110,7 +111,7 @@ class Matcher:
         if reusable(recording):
             return False
         # Often only the URL holds a placeholder, such as a region's.
-        if recorded.body == request.body and MARK.encode() not in recorded.body:
+        if recorded.body == request.body and MARK.encode() not in recorded.body and not comparer.tools.patterns:
             views = comparer.view(recorded, with_body=False), comparer.view(request, with_body=False)
         else:
             views = self._view(recording), comparer.view(request)
@@ -181,7 +182,7 @@ class Matcher:
         """Equal for any two requests that can match. Unequal requests may share a key: it only narrows the search."""
         if not (self._loose_names or self._comparer.ignores or self._comparer.unordered):
             return _without_spelling(canonical(_indexed(view)) or b"")
-        firm = leaves(_indexed(view), self._is_loose)
+        firm = leaves(_indexed(masked(view, self._comparer.tools.ignored_in(view))), self._is_loose)
         return _without_spelling(canonical({repr(path): value for path, value, _ in firm}) or b"")
 
     def _is_loose(self, path: JsonPath) -> bool:

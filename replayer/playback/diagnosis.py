@@ -11,6 +11,7 @@ from replayer.match.comparer import Comparer, Comparison
 from replayer.match.explain import setting_line, variables_line
 from replayer.match.values import ABSENT, Difference
 from replayer.match.view import describe_place
+from replayer.playback.tool_advice import tool_advice
 from replayer.proof.drawn_tokens import odd_pairs
 from replayer.proof.variations import Variations, is_fixed
 from replayer.scrub.numbering import PROVIDER_PLACEHOLDER
@@ -56,6 +57,10 @@ class Diagnosis:
         return any(rule.holders for rule in refused)
 
     def lines(self, *, is_same_code: bool) -> list[str]:
+        narrow = self._narrow_lines(is_same_code=is_same_code)
+        return narrow + ([] if self.has_lost_a_key else tool_advice(self._comparer, self._comparison, self._found))
+
+    def _narrow_lines(self, *, is_same_code: bool) -> list[str]:
         if len(self._found) > _MOST_DIFFERENCES or self.has_lost_a_key:
             return []
         if is_same_code:

@@ -77,6 +77,7 @@ class Playback:
         bindings = self.recordings.comparer.bindings
         for fixture in self._fixtures:
             bindings.inherit(fixture.recordings.comparer.bindings)
+            self.recordings.comparer.tools.fixtures.append(fixture.recordings.comparer.tools)
         has_order = any(item.order for item in cassette.interactions)
         self._replier.load(self.recordings, has_order=has_order)
         self._trading = Trading(self.recordings.all, bindings.values) if has_order else None

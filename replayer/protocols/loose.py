@@ -24,9 +24,13 @@ def number(value: Any) -> int:
     return value if isinstance(value, int) else 0
 
 
-def either_case(holder: Json, key: str) -> Any:
+def spelled_in(holder: Json, key: str) -> str:
     """Google takes each `camelCase` key in snake_case too."""
-    return holder.get(key, holder.get(re.sub(r"[A-Z]", r"_\g<0>", key).lower()))
+    return key if key in holder or key.islower() else re.sub(r"[A-Z]", r"_\g<0>", key).lower()
+
+
+def either_case(holder: Json, key: str) -> Any:
+    return holder.get(spelled_in(holder, key))
 
 
 def joined(items: Any, key: str) -> str:

@@ -49,7 +49,7 @@ class ModelTurn(NamedTuple):
 class Prompt:
     def __init__(self, body: Json, caching: Caching) -> None:
         def part(path: JsonPath, sent: Any) -> Part:
-            return Part(path, sent, _plain(sent, caching.verbatim) or None)
+            return Part(path, sent, plain(sent, caching.verbatim) or None)
 
         places = (tuple(place.split(".")) for place in caching.head)
         self.head = [part(path, reduce(lambda held, key: either_case(obj(held), key), path, body)) for path in places]
@@ -96,14 +96,15 @@ def _is_cached(item: Any) -> bool:
     return not (isinstance(item, dict) and (item.get("defer_loading") or (item and item.keys() <= _MARKERS)))
 
 
-def _plain(value: Any, verbatim: tuple[str, ...]) -> Any:
+def plain(value: Any, verbatim: tuple[str, ...] = ()) -> Any:
+    """One spelling for all that give the same prompt."""
     if isinstance(value, list):
-        items = [_plain(item, verbatim) for item in value if _is_cached(item)]
+        items = [plain(item, verbatim) for item in value if _is_cached(item)]
         # A string must become a block to take a marker.
         only = obj(items[0]) if len(items) == 1 else {}
         return only["text"] if only.keys() == {"text", "type"} and only["type"] in _TEXT_TYPES else items
     if not isinstance(value, dict):
         return value
     kept = (key for key in sorted(value) if key not in _MARKERS and (key, value[key]) != ("type", "message"))
-    fields = ((key, value[key] if key in verbatim else _plain(value[key], verbatim)) for key in kept)
+    fields = ((key, value[key] if key in verbatim else plain(value[key], verbatim)) for key in kept)
     return {key: child for key, child in fields if child not in (None, "", [])}

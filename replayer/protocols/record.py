@@ -11,6 +11,7 @@ from replayer.protocols.call import Call
 from replayer.protocols.fields import COMMON, Fields
 from replayer.protocols.loose import Json
 from replayer.protocols.reply import Error, Reply
+from replayer.protocols.tools import ToolItems
 
 
 class Folder(NamedTuple):
@@ -139,6 +140,7 @@ class Protocol:
     reuse: Reuse | None = None
     # None if the provider caches no prompts.
     caching: Caching | None = None
+    tools: tuple[ToolItems, ...] = ()
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
 
     def has_path(self, path: str) -> bool:

@@ -11,6 +11,7 @@ from replayer.protocols.framing import DONE
 from replayer.protocols.loose import Json, number, obj, objects, string
 from replayer.protocols.record import Builder, Caching, Folder, Protocol, Reuse, Vocabulary
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
+from replayer.protocols.tools import ToolItems
 
 # These fields arrive in pieces. Any other is sent whole, and may be repeated.
 _PIECEWISE = frozenset({"content", "reasoning", "reasoning_content", "refusal", "arguments", "text", "summary"})
@@ -233,6 +234,11 @@ PROTOCOL = Protocol(
     builder=BUILDER,
     reuse=Reuse(),
     caching=Caching(("tools", "functions", "response_format"), verbatim=("parameters", "schema")),
+    tools=(
+        ToolItems("messages.*.tool_calls.*", name="function.name custom.name"),
+        # Ollama and xAI have their own words for two of these.
+        ToolItems("messages.*", ("role", "tool|function|ROLE_TOOL"), "tool_call_id", "name tool_name", "content"),
+    ),
     vocabulary=Vocabulary(
         history=("messages",),
         answers=("choices",),

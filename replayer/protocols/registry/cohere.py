@@ -137,6 +137,7 @@ PROTOCOL = Protocol(
     builder=Builder(whole, stream, error_body, error_event, names_events=True),
     reuse=Reuse(),
     caching=Caching(("tools", "documents"), verbatim=("parameters",)),
+    tools=chat.PROTOCOL.tools,
     vocabulary=Vocabulary(
         history=("messages",),
         answers=("message", "content"),

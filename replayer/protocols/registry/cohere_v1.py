@@ -3,6 +3,7 @@
 from replayer.protocols.fields import Fields
 from replayer.protocols.record import Protocol, Reuse, Vocabulary
 from replayer.protocols.registry import cohere
+from replayer.protocols.tools import ToolItems
 
 PROTOCOL = Protocol(
     "cohere v1",
@@ -13,5 +14,6 @@ PROTOCOL = Protocol(
     fields=cohere.PROTOCOL.fields
     + Fields(words=("preamble", "chat_history.message"), objects=("parameter_definitions",), lists=("tool_results",)),
     reuse=Reuse(leaves_state=lambda body: "conversation_id" in body),
+    tools=(ToolItems("tool_results.* chat_history.*.tool_results.*", name="call.name", output="outputs"),),
     vocabulary=Vocabulary(asides=("message", "chat_history", "tool_results")),
 )

@@ -9,6 +9,7 @@ from replayer.protocols.loose import Json, number, obj, objects, string
 from replayer.protocols.record import Builder, Caching, Folder, Protocol, Reuse, Vocabulary
 from replayer.protocols.registry import messages
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
+from replayer.protocols.tools import ToolItems
 
 _STOPS = {"content_filtered": "content_filter"} | messages.STOPS
 _CODES = {
@@ -141,6 +142,10 @@ PROTOCOL = Protocol(
     builder=Builder(whole, stream, error_body, framing.bedrock_exception, chunk=framing.bedrock_chunk),
     reuse=Reuse(),
     caching=Caching(("toolConfig.tools", "system"), verbatim=("json", "input")),
+    tools=(
+        ToolItems("messages.*.content.*.toolUse", id="toolUseId"),
+        ToolItems("messages.*.content.*.toolResult", id="toolUseId", output="content"),
+    ),
     vocabulary=Vocabulary(
         history=("messages",),
         answers=("output", "message", "content"),

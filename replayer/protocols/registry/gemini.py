@@ -11,6 +11,7 @@ from replayer.protocols.fields import COMMON, Fields, Role
 from replayer.protocols.loose import Json, either_case, number, obj, objects, string
 from replayer.protocols.record import Builder, Caching, Folder, Protocol, Reuse, Vocabulary
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
+from replayer.protocols.tools import ToolItems
 
 _STOPS = {"STOP": "stop", "MAX_TOKENS": "length", "SAFETY": "content_filter"}
 _COUNTS = ("promptTokenCount", "candidatesTokenCount", "cachedContentTokenCount", "thoughtsTokenCount")
@@ -141,6 +142,11 @@ def chunk(framing: Framing, event: Json) -> bytes:
     return (b",\r\n%b" if framing == "array" else b"data: %b\r\n\r\n") % jsontext.dump(event)
 
 
+RESULTS = ToolItems(
+    "contents.*.parts.*.functionResponse",
+    output="response parts",
+    outcome=lambda output: "error" if obj(output).get("error") else None,
+)
 PROTOCOL = Protocol(
     "gemini",
     r"(?::|%3A)(?:streamG|g)enerateContent",
@@ -164,6 +170,7 @@ PROTOCOL = Protocol(
     builder=Builder(whole, stream, error_body, error_body, framing_of, chunk),
     reuse=Reuse(),
     caching=Caching(("cachedContent", "systemInstruction", "tools"), "contents"),
+    tools=(RESULTS,),
     vocabulary=Vocabulary(
         history=("contents",),
         answers=("candidates",),

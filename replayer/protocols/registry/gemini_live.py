@@ -91,6 +91,11 @@ PROTOCOL = Protocol(
         over_http=False,
         socket=Socket(asks_for_reply, acknowledgement, is_binary=True),
     ),
+    tools=(
+        gemini.RESULTS._replace(
+            places="toolResponse.functionResponses.* clientContent.turns.*.parts.*.functionResponse"
+        ),
+    ),
     vocabulary=Vocabulary(
         history=("clientContent",),
         asides=("client_content", "toolResponse", "tool_response", "realtimeInput", "realtime_input"),

@@ -12,6 +12,7 @@ from replayer.protocols.loose import Json, number, obj, objects, string
 from replayer.protocols.record import Builder, Caching, Folder, Protocol, Reuse, Vocabulary
 from replayer.protocols.registry import gemini
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
+from replayer.protocols.tools import ToolItems
 
 _STOPS = {"completed": "stop", "requires_action": "tool_calls", "incomplete": "length"}
 _CONTENT = ("text", "image", "audio", "video", "document")
@@ -185,6 +186,10 @@ PROTOCOL = Protocol(
         "input",
         previous="previous_interaction_id",
         as_messages=as_steps,
+    ),
+    tools=(
+        ToolItems("input.* input.*.content.*", ("type", "function_call")),
+        ToolItems("input.* input.*.content.*", ("type", "function_result"), "call_id", output="result"),
     ),
     vocabulary=Vocabulary(
         history=("input",),

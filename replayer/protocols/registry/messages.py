@@ -9,6 +9,7 @@ from replayer.protocols.fields import COMMON, Fields, Role
 from replayer.protocols.loose import Json, number, obj, objects, string
 from replayer.protocols.record import Builder, Caching, Folder, Protocol, Reuse, Vocabulary
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
+from replayer.protocols.tools import ToolItems
 
 STOPS = {"end_turn": "stop", "tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
 _CODES = {
@@ -187,6 +188,10 @@ PROTOCOL = Protocol(
     builder=Builder(whole, stream, error_body, error_body, names_events=True),
     reuse=Reuse(leaves_state=lambda body: bool(body.get("container") or body.get("mcp_servers"))),
     caching=Caching(("tools", "system"), verbatim=("input_schema", "input")),
+    tools=(
+        ToolItems("messages.*.content.*", ("type", "tool_use")),
+        ToolItems("messages.*.content.*", ("type", "tool_result"), "tool_use_id", output="content"),
+    ),
     vocabulary=Vocabulary(
         history=("messages",),
         answers=("content",),

@@ -106,5 +106,6 @@ PROTOCOL = Protocol(
     builder=Builder(whole, stream, error_body, error_body, framing_of, chunk),
     reuse=Reuse(),
     caching=Caching(("tools",)),
+    tools=chat.PROTOCOL.tools,
     vocabulary=Vocabulary(history=("messages", "prompt"), signs={"reasoning": r"thinking", "tool": r"tool_calls"}),
 )

@@ -87,6 +87,7 @@ PROTOCOL = Protocol(
         socket=Socket(responses.asks_for_reply, acknowledgement, greeting),
     ),
     caching=Caching(("session.tools", "session.instructions"), on_socket=turns_of),
+    tools=tuple(kind._replace(places="item response.input.*") for kind in responses.PROTOCOL.tools),
     vocabulary=Vocabulary(
         history=("item",),
         optional=r"\[(?: (?:output_)?audio | rate_limits\.updated | output_audio_buffer\.\w+ )\]",

@@ -10,6 +10,7 @@ from replayer.protocols.loose import Json, number, obj, objects, string
 from replayer.protocols.record import Builder, Caching, Folder, Protocol, Reuse, Socket, Vocabulary
 from replayer.protocols.registry import chat
 from replayer.protocols.reply import Error, Reply, ToolCall, Usage
+from replayer.protocols.tools import ToolItems
 
 _LAST = ("response.completed", "response.incomplete", "response.failed", "response.done", "error")
 _STOPS = {"max_output_tokens": "length"}
@@ -251,6 +252,15 @@ def leaves_state(body: Json) -> bool:
     return calls_servers or bool(body.get("conversation") or body.get("background"))
 
 
+def _exits(output: object) -> list[object]:
+    """Of a shell's commands."""
+    return [item["outcome"] for item in objects(output) if "outcome" in item]
+
+
+_RESULTS = ToolItems(
+    "input.*", ("type", "(function|custom_tool)_call_output"), "call_id", output="output", outcome=_exits
+)
+_OWN_TOOLS = ("shell", "local_shell", "apply_patch", "computer")
 PROTOCOL = Protocol(
     "responses",
     r"/responses",
@@ -289,6 +299,11 @@ PROTOCOL = Protocol(
         "previous_response_id",
         as_messages=lambda given: [{"role": "user", "content": given}] if isinstance(given, str) else given,
         on_socket=lambda sent: filter(asks_for_reply, sent),
+    ),
+    tools=(
+        ToolItems("input.*", ("type", "(function|custom_tool)_call"), "call_id"),
+        _RESULTS,
+        *(_RESULTS._replace(kind=("type", f"{tool}_call_output"), tool=tool) for tool in _OWN_TOOLS),
     ),
     vocabulary=Vocabulary(
         history=("input", "prompt"),

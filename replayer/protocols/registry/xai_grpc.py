@@ -120,6 +120,7 @@ PROTOCOL = Protocol(
     builder=Builder(whole, stream, chat.error_body, chat.error_body, framing_of, gemini_grpc.chunk),
     reuse=Reuse(leaves_state),
     caching=Caching(("tools", "response_format"), previous="previous_response_id", as_messages=_with_usual_roles),
+    tools=chat.PROTOCOL.tools,
     # Every protocol's replies are read with these names, so only xAI's own are here.
     vocabulary=Vocabulary(
         history=("messages",),
