@@ -234,6 +234,7 @@ class Runner:
         summary = summary_of(self._config)
         if test := self._test:
             summary.add(test.item.nodeid, self._conclude(test, passed=False))
+        self.fixtures.abandon()
         summary.add("", [*self.fixtures.take_outcomes(), *self._take_blocks()])
         if not self._whole_run:
             return

@@ -41,8 +41,9 @@ _OUTLINE = pytest.StashKey[Cassette | None]()
 
 @dataclass
 class _SetUp:
-    """One set-up of a fixture, in a run that may try again."""
+    """One set-up of a fixture."""
 
+    owner: Owner
     tear_down: Callable[[], None]
     session: Session | None = None
     is_open: bool = True
@@ -96,6 +97,13 @@ class SharedFixtures:
             self._outcomes = [outcome for outcome in self._outcomes if has_written(outcome)]
         return tests
 
+    def abandon(self) -> None:
+        """pytest runs no finalizer of a fixture whose set-up was interrupted."""
+        for set_up in self._set_ups[::-1]:
+            if set_up.is_open and set_up.session:
+                set_up.session.has_failed = True
+                self._finish(set_up)
+
     def take_outcomes(self) -> list[Outcome]:
         outcomes, self._outcomes = self._outcomes, []
         return outcomes
@@ -120,11 +128,11 @@ class SharedFixtures:
         users = self._users(request.node, fixture.argname)
         is_late = test is not None and test.item not in users
         users += [test.item] if test and is_late else []
-        set_up = _SetUp(partial(fixture.finish, request))  # type: ignore[arg-type]
-        self._set_ups += [set_up] if self._run.can_repeat else []
+        set_up = _SetUp(shared, partial(fixture.finish, request))  # type: ignore[arg-type]
+        self._set_ups.append(set_up)
         teardown = ExitStack()
         # Finalizers run last to first: these after the fixture's own teardown.
-        request.addfinalizer(lambda: self._finish(shared, set_up))
+        request.addfinalizer(lambda: self._finish(set_up))
         request.addfinalizer(teardown.close)
         try:
             with self._at_work(shared, test, lambda: self._open(shared, fixture, request, users)):
@@ -205,10 +213,12 @@ class SharedFixtures:
         has_keys = run.is_proof or file.own_path.exists() or file.own_path in run.unproved
         return adapted if marked else replace(adapted, mode=plan.mode), [] if has_keys else None
 
-    def _finish(self, shared: Owner, set_up: _SetUp) -> None:
-        session, set_up.is_open = shared.session, False
-        guard().end(shared)
-        if session is None:
+    def _finish(self, set_up: _SetUp) -> None:
+        session, set_up.is_open = set_up.owner.session, False
+        if not self._run.mode.mends:
+            self._set_ups = [other for other in self._set_ups if other.is_open]
+        guard().end(set_up.owner)
+        if session is None or session not in self.open:
             return
         self.open.remove(session)
         outcome = conclude(session, passed=not session.has_failed)
