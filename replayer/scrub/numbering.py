@@ -17,8 +17,8 @@ _BLOB_MARK = b"replayer-blob-:"
 _DIGITS = rb"(?<!\d)(?P<ones>[1-9])(?P<tens>\d)(?P<hundreds>\d)00\d{0,200}(?P=hundreds)(?P=tens)(?P=ones)(?!\d)"
 _DIGITS_IN_FORMAT_2 = rb"(?<!\d)1000\d{4,28}(?!\d)"
 _UUID = rb"[1-9]\d\d00000-0000-4000-8000-\d{12}"
-_BLOB = b64encode(_BLOB_MARK) + rb"\w{12}"
-PROVIDER_PLACEHOLDER = re.compile(b"|".join((_UUID, _DIGITS, _DIGITS_IN_FORMAT_2, _BLOB)))
+BLOB_PLACEHOLDER = b64encode(_BLOB_MARK) + rb"\w{12}"
+PROVIDER_PLACEHOLDER = re.compile(b"|".join((_UUID, _DIGITS, _DIGITS_IN_FORMAT_2, BLOB_PLACEHOLDER)))
 # How many numbers have three last digits of their own. None ends in 0, with which no id that is a number may start.
 _ENDINGS = 900
 

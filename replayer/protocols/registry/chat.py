@@ -218,6 +218,14 @@ def error_body(error: Error) -> Json:
 
 
 BUILDER = Builder(whole, stream, error_body, error_body)
+
+
+def leaves_state(body: Json) -> bool:
+    """Gateways pass these on to the protocols behind them."""
+    calls_servers = any(tool.get("type") == "mcp" for tool in objects(body.get("tools")))
+    return calls_servers or bool(body.get("container") or body.get("mcp_servers"))
+
+
 PROTOCOL = Protocol(
     "chat",
     # Mistral answers a request to fill in the middle as it does a chat.
@@ -232,7 +240,7 @@ PROTOCOL = Protocol(
     ),
     folder=Folder(assemble, read, is_last, problems),
     builder=BUILDER,
-    reuse=Reuse(),
+    reuse=Reuse(leaves_state),
     caching=Caching(("tools", "functions", "response_format"), verbatim=("parameters", "schema")),
     tools=(
         ToolItems("messages.*.tool_calls.*", name="function.name custom.name"),

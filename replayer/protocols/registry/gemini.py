@@ -168,7 +168,7 @@ PROTOCOL = Protocol(
     ),
     folder=Folder(assemble, read, is_last, problems, further_tokens=FURTHER_TOKENS),
     builder=Builder(whole, stream, error_body, error_body, framing_of, chunk),
-    reuse=Reuse(),
+    reuse=Reuse(lambda body: any(either_case(tool, "mcpServers") for tool in objects(body.get("tools")))),
     caching=Caching(("cachedContent", "systemInstruction", "tools"), "contents"),
     tools=(RESULTS,),
     vocabulary=Vocabulary(

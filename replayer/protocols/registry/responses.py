@@ -248,8 +248,10 @@ def asks_for_reply(message: Json) -> bool:
 
 def leaves_state(body: Json) -> bool:
     """A stored response doesn't count. Only its ids lead to it, and those are never sent from a recording."""
-    calls_servers = any(tool.get("type") == "mcp" for tool in objects(body.get("tools")))
-    return calls_servers or bool(body.get("conversation") or body.get("background"))
+    tools = objects(body.get("tools"))
+    containers = (string(tool.get("container")) or obj(tool.get("environment")).get("container_id") for tool in tools)
+    calls_servers = any(tool.get("type") == "mcp" for tool in tools)
+    return calls_servers or any(containers) or bool(body.get("conversation") or body.get("background"))
 
 
 def _exits(output: object) -> list[object]:

@@ -34,6 +34,8 @@ _RESOURCE = re.compile(
     rb"/([\w-]{10,}+)(?![^/])"
 )
 _BLOB = re.compile(rb"[\w+/=.:#-]{24,}")
+# LiteLLM, and gateways like it, keep Gemini's signature in a tool call's id.
+_SIGNED = re.compile(rb"(?P<id>[\w-]+?)__thought__(?P<signature>.+)")
 # Coding agents pack several ids into `user_id`, the only metadata that Anthropic takes.
 _PACKED_SESSION = re.compile(rb'session(?:_id)?[_\\": ]{1,8}(%b)' % UUID.pattern)
 _CLIENT_PREFIXES = (b"span_", b"trace_", b"pyd_ai_", b"adk-")
@@ -158,6 +160,8 @@ def _ids_in(field: Field) -> Iterator[_Id]:
         yield from (_Id(value, b"", core) for core in cores if has_random_part(core) or core[-12:].isalnum())
     elif len(value) < 8 or is_placeholder(value) or field.name == "name":
         return
+    elif signed := _SIGNED.fullmatch(value):
+        yield from filter(None, [_split(signed["id"]), *_blob(unescaped(signed["signature"]))])
     elif field.name == "etag":
         yield from (_Id(tag, b"", tag) for tag in re.findall(rb"[\w+/=-]{12,}", value))
     elif field.name.endswith("fingerprint"):

@@ -178,13 +178,13 @@ class PartialRecording:
         playback = self._playback
         return bool(playback.fixture_for(request) or (self._cassette and playback.lookup_for(request)))
 
-    def _may_never_come(self, request: SentRequest) -> bool:
+    def _is_no_call(self, request: SentRequest) -> bool:
         is_unkept = self._plan.file is not None and not self._plan.file.worth_keeping([Interaction(request, None)])
         return is_unkept or may_prepare(request, self._plan.settings.lookups)
 
     def _is_aside(self, request: SentRequest) -> bool:
         origin = split_origin(request.url)[0]
-        return self._may_never_come(request) or bool(origin and not self._rules.captures(*address_of(origin)))
+        return self._is_no_call(request) or bool(origin and not self._rules.captures(*address_of(origin)))
 
     def _is_in_a_busy_period(self) -> bool:
         """Of calls that overlapped when they were recorded, some have come and some have not ended."""
@@ -207,7 +207,7 @@ class PartialRecording:
 
     def _adopt(self, request: SentRequest) -> None:
         """At the first call of a test that has no cassette."""
-        if not self._may_adopt or self._may_never_come(request):
+        if not self._may_adopt or self._is_no_call(request):
             return
         if orphan := orphan_with(self._plan, request):
             self.orphan, self._cassette = orphan, orphan.cassette

@@ -1,5 +1,6 @@
 """What a live provider can do without, when the start of a test is answered from a recording."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from replayer.cassette import Cassette, Interaction, Request, jsontext
@@ -8,7 +9,7 @@ from replayer.protocols.detect import record_of
 from replayer.protocols.fold import fold
 from replayer.protocols.loose import obj
 from replayer.scrub.identifiers.ids import provider_values
-from replayer.scrub.numbering import PROVIDER_PLACEHOLDER
+from replayer.scrub.numbering import BLOB_PLACEHOLDER, PROVIDER_PLACEHOLDER
 
 
 def is_stateless(request: Request) -> bool:
@@ -28,6 +29,8 @@ def provider_only(items: Sequence[Interaction]) -> set[bytes]:
     """The values in recorded replies that a live provider would not take back: it never made them."""
     values = {value.encode() for value in provider_values(Cassette(list(items)))}
     free = {value.encode() for item in items for value in free_values(item)}
+    # An id that holds a blob is signed.
+    free = {value for value in free if not re.search(BLOB_PLACEHOLDER, value)}
     # A client may change an id's prefix.
     bound = (values - free) | (_cores(values) - _cores(free))
     for item in items:
