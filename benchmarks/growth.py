@@ -103,7 +103,7 @@ def screenshots(folder):
     usage_of([*RECORD, "--no-proof"], folder)
     usage, size = usage_of(PYTEST, folder), (folder / "cassettes/test_it/test_it.json").stat().st_size
     megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    print(f"{SCREENSHOTS} screenshots in {size / 1e6:.0f} MB: {megabytes:.0f} MB and {seconds_in(usage):.1f} s to replay")
+    print(f"{SCREENSHOTS} screenshots in {size / 1e6:.0f} MB replay in {megabytes:.0f} MB, {seconds_in(usage):.1f} s")
 
 
 def seconds_in(usage):

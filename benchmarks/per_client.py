@@ -2,7 +2,8 @@
 
 The calls are real JSON requests and replies, and each test has a cassette of its own. Each tool records them from
 `replayer serve`, and replays them with bodies verified, in a process that has no other tool's plugin. Clients are built
-beforehand. The figures are medians over the tests, and the least of the rounds.
+beforehand. The figures are CPU times: medians over the tests, and the least of the rounds.
+The tools take turns in each round.
 """
 
 import json
@@ -51,9 +52,9 @@ seconds = {}
 
 def pytest_runtestloop(session):
     for item, following in zip(session.items, [*session.items[1:], None]):
-        start = time.perf_counter()
+        start = time.process_time()
         session.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
-        seconds.setdefault("{client} {calls}".format(**item.callspec.params), []).append(time.perf_counter() - start)
+        seconds.setdefault("{client} {calls}".format(**item.callspec.params), []).append(time.process_time() - start)
     json.dump(seconds, open("seconds.json", "w"))
     return True
 """
@@ -86,10 +87,10 @@ ALONE = """
 MODE, seconds = sys.argv[1], {{}}
 for client in CLIENTS:
     for number in range({tests}):
-        start, path = time.perf_counter(), f"{{client}}-{{number}}"
+        start, path = time.process_time(), f"{{client}}-{{number}}"
         with {opening}:
             play(client, {whole}, number)
-        seconds.setdefault(f"{{client}} {whole}", []).append(time.perf_counter() - start)
+        seconds.setdefault(f"{{client}} {whole}", []).append(time.process_time() - start)
 json.dump(seconds, open("seconds.json", "w"))
 """
 

@@ -15,6 +15,7 @@ from msgspec import Raw
 
 from replayer.cassette.jsonpath import JsonPath, format_path, parse_path
 from replayer.cassette.limits import JSON_STRING, MAX_BODY, MAX_FILE, check_size
+from replayer.cassette.packing import BlockPool, Packed, unpack
 from replayer.cassette.search import holds
 from replayer.errors import CassetteError
 
@@ -52,8 +53,9 @@ class Expander:
     """Takes one cassette's JSON bodies in the file's order."""
 
     def __init__(self) -> None:
-        self._bodies: dict[str, bytes] = {}
-        self._values: dict[tuple[str, JsonPath], Raw] = {}
+        self.blocks = BlockPool()
+        self._bodies: dict[str, Packed] = {}
+        self._values: dict[tuple[str, JsonPath], Packed] = {}
         self._added_to_body = self._added_to_file = 0
 
     def expand(self, tokens: bytes, label: str | None) -> bytes:
@@ -63,7 +65,7 @@ class Expander:
         if label is not None:
             if label in self._bodies:
                 raise CassetteError(f'two bodies have the label "{label}"')
-            self._bodies[label] = tokens
+            self._bodies[label] = self.blocks.pack(tokens)
         return tokens
 
     def _replacement(self, found: re.Match[bytes]) -> bytes:
@@ -78,7 +80,7 @@ class Expander:
         """`follows` is the byte before the place to fill: a quote inside a string."""
         try:
             label, path, bounds = _read_target(spelled)
-            data = bytes(self._value(label, path))
+            data = self._value(label, path)
             if bounds or follows == b'"':
                 data = _range_of(data, bounds or _WHOLE, follows)
         except (ValueError, LookupError):
@@ -92,13 +94,13 @@ class Expander:
         check_size(self._added_to_file, MAX_FILE, "the repeated data")
         return data
 
-    def _value(self, label: str, path: JsonPath) -> Raw:
-        if (value := self._values.get((label, path))) is None:
-            value = Raw(self._bodies[label])
+    def _value(self, label: str, path: JsonPath) -> bytes:
+        if (label, path) not in self._values:
+            value = Raw(unpack(self._bodies[label]))
             for step in path:
                 value = decode_array(value)[step] if isinstance(step, int) else decode_object(value)[step]
-            self._values[label, path] = value
-        return value
+            self._values[label, path] = self.blocks.pack(bytes(value))
+        return unpack(self._values[label, path])
 
 
 @lru_cache(maxsize=1024)

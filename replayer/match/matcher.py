@@ -114,7 +114,8 @@ class Matcher:
         if recorded.body == request.body and MARK.encode() not in recorded.body and not comparer.tools.patterns:
             views = comparer.view(recorded, with_body=False), comparer.view(request, with_body=False)
         else:
-            views = self._view(recording), comparer.view(request)
+            # Not kept, since a parsed body is as large as the whole conversation so far.
+            views = recording.view or comparer.view(recorded), comparer.view(request)
         comparison = comparer.compare(*views)
         if not comparison.differences:
             comparer.bindings.keep(comparison.trial)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette, Frame, Interaction, Request, Response
+from replayer.cassette.packing import BlockPool
 from replayer.cassette.wire import decompressed
 from replayer.errors import LimitError, ReplayerError
 from replayer.hosts.blocking import BLOCKED, blocked_places, is_blocked_url, is_same_place
@@ -68,6 +69,7 @@ class Playback:
         # Its clients may make live calls later, so they must not keep a dummy token.
         self._may_go_live = may_go_live
         self.requests: list[SentRequest] = []
+        self._blocks = BlockPool()
         self.request_count = 0
         self._keep_requests = keep_requests or settings.stable_prefix
 
@@ -173,6 +175,7 @@ class Playback:
     def note(self, request: SentRequest) -> None:
         self.request_count += 1
         if self._keep_requests:
+            self._blocks.pack_sent(request)
             self.requests.append(request)
             self.notifier.notify()
 

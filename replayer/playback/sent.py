@@ -1,9 +1,10 @@
 """What the program under test really sent."""
 
-from replayer.cassette import Frame, Request
+from replayer.cassette import Frame
+from replayer.cassette.packing import PackedRequest
 
 
-class SentRequest(Request):
+class SentRequest(PackedRequest):
     """A request, or a WebSocket handshake with the frames that the client has sent on that connection."""
 
     frames: list[Frame] | None = None

@@ -68,8 +68,9 @@ class Orphans:
 
     def __init__(self, config: pytest.Config, path_of: Callable[[pytest.Item], Path]) -> None:
         self._find = cache(lambda: find_unclaimed(config, path_of))
+        self.of_tests = cache(self._of_tests)
 
-    def of_tests(self) -> dict[Path, bool]:
+    def _of_tests(self) -> dict[Path, bool]:
         return {path: is_certain for path, is_certain in self._find().items() if not path.name.startswith("fixture.")}
 
     def named(self, name: str) -> dict[Path, bool]:
