@@ -9,7 +9,7 @@ from typing import Any
 from replayer import placeholders
 from replayer.cassette import Cassette, Frame, Response
 from replayer.cassette.spelling import to_bytes, to_text
-from replayer.match.identities import USER_IN_A_BODY, Identities
+from replayer.match.identities import Identities
 from replayer.match.links import Links
 from replayer.match.lost_keys import LostKeys
 from replayer.match.machine import ThisMachine, opened
@@ -81,6 +81,8 @@ class Bindings:
             self.owners.pop((self.rule(placeholder).group, self.values.get(placeholder, "")), None)
             self.values[placeholder] = value
         self.owners |= trial.owners
+        if self.lost_keys.is_proof:
+            self.lost_keys.read_early |= trial.missing_keys
         self.ties |= trial.ties
         for placeholder, value in trial.echoes.items():
             if self.rule(placeholder).replaces_echo(self.echoes.get(placeholder), value):
@@ -122,6 +124,8 @@ class BindingTrial:
         self.fitted: dict[str, str] = {}
         # Why each placeholder that refused a value did so.
         self.refusals: dict[str, str] = {}
+        # The variables whose keys were let be missing.
+        self.missing_keys: set[str] = set()
 
     def same(self, recorded: Any, sent: Any) -> bool:
         if not (isinstance(recorded, str) and MARK in recorded):
@@ -211,16 +215,14 @@ class BindingTrial:
         bound, value = self._bound(rule), at.value
         if isinstance(rule, Wrapped) and self._fits(rule.content, opened(value, rule)):
             return None
-        if rule.holders and (objection := self._bindings.lost_keys.objection(rule.holders, value)):
+        if rule.holders and (objection := self._bindings.lost_keys.objection(rule.holders, value, self.missing_keys)):
             return objection
         if value != bound and not rule.allows(at):
             return f"stands for {rule.meaning or 'what its rule allows'}"
         if rule.binds(value) and bound is not None and not self._agrees(rule, bound, value):
             return "has stood for another value earlier in this run"
         if isinstance(rule, Account) and (
-            objection := self._bindings.identities.objection(
-                rule.placeholder, value, is_stand_in=not rule.binds(value), is_first=bound is None
-            )
+            objection := self._bindings.identities.objection(rule.placeholder, value, is_stand_in=not rule.binds(value))
         ):
             return objection
         owner = self.owners.get((rule.group, value)) or self._earlier_owners.get((rule.group, value))
@@ -238,9 +240,9 @@ class BindingTrial:
         rule = self._bindings.rule(place[0])
         if not (rule.is_secret and place.string.endswith(("Basic ", "basic "), 0, place.start())):
             return None
-        if self._bindings.identities.has_another_user(f"Basic {value}", USER_IN_A_BODY):
-            return "had another user's name than the one that the code names now"
-        return self._bindings.lost_keys.objection(rule.holders, value, is_basic=True)
+        if self._bindings.identities.has_another_user(value):
+            return "had another user's name than the one that was sent"
+        return self._bindings.lost_keys.objection(rule.holders, value, self.missing_keys, is_basic=True)
 
     def _broken_link(self, placeholder: str, value: str) -> str | None:
         for link in self._bindings.links.of(placeholder):

@@ -61,7 +61,10 @@ class Comparer:
         if any(name in sent.url for name in self.bindings.identities.fixed):
             return False
         has_same_meaning = sent.headers == matched_before or self._headers_agree(recorded, sent)
-        return has_same_meaning and not any(self._other_secrets(recorded.headers, sent.headers, {}))
+        missing = set[str]()
+        return has_same_meaning and not (
+            any(self._other_secrets(recorded.headers, sent.headers, {}, missing)) or missing
+        )
 
     def _headers_agree(self, recorded: Request, sent: Request) -> bool:
         names = self._match_headers
@@ -80,25 +83,31 @@ class Comparer:
         )
         # A client keeps a host's cookies from the base URL that stands in for it.
         credentials = recorded["credentials"] | ({"cookie": ""} if sent["host"] is ABSENT else {})
-        refusals = comparison.trial.refusals
-        for difference in self._other_secrets(credentials, sent["credentials"], refusals):
+        refusals, missing = comparison.trial.refusals, comparison.trial.missing_keys
+        for difference in self._other_secrets(credentials, sent["credentials"], refusals, missing):
             # A header that is not compared counts only where it has lost its key.
             if (name := difference.path[1]) in recorded["header"] or name == "cookie" or difference.new == _NO_KEY:
                 comparison.differences.append(difference)
-        for path, old, new in comparison.differences:
+        for difference in tuple(comparison.differences):
+            path, old, new = difference
             if path[0] == "header" and path[-1] in credentials:
                 old, new = credentials[path[-1]], sent["credentials"].get(path[-1], ABSENT)
             if isinstance(old, str) and _OF_KNOWN_ORIGIN in old:
-                refusals |= self.bindings.lost_keys.left_out(old, new) | refusals
+                if objections := self.bindings.lost_keys.left_out(old, new, missing):
+                    refusals |= objections | refusals
+                elif objections is not None:
+                    comparison.differences.remove(difference)
         return comparison
 
-    def _other_secrets(self, recorded: Headers, sent: Headers, refusals: dict[str, str]) -> Iterator[Difference]:
+    def _other_secrets(
+        self, recorded: Headers, sent: Headers, refusals: dict[str, str], missing: set[str]
+    ) -> Iterator[Difference]:
         """The credentials that came from one variable or reply when recording, and don't now."""
         for name, value in recorded.items():
             is_basic = value.startswith("Basic ")
             if not (is_basic or _OF_KNOWN_ORIGIN in value) or any(map(self.ignored, [("header", name), ("header",)])):
                 continue
-            if is_basic and self.bindings.identities.has_another_user(sent.get(name, "")):
+            if is_basic and self.bindings.identities.has_another_user(sent.get(name, "").partition(" ")[2]):
                 yield Difference(("header", name), "Basic, with one user's name", "Basic, with another user's name")
             elif name == "cookie":
                 yield from self._other_sessions(value, sent.get(name, ""))
@@ -106,7 +115,7 @@ class Comparer:
                 rule = self.bindings.rule(secret[0])
                 if origin := rule.other_origin(sent[name]):
                     yield Difference(("header", name), rule.meaning, origin)
-                elif objection := self.bindings.lost_keys.in_header(secret, sent[name]):
+                elif objection := self.bindings.lost_keys.in_header(secret, sent[name], missing):
                     refusals[secret[0]] = objection
                     yield Difference(("header", name), rule.meaning, _NO_KEY)
 

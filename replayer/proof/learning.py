@@ -14,6 +14,7 @@ from replayer.match.matcher import Matcher, Recording
 from replayer.match.values import Difference
 from replayer.placeholders import shapes
 from replayer.placeholders.filling import FORM_ENCODING_NOTE, encoding_note
+from replayer.proof.credentials import Credentials
 from replayer.proof.naming import Named, Naming
 from replayer.proof.variations import Variation, Variations
 from replayer.scrub.identifiers.times import moment_of
@@ -39,6 +40,7 @@ class Learning:
         self._comparer = comparer
         self._fixtures = fixtures
         self._naming = Naming(cassette, comparer.bindings, namespace)
+        self._credentials = Credentials(comparer.bindings)
         # The shape of each recorded value that has become a placeholder.
         self.learned: dict[str, str] = {}
 
@@ -46,8 +48,7 @@ class Learning:
         return replace(self._cassette, interactions=[item.interaction for item in self._matcher.recordings])
 
     def proved_cassette(self) -> Cassette:
-        bindings = self._comparer.bindings
-        return bindings.identities.with_fixed(self.cassette(), bindings.values)
+        return self._credentials.noted_in(self.cassette())
 
     def from_request(self, request: Request, *, socket: bool) -> bool:
         """For a request that matched nothing. Returns whether it matches a recording now."""

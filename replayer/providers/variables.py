@@ -22,7 +22,7 @@ _KEYS = frozenset(name for provider in PROVIDERS for name in provider.keys)
 _PROVIDER_WORDS = frozenset(name.partition("_")[0] for name in _KEYS)
 
 _ACCOUNT = re.compile(
-    r"_(?:(?:ORG|ORGANI[SZ]ATION|PROJECT|ACCOUNT|TENANT|WORKSPACE|SUBSCRIPTION|GATEWAY|RESOURCE)(?:_ID|_NAME)?"
+    r"(?:^|_)(?:(?:ORG|ORGANI[SZ]ATION|PROJECT|ACCOUNT|TENANT|WORKSPACE|SUBSCRIPTION|GATEWAY|RESOURCE)(?:_ID|_NAME)?"
     r"|REGION(?:_NAME)?|LOCATION|CLIENT_ID)$"
 )
 _ADDRESS = re.compile(r"_(?:URL|ENDPOINT|HOST|BASE)$")

@@ -71,7 +71,27 @@ def pytest_load_initial_conftests_with_dummies(early_config: pytest.Config) -> A
         from replayer.pytest_plugin.running.dummy_env import fill
 
         early_config.stash[_FILLED] = fill(early_config, names)
-    return (yield)
+    try:
+        return (yield)
+    except Exception as error:
+        # What a conftest.py raised.
+        if (cause := error.__cause__) and _gives_dummies(early_config):
+            from replayer.pytest_plugin.running.dummy_env import advice_for
+
+            if advice := advice_for(cause, settings_of(early_config)):
+                cause.add_note(advice)
+        raise
+
+
+def pytest_exception_interact(node: pytest.Item | pytest.Collector, call: pytest.CallInfo[Any], report: Any) -> None:
+    if isinstance(node, pytest.Collector) and call.excinfo and _gives_dummies(node.config):
+        from replayer.pytest_plugin.running.dummy_env import advise
+
+        advise(report, call.excinfo.value, settings_of(node.config))
+
+
+def _gives_dummies(config: pytest.Config) -> bool:
+    return config.pluginmanager.has_plugin(WHOLE_RUN) and not run_of(config).mode.goes_live
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:

@@ -1,7 +1,5 @@
 """Code that sends what is plainly no key, where the recording sent a variable's."""
 
-import importlib.util
-import sys
 from base64 import b64encode
 from urllib.parse import quote
 
@@ -11,6 +9,7 @@ from msgspec.structs import replace
 from replayer import runs
 from replayer.cassette import Cassette
 from replayer.match.identities import with_identities
+from replayer.match.lost_keys import with_early_keys
 from replayer.providers import dummy_key
 from replayer.settings import Settings
 from tests.match import replaying
@@ -45,14 +44,8 @@ def Replay(cassette, settings=None):
     return replaying.Replay(cassette, (settings or Settings()).within(is_pytest=True, environ_at_start=AT_START))
 
 
-def import_shop(source, tmp_path, monkeypatch):
-    (file := tmp_path / "shop.py").write_text(source)
-    module = importlib.util.module_from_spec(importlib.util.spec_from_file_location("shop", file))
-    monkeypatch.setitem(sys.modules, "shop", module)
-
-
-def recorded(place, key=SHAPED_KEY):
-    return replace(scrub(place(key), environ={NAME: SHAPED_KEY}), route_env={})
+def recorded(place, key=SHAPED_KEY, early=()):
+    return with_early_keys(replace(scrub(place(key), environ={NAME: SHAPED_KEY}), route_env={}), early)
 
 
 @pytest.mark.parametrize("place", PLACES.values(), ids=PLACES)
@@ -65,11 +58,11 @@ def test_any_key_passes_and_a_mistake_does_not(place):
     assert "but the code sent a mask" in Replay(cassette).problem(place("**********"))
 
 
-def test_an_empty_key_passes_only_where_the_variable_is_empty(at_start):
+def test_an_empty_key_fails_also_where_the_variable_is_empty(at_start):
     place = PLACES["header"]
-    assert "an empty value" in Replay(recorded(place)).problem(place(""))
     at_start[NAME] = ""
-    Replay(recorded(place)).send(place(""))
+    assert "an empty value" in Replay(recorded(place)).problem(place(""))
+    Replay(recorded(place, early=[NAME])).send(place(""))
 
 
 def test_this_machines_own_value_passes_but_not_with_more_around_it(at_start):
@@ -87,26 +80,12 @@ def test_a_recording_that_had_no_key_or_is_not_ours_takes_anything():
         Replay(other).send(BEARER("None"))
 
 
-@pytest.mark.parametrize(
-    ("source", "is_honest"),
-    [
-        ("KEY = os.getenv('SHOP_API_KEY')", True),
-        ("class Client:\n  def ask(self, key=os.environ.get('SHOP_API_KEY')): ...", True),
-        ("def key(): return dotenv_values().get('SHOP_API_KEY')", True),
-        ("class Own(BaseSettings):\n  api_key: str = None\n  model_config = dict(env_prefix='shop_')", True),
-        ("KEY = os.getenv('SHOP_APIKEY')", False),
-        ("def key(): return os.getenv('SHOP_API_KEY')", False),
-        ("live = pytest.mark.skipif(not os.getenv('SHOP_API_KEY'), reason='')", False),
-        ("if os.getenv('SHOP_API_KEY'): ...", False),
-    ],
-)
-def test_none_passes_where_an_unset_variable_is_read_early(source, is_honest, tmp_path, monkeypatch, at_start):
-    import_shop(source, tmp_path, monkeypatch)
-
+@pytest.mark.parametrize("notes", [{"readEarly": [NAME]}, {}], ids=["read early", "format 3"])
+def test_none_passes_only_while_the_variable_is_unset(notes, at_start):
     def problem(**settings):
-        return Replay(recorded(BEARER), Settings(root=tmp_path, **settings)).problem(BEARER("None"))
+        return Replay(replace(recorded(BEARER), notes=notes), Settings(**settings)).problem(BEARER("None"))
 
-    assert not problem() if is_honest else f"dummy_env = ['{NAME}']" in problem()
+    assert not problem()
     assert "the code sent None" in problem(dummy_env=(NAME,))
     at_start[NAME] = KEY
     assert "the code sent None" in problem()
@@ -117,6 +96,8 @@ def test_none_passes_where_an_unset_variable_is_read_early(source, is_honest, tm
     ("place", "sent"),
     [
         (PLACES["query"], PLACES["query"]("")),
+        (BEARER, BEARER("None")),
+        (PLACES["basic"], PLACES["basic"]("None")),
         (PLACES["query"], exchange()),
         (PLACES["body"], PLACES["body"](None)),
         (PLACES["body"], PLACES["body"]("")),
@@ -124,7 +105,16 @@ def test_none_passes_where_an_unset_variable_is_read_early(source, is_honest, tm
         (BEARER, exchange(headers={"authorization": "Bearer"})),
     ],
 )
-def test_a_key_that_is_left_out_gets_the_line_that_fills_it(place, sent, at_start):
+def test_a_missing_key_fails_unless_the_proof_saw_it_missing(place, sent, at_start):
+    for request, early in ((place(DUMMY), []), (sent, [NAME])):
+        proof = Replay(recorded(place))
+        proof.playback.recordings.start_learning([])
+        proof.send(request)
+        proved = proof.playback.recordings.learning.proved_cassette()
+        assert proved.notes["readEarly"] == early
+    Replay(proved).send(sent)
+    Replay(proved).send(place(DUMMY))
+
     assert f"dummy_env = ['{NAME}']" in Replay(recorded(place)).problem(sent)
     at_start[NAME] = KEY
     problem = Replay(recorded(place)).problem(sent)
@@ -132,26 +122,16 @@ def test_a_key_that_is_left_out_gets_the_line_that_fills_it(place, sent, at_star
     assert "dummy_env" not in problem
 
 
-@pytest.mark.parametrize(("own", "is_own"), [("src/shop", True), ("shop", True), ("src/shop/other", False)])
-def test_an_installed_copy_of_the_project_is_its_code(own, is_own, tmp_path, monkeypatch):
-    root, installed = tmp_path / "project", tmp_path / "site-packages" / "shop"
-    for folder in (root / own, installed):
-        folder.mkdir(parents=True)
-        (folder / "__init__.py").touch()
-        import_shop("KEY = os.getenv('SHOP_API_KEY')", folder, monkeypatch)
-    assert bool(Replay(recorded(BEARER), Settings(root=root)).problem(BEARER("None"))) != is_own
-
-
-def test_basic_authentication_in_a_body(tmp_path, monkeypatch):
+def test_basic_authentication_in_a_body(at_start):
     def call(user, key):
         headers = {"Authorization": f"Basic {b64encode(f'{user}:{key}'.encode()).decode()}"}
         return exchange({"tools": [{"type": "mcp", "headers": headers}]}, url="https://api.openai.com/v1/responses")
 
-    import_shop("USERS = ['ann@shop.test', 'bob@shop.test']", tmp_path, monkeypatch)
-    settings, sent = Settings(root=tmp_path), call("ann@shop.test", SHAPED_KEY)
-    cassette = replace(scrub(sent, environ={NAME: SHAPED_KEY}), route_env={})
-    cassette = with_identities(cassette, Cassette([sent]), {}, settings)
-    for user in ("ann@shop.test", "from-a-setting@shop.test"):
-        Replay(cassette, settings).send(call(user, DUMMY))
-    assert "another user's name" in Replay(cassette, settings).problem(call("bob@shop.test", DUMMY))
-    assert "the code sent None" in Replay(cassette, settings).problem(call("ann@shop.test", None))
+    sent = call("ann@shop.test", SHAPED_KEY)
+    scrubbed = with_early_keys(replace(scrub(sent, environ={NAME: SHAPED_KEY}), route_env={}), ())
+    cassette = with_identities(scrubbed, Cassette([sent]), {}, {}, Settings())
+    Replay(cassette).send(call("ann@shop.test", DUMMY))
+    assert "another user's name" in Replay(cassette).problem(call("bob@shop.test", DUMMY))
+    assert "the code sent None" in Replay(cassette).problem(call("ann@shop.test", None))
+    from_a_variable = with_identities(scrubbed, Cassette([sent]), {}, {"SHOP_USER": "ann@shop.test"}, Settings())
+    Replay(from_a_variable).send(call("bob@shop.test", DUMMY))

@@ -123,6 +123,27 @@ def test_a_client_that_refuses_its_missing_key_gets_the_dummy_env_line(project):
         assert ("dummy_env = ['ACME_API_KEY']" in project.run_tests("-k", f"[{case}]").stdout.str()) == is_advised
 
 
+@pytest.mark.parametrize(
+    ("file", "source"),
+    [
+        ("conftest", "os.environ['SHOP_JWT_SECRET']"),
+        ("test_keys", "os.getenv('SHOP_JWT_SECRET').encode()"),
+        ("test_keys", "assert os.getenv('SHOP_JWT_SECRET')"),
+        (
+            "test_keys",
+            "import pydantic\n"
+            "class Own(pydantic.BaseModel):\n model_config = {'env_prefix': 'shop_'}\n"
+            " jwt_secret: str\n port: int\nOwn()",
+        ),
+    ],
+)
+def test_an_import_that_lacks_a_secret_gets_the_dummy_env_line(project, file, source):
+    project.makepyprojecttoml("[tool.replayer]")
+    project.makepyfile(**{file: f"import os\n{source}"})
+    result = project.run_tests()
+    assert "dummy_env = ['SHOP_JWT_SECRET']" in result.stdout.str() + result.stderr.str()
+
+
 def test_only_offline_keeps_unmarked_tests_and_session_fixtures_off_the_network(project, provider):
     project.write_tests("""
         @pytest.fixture(scope="session")

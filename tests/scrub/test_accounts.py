@@ -119,7 +119,9 @@ def test_ids_packed_into_a_user_id(pack):
             url="https://api.anthropic.com/v1/messages",
         )
     )
-    assert short(item.request.json["metadata"]["user_id"]) == pack("<user1>", "<account1>", "replayer-client-uuid-1x")
+    assert short(item.request.json["metadata"]["user_id"]) == pack(
+        "<installation1>", "<installation2>", "replayer-client-uuid-1x"
+    )
 
 
 def test_tool_arguments_name_no_account():

@@ -168,8 +168,8 @@ class Runner:
             if not (is_xfail or test.is_explained) and (explanation := self._problems(test)):
                 reports.fail(report, explanation, call)
                 test.is_explained = True
-            elif report.failed and call.excinfo and test.session:
-                dummy_env.advise(report, call.excinfo.value, test.session)
+            elif report.failed and call.excinfo and test.session and not test.session.live:
+                dummy_env.advise(report, call.excinfo.value, test.session.settings, test.session.cassette)
             test.results.add("xfailed" if is_xfail else report.outcome)
         return report
 

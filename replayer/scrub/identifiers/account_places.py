@@ -95,11 +95,11 @@ _PLACES = {
     "an IBM resource": _Place((b"crn:v1:",), rb":a/%b:" % _an("account", rb"[0-9a-f]{32}")),
     "a coding agent's device": _Place(
         (b"_account_", b"account_uuid"),
-        rb"(?:user|device_id)%b%b" % (_BETWEEN_PACKED_IDS, _an("user", rb"[0-9a-f]{64}")),
+        rb"(?:user|device_id)%b%b" % (_BETWEEN_PACKED_IDS, _an("installation", rb"[0-9a-f]{64}")),
     ),
     "a coding agent's account": _Place(
         (b"_account_", b"account_uuid"),
-        rb"account(?:_uuid)?%b%b" % (_BETWEEN_PACKED_IDS, _an("account", shapes.UUID.encode())),
+        rb"account(?:_uuid)?%b%b" % (_BETWEEN_PACKED_IDS, _an("installation", shapes.UUID.encode())),
     ),
     "a Cloudflare gateway": _Place(
         (b"gateway.ai.",), rb"gateway\.ai\.cloudflare\.com/v1/%b/%b" % (_an("account"), _an("gateway"))

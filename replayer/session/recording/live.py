@@ -21,6 +21,7 @@ from replayer.errors import RecordingError
 from replayer.hosts.blocking import blocked_places, is_telemetry
 from replayer.hosts.rules import HostRules
 from replayer.match.identities import with_identities
+from replayer.match.lost_keys import with_early_keys
 from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
 from replayer.portable.director import exempted
@@ -210,7 +211,8 @@ class Live:
         if own is not recording:
             # The lookups still count for which credentials and routes a replay needs.
             cassette = replace(cassette, interactions=scrubber.scrub(own).interactions)
-        cassette = with_identities(cassette, recording, scrubber.accounts, self._plan.settings)
+        cassette = with_identities(cassette, recording, scrubber.accounts, self._environ_at_start, self._plan.settings)
+        cassette = with_early_keys(cassette, ())
         cassette = _without_replies(cassette) if capturing.requests_only else cassette
         return cassette if capturing.trim is None else trim(cassette, capturing.trim)
 

@@ -70,7 +70,9 @@ class Saver:
     def save_accepted(self, old: Cassette, accepted: Accepted) -> Outcome:
         """Another tool's file is changed in place, and only in those requests."""
         sent, file, scrubber = accepted.cassette(), self._file, self._scrubber
-        new = with_identities(scrubber.scrub(sent), sent, scrubber.accounts, self._settings)
+        new = with_identities(
+            scrubber.scrub(sent), sent, scrubber.accounts, self._plan.run.environ_at_start, self._settings
+        )
         is_whole, indexes = self._versions.theirs or file.is_own_format(), [number - 1 for number in accepted.changed]
         old = old if is_whole else scrubber.scrub(old)
         target = Path(file.path) if file.path.endswith((".yaml", ".yml")) else file.own_path
