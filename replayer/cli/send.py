@@ -1,6 +1,7 @@
 """`replayer send`: recorded requests at the user's own gateway."""
 
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -13,7 +14,9 @@ from replayer.diff.causes import counted
 from replayer.errors import CassetteError, UsageError
 from replayer.placeholders import PLACEHOLDER, SECRET
 from replayer.protocols.auth import is_token_exchange
+from replayer.protocols.detect import is_llm_call
 from replayer.scrub.scrubber import Scrubber
+from replayer.scrub.text.envelope import authority_of
 from replayer.send.filling import RequestFiller
 from replayer.send.gateway import ExchangeError, Gateway
 from replayer.send.play import play
@@ -44,7 +47,11 @@ def run(args: Namespace) -> int:
     scrubber = Scrubber(load_settings(Path.cwd()))
     # Another tool's file may still hold a real key, which is not ours to send.
     cassette = scrubber.scrub(load(args.cassette))
-    items = [item for item in cassette.interactions if not is_token_exchange(item.request)]
+    traffic = [item for item in cassette.interactions if not is_token_exchange(item.request)]
+    # A gateway stands in for the hosts of models. An agent's other calls, such as its tools', are not meant for it.
+    hosts = {authority_of(item.request.url) for item in traffic if is_llm_call(item.request)}
+    others = Counter(host for item in traffic if hosts and (host := authority_of(item.request.url)) not in hosts)
+    items = [item for item in traffic if authority_of(item.request.url) not in others]
     if not items:
         raise UsageError(f"{args.cassette} holds no request to send")
     if any(is_grpc(item.request.headers) for item in items):
@@ -54,6 +61,8 @@ def run(args: Namespace) -> int:
     filler, report = RequestFiller(cassette, headers, values), _reporter(scrubber, headers)
     with closing(Gateway(args.to, args.timeout)) as gateway:
         passed = [_send(number, item, gateway, filler, report) for number, item in enumerate(items, 1)]
+    for host, count in others.items():
+        report(f"skipped {counted(count, 'request')} to {host or 'a base URL'}, which got no call to a model")
     failed, total = passed.count(False), counted(len(items), "interaction")
     report(f"{failed} of {total} failed." if failed else f"{total} passed.")
     return 1 if failed else 0

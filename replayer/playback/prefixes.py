@@ -47,6 +47,8 @@ def report_changed_prefixes(exchanges: Iterable[tuple[SentRequest, Response | No
                 whose = "an earlier turn" if before.request is request else f"requests[{before.number}]"
                 headline = f"stable_prefix: requests[{number}], {verdict.name(request)}, changes what {whose} sent:"
                 verdict.add_differences(headline, [change._replace(path=("body", *change.path))], "earlier", _REMEDY)
+            if before:
+                turn.prompt.head = turn.prompt.head_after(before.prompt)
             earlier.append(turn)
 
 
@@ -118,7 +120,7 @@ def _likeliest(prompt: Prompt, candidates: list[_Turn]) -> _Turn | None:
 
 
 def _first_change(old: Prompt, new: Prompt) -> Difference | None:
-    pairs = list(zip(old.head, new.head, strict=True))
+    pairs = list(zip(old.head, new.head_after(old), strict=True))
     if not (new.follows or new.conversation):
         missing = Part((new.history_key, len(new.messages)), None, None)
         pairs += zip(old.messages, [*new.messages, *[missing] * len(old.messages)], strict=False)

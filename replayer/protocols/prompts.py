@@ -51,8 +51,10 @@ class Prompt:
         def part(path: JsonPath, sent: Any) -> Part:
             return Part(path, sent, plain(sent, caching.verbatim) or None)
 
-        places = (tuple(place.split(".")) for place in caching.head)
-        self.head = [part(path, reduce(lambda held, key: either_case(obj(held), key), path, body)) for path in places]
+        def at(place: str) -> Any:
+            return reduce(lambda held, key: either_case(obj(held), key), place.split("."), body)
+
+        self.head = [part(tuple(place.split(".")), at(place)) for place in caching.head]
         self.history_key = caching.history
         listed = caching.as_messages(body.get(caching.history))
         self.messages = [part((caching.history, index), message) for index, message in enumerate(objects(listed))]
@@ -63,8 +65,14 @@ class Prompt:
         self.dialogue = [message for message in said if message.get("role") not in ("system", "developer")]
         self.model_turns = list(_model_turns(self.dialogue))
         # Where the provider keeps the history, a request names the reply that it follows, or its conversation.
-        self.follows = string(body.get(caching.previous))
+        self.follows = string(at(caching.previous))
         self.conversation = body.get("conversation")
+        self._inherits = bool(self.follows) and caching.keeps_head
+
+    def head_after(self, earlier: "Prompt") -> list[Part]:
+        """With what the provider has kept from the turn before."""
+        pairs = zip(earlier.head, self.head, strict=True)
+        return [kept if self._inherits and own.sent is None else own for kept, own in pairs]
 
 
 def _is_from_model(message: Json) -> bool:

@@ -103,13 +103,15 @@ class Reuse(NamedTuple):
 class Caching(NamedTuple):
     """What a provider caches of a prompt. A change to any of it makes the cache miss from there on."""
 
-    # The places that come before the conversation, in the provider's order.
+    # The places that come before the conversation, in the provider's order, and the settings that count.
     head: tuple[str, ...]
     history: str = "messages"
     # Keys whose values reach the model as JSON text, so that the order of their own keys counts.
     verbatim: tuple[str, ...] = ()
-    # The key that names the reply which a request follows, where the provider keeps the history.
+    # The place that names the reply which a request follows, where the provider keeps the history.
     previous: str = ""
+    # Whether the provider keeps the head too, so that such a request may leave it out.
+    keeps_head: bool = False
     # The history as a list of messages, where it has shorter forms.
     as_messages: Callable[[Any], Any] = lambda history: history
     # Given what a client sent on a WebSocket: for each turn, the body of a request that would ask the same.

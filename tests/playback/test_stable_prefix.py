@@ -187,3 +187,30 @@ def test_it_fails_a_recording_a_replay_and_a_script(provider, tmp_path, monkeypa
     assert not (tmp_path / "chat.json").exists()
     converse("record")
     fails("offline")
+
+
+@pytest.mark.parametrize(("last", "expected"), [({}, []), ({"system": "a"}, []), ({"system": "b"}, ["$.system"])])
+def test_a_thread_keeps_its_system_prompt(last, expected):
+    turns = [turn(MESSAGES.url, messages=dialogue("1"), system="a", thread={"type": "create"})]
+    for more in ({}, last):
+        thread = {"type": "continue", "previous_message_id": turns[-1][1].json["id"]}
+        turns.append(turn(MESSAGES.url, messages=dialogue(str(len(turns))), thread=thread, **more))
+    assert paths(*turns) == expected
+
+
+@pytest.mark.parametrize(
+    ("url", "key", "place"),
+    [
+        *((CHAT.url, "messages", place) for place in ("reasoning_effort", "verbosity", "prompt_cache_key")),
+        *((RESPONSES.url, "input", place) for place in ("reasoning.effort", "text.verbosity", "text.format.type")),
+        (RESPONSES.url, "input", "service_tier"),
+    ],
+)
+def test_settings_that_spoil_openais_cache(url, key, place):
+    def say(value, *texts):
+        for step in reversed(place.split(".")):
+            value = {step: value}
+        return turn(url, **{key: dialogue(*texts)}, **value)
+
+    assert paths(say("low", "1"), say("low", "1", "OK", "2")) == []
+    assert paths(say("low", "1"), say("high", "1", "OK", "2")) == [f"$.{place}"]

@@ -279,3 +279,23 @@ def test_a_reply_that_no_client_could_use_fails(send, gateway, fields, media, pr
     code, output = send([item], gateway(lambda _: whole(item.response.json | fields, **{"content-type": media}))[0])
     assert code == 1
     assert problem in output
+
+
+@pytest.mark.parametrize("path", ["/v1/chat/completions", "/v1/responses", "/v1/messages"])
+def test_a_frame_of_the_gateway_s_own_spoils_a_stream(send, gateway, path):
+    def answer(request):
+        response = build_response(Reply("Hi"), request)
+        response.chunks.insert(2, b'data: {"router":{"model":"m"}}\n\n')
+        return response
+
+    code, out = send([Interaction(post({"stream": True}, path), None)], gateway(answer)[0])
+    assert (code, out.count("invalid stream: an event")) == (1, 1)
+
+
+def test_only_requests_to_a_model_s_host_are_sent(send, gateway):
+    tool = Interaction(Request("POST", "https://shop.example.com/orders"), whole({}))
+    upload = Interaction(post({}, "/v1/files"), whole({}))
+    url, received = gateway(lambda request: whole({}) if "files" in request.url else STREAMED.response)
+    code, out = send([upload, tool, STREAMED], url)
+    assert (code, [request.url for request in received]) == (0, ["/v1/files", "/v1/chat/completions"])
+    assert "skipped 1 request to shop.example.com" in out

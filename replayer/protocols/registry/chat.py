@@ -118,6 +118,8 @@ def is_last(event: Json) -> bool:
 
 
 def problems(events: list[Json]) -> Iterator[str]:
+    if not all(isinstance(event.get("choices"), list) or is_last(event) for event in events):
+        yield "an event is no chunk, as it has no list of choices"
     reply = read(assemble(events))
     if not reply.stop:
         yield "no chunk has a finish_reason"
@@ -241,7 +243,10 @@ PROTOCOL = Protocol(
     folder=Folder(assemble, read, is_last, problems),
     builder=BUILDER,
     reuse=Reuse(leaves_state),
-    caching=Caching(("tools", "functions", "response_format"), verbatim=("parameters", "schema")),
+    caching=Caching(
+        ("tools", "functions", "response_format", "reasoning_effort", "verbosity", "prompt_cache_key", "service_tier"),
+        verbatim=("parameters", "schema"),
+    ),
     tools=(
         ToolItems("messages.*.tool_calls.*", name="function.name custom.name"),
         # Ollama and xAI have their own words for two of these.

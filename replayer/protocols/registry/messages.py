@@ -76,6 +76,8 @@ def is_last(event: Json) -> bool:
 
 def problems(events: list[Json]) -> Iterator[str]:
     kinds = [event.get("type") for event in events if event.get("type") != "ping"]
+    if not all(kinds):
+        yield "an event has no type"
     if kinds[:1] != ["message_start"]:
         yield "it does not begin with message_start"
     if "message_delta" not in kinds:
@@ -187,7 +189,9 @@ PROTOCOL = Protocol(
     ),
     builder=Builder(whole, stream, error_body, error_body, names_events=True),
     reuse=Reuse(leaves_state=lambda body: bool(body.get("container") or body.get("mcp_servers"))),
-    caching=Caching(("tools", "system"), verbatim=("input_schema", "input")),
+    caching=Caching(
+        ("tools", "system"), verbatim=("input_schema", "input"), previous="thread.previous_message_id", keeps_head=True
+    ),
     tools=(
         ToolItems("messages.*.content.*", ("type", "tool_use")),
         ToolItems("messages.*.content.*", ("type", "tool_result"), "tool_use_id", output="content"),

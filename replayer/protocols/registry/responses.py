@@ -117,6 +117,8 @@ def is_last(event: Json) -> bool:
 
 def problems(events: list[Json]) -> Iterator[str]:
     kinds = [string(event.get("type")) for event in events]
+    if not all(kinds):
+        yield "an event has no type"
     if "response.created" not in kinds[:2]:
         yield "it does not begin with response.created"
     numbers = [number(event["sequence_number"]) for event in events if "sequence_number" in event]
@@ -295,7 +297,16 @@ PROTOCOL = Protocol(
     ),
     reuse=Reuse(leaves_state),
     caching=Caching(
-        ("tools", "text.format.schema", "prompt", "instructions"),
+        (
+            "tools",
+            "text.format",
+            "prompt",
+            "instructions",
+            "reasoning.effort",
+            "text.verbosity",
+            "prompt_cache_key",
+            "service_tier",
+        ),
         "input",
         ("parameters", "schema"),
         "previous_response_id",
