@@ -1,28 +1,39 @@
 """`replayer check`: what should stop a commit or a CI run."""
 
 import argparse
+import codecs
 import os
+from bisect import bisect_left
 from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Interaction, Request
+from replayer.cassette.compression import GZIP_MAGIC, Decoder
 from replayer.cassette.printable import printable
 from replayer.cli.convert import Source, find_sources
 from replayer.cli.parallel import map_files
 from replayer.cli.terminal import say
+from replayer.diff.causes import counted
 from replayer.errors import CassetteError, NotARecordingError, UsageError
+from replayer.scrub.identifiers.volatile import without_edge_cookies
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings, load_settings
 from replayer.store import files
 from replayer.store.disk import read_bytes
 
+_Form = Literal["recording", "text", "binary"]
+_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _SHOWN_PLACES = 3
 _REMEDIES = {
     "unreadable": "",
     "secret": "Run `replayer scrub`, or `replayer import` for another tool's files, and revoke what was pushed",
+    "key": "Take it out, and revoke what was pushed",
     "secret name": "Delete or rename them, record them again, and revoke what was pushed",
     "unverified": "Record them with `pytest --cassettes=record`",
     "old": "Record them again with `pytest --cassettes=rerecord`",
@@ -40,18 +51,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    checked, counts = 0, Counter[str]()
+    read, counts = Counter[str](), Counter[str]()
     check = partial(_check, load_settings(Path.cwd()), args.max_age)
-    for findings in map_files(check, find_sources(args.paths), "checking"):
-        checked += findings is not None
-        for kind, message in findings or ():
+    for form, findings in map_files(check, find_sources(args.paths, suffixes=("",)), "checking"):
+        read[form] += 1
+        for kind, message in findings:
             counts[kind] += 1
             print(printable(f"{kind}: {message}"))
-    if not checked:
+    if not read["recording"] and not counts:
         raise UsageError(f"there are no recordings in {', '.join(map(str, args.paths))}")
-    say(f"{checked} checked" + ("" if counts else ", nothing found"))
+    searched = f", {counted(read['text'], 'other file')} searched for keys" if read["text"] else ""
+    say(f"{read['recording']} checked{searched}" + ("" if counts else ", nothing found"))
     for kind, count in counts.items():
-        say(f"{kind}: {count} {'file' if count == 1 else 'files'}. {_REMEDIES[kind]}".rstrip(". "))
+        say(f"{kind}: {counted(count, 'file')}. {_REMEDIES[kind]}".rstrip(". "))
     return 2 if "unreadable" in counts else 1 if counts else 0
 
 
@@ -61,34 +73,38 @@ def _days(text: str) -> float:
     return float(text)
 
 
-def _check(settings: Settings, max_age: float | None, source: Source) -> list[_Finding] | None:
-    """None for a file in a tree that is no recording."""
+def _check(settings: Settings, max_age: float | None, source: Source) -> tuple[_Form, list[_Finding]]:
     scrubber = Scrubber(settings)
-    findings = _check_content(max_age, source, scrubber)
+    try:
+        form, findings = _check_content(max_age, source, scrubber)
+    except CassetteError as error:
+        named = str(error) if str(source.path) in str(error) else f"{source.path} can't be scanned: {error}"
+        form, findings = "recording", [_Finding("unreadable", named)]
     # pytest joins a test's parameters with hyphens, and a key is known by how its word starts.
     words = os.fsencode(source.path).split(b"-")
     tails = b"\n".join(b"-".join(words[start:]) for start in range(len(words)))
-    if findings is None or not _holds_secret(tails, scrubber):
-        return findings
+    if not _holds_secret(tails, scrubber):
+        return form, findings
     scrubber.observe(_as_request(tails))
     findings.append(_Finding("secret name", f"{source.path}: its path holds a secret"))
-    return [_Finding(kind, scrubber.scrub_text(message)) for kind, message in findings]
+    return form, [_Finding(kind, scrubber.scrub_text(message)) for kind, message in findings]
 
 
-def _check_content(max_age: float | None, source: Source, scrubber: Scrubber) -> list[_Finding] | None:
+def _check_content(max_age: float | None, source: Source, scrubber: Scrubber) -> tuple[_Form, list[_Finding]]:
     path = source.path
+    should_parse = source.is_named or path.name.endswith(files.RECORDING_SUFFIXES)
+    if not should_parse and not _may_be_text(path):
+        return "binary", []
+    data = read_bytes(path)
     try:
-        data = read_bytes(path)
         cassette = files.parse(data, path)
     except CassetteError as error:
-        is_stray = isinstance(error, NotARecordingError) and not source.is_named
-        return None if is_stray else [_Finding("unreadable", str(error))]
-    try:
-        leaks = _leaks(cassette, data, scrubber)
-    except CassetteError as error:
-        return [_Finding("unreadable", f"{path} can't be scanned: {error}")]
+        findings = [_Finding("key", f"{path}: {line}") for line in _lines_with_secret(data, scrubber)]
+        if source.is_named or (should_parse and not isinstance(error, NotARecordingError)):
+            return "recording", [_Finding("unreadable", str(error)), *findings]
+        return "text", findings
     findings = []
-    if leaks:
+    if leaks := _leaks(cassette, data, scrubber):
         more = f"; and {len(leaks) - _SHOWN_PLACES} more" if len(leaks) > _SHOWN_PLACES else ""
         findings.append(_Finding("secret", f"{path}: {'; '.join(leaks[:_SHOWN_PLACES])}{more}"))
     if unverified := cassette.unverified:
@@ -96,15 +112,40 @@ def _check_content(max_age: float | None, source: Source, scrubber: Scrubber) ->
         findings.append(_Finding("unverified", f"{path}: no provider has seen {unverified} of its {total} requests"))
     if max_age is not None and (staleness := _staleness(cassette, max_age)):
         findings.append(_Finding("old", f"{path}: {staleness}"))
-    return findings
+    return "recording", findings
+
+
+def _may_be_text(path: Path) -> bool:
+    if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file may raise
+        return False
+    # A file that can't be opened is reported when it is read.
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(8000)
+        return b"\0" not in start or start.startswith((GZIP_MAGIC, *_UTF_16))
+    return True
 
 
 def _leaks(cassette: Cassette, data: bytes, scrubber: Scrubber) -> list[str]:
-    leaks = scrubber.leaks(cassette)
+    """Each place once, in the first interaction that has it."""
+    places: dict[str, str] = {}
+    for leak in scrubber.leaks(replace(cassette, interactions=list(map(without_edge_cookies, cassette.interactions)))):
+        places.setdefault(leak.partition(", ")[2] or leak, leak)
     # Another tool's file holds more than we read from it, such as comments and proxy credentials.
-    if not leaks and cassette.foreign and _holds_secret(data, scrubber):
-        return ["a part of the file that is not replayed"]
-    return leaks
+    if not places and cassette.foreign:
+        return [f"{line}, which is not replayed" for line in _lines_with_secret(data, scrubber)]
+    return list(places.values())
+
+
+def _lines_with_secret(data: bytes, scrubber: Scrubber) -> list[str]:
+    """The first such line, if there is one."""
+    with suppress(CassetteError):
+        data = Decoder("gzip")(data) if data.startswith(GZIP_MAGIC) else data
+    data = data.decode("utf-16", "replace").encode() if data.startswith(_UTF_16) else data
+    if not _holds_secret(data, scrubber):
+        return []
+    lines = data.splitlines(keepends=True)
+    count = bisect_left(range(len(lines)), True, key=lambda count: _holds_secret(b"".join(lines[:count]), scrubber))
+    return [f"line {count}"]
 
 
 def _holds_secret(data: bytes, scrubber: Scrubber) -> bool:

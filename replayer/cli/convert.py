@@ -33,13 +33,15 @@ class _Outcome(NamedTuple):
     messages: list[str]
 
 
-def find_sources(paths: list[Path], out: Path | None = None) -> list[Source]:
+def find_sources(
+    paths: list[Path], out: Path | None = None, suffixes: tuple[str, ...] = files.RECORDING_SUFFIXES
+) -> list[Source]:
     """The files at and below `paths`, apart from those that an earlier run wrote to an `out` inside one of them."""
     sources = []
     for path in paths:
         if path.is_dir():
             inner = out.resolve() if out and path.resolve() in out.resolve().parents else None
-            found = [file for file in files.find_recordings([path]) if inner not in file.resolve().parents]
+            found = [file for file in files.find_recordings([path], suffixes) if inner not in file.resolve().parents]
             sources += [Source(file, file.relative_to(path), False) for file in found]
         else:
             sources.append(Source(path, Path(path.name), True))

@@ -145,8 +145,16 @@ class Scrubber:
 
     def _leaks_in(self, opened: Opened, now: float) -> list[str]:
         secrets = self._find_secrets(Traffic(opened.texts))
-        changed = remove(secrets, now)
-        return list(dict.fromkeys([*secrets.places, *(text.source.place for text in changed)]))
+        names = {
+            id(text): [(to_text(field.label.key), field.value) for field in text.fields]
+            for text in opened.texts
+            if text.syntax is Syntax.HEADERS
+        }
+        places = []
+        for text in remove(secrets, now):
+            changed = [name for name, value in names.get(id(text), ()) if value not in text.data]
+            places += [f"{text.source.place} {name}".rstrip() for name in changed or [""]]
+        return list(dict.fromkeys([*secrets.places, *places]))
 
     def _hide_secrets(self, traffic: Traffic, suspects: Sequence[bytes] = ()) -> Accounts:
         """Returns the accounts as this scrubber has numbered them. What they learn is not remembered."""

@@ -59,7 +59,7 @@ def refuse_leaks(destination: Path | str, cassette: Cassette, scrubber: "Scrubbe
         raise CassetteError(f"{destination} was not written, because it would still hold a secret: {'; '.join(leaks)}")
 
 
-def find_recordings(paths: Iterable[Path]) -> list[Path]:
+def find_recordings(paths: Iterable[Path], suffixes: tuple[str, ...] = RECORDING_SUFFIXES) -> list[Path]:
     """The given files, and the recordings below the given folders. Hidden folders, such as drafts, are skipped."""
     found = []
     for path in paths:
@@ -69,5 +69,5 @@ def find_recordings(paths: Iterable[Path]) -> list[Path]:
             found.append(path)
         for folder, folders, names in os.walk(path):
             folders[:] = sorted(name for name in folders if name[0] != "." and name != "node_modules")
-            found += [Path(folder, name) for name in sorted(names) if name.endswith(RECORDING_SUFFIXES)]
+            found += [Path(folder, name) for name in sorted(names) if name.endswith(suffixes)]
     return found

@@ -1,3 +1,4 @@
+import gzip
 import json
 from datetime import UTC, datetime, timedelta
 
@@ -45,7 +46,7 @@ def vcr_file(folder, headers, comment=""):
 def test_check_passes_a_clean_tree_and_skips_other_files(write, capsys):
     write("a.json", CLEAN)
     assert main(["check", "."]) == 0
-    assert capsys.readouterr() == ("", "replayer: 1 checked, nothing found\n")
+    assert capsys.readouterr() == ("", "replayer: 1 checked, 2 other files searched for keys, nothing found\n")
 
 
 def test_check_lists_secrets_and_unverified_interactions(write, capsys):
@@ -70,6 +71,34 @@ def test_check_reads_all_of_another_tools_file(project, capsys):
     assert main(["check", str(vcr_file(project, {}))]) == 0
     assert main(["check", str(vcr_file(project, {}, comment=SHAPED_KEY))]) == 1
     assert SHAPED_KEY not in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize(
+    ("name", "encode"),
+    [
+        ("test_me", str.encode),
+        ("ruby.yml", str.encode),
+        ("notes.txt", lambda text: text.encode("utf-16")),
+        ("log.gz", lambda text: gzip.compress(text.encode())),
+    ],
+)
+def test_check_searches_files_that_it_cannot_parse(project, write, capsys, name, encode):
+    write("a.json", CLEAN)
+    (project / "picture.png").write_bytes(bytes(range(256)))
+    (project / name).write_bytes(encode(f"http_interactions:\n- a: b\n- c: Bearer {SHAPED_KEY}\n- d: e\n"))
+    assert main(["check", "."]) == 1
+    out, err = capsys.readouterr()
+    assert out == f"key: {name}: line 3\n"
+    assert "1 checked, 3 other files searched" in err
+
+
+def test_check_names_headers_and_cookies_and_leaves_out_a_cdns(project, capsys):
+    edge = f"__cf_bm={KEY[::-1]}"
+    assert main(["check", str(vcr_file(project, {"cookie": [edge]}))]) == 0
+    headers = {"cookie": [f"{edge}; session={KEY}"], "x-note": [f"see {SHAPED_KEY}"], "accept": ["*/*"]}
+    assert main(["check", str(vcr_file(project, headers))]) == 1
+    places = "interaction 1, request header cookie session; interaction 1, request header x-note\n"
+    assert capsys.readouterr().out.endswith(f": {places}")
 
 
 def test_age_counts_only_on_request(write, capsys):

@@ -563,7 +563,7 @@ def test_trailers_reason_phrases_and_routes():
     assert scrubber().leaks(cassette)[1:] == [
         "the metadata variable A_URL",
         "interaction 1, reply reason phrase",
-        "interaction 1, reply trailer",
+        "interaction 1, reply trailer grpc-message",
     ]
     assert KEY not in written(scrubber().scrub(cassette))
 

@@ -37,18 +37,15 @@ _EDGE_COOKIE = re.compile(r"\s*(?:__cf_bm|_cfuvid|__cflb|cf_clearance|AWSALB\w*|
 
 def without_volatile_headers(exchange: Exchange, settings: Settings) -> Interaction:
     """Only a provider's reply is made steady. Any other comes back as it was."""
-    item = exchange.item
+    item = without_edge_cookies(exchange.item) if exchange.is_provider else exchange.item
     headers = {
         name: value
         for name, value in item.request.headers.items()
         if name in settings.match_headers or not _is_volatile(name, _VOLATILE_IN_REQUESTS) or _is_mirrored(value, item)
     }
     response = item.response
-    if exchange.is_provider:
-        headers = _without_edge_cookies(headers, "cookie", ";")
-        response = response and replace(response, headers=_without_edge_cookies(response.headers, "set-cookie", "\n"))
-        if response and settings.ids != "keep":
-            response = replace(response, headers=_steady_reply_headers(response.headers, response.status))
+    if exchange.is_provider and response and settings.ids != "keep":
+        response = replace(response, headers=_steady_reply_headers(response.headers, response.status))
     return replace(item, request=_with_constant_boundary(replace(item.request, headers=headers)), response=response)
 
 
@@ -78,6 +75,15 @@ def _is_mirrored(value: str, item: Interaction) -> bool:
     if reply is None or not (VARIED in value or (len(value) >= 8 and has_random_part(to_bytes(value)))):
         return False
     return any(value in header for header in reply.headers.values()) or to_bytes(value) in reply.body
+
+
+def without_edge_cookies(item: Interaction) -> Interaction:
+    request, reply = item.request, item.response
+    return replace(
+        item,
+        request=replace(request, headers=_without_edge_cookies(request.headers, "cookie", ";")),
+        response=reply and replace(reply, headers=_without_edge_cookies(reply.headers, "set-cookie", "\n")),
+    )
 
 
 def _without_edge_cookies(headers: Headers, name: str, separator: str) -> Headers:

@@ -155,7 +155,9 @@ class Secrets:
             return is_a_token and text.source.place.endswith("reply body") and b" " not in field.value
         return holds_secret(text, field, self._environment.credentials)
 
-    def _take(self, text: Text, field: Field, values: list[bytes], *, everywhere: bool = True) -> bytes:
+    def _take(
+        self, text: Text, field: Field, values: list[bytes], *, everywhere: bool = True, cookie: bytes = b""
+    ) -> bytes:
         """Learn a secret by its readings, and return what stands for it in its place."""
         is_jwt = not text.sent and jwt.JWT.fullmatch(values[0].strip())
         found = placeholders.PLACEHOLDER_BYTES.search(values[0])
@@ -168,7 +170,7 @@ class Secrets:
         for value in values:
             (self.learn if everywhere else self.seen.add)(value.strip())
         if not is_dummy(values[0]):
-            self.places.append(f"{text.source.place} {to_text(field.label.key)}".rstrip())
+            self.places.append(f"{text.source.place} {to_text(field.label.key)} {to_text(cookie)}".rstrip())
         # A JWT is replaced later, once every secret that its claims may hold is known.
         return values[0] if is_jwt else self.placeholder(values, sent=text.sent)
 
@@ -178,7 +180,7 @@ class Secrets:
         spellings = [unquote_to_bytes(value), value]
         if not text.sent and cookies.starts_a_session(name, text.exchange):
             self._replied.update(spellings)
-        return self._take(text, field, spellings, everywhere=everywhere)
+        return self._take(text, field, spellings, everywhere=everywhere, cookie=name.partition(b"=")[0].strip())
 
     def learn(self, value: bytes) -> None:
         self.seen.add(value)
