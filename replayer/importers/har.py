@@ -28,8 +28,9 @@ from replayer.errors import CassetteError
 from replayer.importers.importer import Importer, as_bytes, foreign_headers, frame_timing, read_time
 from replayer.store.disk import read_bytes
 
-# HAR wants absolute URLs, so this stands for the origin of a request that has none.
 _HOLDS_GRPC = "it holds gRPC calls, whose trailers and two-way streams HAR does not keep"
+_OTHER_CHARSET = re.compile(r'charset="?+(?!utf-?8)([\w.:-]+)"?', re.IGNORECASE)
+# HAR wants absolute URLs, so this stands for the origin of a request that has none.
 NO_ORIGIN = "http://origin.invalid"
 TEXT_OPCODE, BINARY_OPCODE = 1, 2
 
@@ -161,7 +162,7 @@ def _interaction(importer: Importer, entry: _Entry, folder: Path) -> Interaction
         if body is None and has_content:
             importer.warn("the source did not keep the reply's body")
         headers = _headers(reply.headers, reply.content if body else None)
-        item.response = importer.response(request, reply.status, headers, body or b"")
+        item.response = importer.response(request, reply.status, *in_its_charset(headers, body or b""))
         if extras.end != "complete":
             item.response.end = extras.end
     if is_socket:
@@ -178,7 +179,20 @@ def _request(importer: Importer, sent: _Request, url: str, folder: Path) -> Requ
     body = _body(sent.post_data, folder)
     if not body and sent.post_data and sent.post_data.params and not media_type(headers).startswith("multipart/"):
         body = urlencode([(pair.name, pair.value or "") for pair in sent.post_data.params])
-    return importer.request(sent.method, url, headers, body or b"")
+    return importer.request(sent.method, url, *in_its_charset(headers, body or b""))
+
+
+def in_its_charset(headers: Headers, body: str | bytes) -> tuple[Headers, str | bytes]:
+    """HAR holds text decoded. If the charset that it came in can't spell it, the header is made to say UTF-8."""
+    label = headers.get("content-type", "")
+    if isinstance(body, bytes) or not (charset := _OTHER_CHARSET.search(label)):
+        return headers, body
+    try:
+        return headers, body.encode(charset[1])
+    except UnicodeError:
+        return headers | {"content-type": label.replace(charset[0], "charset=utf-8")}, body
+    except LookupError:
+        return headers, body
 
 
 def _frame(message: _Message) -> Frame:

@@ -23,7 +23,7 @@ from replayer.cassette import (
 )
 from replayer.cassette.jsontext import as_text
 from replayer.cassette.wire import reason_of
-from replayer.importers.har import BINARY_OPCODE, NO_ORIGIN, TEXT_OPCODE, Extras
+from replayer.importers.har import BINARY_OPCODE, NO_ORIGIN, TEXT_OPCODE, Extras, in_its_charset
 from replayer.importers.importer import read_time
 
 _Fields = dict[str, Any]
@@ -117,6 +117,8 @@ def _head_text(text: str) -> str:
 
 def _content(headers: Headers, body: bytes, encoding_key: str) -> _Fields:
     text = as_text(body)
+    if text is not None and in_its_charset(headers, text) not in ((headers, text), (headers, body)):
+        text = None
     content = {"text": b64encode(body).decode(), encoding_key: "base64"} if text is None else {"text": text}
     return {"mimeType": _head_text(headers.get("content-type", ""))} | content
 

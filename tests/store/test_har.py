@@ -36,6 +36,24 @@ def test_bodies(content):
     assert cassette.recorded_at == "2026-01-02T03:04:05Z"
 
 
+@pytest.mark.parametrize(
+    ("named", "text", "label", "body"),
+    [
+        ("ISO-8859-1", "café", "ISO-8859-1", b"caf\xe9"),
+        ('"shift_jis"', "猫", '"shift_jis"', b"\x94L"),
+        ("ISO-8859-1", "5 €", "utf-8", "5 €".encode()),
+        ("unheard-of", "é", "unheard-of", "é".encode()),
+        ("ISO-8859-1", "Ã©", "ISO-8859-1", "é".encode()),
+    ],
+)
+def test_text_is_played_in_the_charset_that_its_header_names(named, text, label, body):
+    headers = pairs({"Content-Type": f"text/plain; charset={named}"})
+    cassette = read(har_entry(response={"content": {"text": text}, "headers": headers}))
+    for copy in (cassette, parse(encode_har(cassette), "a.har")):
+        reply = copy.interactions[0].response
+        assert (reply.headers["content-type"], reply.body) == (f"text/plain; charset={label}", body)
+
+
 def test_pseudo_headers_form_parameters_and_fragments():
     form = {"mimeType": "application/x-www-form-urlencoded", "params": pairs({"a": "b c"})}
     headers = [*pairs({":authority": "x", "Accept": "a"}), *pairs({"accept": "b"})]
