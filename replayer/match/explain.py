@@ -14,6 +14,7 @@ from replayer.settings import Settings
 _MOST_DIFFERENCES = 12
 _WIDTH = 120
 _CONTEXT = 30
+LINE_ENDS = r"only the line ends differ, \r\n and \n. Git's core.autocrlf may have changed a file"
 
 
 def explain(
@@ -26,9 +27,15 @@ def explain(
         shown = excerpts(*_scrubbed_apart(spell(difference.old), spell(difference.new), scrub))
         lines.append(printable(scrub(describe_place(difference.path))))
         lines += [f"  {label + ':':{width}} {printable(text)}" for label, text in zip(labels, shown, strict=True)]
+        lines += [f"  {LINE_ENDS}"] * differ_in_line_ends(difference.old, difference.new)
     if len(found) > _MOST_DIFFERENCES:
         lines.append(f"... and {len(found) - _MOST_DIFFERENCES} more")
     return lines
+
+
+def differ_in_line_ends(old: Any, new: Any) -> bool:
+    are_texts = isinstance(old, str) and isinstance(new, str) and old != new
+    return are_texts and old.replace("\r\n", "\n") == new.replace("\r\n", "\n")
 
 
 def _scrubbed_apart(old: str, new: str, scrub: Callable[[str], str]) -> tuple[str, str]:

@@ -37,6 +37,7 @@ class Outcome:
     proved: "Proved | None" = None
     # For a recording: by loopback port.
     servers: dict[int, ServerFate] = field(default_factory=dict)
+    is_fixture: bool = False
 
     def all_notes(self) -> list[str]:
         if self.dropped:

@@ -1,7 +1,7 @@
 """The lines of a run's closing summary."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from replayer.session.outcome import Outcome, server_lines
@@ -54,8 +54,8 @@ def changes_text(outcomes: Collection[Outcome], *, colour: bool) -> str:
 
 
 def _counts(outcomes: Collection[Outcome]) -> list[str]:
-    counts = Counter[str](outcome.action for outcome in outcomes)
-    lines = [", ".join(f"{counts[action]} {words}" for action, words in _COUNTED.items() if action in counts)]
+    tests, fixtures = (_actions(one for one in outcomes if one.is_fixture is wanted) for wanted in (False, True))
+    lines = [tests, fixtures and f"shared fixtures: {fixtures}"]
     if dropped := {outcome.cassette: outcome.dropped for outcome in outcomes if outcome.dropped}:
         lines.append(f"{sum(dropped.values())} recorded call(s) dropped from {len(dropped)} cassette(s)")
     if unverified := {outcome.cassette: outcome.unverified for outcome in outcomes if outcome.unverified}:
@@ -64,6 +64,11 @@ def _counts(outcomes: Collection[Outcome]) -> list[str]:
             "no provider has seen their requests. --cassettes=record clears them."
         )
     return list(filter(None, lines))
+
+
+def _actions(outcomes: Iterable[Outcome]) -> str:
+    counts = Counter[str](outcome.action for outcome in outcomes)
+    return ", ".join(f"{counts[action]} {words}" for action, words in _COUNTED.items() if action in counts)
 
 
 def _money(spent: Counter[tuple[str, str]]) -> list[str]:

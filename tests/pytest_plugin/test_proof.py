@@ -58,7 +58,9 @@ def test_tests_fixtures_and_blocks_are_proved_with_no_key_no_call_and_no_trace(p
     temporary = project.path / "temporary"
     result = project.run_proved("--cassettes=record", "--city=Bern", "--junitxml=out.xml", f"--basetemp={temporary}")
     result.assert_outcomes(passed=4, failed=1)
-    result.stdout.fnmatch_lines(["*replaying 3 test(s)*...", "4 recorded", "*learned which values vary*uuid*"])
+    result.stdout.fnmatch_lines(
+        ["*replaying 3 test(s)*...", "3 recorded", "shared fixtures: 1 recorded", "*learned which values vary*uuid*"]
+    )
     assert len(provider.requests) == 5
     assert (project.path / "log").read_text().splitlines()[5:] == [
         "test_marked False",

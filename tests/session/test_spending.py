@@ -40,6 +40,25 @@ def lines(*live):
             "https://api.openai.com/v1/chat/completions",
             {"usage": {"prompt_tokens": 100, "prompt_tokens_details": {"cached_tokens": 90}, "completion_tokens": 30}},
         ),
+        (
+            "https://api.x.ai/v1/chat/completions",
+            {
+                "usage": {"prompt_tokens": 100, "completion_tokens": 5, "total_tokens": 130}
+                | {"completion_tokens_details": {"reasoning_tokens": 25}}
+            },
+        ),
+        (
+            "https://api.anthropic.com/v1/messages",
+            {
+                "usage": {"input_tokens": 10, "output_tokens": 5}
+                | {
+                    "iterations": [
+                        {"type": "compaction", "input_tokens": 80, "cache_read_input_tokens": 10, "output_tokens": 25},
+                        {"type": "message", "input_tokens": 10, "output_tokens": 5},
+                    ]
+                }
+            },
+        ),
     ],
 )
 def test_cached_and_thinking_tokens_count_once(url, reply):

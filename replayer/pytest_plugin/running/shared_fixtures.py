@@ -222,6 +222,7 @@ class SharedFixtures:
             return
         self.open.remove(session)
         outcome = conclude(session, passed=not session.has_failed)
+        outcome.is_fixture = True
         if outcome.failure and session not in self._explained:
             self._problems.append(outcome.failure)
         self._outcomes.append(outcome)

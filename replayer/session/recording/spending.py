@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from replayer.cassette import Interaction, Request, jsontext
+from replayer.protocols import general
 from replayer.protocols.auth import is_token_exchange
 from replayer.protocols.build import model_of
 from replayer.protocols.detect import is_llm_call, protocol_of
 from replayer.protocols.fold import Folded, fold_turns
-from replayer.protocols.loose import number, obj
+from replayer.protocols.loose import number, obj, objects
 
 # Counts of "live" and "reused" calls, and of the live ones' "input" and "output" tokens, by model and kind.
 # Calls that name no model have "" for it.
@@ -50,11 +51,17 @@ def _model_of(request: Request, data: bytes) -> str:
 
 
 def _tokens_in(turn: Folded, request: Request) -> tuple[int, int]:
-    protocol, document, usage = protocol_of(request), obj(turn.document), turn.reply.usage
+    protocol, document = protocol_of(request), obj(turn.document)
+    folder = (protocol and protocol.folder) or general.FOLDER
     counts = obj(document.get("usage") or document.get("usageMetadata"))
-    further = protocol.folder.further_tokens if protocol and protocol.folder else ((), ())
-    more_in, more_out = (sum(number(counts.get(name)) for name in names) for names in further)
-    return usage.input + more_in, usage.output + more_out
+    # Anthropic's main counts leave out some of the steps that it lists, such as a compaction.
+    steps = [(folder.read({"usage": step}).usage, step) for step in objects(counts.get("iterations"))]
+    sent = written = 0
+    for usage, step in steps or [(turn.reply.usage, counts)]:
+        more_in, more_out = (sum(number(step.get(name)) for name in names) for names in folder.further_tokens)
+        sent, written = sent + usage.input + more_in, written + usage.output + more_out
+    # xAI counts reasoning in the total alone.
+    return sent, max(written, number(counts.get("total_tokens")) - sent if turn.reply.usage.reasoning else 0)
 
 
 def spending_lines(spent: Spending) -> list[str]:
