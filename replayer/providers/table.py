@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from replayer.providers.dummies import DUMMY
+
 
 class KeyShape(NamedTuple):
     """A key is `before`, `marker` and `after`. The marker is plain text, which is far cheaper to look for."""
@@ -31,6 +33,18 @@ class Login(NamedTuple):
     extras: tuple[str, ...] = ()
 
 
+class Usual(NamedTuple):
+    """What an SDK needs in order to send a request again, where its cassette doesn't say which variables were set."""
+
+    # A pattern that is found in such a request, as for a login. A `$NAME` line follows for each key that is known.
+    sign: str
+    dummies: tuple[str, ...]
+    # These get the sign's group, or else a dummy.
+    regions: tuple[str, ...] = ()
+    # None takes a variable away, so that the recorded way to authenticate is the only one left open.
+    fixed: Mapping[str, str | None] = {}
+
+
 class Provider(NamedTuple):
     name: str
     # Each covers its subdomains. A service with none has keys that are worth finding, but is no model's or cloud's API.
@@ -51,6 +65,8 @@ class Provider(NamedTuple):
     saved_routes: Mapping[str, str] = {}
     # Patterns for the ends of the URLs, less their queries, at which its SDKs get tokens.
     token_exchanges: tuple[str, ...] = ()
+    # All that fit a request count, the later over the earlier. If none does, its API keys are usual.
+    usual: tuple[Usual, ...] = ()
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -68,6 +84,8 @@ def _shapes(markers: str, after: str = KeyShape("").after) -> tuple[KeyShape, ..
 _ALPHANUMERIC = r"[A-Za-z0-9]{22,}+"
 _BASE64 = r"[\w+/]{20,}+=*"
 _BEARER = r"(?s:.*)\nauthorization: Bearer "
+_ANTHROPIC = r"\A\w+://api\.anthropic\.com(?![\w.-])"
+_AWS_HOST = r"\A\w+://[^/]*\.(?:amazonaws\.com|api\.aws)(?![\w.-])"
 _AWS_REGION = r"\A\w+://[^/]*\.(?!s3\.)([\w-]+-[\w-]+)\.(?:amazonaws\.com|api\.aws)"
 
 PROVIDERS = (
@@ -96,6 +114,14 @@ PROVIDERS = (
             files=(".config/anthropic", "AppData/Roaming/Anthropic"),
         ),
         saved_routes={"ANTHROPIC_WORKSPACE_ID": r"\nanthropic-workspace-id: (.+)"},
+        usual=(
+            Usual(_ANTHROPIC, ("ANTHROPIC_API_KEY",), fixed={"ANTHROPIC_AUTH_TOKEN": None}),
+            Usual(
+                _ANTHROPIC + r"(?s:.*)\n\$ANTHROPIC_AUTH_TOKEN",
+                ("ANTHROPIC_AUTH_TOKEN",),
+                fixed={"ANTHROPIC_API_KEY": None},
+            ),
+        ),
     ),
     Provider(
         "Google",
@@ -133,6 +159,14 @@ PROVIDERS = (
             r"//(?:oauth2|sts)\.[^/]+(?:/v1)?/token",
             r":generate(?:Access|Id)Token",
             r"/computeMetadata/v1/.*",
+        ),
+        usual=(
+            Usual(
+                r"\A\w+://[^/]*aiplatform\.\S*?/locations/([^/\s]+)",
+                ("GOOGLE_APPLICATION_CREDENTIALS",),
+                regions=_words("GOOGLE_CLOUD_LOCATION CLOUD_ML_REGION"),
+                fixed=dict.fromkeys(("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID"), f"{DUMMY}-project"),
+            ),
         ),
     ),
     Provider(
@@ -193,6 +227,16 @@ PROVIDERS = (
             r"/iam/security-credentials(?:/[^/]*)?",
             # ECS and EKS. Other APIs have such paths too, but not on a link-local or loopback address.
             r"//(?:169\.254\.170\.\d+|\[fd00:ec2::23\]|127\.0\.0\.1|localhost)(?::\d+)?/v[12]/credentials(?:/[\w-]+)?",
+        ),
+        usual=(
+            Usual(
+                rf"\A(?={_AWS_HOST})(?:\w+://[^/]*\.([a-z]{{2}}(?:-[a-z]+)+-\d+)\.)?",
+                _words("AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY"),
+                regions=_words("AWS_REGION AWS_DEFAULT_REGION"),
+                fixed=dict.fromkeys(_words("AWS_SESSION_TOKEN AWS_PROFILE AWS_BEARER_TOKEN_BEDROCK"))
+                | {"AWS_EC2_METADATA_DISABLED": "true"},
+            ),
+            Usual(_AWS_HOST + _BEARER.rstrip(), ("AWS_BEARER_TOKEN_BEDROCK",)),
         ),
     ),
     Provider(
@@ -263,6 +307,8 @@ PROVIDERS = (
         token_exchanges=(r"/oauth2?/(?:v[\d.]+/)?(?:access_?)?token", r"/openid-connect/token"),
     ),
 )
+# For a test with no host to go by, as one with scripts.
+MAIN_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 KEY_SHAPES = tuple(shape for provider in PROVIDERS for shape in provider.key_shapes)
 
 _BY_DOMAIN = {domain: provider for provider in PROVIDERS for domain in provider.domains}
