@@ -10,6 +10,7 @@ from replayer.errors import UsageError
 from replayer.store.files import find_recordings
 from replayer.store.location import CassetteFile
 from replayer.store.names import file_name
+from replayer.store.orphans import Unclaimed, doubting_named, mentions, orphans_among, source_of
 
 _DEFAULT_NAME = re.compile(r"(?P<names>.*)~[0-9a-f]{8}\.json")
 _TEST_FILE = re.compile(r".+[._-](?:test|spec)")
@@ -47,26 +48,24 @@ class Folder:
         return file
 
     def orphans(self) -> list[Path]:
-        return sorted(path for path, is_certain in self.unclaimed().items() if is_certain)
+        return orphans_among(self.unclaimed())
 
-    def unclaimed(self) -> dict[Path, bool]:
-        """The cassettes with default names that seem to have no test, each with whether that is certain.
-
-        One whose test merely did not run must never be lost, so doubt keeps a file.
-        """
-        sources = {folder: _text_of(file) for folder, file in tuple(self._sources.items())}
+    def unclaimed(self) -> Unclaimed:
+        files = dict(self._sources)
+        sources = {folder: source_of(file) for folder, file in files.items()}
         unclaimed: dict[Path, bool] = {}
         for path in find_recordings([self._path]) if sources and self._path.is_dir() else ():
-            name = _DEFAULT_NAME.fullmatch(path.name)
-            if not name or path in self._claimed or any(path.name in source for source in sources.values()):
+            if path in self._claimed or not (name := _DEFAULT_NAME.fullmatch(path.name)):
                 continue
             if path.parent not in sources:
                 unclaimed |= {path: True} if self._has_lost_its_file(path.parent) else {}
-            elif not _mentions(sources[path.parent], name["names"]):
-                unclaimed[path] = path.parent in self._collected
-            elif path.parent in self._collected:
-                unclaimed[path] = False
-        return unclaimed
+                continue
+            is_mentioned = all(
+                mentions(sources[path.parent], part, may_be_cut=True) for part in name["names"].split(".")
+            )
+            if path.parent in self._collected or not is_mentioned:
+                unclaimed[path] = path.parent in self._collected and not is_mentioned
+        return doubting_named(unclaimed, self._path.name, files.values())
 
     def _default_path(self, test: Test) -> Path:
         source = Path(test.file).resolve()
@@ -88,12 +87,3 @@ class Folder:
 def _name_of(names: list[str]) -> str:
     """The digest tells apart names that differ only in case or punctuation, and marks the name as a default one."""
     return file_name(".".join(names), needs_digest=True)
-
-
-def _text_of(file: Path) -> str:
-    return file.read_text("utf-8", errors="replace") if file.is_file() else ""
-
-
-def _mentions(source: str, names: str) -> bool:
-    """A test that the source still mentions may exist on another platform."""
-    return all(re.search(r"[^A-Za-z0-9]+".join(re.findall(r"[^\W_]+", name)), source) for name in names.split("."))

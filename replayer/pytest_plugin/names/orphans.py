@@ -1,8 +1,8 @@
-"""Cassettes whose tests are gone. One whose test merely did not run must never be lost, so doubt keeps a file."""
+"""What pytest's collection shows of cassettes that have no test. store/orphans.py has the rules."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -13,6 +13,7 @@ from replayer.errors import ReplayerError
 from replayer.pytest_plugin.marks import is_vcr_test
 from replayer.pytest_plugin.names.paths import FOLDER
 from replayer.pytest_plugin.run_config import collected_items
+from replayer.store.orphans import Unclaimed, doubting_named, mentions, orphans_among, source_of, words_of
 
 _DEFAULT_NAME = re.compile(
     r"(?P<names>(?:fixture\.[\w.]+|(?:\w+\.)*test\w*))(?:\[(?P<parameters>.*?)\]?)?(?:~\w{8})?\.json"
@@ -24,11 +25,10 @@ def find_orphans(config: pytest.Config, path_of: Callable[[pytest.Item], Path]) 
     # These collect only a part of each module.
     if getattr(config.option, "lf", False) or any("::" in argument for argument in config.args):
         return []
-    return sorted(path for path, is_certain in find_unclaimed(config, path_of).items() if is_certain)
+    return orphans_among(find_unclaimed(config, path_of))
 
 
-def find_unclaimed(config: pytest.Config, path_of: Callable[[pytest.Item], Path]) -> dict[Path, bool]:
-    """The cassettes with default names that no collected test has, each with whether it is certainly an orphan."""
+def find_unclaimed(config: pytest.Config, path_of: Callable[[pytest.Item], Path]) -> Unclaimed:
     # `--lf` hides a test's other parameters from us.
     sees_parameters = not getattr(config.option, "lf", False)
     modules: dict[Path, list[pytest.Item]] = defaultdict(list)
@@ -38,28 +38,24 @@ def find_unclaimed(config: pytest.Config, path_of: Callable[[pytest.Item], Path]
         Path(config.invocation_params.dir, argument) for argument in config.args
     }
     folders = [folder for place in places if (place / FOLDER).is_dir() for folder in (place / FOLDER).iterdir()]
-    in_use = set()
+    in_use = {}
     for item in collected_items(config) if folders else ():
         with suppress(ReplayerError):
-            in_use.add(path_of(item))
+            in_use[item] = path_of(item)
 
-    unclaimed: list[Path] = []
-    suspects = []
+    unclaimed, claimed = dict[Path, bool](), set(in_use.values())
     for folder in filter(Path.is_dir, folders):
-        module = folder.parent.parent / f"{folder.name}.py"
-        is_gone = not module.exists() and re.fullmatch(r"test_\w+|\w+_test", folder.name)
+        file = folder.parent.parent / f"{folder.name}.py"
+        names = {path: name for path in set(folder.iterdir()) - claimed if (name := _DEFAULT_NAME.fullmatch(path.name))}
+        if not file.exists() and re.fullmatch(r"test_\w+|\w+_test", folder.name):
+            unclaimed |= dict.fromkeys(names, True)
         # A vcrpy suite's fixtures choose its names, and they can't be asked now.
-        if is_gone or (module in modules and not any(map(is_vcr_test, modules[module]))):
-            names = {path: name for path in folder.iterdir() if (name := _DEFAULT_NAME.fullmatch(path.name))}
-            names = {path: name for path, name in names.items() if path not in in_use}
-            unclaimed += names
-            suspects += [
-                path
-                for path, name in names.items()
-                if is_gone or (_has_no_test(name, modules[module]) and (sees_parameters or not name["parameters"]))
-            ]
-    return dict.fromkeys(unclaimed, False) | dict.fromkeys(
-        _not_named_in_source(suspects, places) if suspects else (), True
+        elif names and file in modules and not any(map(is_vcr_test, modules[file])):
+            module = _Module(modules[file], in_use)
+            for path, name in names.items():
+                unclaimed[path] = (sees_parameters or not name["parameters"]) and module.has_lost(name)
+    return doubting_named(
+        dict(sorted(unclaimed.items())), FOLDER, (file for place in places for file in place.glob("*.py"))
     )
 
 
@@ -79,49 +75,35 @@ class Orphans:
         return {path: is_certain for path, is_certain in self._find().items() if _CLASSES.sub("", path.name) == wanted}
 
 
-def _has_no_test(name: re.Match[str], items: list[pytest.Item]) -> bool:
-    """A test or a parameter that the source still mentions may exist on another platform."""
-    *classes, function = name["names"].removeprefix("fixture.").split(".")
-    source = items[0].path.read_text(errors="replace")
-    if name["names"].startswith("fixture."):
-        collected = {part for item in items for part in item.nodeid.split("::")[1:-1]}
-        if not all(word in collected or _mentions(source, word) for word in classes):
+class _Module:
+    def __init__(self, items: list[pytest.Item], paths: Mapping[pytest.Item, Path]) -> None:
+        self._source = source_of(items[0].path)
+        self._fixtures = {name for item in items for name in getattr(item, "fixturenames", ())}
+        # By its classes and name, each test's ids. One with no parameters has "".
+        self._ids = defaultdict[tuple[str, ...], set[str]](set)
+        # The tests that have no cassette yet, each with its id's words in no order.
+        self._unrecorded = set()
+        for item in items:
+            test, _, own_id = item.nodeid.partition("::")[2].partition("[")
+            self._ids[names := tuple(test.split("::"))].add(own_id[:-1])
+            if item in paths and not paths[item].exists():
+                self._unrecorded.add((names, *sorted(words_of(own_id))))
+        self._classes = {names[:-1] for names in self._ids}
+
+    def has_lost(self, name: re.Match[str]) -> bool:
+        *classes, function = names = tuple(name["names"].removeprefix("fixture.").split("."))
+        has_classes = all(mentions(self._source, word) for word in classes)
+        if name["names"].startswith("fixture."):
+            has_classes = has_classes or tuple(classes) in self._classes
+            return not (has_classes and (function in self._fixtures or mentions(self._source, function)))
+        if names not in self._ids:
+            # A class that is there, and was not collected, may inherit the test from another file.
+            may_inherit = bool(classes) and tuple(classes) not in self._classes
+            return not (has_classes and (may_inherit or mentions(self._source, function)))
+        if name["parameters"] is None:
+            return "" not in self._ids[names]
+        words = words_of(name["parameters"])
+        if (names, *sorted(words)) in self._unrecorded:  # Its parameters have only changed places.
             return True
-        return not any(function in getattr(item, "fixturenames", ()) for item in items) and not _mentions(
-            source, function
-        )
-    siblings = [item for item in items if item.nodeid.partition("[")[0].split("::")[1:] == [*classes, function]]
-    if not siblings:
-        # A class that is still there may inherit the test from another file.
-        return not all(_mentions(source, word) for word in (*classes, function)) and not _is_uncollected_class(
-            classes, items, source
-        )
-    if name["parameters"] is None:
-        return all("[" in item.name for item in siblings)
-    is_skipped_whole = any(item.name.endswith("[NOTSET]") for item in siblings)
-    return not is_skipped_whole and not all(
-        _mentions(source, word) for word in re.findall(r"[^\W_]+", name["parameters"])
-    )
-
-
-def _is_uncollected_class(classes: list[str], items: list[pytest.Item], source: str) -> bool:
-    is_collected = any(item.nodeid.split("::")[1:-1] == classes for item in items)
-    return bool(classes) and not is_collected and all(_mentions(source, name) for name in classes)
-
-
-def _mentions(source: str, word: str) -> bool:
-    return re.search(rf"(?<![^\W_]){re.escape(word)}(?!\w)", source) is not None
-
-
-def _not_named_in_source(suspects: list[Path], places: set[Path]) -> list[Path]:
-    """A marker or `replayer.use` can name any file, from a module that this run did not collect."""
-    sources = "\n".join(
-        file.read_text(errors="replace") for place in places if place.is_dir() for file in place.glob("*.py")
-    )
-
-    def is_named(path: Path) -> bool:
-        # The folder with anything but a plain file name after it may be the start of a computed path.
-        computed = rf"{FOLDER}/{re.escape(path.parent.name)}(?!\w|/[^{{}}%\"'\s]+\.json)"
-        return path.name in sources or re.search(computed, sources) is not None
-
-    return [path for path in suspects if not is_named(path)]
+        source = self._source.replace("_", " ")
+        return "NOTSET" not in self._ids[names] and not all(mentions(source, word) for word in words)
