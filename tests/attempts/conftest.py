@@ -47,7 +47,9 @@ class Suite:
         self.path.write_text(self.path.read_text().replace(old, new))
 
     def files(self):
-        return {path.relative_to(self.cassettes).as_posix(): path.read_text() for path in self.cassettes.rglob("*.json")}
+        return {
+            path.relative_to(self.cassettes).as_posix(): path.read_text() for path in self.cassettes.rglob("*.json")
+        }
 
     def run(self, mode, *options, proves=False):
         before = set(self.paid)

@@ -72,6 +72,7 @@ class History:
         places = [[name, step] for name, steps in self.prompts.items() for step in range(len(steps))]
         failure, interrupt = (self.random.choice(places) if self.random.random() < 0.3 else None for _ in range(2))
         run, paid = self.run(mode, selected, failure, interrupt), self.suite.paid
+        self.suspect |= {reply for reply, asked in paid.items() if failure and asked.startswith(failure[0])}
         assert run.status == 0 or failure or interrupt, run.output
 
         # No paid call is lost.
@@ -80,7 +81,6 @@ class History:
         if mode == "record":
             assert not {paid[reply] for reply in kept - self.suspect} & set(run.paid.values()), run.output
         if run.status != 0:
-            self.suspect |= {reply for reply, asked in paid.items() if failure and asked.startswith(failure[0])}
             return
 
         # A green run leaves a suite that replays, or names the tests that no longer do.

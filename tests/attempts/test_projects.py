@@ -100,8 +100,8 @@ def test_a_merge_conflict_is_named_and_mended(suite):
         for mode, paid in [("accept", []), ("record", ["kind Dutch"])]:
             merge(is_staged=is_staged)
             assert suite.passes(mode) == paid
-            suite.passes("replay")
             assert ("unverified" in suite.last.output) == (mode == "accept")
+            suite.passes("replay")
     # The code of either side needs no call.
     for side in ("ours", "theirs"):
         merge(is_staged=False)
@@ -137,22 +137,24 @@ def test_only_the_last_attempts_subtests_count(suite):
 
         pytestmark = pytest.mark.cassette
 
-        def visit(subtest):
+        def visit(subtest, skip):
             made = post("/v1/files")["id"]
-            for city in ("Oslo", "Rome"):
+            for city in ("Atlantis", "Oslo", "Rome"):
                 with subtest(city=city):
+                    if city == "Atlantis":
+                        skip("it has sunk")
                     post("/use", file=made, city=city)
 
-        def test_fixture(subtests): visit(subtests.test)
+        def test_fixture(subtests): visit(subtests.test, pytest.skip)
 
         class TestCities(unittest.TestCase):
-            def test_it(self): visit(self.subTest)
+            def test_it(self): visit(self.subTest, self.skipTest)
     """)
     suite.passes("record")
-    # The upload was replayed, so the first attempt's second subtest is refused.
+    # The upload was replayed, so the first attempt's last subtest is refused.
     suite.edit("Rome", "Bern")
     suite.passes("record", "-v", proves=True)
-    assert "2 passed, 4 subtests passed" in suite.last.output
+    assert "4 subtests passed" in suite.last.output
     assert all("Bern" in text for text in suite.files().values())
     suite.edit("Bern", "Riga")
     assert suite.run("replay").status == 1

@@ -141,9 +141,13 @@ class Runner:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self) -> Generator[None, None, None]:
-        if self._test:
-            self._test.has_run = True
-        return (yield)
+        if not (test := self._test):
+            return (yield)
+        test.has_run = test.is_in_body = True
+        try:
+            return (yield)
+        finally:
+            test.is_in_body = False
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -156,6 +160,7 @@ class Runner:
     def pytest_runtest_makereport(
         self, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        failures = self._run.failures
         report = yield
         test = self._test
         if test is None:
@@ -163,6 +168,9 @@ class Runner:
             return report
         if call.when == "teardown":
             self._finish(test, report, call)
+        elif test.is_in_body and report.skipped:
+            # A skipped subtest is only a branch that the test did not take.
+            self._run.failures = failures
         elif call.when == "call" or not report.passed:
             is_xfail = report.skipped and hasattr(report, "wasxfail")
             if not (is_xfail or test.is_explained) and (explanation := self._problems(test)):

@@ -23,6 +23,8 @@ class RunningTest:
     held: ExitStack = field(default_factory=ExitStack)
 
     has_run: bool = False
+    # Meanwhile, any report is a subtest's.
+    is_in_body: bool = False
     # The outcome of each report so far: subtests make several.
     results: set[str] = field(default_factory=set)
     is_explained: bool = False

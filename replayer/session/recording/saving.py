@@ -57,12 +57,12 @@ class Saver:
                 if is_paid:
                     drafts.save_draft(file.own_path, new, self._scrubber, has_failed=False)
                 unproved = self._await_proof(file.own_path, lambda copy: save_scrubbed(copy, new, self._scrubber))
-                return Outcome(action, file.own_name, unproved=unproved)
+                return Outcome(action, file.own_name, unverified=new.unverified, unproved=unproved)
             case Fate.OLD:
                 outcome = Outcome("unchanged", file.name)
             case Fate.CASSETTE:
                 save_scrubbed(file.own_path, new, self._scrubber)
-                outcome = Outcome(action, file.own_name, dropped=self._dropped(old, new))
+                outcome = Outcome(action, file.own_name, unverified=new.unverified, dropped=self._dropped(old, new))
         if self._plan.mode.goes_live:
             drafts.discard_draft(file.own_path)
         return outcome
