@@ -29,7 +29,6 @@ from replayer.portable.variables import ALL_CA_NAMES, NAMES, bundle_for, steerin
 from replayer.server.gate import Gate
 from replayer.server.receivers import Refuser
 from replayer.session.plan import Plan
-from replayer.session.variables.replaying import replay_variables
 
 if TYPE_CHECKING:
     from replayer.session.session import Session
@@ -104,10 +103,12 @@ class Guard(Director):
         if (session := resumed.session) is None:
             return
         self.renew_hooks()
-        environ = self.real_environ() if self.routing.running else os.environ
+        environ = self.real_environ() if self.routing.running else dict(os.environ)
         if session.live:
             credentials = {name: environ.get(name) for name in self._overlays.names}
         else:
+            from replayer.session.variables.replaying import replay_variables
+
             self.has_replayed = True
             credentials = replay_variables(
                 # With nothing recorded yet, a made-up key would take the place of the user's real login.
@@ -120,7 +121,7 @@ class Guard(Director):
             if session.partial:
                 session.partial.note_variables(credentials)
         # Python code that has a trust store of its own reads these.
-        roots = dict.fromkeys(ALL_CA_NAMES, bundle_for(os.environ, self._address))
+        roots = dict.fromkeys(ALL_CA_NAMES, bundle_for(os.environ if self.routing.running else environ, self._address))
         resumed.native_version = native.version
         self._overlays.lay(resumed, {**credentials, **roots})
         if (outer := current_owner()) is not resumed and not outer.is_shared:

@@ -7,13 +7,11 @@ from textwrap import indent
 from typing import TYPE_CHECKING, NamedTuple
 
 from replayer.cassette import Request
-from replayer.cassette.printable import printable
-from replayer.match.explain import cause_of, explain
-from replayer.match.values import Difference
 from replayer.settings import Settings
 
 if TYPE_CHECKING:
     from replayer.match.comparer import Comparer, Comparison
+    from replayer.match.values import Difference
     from replayer.scrub.scrubber import Scrubber
 
 _MOST_PROBLEMS = 100
@@ -66,6 +64,8 @@ class Verdict:
 
     def add(self, text: str, causes: Iterable[str] = ()) -> str:
         """Returns the text as it may be shown."""
+        from replayer.cassette.printable import printable
+
         scrub = self.scrubber.scrub_text
         problem = Problem(printable(scrub(text)), tuple(dict.fromkeys(map(scrub, causes))))
         self.count += 1
@@ -98,6 +98,8 @@ class Verdict:
         return self.add_differences(headline, shown(), "recorded", "\n".join([*reasons[:_MOST_SHOWN], *advice, remedy]))
 
     def add_differences(self, headline: str, found: Sequence[Difference], label: str, remedy: str) -> str:
+        from replayer.match.explain import cause_of, explain
+
         lines = [headline, "", indent("\n".join(explain(found, (label, "sent"), self.scrubber.scrub_text)), "  "), ""]
         causes = (cause_of(item, self.scrubber.scrub_text) for item in found[:_MOST_CAUSES])
         return self.add("\n".join([*lines, remedy]).rstrip(), causes)

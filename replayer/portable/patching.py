@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial, update_wrapper
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import BuiltinFunctionType, FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from .director import director
 from .hooks import Hook
@@ -23,18 +23,10 @@ _CO_COROUTINE = 0x80
 _UNCOUNTED = "<a hook of Replayer's, which warnings skip like importlib._bootstrap>"
 
 
-class _Wrapping(NamedTuple):
-    marked: Function | None
-    unmarked: Function | None
-    given: tuple[object, ...]
-
-
-def _wrapping(hook: Hook) -> _Wrapping:
-    def found(path: str) -> Function | None:
-        module, _, name = path.rpartition(".")
-        return getattr(import_module(f"replayer.{module}"), name) if path else None
-
-    return _Wrapping(found(hook.marked or hook.always), found(hook.unmarked or hook.always), hook.given)
+def _stand_in(path: str, original: Function, hook: Hook) -> Function:
+    """Its module is loaded only now, since most libraries are never imported."""
+    module, _, name = path.rpartition(".")
+    return getattr(import_module(f"replayer.{module}"), name)(original, *hook.given)  # type: ignore[no-any-return]
 
 
 def _uncounted(function: Function) -> Function:
@@ -54,13 +46,16 @@ async def await_theirs(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     return await function(*args, **kwargs)
 
 
-def _hooked(original: Function, wrapping: _Wrapping) -> Function:
+def _hooked(original: Function, hook: Hook) -> Function:
     """The one place that decides whether a hook is in force."""
     is_async = getattr(getattr(original, "__code__", None), "co_flags", 0) & _CO_COROUTINE
     theirs = partial(await_theirs if is_async else call_theirs, original)
-    marked = wrapping.marked(theirs, *wrapping.given) if wrapping.marked else original
-    unmarked = _uncounted(wrapping.unmarked(theirs, *wrapping.given)) if wrapping.unmarked else original
-    differs = wrapping.marked is not wrapping.unmarked
+    if hook.always:
+        marked = unmarked = _uncounted(_stand_in(hook.always, theirs, hook))
+    else:
+        marked = _stand_in(hook.marked, theirs, hook) if hook.marked else original
+        unmarked = _uncounted(_stand_in(hook.unmarked, theirs, hook)) if hook.unmarked else original
+    differs = marked is not unmarked
 
     def enter(*args: Any, **kwargs: Any) -> Any:
         return (marked if differs and director().is_marked() else unmarked)(*args, **kwargs)
@@ -93,15 +88,14 @@ def replacing(
 class Patches:
     def __init__(self) -> None:
         # By module, and by class and name in it.
-        self._hooks: dict[str, dict[tuple[str, str], _Wrapping]] = {}
+        self._hooks: dict[str, dict[tuple[str, str], Hook]] = {}
 
     def add(self, hooks: Iterable[Hook]) -> None:
         for hook in (hook for hook in hooks if hook.applies):
-            wrapping = _wrapping(hook)
             for module in hook.modules.split():
                 for attribute in hook.attributes.split():
                     class_name, _, name = attribute.rpartition(".")
-                    self._hooks.setdefault(module, {})[class_name, name] = wrapping
+                    self._hooks.setdefault(module, {})[class_name, name] = hook
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
         for module in tuple(self._hooks):
@@ -109,33 +103,32 @@ class Patches:
 
     def apply(self, module: str) -> None:
         """Hook what is in the module now, unless it is a hook of ours, a wrapper around one, or a mock."""
-        for holder, name, found, wrapping in self._places(module):
-            if not hasattr(found, _MARK):
-                wrapper = _hooked(found, wrapping)
-                if isinstance(found, BuiltinFunctionType):
-                    wrapper = update_wrapper(_as_builtin(wrapper, module, name), found, _NAMING)
-                else:
-                    update_wrapper(wrapper, found)
-                setattr(wrapper, _MARK, wrapper)
-                setattr(holder, name, wrapper)
+        loaded = sys.modules.get(module)
+        # Spelled out, since this runs several times for each test.
+        for (class_name, name), hook in self._hooks.get(module, {}).items():
+            holder = getattr(loaded, class_name, None) if class_name else loaded
+            if (found := getattr(holder, name, None)) is None or hasattr(found, _MARK) or holder is None:
+                continue
+            wrapper = _hooked(found, hook)
+            if isinstance(found, BuiltinFunctionType):
+                wrapper = update_wrapper(_as_builtin(wrapper, module, name), found, _NAMING)
+            else:
+                update_wrapper(wrapper, found)
+            setattr(wrapper, _MARK, wrapper)
+            setattr(holder, name, wrapper)
 
     def remove(self, keep: Iterable[Hook] = ()) -> None:
-        for module in tuple(self._hooks):
-            for holder, name, found, _ in self._places(module):
-                if getattr(found, _MARK, None) is found:
+        for module, hooks in tuple(self._hooks.items()):
+            loaded = sys.modules.get(module)
+            for class_name, name in hooks:
+                holder = getattr(loaded, class_name, None) if class_name else loaded
+                if (found := getattr(holder, name, None)) is not None and getattr(found, _MARK, None) is found:
                     setattr(holder, name, vars(found)["__wrapped__"])
         self._hooks.clear()
         if self in sys.meta_path:
             sys.meta_path.remove(self)
         if keep:
             self.add(keep)
-
-    def _places(self, module: str) -> Iterator[tuple[Any, str, Any, _Wrapping]]:
-        loaded = sys.modules.get(module)
-        for (class_name, name), wrapping in self._hooks.get(module, {}).items():
-            holder = getattr(loaded, class_name, None) if class_name else loaded
-            if holder is not None and (found := getattr(holder, name, None)) is not None:
-                yield holder, name, found, wrapping
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         """Importing a library only to hook it would cost every process its import time."""

@@ -12,7 +12,7 @@ from replayer.server.channel import Channel
 from replayer.server.connection import Connection
 from replayer.server.opening import HTTP2_PREFACE, REQUEST_LINE, Opening, read_opening
 from replayer.server.parting import Parting
-from replayer.server.receivers import NO_TEST, Address, Caller, GateState, Receiver, Refuser
+from replayer.server.receivers import NO_TEST, Address, Caller, GateState, Receiver, Refuser, not_http
 from replayer.server.replies import refusal_bytes
 from replayer.server.tunnel import Tunnel, Way, way_through, way_to_proxy
 
@@ -20,10 +20,6 @@ _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 # A client that says nothing may be waiting for its server to speak first, as MySQL's does.
 _SILENCE_BEFORE_DIALLING = 0.02
 _SILENCE_BEFORE_REFUSING = 5.0
-
-
-def not_http(host: str, port: int) -> str:
-    return f"{host}:{port} is not an HTTP server, and was not reached. To allow it, list it in `passthrough`."
 
 
 class Dispatcher(asyncio.Protocol):

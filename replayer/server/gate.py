@@ -7,14 +7,15 @@ import socket
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 
+# Not later with the rest: a test may roll `sys.modules` back, and this one can't be loaded twice.
+import httptools  # noqa: F401
+
 from replayer.authority import authority, usual_roots
 from replayer.errors import UsageError
 from replayer.hosts.rules import HostRules, Route, is_local, replayer_ports
 from replayer.portable.variables import GateAddress
-from replayer.server.connection import Connection
-from replayer.server.dispatch import Dispatcher, not_http
 from replayer.server.loop import server_loop
-from replayer.server.receivers import Address, Admit, Caller, Client, Control, GateState, Receiver, Refuser
+from replayer.server.receivers import Address, Admit, Caller, Client, Control, GateState, Receiver, Refuser, not_http
 from replayer.server.waiting import until_quiet
 
 _BACKLOG = 2048
@@ -106,6 +107,10 @@ class Gate:
 
     def retire(self, token: str, *, with_children: bool) -> None:
         """End a caller's connections: at once those that are idle, and the others after their replies."""
+        if not self._state.clients:
+            return
+        from replayer.server.connection import Connection
+
         own = {
             client
             for client in tuple(self._state.clients)
@@ -173,13 +178,15 @@ class Gate:
         replayer_ports.add(port)
         server = self._servers[port] = Future[asyncio.Server]()
 
+        def dispatcher() -> asyncio.Protocol:
+            # The rest of the server, which a run with no traffic is spared.
+            from replayer.server.dispatch import Dispatcher
+
+            return Dispatcher(self._state, Caller(token, is_child), destination)
+
         async def serve() -> None:
             server.set_result(
-                await asyncio.get_running_loop().create_server(
-                    lambda: Dispatcher(self._state, Caller(token, is_child), destination),
-                    sock=listening,
-                    backlog=_BACKLOG,
-                )
+                await asyncio.get_running_loop().create_server(dispatcher, sock=listening, backlog=_BACKLOG)
             )
 
         self._loop.start(serve())

@@ -21,6 +21,10 @@ Address = tuple[str, int]
 Control = Callable[[SentRequest], Future[Response] | None]
 
 
+def not_http(host: str, port: int) -> str:
+    return f"{host}:{port} is not an HTTP server, and was not reached. To allow it, list it in `passthrough`."
+
+
 class Receiver(Protocol):
     """A session, as the server sees it."""
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette
-from replayer.cassette.reader import decode_cassette
 from replayer.errors import CassetteError, ConflictError, MissingCassetteError
 from replayer.store.disk import read_bytes, write_atomically
 
@@ -23,6 +22,8 @@ def load(path: str | os.PathLike[str]) -> Cassette:
 
 def parse(data: bytes, path: str | os.PathLike[str]) -> Cassette:
     """Like `load`, for bytes that are already in hand. `path` names them and locates side-car files."""
+    from replayer.cassette.reader import decode_cassette
+
     try:
         try:
             return decode_cassette(data)

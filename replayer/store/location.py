@@ -8,7 +8,6 @@ from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
 from replayer.cassette import Cassette, Interaction, Request
-from replayer.cassette.reader import decode_cassette
 from replayer.errors import CassetteError, MissingCassetteError
 from replayer.settings import Settings
 from replayer.store.disk import read_bytes
@@ -103,6 +102,8 @@ class CassetteFile:
         path, name = self.own_path, self.own_name
         if not path.exists() or not path.stat().st_size:
             return
+        from replayer.cassette.reader import decode_cassette
+
         try:
             decode_cassette(read_bytes(path))
         except CassetteError as error:

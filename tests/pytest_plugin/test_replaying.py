@@ -243,6 +243,8 @@ def test_importing_the_plugin_loads_nothing_heavy():
     }
     assert {name for name in loaded if name.startswith("replayer") and ".portable" not in name} == {
         "replayer",
+        "replayer.errors",
+        "replayer.modes",
         "replayer.runs",
         "replayer.pytest_plugin",
         "replayer.pytest_plugin.marks",

@@ -14,6 +14,7 @@ def test_a_guarded_run_with_no_cassette_loads_no_playback(tmp_path):
     assert "replayer.intercept.guard" in loaded
     # Name a type under TYPE_CHECKING, or import it where a session first needs it.
     assert not loaded & {"replayer.session.session", "replayer.playback.playback", "replayer.match.comparer", "psutil"}
+    assert not loaded & {"replayer.server.dispatch", "replayer.cassette.reader", "replayer.placeholders", "http.client"}
 
 
 def test_a_playback_loads_no_scrubber_and_no_certificates():

@@ -4,6 +4,7 @@ import http.client
 import io
 import logging
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from sys import modules
 from types import FunctionType, SimpleNamespace
 from typing import Any
@@ -19,6 +20,8 @@ from replayer.server.replies import body_on_the_wire, reply_headers
 _USUAL_MODULES = frozenset({"http.client", "urllib3.connectionpool", "urllib3.connection", "botocore.awsrequest"})
 _READING_OPTIONS = ("preload_content", "decode_content", "enforce_content_length")
 _TLS_OPTIONS = ("cert_file", "ca_cert_dir", "assert_hostname", "assert_fingerprint")
+_BUFFER = 1 << 13
+_is_public_bundle = lru_cache(maxsize=16)(is_public_bundle)
 _POOL_LOG = logging.getLogger("urllib3.connectionpool")
 
 
@@ -46,7 +49,7 @@ class _Received(http.client.HTTPResponse):
             self.headers.set_raw(*line)
 
     def makefile(self, mode: str) -> io.BufferedReader:
-        return io.BufferedReader(_Body(self._body))
+        return io.BufferedReader(_Body(self._body), _BUFFER)
 
 
 def _is_usual_pool(pool: Any) -> bool:
@@ -72,7 +75,7 @@ def _is_watched(pool: Any) -> bool:
 def _has_usual_tls(pool: Any) -> bool:
     """Only as it connects does urllib3 read certificate files, check a pin, or warn of an unverified host."""
     is_verified = pool.cert_reqs not in ("CERT_NONE", 0)
-    has_usual_roots = not pool.ca_certs or is_public_bundle(pool.ca_certs)
+    has_usual_roots = not pool.ca_certs or _is_public_bundle(pool.ca_certs)
     return is_verified and has_usual_roots and not any(getattr(pool, name) for name in _TLS_OPTIONS)
 
 

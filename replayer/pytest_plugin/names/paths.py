@@ -1,5 +1,6 @@
 """Default cassette names: readable, safe on every file system, and never the same for two tests."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -11,7 +12,6 @@ from pathlib import Path
 import pytest
 
 from replayer.pytest_plugin.marks import CHUNK_PARAMETER
-from replayer.pytest_plugin.names.secret_parameters import secret_parameters
 from replayer.runs import current_run
 from replayer.store.names import file_name
 
@@ -28,23 +28,28 @@ class Names:
             name = plain_name(item)
             self._spellings[item.path, name.lower()].add(name)
 
-    def path_by_name(self, item: pytest.Item) -> Path:
+    def path_by_name(self, item: pytest.Item) -> str:
+        """A string, because this runs for every test and Path objects are slow to make."""
         return self._path(item, plain_name(item))
 
     def default_path(self, item: pytest.Item) -> Path:
         """The file under the test's name. If there is none, one that it was recorded under with other secrets."""
-        own = self.path_by_name(item)
+        own = Path(self.path_by_name(item))
         if "[" not in item.name or _is_recorded(own):
             return own
+        from replayer.pytest_plugin.names.secret_parameters import secret_parameters
+
         for other_id in secret_parameters(item.config).other_ids(item):
             name = _plain(item, f"{item.name.partition('[')[0]}[{other_id}]")
-            if name not in self._spellings[item.path, name.lower()] and _is_recorded(path := self._path(item, name)):
+            if name not in self._spellings[item.path, name.lower()] and _is_recorded(
+                path := Path(self._path(item, name))
+            ):
                 return path
         return own
 
-    def _path(self, item: pytest.Item, name: str) -> Path:
+    def _path(self, item: pytest.Item, name: str) -> str:
         clashes = len(self._spellings[item.path, name.lower()]) > 1 and name != name.lower()
-        return module_folder(item.path) / file_name(name, needs_digest=clashes)
+        return f"{module_folder(item.path)}{os.sep}{file_name(name, needs_digest=clashes)}"
 
 
 @lru_cache(maxsize=64)
@@ -96,6 +101,8 @@ def fixture_path(home: Path, node: pytest.Collector, fixture: str, request: pyte
     plain = path(f"[{value if isinstance(value, str | int | float | None) else position}]")
     if not isinstance(value, str | None):
         return plain
+    from replayer.pytest_plugin.names.secret_parameters import secret_parameters
+
     # The recorder may have had a key where this run has none.
     hidden = path(f"[param{position}]")
     is_secret = secret_parameters(request.config).holds_secret(fixture, value)

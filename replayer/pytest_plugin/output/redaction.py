@@ -15,6 +15,7 @@ import pytest
 
 from replayer.pytest_plugin.output.descriptors import ScrubbedDescriptors
 from replayer.pytest_plugin.run_config import run_of
+from replayer.runs import Run
 
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
@@ -31,6 +32,39 @@ class _PerThread(threading.local):
     is_paused = False
 
 
+class _Diversion:
+    """A pytest plugin, for a run that does not capture descriptors. It scrubs them during each phase of a test."""
+
+    def __init__(self, run: Run, descriptors: ScrubbedDescriptors) -> None:
+        self._run = run
+        self.descriptors = descriptors
+        self.is_in_phase = False
+        run.on_session = self._start
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_call(self) -> Generator[None, None, None]:
+        self.is_in_phase = True
+        self._start()
+        try:
+            return (yield)
+        finally:
+            self._stop()
+
+    pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
+
+    def pytest_enter_pdb(self) -> None:
+        """The debugger needs the terminal itself."""
+        self._stop()
+
+    def _start(self) -> None:
+        if self.is_in_phase and self._run.sessions:
+            self.descriptors.start()
+
+    def _stop(self) -> None:
+        self.is_in_phase = False
+        self.descriptors.stop()
+
+
 class Redaction:
     """A pytest plugin. It changes nothing while no session is open, and nothing that `caplog` or `capsys` gives."""
 
@@ -40,9 +74,7 @@ class Redaction:
         self._thread = _PerThread()
         self._patches: pytest.MonkeyPatch | None = None
         self._is_in_test = False
-        self._descriptors: ScrubbedDescriptors | None = None
-        self._is_in_phase = False
-        self._run.on_session = self._divert
+        self._diversion: _Diversion | None = None
 
     def _scrub_at_once(self, text: str) -> str:
         """For output that can't wait for the test's requests to show which values are its keys."""
@@ -73,8 +105,9 @@ class Redaction:
         uncaptured = [sys.stdout, sys.stderr] if capture == "no" else []
         # `sys` and `tee-sys` capture only what passes Python's streams.
         if capture != "fd" and ScrubbedDescriptors.is_supported:
-            self._descriptors = ScrubbedDescriptors(self._scrub_at_once)
-            self._config.add_cleanup(self._descriptors.close)
+            self._diversion = _Diversion(self._run, ScrubbedDescriptors(self._scrub_at_once))
+            self._config.add_cleanup(self._diversion.descriptors.close)
+            self._config.pluginmanager.register(self._diversion)
         for stream in {*uncaptured, sys.__stdout__, sys.__stderr__}:
             if stream is not None and hasattr(stream, "__dict__"):
                 self._patch_stream(patches, stream)
@@ -89,10 +122,10 @@ class Redaction:
 
         def scrubbing_write(text: str) -> int:
             write(self._scrub_at_once(text) if self._is_in_test and isinstance(text, str) else text)
-            if self._descriptors and self._is_in_phase and self._run.sessions and "\n" in text:
+            if self._diversion and self._diversion.is_in_phase and self._run.sessions and "\n" in text:
                 # So that a crash loses no line.
                 stream.flush()
-                self._descriptors.forward()
+                self._diversion.descriptors.forward()
             return len(text)
 
         patches.setitem(vars(stream), "write", scrubbing_write)
@@ -117,30 +150,6 @@ class Redaction:
             return (yield)
         finally:
             self._is_in_test = False
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_call(self) -> Generator[None, None, None]:
-        self._is_in_phase = True
-        self._divert()
-        try:
-            return (yield)
-        finally:
-            self._stop_diverting()
-
-    pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
-
-    def _divert(self) -> None:
-        if self._descriptors and self._is_in_phase and self._run.sessions:
-            self._descriptors.start()
-
-    def pytest_enter_pdb(self) -> None:
-        """The debugger needs the terminal itself."""
-        self._stop_diverting()
-
-    def _stop_diverting(self) -> None:
-        self._is_in_phase = False
-        if self._descriptors:
-            self._descriptors.stop()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_logreport(self) -> Generator[None, None, None]:

@@ -42,9 +42,8 @@ def plan_for(item: pytest.Item, settings: Settings, names: Names, orphans: FindO
 
 
 def _default_file(item: pytest.Item, names: Names) -> CassetteFile:
-    own = names.path_by_name(item)
-    if own.exists():
-        return CassetteFile(own)
+    if os.path.exists(usual := names.path_by_name(item)):  # noqa: PTH110
+        return CassetteFile(usual)
     own = names.default_path(item)
     imported = None if is_vcr_test(item) or own.exists() else imported_path(item)
     return CassetteFile(imported, successor=own) if imported else CassetteFile(own)
