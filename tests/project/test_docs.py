@@ -14,7 +14,7 @@ from replayer import Cassette
 from replayer.cli import main
 from replayer.playback.playback import Playback
 from replayer.playback.script_file import add_scripts, is_script
-from replayer.runs import MODES
+from replayer.modes import MODE_NAMES
 from replayer.settings import _READERS, Settings
 from tests.project.pages import FENCE, PAGES, blocks_in, blocks_of, first_missing_line
 from tests.support import ROOT
@@ -57,7 +57,7 @@ def test_every_setting_and_mode_is_documented():
         return set(re.findall(r"^\| \[?`(\w+)`", PAGES[page], re.MULTILINE))
 
     assert first_column("docs/settings.md") == set(_READERS)
-    assert first_column("docs/plugin.md") >= set(MODES)
+    assert first_column("docs/plugin.md") >= set(MODE_NAMES)
 
 
 def test_the_yaml_script_loads():
