@@ -1,5 +1,6 @@
 """The proof's process, as its parent sees it: what it is given, and how its results come back."""
 
+import errno
 import os
 import pickle
 import random
@@ -10,7 +11,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from shutil import rmtree
+from shutil import disk_usage, rmtree
 from typing import Any
 
 import psutil
@@ -24,6 +25,7 @@ from replayer.store.disk import write_atomically
 _TASK, _RESULTS, _OUTPUT, _OWN_FOLDER = "task", "results", "output", "own"
 _POLL_SECONDS = 0.1
 _LAST_LINES = 25
+_LEAST_ROOM = 1 << 20
 
 
 def hidden_in(environ: Mapping[str, str]) -> list[str]:
@@ -67,6 +69,8 @@ def run_proof(
                 child.kill()
                 child.wait()
                 _remove_own_folder(folder)
+        if child.returncode and disk_usage(folder).free < _LEAST_ROOM:  # It had no room to say so.
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
         _take_results(folder, on_result)
         output.seek(0)
         return "\n".join(output.read().decode(errors="replace").strip().splitlines()[-_LAST_LINES:])

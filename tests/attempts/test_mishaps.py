@@ -8,11 +8,13 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from replayer import runs
+from replayer.proof import process
 
 WAITS_IN_ITS_PROOF = """
     @pytest.mark.cassette
@@ -32,9 +34,9 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
-def has_ended(process):
+def has_ended(child):
     with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
+        return child.status() == psutil.STATUS_ZOMBIE
     return True
 
 
@@ -85,3 +87,10 @@ def test_a_full_temporary_folder_is_named_and_no_call_is_lost(suite, monkeypatch
         run = suite.run("record", proves=True)
     assert (run.status, os.strerror(errno.ENOSPC) in run.output) == (1, True), run.output
     assert (suite.passes("record"), list(suite.files())) == ([], ["test_it.json"])
+
+
+def test_a_proof_that_dies_for_lack_of_room_is_not_blamed_on_its_test(tmp_path, monkeypatch):
+    monkeypatch.setattr(process, "disk_usage", lambda folder: SimpleNamespace(free=4096))
+    command = [sys.executable, "-c", "raise SystemExit(3)"]
+    with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+        process.run_proof(command, None, print, folder=tmp_path / "proof", cwd=tmp_path, environ=os.environ)
