@@ -16,6 +16,7 @@ from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
 from replayer.session.plan import Plan
 from replayer.store.files import load
+from replayer.store.orphans import words_of
 
 # Only this many are compared in full, or renaming a module would take the square of its tests.
 _SHORTLIST = 12
@@ -38,8 +39,9 @@ def orphan_with(plan: Plan, request: SentRequest) -> Orphan | None:
         return None
     orphans, own = plan.orphans(), plan.file.own_path
 
-    def likeness(path: Path) -> tuple[float, bool]:
-        return SequenceMatcher(None, own.stem, path.stem).ratio(), path.parent == own.parent
+    def likeness(path: Path) -> tuple[bool, float, bool]:
+        is_reordered = sorted(words_of(own.stem)) == sorted(words_of(path.stem))
+        return is_reordered, SequenceMatcher(None, own.stem, path.stem).ratio(), path.parent == own.parent
 
     for path in sorted(_shortlist(orphans, _words(own, [request])), key=likeness, reverse=True):
         try:
