@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Interaction, Request
+from replayer.cassette.age import oldest_reply_in
 from replayer.cassette.compression import GZIP_MAGIC, Decoder
 from replayer.cassette.printable import printable
 from replayer.cli.convert import Source, find_sources
@@ -158,9 +159,7 @@ def _as_request(data: bytes) -> Request:
 
 
 def _staleness(cassette: Cassette, max_age: float) -> str | None:
-    try:
-        recorded = datetime.fromisoformat(cassette.recorded_at or "")
-    except ValueError:
+    if (recorded := oldest_reply_in(cassette)) is None:
         return "it does not say when it was recorded"
-    age = datetime.now(UTC) - recorded.replace(tzinfo=recorded.tzinfo or UTC)
+    age = datetime.now(UTC) - recorded
     return f"recorded {age.days} days ago, on {recorded:%Y-%m-%d}" if age.total_seconds() > max_age * 86400 else None

@@ -6,14 +6,12 @@ from functools import cached_property
 
 from replayer.attempts import Attempt, Reuse, Version, first_attempt
 from replayer.cassette import Cassette
+from replayer.cassette.age import oldest_reply_in
 from replayer.errors import CassetteError, ConflictError
 from replayer.portable.director import exempted
 from replayer.session.plan import Plan
 from replayer.store import drafts
 from replayer.store.files import load
-
-# The metadata key that dates a cassette's reused replies, where they are older than its recording.
-OLDEST_REPLY = "oldestReply"
 
 
 class Versions:
@@ -91,10 +89,3 @@ class Versions:
         with exempted():
             ours, self.theirs = sides_of(plan.file.own_path)
         return ours
-
-
-def oldest_reply_in(cassette: Cassette) -> datetime | None:
-    try:
-        return datetime.fromisoformat(cassette.notes.get(OLDEST_REPLY) or cassette.recorded_at or "").astimezone(UTC)
-    except (TypeError, ValueError):
-        return None

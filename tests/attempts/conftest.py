@@ -71,11 +71,17 @@ class Suite:
 
 
 @pytest.fixture
-def suite(project, monkeypatch, capsys):
+def suite(provider, tmp_path_factory, monkeypatch, capsys):
+    """Not pytester's project, which would unload the modules that these runs import."""
+    monkeypatch.chdir(tmp_path_factory.mktemp("suite"))
+    monkeypatch.syspath_prepend(Path.cwd())
+    fixed = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": "1", "COLUMNS": "200"}
+    for name, value in (provider.environ | fixed).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
     suite, build = Suite(capsys), stand_in.build_response
     monkeypatch.setattr(stand_in, "build_response", lambda _, sent, **more: build(suite.answer(sent), sent, **more))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     options = "-p replayer.pytest_plugin -p no:cacheprovider -p no:unraisableexception --assert=plain --tb=short"
-    project.makefile(".ini", pytest=f"[pytest]\naddopts = {options}")
+    Path("pytest.ini").write_text(f"[pytest]\naddopts = {options}")
     return suite

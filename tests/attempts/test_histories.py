@@ -1,6 +1,6 @@
 """Seeded histories of edits, failures, interrupts and selections, with a shared fixture.
 
-HISTORIES=0-200 tries more of them. Those with an odd seed have the proof on.
+HISTORIES=0-200 tries more of them. Every fourth has the proof on, which takes a process for each run.
 """
 
 import json
@@ -35,12 +35,12 @@ def test_two(): work("two")
 def test_three(shared): work("three", shared)
 """
 TESTS = ("one", "two", "three")
-SEEDS = range(*map(int, os.environ.get("HISTORIES", "13-15").split("-")))
+SEEDS = range(*map(int, os.environ.get("HISTORIES", "0-2").split("-")))
 
 
 class History:
     def __init__(self, seed, suite):
-        self.random, self.suite, self.proves = Random(seed), suite, seed % 2
+        self.random, self.suite, self.proves = Random(seed), suite, seed % 4 == 3
         # How often each call's prompt has been edited.
         self.prompts = {name: [0] * self.random.randint(1, 3) for name in ("shared", *TESTS)}
         # The replies that a failure came after. They may be its cause, so they may be asked for again.

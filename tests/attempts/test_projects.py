@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import replayer
+from replayer.cli import main
 
 SHARED = """
     pytestmark = pytest.mark.cassette
@@ -124,7 +125,7 @@ def test_max_age_goes_by_the_oldest_reply(suite):
         (suite.cassettes / name).write_text(json.dumps(document))
     suite.edit('"end"', '"finish"')
     assert suite.passes("record", "--max-age=50") == ["finish"]
-    assert "oldestReply" in suite.files()["test_continued.json"]
+    assert main(["check", "--max-age=30", str(suite.cassettes / "test_continued.json")]) == 1
     assert suite.passes("record", "--max-age=30") == ["old", "start", "finish"]
     assert suite.passes("record", "--max-age=30") == []
     for mode, days in [("replay", "30"), ("record", "-1"), ("record", "nan")]:
@@ -198,13 +199,13 @@ def test_a_recorded_fixture_replays_for_an_unmarked_test(suite, mode):
 
 
 def test_cassettes_move_when_their_parameters_change_places(suite):
-    marks = ['@pytest.mark.parametrize("model", ["gpt_5", "o3"])', '@pytest.mark.parametrize("size", [1, 2])']
+    marks = ['@pytest.mark.parametrize("model", ["a", "b", "gpt_5"])', '@pytest.mark.parametrize("size", [1, 2])']
     body = '\n@pytest.mark.cassette\ndef test_it(model, size): ask("same start"), ask(f"{model} {size}")'
     suite.write("\n".join(marks) + body)
     suite.passes("record")
     suite.write("\n".join(marks[::-1]) + body)
     assert suite.passes("record") == []
-    assert set(suite.files()) == {f"test_it[{model}-{size}].json" for model in ("gpt_5", "o3") for size in (1, 2)}
+    assert set(suite.files()) == {f"test_it[{model}-{size}].json" for model in ("a", "b", "gpt_5") for size in (1, 2)}
 
 
 def test_a_parameter_of_another_platform_keeps_its_cassette(suite):

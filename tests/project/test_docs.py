@@ -12,9 +12,9 @@ import yaml
 import replayer
 from replayer import Cassette
 from replayer.cli import main
+from replayer.modes import MODE_NAMES
 from replayer.playback.playback import Playback
 from replayer.playback.script_file import add_scripts, is_script
-from replayer.modes import MODE_NAMES
 from replayer.settings import _READERS, Settings
 from tests.project.pages import FENCE, PAGES, blocks_in, blocks_of, first_missing_line
 from tests.support import ROOT

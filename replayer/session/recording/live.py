@@ -17,6 +17,7 @@ from replayer.capture.autosave import Autosave
 from replayer.capture.recorder import Capture, Captured, Recorder
 from replayer.capture.traffic import now, stamp
 from replayer.cassette import Cassette, Frame, Interaction, Request, Response
+from replayer.cassette.age import OLDEST_REPLY, oldest_reply_in
 from replayer.errors import RecordingError
 from replayer.hosts.blocking import blocked_places, is_telemetry
 from replayer.hosts.rules import HostRules
@@ -37,7 +38,6 @@ from replayer.session.recording.replayed import Replayed
 from replayer.session.recording.spares import Spare
 from replayer.session.recording.splicing import Piece, spliced
 from replayer.session.variables.replaying import with_route
-from replayer.session.versions import OLDEST_REPLY, oldest_reply_in
 from replayer.store.drafts import INCOMPLETE
 
 _recorders: list[Recorder] = []
