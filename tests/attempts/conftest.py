@@ -24,9 +24,9 @@ def post(path, **body):
     return document
 
 
-def ask(*texts):
+def ask(*texts, **more):
     messages = [{"role": "user", "content": text} for text in texts]
-    return post("/v1/chat/completions", model="m", messages=messages)["choices"][0]["message"]["content"]
+    return post("/v1/chat/completions", model="m", messages=messages, **more)["choices"][0]["message"]["content"]
 """
 
 

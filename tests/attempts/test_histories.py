@@ -16,11 +16,11 @@ pytestmark = pytest.mark.cassette
 CODE = json.loads(pathlib.Path("code.json").read_text())
 
 
-def work(name, given=""):
+def work(name, given="", file=None):
     "The second call quotes the first, and the third stands alone."
     replies = []
     for step, edits in enumerate(CODE["prompts"][name]):
-        replies.append(ask(f"{name} {step} {edits} {[given, *replies[:1], ''][step]}"))
+        replies.append(ask(f"{name} {step} {edits} {[given, *replies[:1], ''][step]}", file_id=file))
         if CODE["interrupt"] == [name, step]:
             raise KeyboardInterrupt
         assert CODE["failure"] != [name, step]
@@ -28,11 +28,11 @@ def work(name, given=""):
 
 
 @pytest.fixture(scope="module")
-def shared(): return work("shared")
+def shared(): return work("shared"), post("/v1/files")["id"] if CODE["uploads"] else None
 
-def test_one(shared): work("one", shared)
+def test_one(shared): work("one", shared[0])
 def test_two(): work("two")
-def test_three(shared): work("three", shared)
+def test_three(shared): work("three", *shared)
 """
 TESTS = ("one", "two", "three")
 SEEDS = range(*map(int, os.environ.get("HISTORIES", "0-2").split("-")))
@@ -41,6 +41,8 @@ SEEDS = range(*map(int, os.environ.get("HISTORIES", "0-2").split("-")))
 class History:
     def __init__(self, seed, suite):
         self.random, self.suite, self.proves = Random(seed), suite, seed % 4 == 3
+        # A change in a test that quotes the upload makes the fixture start over.
+        self.uploads = seed % 3 > 0
         # How often each call's prompt has been edited.
         self.prompts = {name: [0] * self.random.randint(1, 3) for name in ("shared", *TESTS)}
         # The replies that a failure came after. They may be its cause, so they may be asked for again.
@@ -48,7 +50,7 @@ class History:
         self.log = []
 
     def run(self, mode, selected=TESTS, failure=None, interrupt=None):
-        code = json.dumps({"prompts": self.prompts, "failure": failure, "interrupt": interrupt})
+        code = json.dumps({"prompts": self.prompts, "uploads": self.uploads, "failure": failure, "interrupt": interrupt})
         Path("code.json").write_text(code)
         run = self.suite.run(mode, "--tb=line", "-k", " or ".join(selected), proves=self.proves)
         self.log.append(f"{mode} {selected} {code} -> {int(run.status)} {run.paid}")
