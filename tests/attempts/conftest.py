@@ -66,7 +66,7 @@ class Suite:
 
     def answer(self, request):
         asked = " ".join(message["content"] for message in request.json["messages"])
-        self.paid[reply := f"reply{len(self.paid)}"] = asked
+        self.paid[reply := f"reply{len(self.paid)}"] = asked + (request.json.get("file_id") or "")
         return Reply(reply)
 
 

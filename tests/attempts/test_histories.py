@@ -50,7 +50,9 @@ class History:
         self.log = []
 
     def run(self, mode, selected=TESTS, failure=None, interrupt=None):
-        code = json.dumps({"prompts": self.prompts, "uploads": self.uploads, "failure": failure, "interrupt": interrupt})
+        code = json.dumps(
+            {"prompts": self.prompts, "uploads": self.uploads, "failure": failure, "interrupt": interrupt}
+        )
         Path("code.json").write_text(code)
         run = self.suite.run(mode, "--tb=line", "-k", " or ".join(selected), proves=self.proves)
         self.log.append(f"{mode} {selected} {code} -> {int(run.status)} {run.paid}")

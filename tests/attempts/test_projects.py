@@ -174,6 +174,23 @@ def test_ctrl_c_loses_no_call_of_a_new_shared_fixture_and_rerecord_names_stale_t
     assert suite.passes("record") == ["two reply4", "three reply4"]
 
 
+def test_a_fixture_whose_ids_have_new_numbers_is_saved_though_its_replies_are_the_same(suite):
+    suite.write("""
+        @pytest.fixture(scope="module")
+        def file():
+            ask("dropped")
+            return post("/v1/files")["id"]
+
+        @pytest.mark.cassette
+        def test_it(file): ask("old", file_id=file)
+    """)
+    suite.passes("record")
+    for old, new in [('ask("dropped")', ""), ('"old"', '"new"')]:
+        suite.edit(old, new)
+        suite.passes("record")
+        suite.passes("replay")
+
+
 def test_ctrl_c_in_a_fixtures_set_up_leaves_its_draft(suite):
     suite.write(SHARED.replace('return ask("sum up")', 'ask("sum up"); raise KeyboardInterrupt'))
     assert suite.run("record").status == pytest.ExitCode.INTERRUPTED

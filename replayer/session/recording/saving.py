@@ -149,8 +149,16 @@ class Saver:
             return False
         if finishing_order(old.interactions) != finishing_order(new.interactions):
             return False
+        # A fixture's tests quote its ids by their numbers.
+        if self._plan.namespace and _ids_in(old) != _ids_in(new):
+            return False
         is_as_strict = Scrubber(self._settings, {}).scrub(old).interactions == old.interactions
         return is_as_strict and _replaced_in(old) == _replaced_in(new)
+
+
+def _ids_in(cassette: Cassette) -> list[bytes]:
+    content = Traffic(Opened(cassette).texts).content()
+    return list(dict.fromkeys(found[0] for found in PROVIDER_PLACEHOLDER.finditer(content)))
 
 
 def _replaced_in(cassette: Cassette) -> tuple[set[str], bool]:
