@@ -1,5 +1,6 @@
 """Version 1 is opencode's format: the same envelope, with each body as one string."""
 
+import re
 from base64 import b64decode
 from typing import Any, Literal
 
@@ -11,6 +12,8 @@ from replayer.cassette.validation import read_headers, read_url
 from replayer.cassette.wire import make_request, make_response
 
 _StoredHeaders = dict[str, str | list[str]]
+# opencode writes a mask such as {account} for a step of the path.
+_MASK = re.compile(r"(?<=/)\{([a-zA-Z][\w-]*)\}(?=[/?]|$)")
 
 
 class _Body(msgspec.Struct, kw_only=True, rename="camel"):
@@ -71,12 +74,16 @@ def decode_version1(text: bytes) -> tuple[list[Interaction], dict[str, Any]]:
     for item in file.interactions:
         if isinstance(item, _Http):
             sent, reply = item.request, item.response
-            request = make_request(sent.method, read_url(sent.url), read_headers(sent.headers), sent.data)
+            request = make_request(sent.method, _url(sent.url), read_headers(sent.headers), sent.data)
             response = make_response(request, reply.status, read_headers(reply.headers), reply.data)
             interactions.append(Interaction(request, response))
         else:
             interactions.append(_connection(item))
     return interactions, {**file.metadata, "partialHeaders": True}
+
+
+def _url(stored: str) -> str:
+    return read_url(_MASK.sub(lambda mask: f"replayer-account-{re.sub('[^a-z]', '', mask[1].lower())}-1x", stored))
 
 
 def _connection(item: _WebSocket) -> Interaction:
@@ -85,7 +92,7 @@ def _connection(item: _WebSocket) -> Interaction:
     if connection.protocols:
         headers["sec-websocket-protocol"] = ", ".join(connection.protocols)
         chosen["sec-websocket-protocol"] = connection.protocols[0]
-    request = make_request("GET", read_url(connection.url), read_headers(headers), b"")
+    request = make_request("GET", _url(connection.url), read_headers(headers), b"")
     frames = [Frame(event.direction, event.data, event.kind == "binary") for event in item.events]
     close = None
     if ending := connection.close:
