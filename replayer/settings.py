@@ -1,5 +1,6 @@
-"""`[tool.replayer]` from pyproject.toml, and the overrides that a marker or `replayer.use` gives."""
+"""The settings in pyproject.toml or package.json, and the overrides that a marker or `replayer.use` gives."""
 
+import json
 import os
 import re
 import tomllib
@@ -106,18 +107,39 @@ class Settings:
 
 @cache
 def load_settings(folder: Path, root: Path | None = None) -> Settings:
-    """Read the nearest pyproject.toml at or above the absolute path `folder`. With none, `root` is the project's."""
-    file = folder / "pyproject.toml"
-    if not file.is_file():
+    """Read the nearest pyproject.toml, or package.json that has settings, at or above the absolute path `folder`.
+
+    With none, `root` is the project's.
+    """
+    toml, package = folder / "pyproject.toml", folder / "package.json"
+    tables = {
+        f"{toml} [tool.replayer]": _table_in(
+            toml, lambda text: tomllib.loads(text).get("tool", {}).get("replayer", {})
+        ),
+        f'{package} "replayer"': _table_in(package, _in_package),
+    }
+    if all(table is None for table in tables.values()):
         root = root or folder
         return Settings(root=root) if folder.parent == folder else load_settings(folder.parent, root)
+    settings = Settings(root=folder)
+    for source, table in tables.items():
+        if not isinstance(table, dict | None):
+            raise UsageError(f"{source} must be a table")
+        settings = settings.override(table or {}, source)
+    return settings
+
+
+def _table_in(file: Path, read: Callable[[str], Any]) -> Any:
     try:
-        table = tomllib.loads(file.read_text("utf-8-sig")).get("tool", {}).get("replayer", {})
-    except (OSError, ValueError) as error:
+        return read(file.read_text("utf-8-sig")) if file.is_file() else None
+    except (OSError, ValueError, AttributeError) as error:
         raise UsageError(f"{file} can't be read: {error}") from None
-    if not isinstance(table, dict):
-        raise UsageError(f"{file}: tool.replayer must be a table")
-    return Settings(root=folder).override(table, f"{file} [tool.replayer]")
+
+
+def _in_package(text: str) -> Any:
+    """`cassettes` is for the npm package. A file that has no settings is none of our business, even if it is broken."""
+    table = json.loads(text).get("replayer") if re.search(r'"replayer"\s*:', text) else None
+    return {key: value for key, value in table.items() if key != "cassettes"} if isinstance(table, dict) else table
 
 
 def _strings(value: Any) -> tuple[str, ...]:
