@@ -1,5 +1,6 @@
 """Scripts and faults written as data: in YAML for `replayer serve`, or in JSON for the control API."""
 
+import re
 from inspect import signature
 from typing import Any
 
@@ -26,7 +27,7 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     status: int | None = None
     headers: dict[str, str] = {}
     times: int | None = 1
-    request_headers: dict[str, str] = {}
+    request_headers: dict[str, str | dict[str, str]] = {}
 
 
 class _Fault(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -45,6 +46,22 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
     expect: list[_Entry] = []
     answer_any: Any = None
     faults: list[_Fault] = []
+
+
+class _Matching:
+    """Equal to any text in which the pattern is found."""
+
+    def __init__(self, pattern: Any) -> None:
+        try:
+            self._pattern = re.compile(pattern)
+        except (re.error, TypeError) as error:
+            raise UsageError(f"the pattern {pattern!r} can't be used: {error}") from None
+
+    def __eq__(self, sent: object) -> bool:
+        return isinstance(sent, str) and self._pattern.search(sent) is not None
+
+    def __repr__(self) -> str:
+        return f"text that matches /{self._pattern.pattern}/"
 
 
 def is_script(document: Any) -> bool:
@@ -98,6 +115,8 @@ def _frame(entry: dict[str, Any]) -> dict[str, Any]:
 def _expectation(value: Any) -> Any:
     from unittest.mock import ANY
 
+    if isinstance(value, dict) and list(value) == ["<matches>"]:
+        return _Matching(value["<matches>"])
     if isinstance(value, dict):
         return {key: _expectation(item) for key, item in value.items()}
     if isinstance(value, list):
