@@ -1,6 +1,6 @@
 export type Mode = "replay" | "offline" | "record" | "rerecord" | "accept" | "drift" | "off";
 
-/** The keys of `[tool.replayer]`, spelled as there. */
+/** The keys of `"replayer"` in package.json. */
 export interface Settings {
   passthrough?: string[];
   local?: string[];
@@ -14,15 +14,17 @@ export interface Settings {
   stable_prefix?: boolean;
   ids?: "scrub" | "keep";
   client_ids?: string[];
-  variables?: Record<string, string | { pattern: string }>;
-  secret_patterns?: string[];
+  variables?: Record<string, string | RegExp | { pattern: string }>;
+  secret_patterns?: (string | RegExp)[];
   secret_fields?: string[];
+  dummy_env?: string[];
+  prove?: boolean;
   chunk?: "event" | "byte" | "random" | `random:${number}` | number;
   pace?: number;
 }
 
 export interface Options extends Settings {
-  /** Below the server's `--control` folder. By default it is named after the test. */
+  /** Below the folder of cassettes. By default it is named after the test. */
   path?: string;
   /** By default the server's `--cassettes`. */
   mode?: Mode;
@@ -41,7 +43,10 @@ export interface Reply {
   error?: { status: number; message?: string; code?: string };
 }
 
-/** In `body`, `request_headers` and `client`, "<absent>" asks that a key is missing, and "<any>" takes any value. */
+/**
+ * In `body`, `request_headers` and `client`, `undefined` asks that a key is missing, and "<any>" takes any value.
+ * A RegExp or `expect.stringContaining` stands for text.
+ */
 export interface Expectation {
   /** How the request's path ends. */
   path: string;
@@ -49,14 +54,14 @@ export interface Expectation {
   method?: string;
   /** What the request's JSON must hold. It may hold more. */
   body?: unknown;
-  request_headers?: Record<string, string>;
+  request_headers?: Record<string, unknown> | Headers;
   reply?: string | Reply;
   json?: unknown;
   events?: unknown[];
   frames?: ({ client: unknown } | { server: unknown } | { reply: string | Reply } | { close: number })[];
   status?: number;
   /** The reply's. */
-  headers?: Record<string, string>;
+  headers?: Record<string, string> | Headers;
   /** 1 by default, and null for any number. */
   times?: number | null;
 }
@@ -116,6 +121,24 @@ export interface Replay {
   expect(...expectations: Expectation[]): Promise<unknown>;
   answerAny(reply?: string | Reply): Promise<unknown>;
 }
+
+/** A JSON body has both `json` and `text`. A stream's `text` is all of it. */
+export interface Recording {
+  metadata: Record<string, any>;
+  interactions: {
+    request: Content & { method: string; url: string; headers: Record<string, string> };
+    /** A capture of requests has none. */
+    response?: Content & { status: number; headers: Record<string, string> };
+    frames?: (Content & { from: "client" | "server" })[];
+  }[];
+}
+
+/** Reads a cassette, a capture or another tool's recording, with its references filled in. */
+export function load(path: string | URL): Recording;
+
+/** For any runner: calls `body` at once, on the cassette of that name. */
+export function withCassette<Result>(name: string, body: (replay: Replay) => Result): Promise<Awaited<Result>>;
+export function withCassette<Result>(name: string, options: Options, body: (replay: Replay) => Result): Promise<Awaited<Result>>;
 
 export class ReplayerError extends Error {}
 

@@ -1,18 +1,22 @@
 """`replayer serve`."""
 
 import argparse
+import json
 import os
+import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from replayer.cassette import Cassette
-from replayer.cli.child import port_number, run_command
+from replayer.cli.child import on_stop_signal, port_number, run_command
 from replayer.cli.terminal import say
 from replayer.errors import CassetteError, UsageError
 from replayer.match.merging import merge
 from replayer.modes import MODE_NAMES, Mode, days
-from replayer.portable.variables import steering_variables
+from replayer.portable.variables import JAVASCRIPT_HOOKS, steering_variables
 from replayer.runs import Run
+from replayer.server import ports
 from replayer.session.concluding import conclude
 from replayer.session.plan import COMMAND_MODES, RECORD_COMMAND, Commands, Plan, command_line
 from replayer.session.session import Session
@@ -40,6 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--max-age", type=days, metavar="DAYS", help="with record: also record older cassettes")
     parser.add_argument("--prune-cassettes", action="store_true", help="with --control: delete orphaned cassettes")
+    # For the npm package, whose process this names. COMMAND is then only quoted in messages.
+    parser.add_argument("--attach", type=int, help=argparse.SUPPRESS)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -51,6 +57,12 @@ def run(args: argparse.Namespace) -> int:
     run.max_age = args.max_age
     if run.max_age is not None and not run.mode.reuses:
         raise UsageError("--max-age needs --cassettes=record")
+    if (
+        args.control
+        and not args.control.is_dir()
+        and (args.control.exists() or not (run.mode.goes_live or args.attach))
+    ):
+        raise UsageError(f"{args.control} is not a folder. Make it, or record into it with --cassettes=record")
     given = {"chunk": args.chunk, "pace": args.pace, "repeat": ["*"] if args.repeat else None}
     settings = run.around(load_settings(Path.cwd())).override(
         {key: value for key, value in given.items() if value is not None}, "serve"
@@ -67,13 +79,17 @@ def run(args: argparse.Namespace) -> int:
     # A base URL that the user has pointed at this server stays.
     inherited = {name: value for name, value in os.environ.items() if f":{gate.port}" not in value}
     if suite:
-        dummies = suite.variables(cassettes, inherited, reach_the_suite=bool(args.command))
+        dummies = suite.variables(
+            cassettes or [Cassette()] * bool(scripts), inherited, reach_the_suite=bool(args.command)
+        )
     else:
         dummies = replay_variables(cassettes or [Cassette()], settings, os.environ, keep_real=False, at_start=inherited)
     cassette, playback = session.cassette or Cassette(), session.playback
     if not args.command:
         say(f"serving {len(cassette.interactions)} interactions on {gate.url}. Ctrl-C ends it.")
     variables = {"REPLAYER_URL": gate.url, **steering_variables(os.environ, gate.address, "")}
+    if args.attach:
+        return _serve_parent(args.attach, variables | dummies)
     outcome = run_command(args.command, variables | dummies)
 
     failures = suite.conclude(say, prune=args.prune_cassettes) if suite else 0
@@ -87,6 +103,15 @@ def run(args: argparse.Namespace) -> int:
         ]
         say(", ".join([f"{playback.request_count} request(s) {'came' if failures else 'replayed'}", *notes]))
     return 1 if failures else outcome.code
+
+
+def _serve_parent(pid: int, variables: Mapping[str, str | None]) -> int:
+    """Until it closes our input, as it does however it ends."""
+    ports.tests_pid.append(pid)
+    with on_stop_signal(lambda _: None):
+        print(json.dumps({"hooks": JAVASCRIPT_HOOKS, "variables": {**variables, "REPLAYER_ATTACHED": "1"}}), flush=True)
+        sys.stdin.buffer.read()
+    return 0
 
 
 def _commands_for_suite(args: argparse.Namespace) -> Commands:

@@ -1,6 +1,7 @@
 """`replayer show`."""
 
 import argparse
+import json
 import sys
 from pathlib import Path
 from zlib import crc32
@@ -13,13 +14,21 @@ from replayer.diff.turns import turns_of
 from replayer.errors import CassetteError
 from replayer.settings import load_settings
 from replayer.store.disk import read_bytes
+from replayer.store.files import find_recordings, load
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="recordings, or folders of them")
+    parser.add_argument("--json", action="store_true", help="print each as a line of JSON, with whole bodies")
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.json:
+        from replayer.control.requests import describe_cassette
+
+        for path in find_recordings(args.paths):
+            print(json.dumps(describe_cassette(load(path))))
+        return 0
     settings = load_settings(Path.cwd())
     code = 0
     for source in find_sources(args.paths):

@@ -17,14 +17,16 @@ _TEST_FILE = re.compile(r".+[._-](?:test|spec)")
 
 
 class Test(msgspec.Struct, forbid_unknown_fields=True):
-    file: str
+    file: str = ""
     # Those of its suites, and then its own.
-    names: list[str]
+    names: list[str] = []
     # The names of every test in the file, skipped ones too, if the runner tells.
     collected: list[list[str]] | None = None
+    # Differs each time that a runner in watch mode loads the file.
+    load: str = ""
 
     def __str__(self) -> str:
-        return " > ".join([Path(self.file).name, *self.names])
+        return " > ".join(filter(None, [Path(self.file).name, *self.names]))
 
 
 class Folder:
@@ -68,6 +70,8 @@ class Folder:
         return doubting_named(unclaimed, self._path.name, files.values())
 
     def _default_path(self, test: Test) -> Path:
+        if not test.file:
+            return self._path / _name_of(test.names)
         source = Path(test.file).resolve()
         steps = Path(os.path.relpath(source, self._path.parent)).with_suffix("").parts
         folder = self._path.joinpath(*("__" if step == ".." else step for step in steps))

@@ -12,6 +12,7 @@ import msgspec
 
 from replayer.api import Replay
 from replayer.control.folder import Folder, Test
+from replayer.control.lanes import Lanes
 from replayer.errors import MissingCassetteError, UsageError
 from replayer.intercept.owners import Owner
 from replayer.modes import Mode, mode_named
@@ -42,11 +43,14 @@ class Opening(msgspec.Struct, forbid_unknown_fields=True):
     replaces: str | None = None
     # How a failure spells the settings that it suggests.
     syntax: Syntax = "toml"
+    # The npm package's. It shows each verdict itself.
+    lane: str | None = None
 
 
 @dataclass
 class Opened:
     session: Session
+    opening: Opening
     # Why it replays although the run records.
     caveat: str = ""
     id: str = field(default_factory=lambda: token_hex(8))
@@ -102,6 +106,9 @@ class Playbacks:
         # Where a cassette has a server on loopback, which need not be running.
         self.recorded_ports: set[int] = set()
         self._open: dict[str, Opened] = {}
+        self.lanes = Lanes(lambda token: self.gate.forget(token))
+        # By test: which load of its file ran it last, and as which playbacks.
+        self._latest: dict[tuple[str, ...], tuple[str, list[str]]] = {}
         self._closing: set[str] = set()
         # By playback. A try that was replaced is in neither.
         self.outcomes: dict[str, Outcome] = {}
@@ -117,6 +124,8 @@ class Playbacks:
     def open(self, opening: Opening) -> Opened:
         plan = self._plan(opening)
         self._wait_for_turn(plan)
+        same_test = self._playbacks_of(opening.test) if opening.test else []
+        self._drop(opening.replaces)
         try:
             opened = self._start(plan, opening)
         except BaseException:
@@ -125,9 +134,28 @@ class Playbacks:
         if opened.caveat:
             self._end_turn(plan)
         self._open[opened.id] = opened
-        self.failures.pop(opening.replaces or "", None)
-        self.outcomes.pop(opening.replaces or "", None)
+        same_test.append(opened.id)
+        if opening.lane:
+            self.lanes.enter(opening.lane, opened.session)
+            self.gate.sever(opened.session.rules)
         return opened
+
+    def _playbacks_of(self, test: Test) -> list[str]:
+        """Those since its file was loaded. Earlier ones no longer count, so an edited test records again."""
+        key = (test.file, *test.names)
+        load, ids = self._latest.get(key, (test.load, []))
+        if load != test.load:
+            while ids:
+                self._drop(ids.pop())
+        self._latest[key] = test.load, ids
+        return ids
+
+    def _drop(self, playback: str | None) -> None:
+        if playback:
+            self.failures.pop(playback, None)
+            self.outcomes.pop(playback, None)
+            for path in [path for path, writer in tuple(self._writers.items()) if writer == playback]:
+                del self._writers[path]
 
     def close(self, opened: Opened, *, passed: bool, expects_problems: bool = False) -> dict[str, Any]:
         """Returns the verdict, as the API gives it."""
@@ -143,6 +171,7 @@ class Playbacks:
         finally:
             del self._open[opened.id]
             self.gate.forget(opened.id)
+            self.lanes.leave(opened.opening.lane or "", opened.session)
             self._end_turn(opened.session.plan)
             with self._changed:
                 self._closing.remove(opened.id)
@@ -197,11 +226,10 @@ class Playbacks:
 
     def _start(self, plan: Plan, opening: Opening) -> Opened:
         caveat = ""
-        writer = self._writers.get(plan.file.own_path) if plan.file and _may_write(plan) else None
-        if plan.file and opening.mode is None and writer not in (None, opening.replaces):
+        if plan.file and opening.mode is None and _may_write(plan) and plan.file.own_path in self._writers:
             caveat = f"Another test has made or confirmed {plan.file.name}, so this one only replays it."
             plan = replace(plan, mode=Mode.REPLAY, file=CassetteFile(plan.file.path))
-        opened = Opened(Session(plan, os.environ.copy), caveat)
+        opened = Opened(Session(plan, os.environ.copy), opening, caveat)
         opened.session.join(self.gate)
         opened.session.rules.ports_to_ask = self.recorded_ports
         if opened.session.partial:
@@ -224,7 +252,7 @@ class Playbacks:
             message = "\n\n".join(filter(None, [outcome.failure, opened.caveat, self._route_advice(session)]))
             verdict = {"ok": False, "problems": problems, "message": message}
             if not expects_problems:
-                self.failures[opened.id] = f"{plan.name}: {message}"
+                self.failures[opened.id] = f"{plan.name} failed" if opened.opening.lane else f"{plan.name}: {message}"
         if plan.file and _may_write(plan):
             if has_settled_cassette(session, outcome):
                 self._writers[plan.file.own_path] = opened.id

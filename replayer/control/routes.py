@@ -12,6 +12,7 @@ from replayer.cassette import Response
 from replayer.cassette.wire import json_response
 from replayer.control.playbacks import Opened, Opening, Playbacks
 from replayer.control.requests import describe
+from replayer.control.variables import for_a_test
 from replayer.errors import MissingCassetteError, ReplayerError, VerificationError
 from replayer.match.urls import address_of
 from replayer.playback.sent import SentRequest
@@ -80,7 +81,7 @@ class ControlApi:
             return _error(404, _USAGE)
         if route["id"] is None:
             new = self._playbacks.open(_body(request, Opening))
-            return json_response(201, {"id": new.id, "url": new.session.url})
+            return json_response(201, {"id": new.id, "url": new.session.url, **_dummies(new)})
         if (opened := self._playbacks.find(route["id"])) is None:
             return _error(404, f"there is no open playback {route['id']}")
         reply = self._act_on(opened, request, route["part"], route["number"])
@@ -97,7 +98,7 @@ class ControlApi:
             case "GET", "requests", None:
                 return {"requests": describe(opened.session, opened.replay.requests)}
             case "POST", "script", None:
-                return {"holds": opened.add_script(_body(request, dict[str, Any]))}
+                return {"holds": opened.add_script(_body(request, dict[str, Any])), **_dummies(opened)}
             case "POST", "holds", str():
                 opened.let_through(int(number), _body(request, _Step).events)
                 return {}
@@ -108,6 +109,11 @@ class ControlApi:
                 opened.replay.wait_for_hangup(wait.request, wait.timeout)
                 return {}
         return None
+
+
+def _dummies(opened: Opened) -> dict[str, Any]:
+    """Only the package can set variables for one test."""
+    return {"variables": for_a_test(opened.session)} if opened.opening.lane else {}
 
 
 def _body(request: SentRequest, kind: type[Body]) -> Body:

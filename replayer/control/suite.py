@@ -7,18 +7,21 @@ from pathlib import Path
 
 from replayer.cassette import Cassette
 from replayer.control.folder import Folder
+from replayer.control.lanes import POOLED
 from replayer.control.playbacks import Playbacks
 from replayer.control.routes import ControlApi
-from replayer.errors import CassetteError, UsageError
+from replayer.control.variables import for_the_process
+from replayer.errors import CassetteError
 from replayer.hosts.rules import is_local
 from replayer.match.urls import addresses_in
 from replayer.providers import DUMMY, is_route
 from replayer.runs import Run
 from replayer.server.gate import Gate
+from replayer.server.receivers import Caller, Refuser
 from replayer.session import summary
 from replayer.session.plan import Commands
 from replayer.session.session import Session
-from replayer.session.variables.replaying import Variables, replay_variables
+from replayer.session.variables.replaying import Variables
 from replayer.store.files import find_recordings, load
 from replayer.store.lookup_files import mend_conflicts
 
@@ -26,8 +29,6 @@ from replayer.store.lookup_files import mend_conflicts
 class Suite:
     def __init__(self, path: Path, run: Run, rest: Session, port: int, commands: Commands) -> None:
         """`rest` gets the traffic that belongs to no playback. It only ever replays."""
-        if not path.is_dir() and (path.exists() or not run.mode.goes_live):
-            raise UsageError(f"{path} is not a folder. Make it, or record into it with --cassettes=record")
         self._path, self._folder, self._rest = path, Folder(path), rest
         self._run = run
         self._playbacks = Playbacks(self._folder, rest.settings, commands, run)
@@ -37,23 +38,18 @@ class Suite:
         self._playbacks.recorded_ports = {
             port for cassette in self._cassettes for host, port in addresses_in(cassette) if is_local(host)
         }
-        # A client that pooled a connection would carry one test's requests to another's playback.
         self.gate = self._playbacks.gate = Gate(
             self._admit,
             os.environ.copy,
             port=port,
-            keep_alive=lambda caller: False,
+            keep_alive=self._may_keep,
             control=ControlApi(self._playbacks),
         )
         rest.join(self.gate)
 
     def variables(self, served: list[Cassette], inherited: Mapping[str, str], *, reach_the_suite: bool) -> Variables:
-        """The dummy credentials and routes. A process has one environment, so all cassettes have a say in it."""
         may_go_live = self._run.mode.goes_live
-        cassettes = [*served, *self._cassettes] or [Cassette()]
-        changes = replay_variables(
-            cassettes, self._rest.settings, os.environ, keep_real=may_go_live, at_start=inherited
-        )
+        changes = for_the_process([*served, *self._cassettes], self._rest.settings, self._run.mode, inherited)
         # A real key must not go where only a cassette says.
         borrowed = {
             name: value
@@ -83,9 +79,18 @@ class Suite:
             say(line)
         return len(failures)
 
-    def _admit(self, token: str) -> Session:
+    def _admit(self, token: str) -> Session | Refuser:
         opened = self._playbacks.find(token)
-        return opened.session if opened and not opened.session.has_stopped else self._rest
+        if opened and not opened.session.has_stopped:
+            return opened.session
+        return self._playbacks.lanes.admit(token) or self._rest
+
+    def _may_keep(self, caller: Caller) -> bool:
+        """Any other client that pooled a connection could carry one test's requests to another's playback."""
+        if not caller.token.endswith(POOLED):
+            return not caller.token
+        receiver = self._admit(caller.token)
+        return isinstance(receiver, Session) and not receiver.may_go_live
 
     def _recordings(self) -> Iterator[Cassette]:
         for path in find_recordings([self._path]) if self._path.is_dir() else ():

@@ -26,8 +26,9 @@ PROXY_NAMES = _spellings("HTTP_PROXY", "HTTPS_PROXY")
 _NO_PROXY_NAMES = _spellings("NO_PROXY")
 _GRPC_PROXY, _NO_GRPC_PROXY = "grpc_proxy", "no_grpc_proxy"
 NETWORK_NAMES = (*PROXY_NAMES, *_NO_PROXY_NAMES, _GRPC_PROXY, _NO_GRPC_PROXY, *ALL_CA_NAMES)
-NAMES = (*NETWORK_NAMES, "PYTHONPATH", "NODE_OPTIONS", GUARD)
+NAMES = (*NETWORK_NAMES, "PYTHONPATH", "NODE_OPTIONS", "BUN_OPTIONS", GUARD)
 _HERE = os.path.dirname(__file__)  # noqa: PTH120 - pathlib is slow for a child to import
+JAVASCRIPT_HOOKS = os.path.join(_HERE, "redirect.cjs")  # noqa: PTH118
 
 
 class GateAddress(NamedTuple):
@@ -52,7 +53,9 @@ def _steering(values: tuple[str | None, ...], gate: GateAddress, token: str, is_
     real = without_steering({name: value for name, value in zip(NAMES, values) if value is not None}, gate.port)  # noqa: B905
     ca_names = [*CA_NAMES, *(name for name in OVERRIDING_CA_NAMES if not is_hidden or name in real)]
     login = f"{token}:x@" if token else ""
-    node_redirect = "--require " + json.dumps(os.path.join(_HERE, "redirect.cjs"), ensure_ascii=False)  # noqa: PTH118
+    node_redirect = "--require " + json.dumps(JAVASCRIPT_HOOKS, ensure_ascii=False)
+    # Bun takes quotes only around a whole option.
+    bun_redirect = json.dumps(f"--preload={JAVASCRIPT_HOOKS}", ensure_ascii=False)
     ours = {
         **dict.fromkeys(PROXY_NAMES, f"http://{login}127.0.0.1:{gate.port}"),
         # The gate decides for every host. Some systems take an empty variable for an unset one, and use their own list.
@@ -60,6 +63,7 @@ def _steering(values: tuple[str | None, ...], gate: GateAddress, token: str, is_
         **dict.fromkeys(ca_names, bundle_for(real, gate)),
         "PYTHONPATH": os.pathsep.join(filter(None, [os.path.join(_HERE, "site"), real.get("PYTHONPATH")])),  # noqa: PTH118
         "NODE_OPTIONS": " ".join(filter(None, [node_redirect, real.get("NODE_OPTIONS")])),
+        "BUN_OPTIONS": " ".join(filter(None, [bun_redirect, real.get("BUN_OPTIONS")])),
     }
     # gRPC prefers these two where they are set.
     for name, usual in ((_GRPC_PROXY, "HTTPS_PROXY"), (_NO_GRPC_PROXY, "NO_PROXY")):

@@ -34,7 +34,7 @@ def _system_names_listeners() -> bool:
         return _listener_in(psutil.Process(), ours.getsockname()[1]) is not None
 
 
-def own_pid(port: int) -> int | None:
+def own_pid(port: int, root: int | None = None) -> int | None:
     if sys.platform == "win32" and not _system_names_listeners():
         return None
     last = _last_listeners.get(port)
@@ -42,16 +42,16 @@ def own_pid(port: int) -> int | None:
     if last and last.socket and last.socket == _socket_at(last.link):
         return last.process.pid
     _last_listeners.pop(port, None)
-    for process in chain([last.process] if last and last.process.is_running() else [], _family()):
+    for process in chain([last.process] if last and last.process.is_running() else [], _family(root)):
         if found := _listener_in(process, port):
             _last_listeners[port] = found
             return process.pid
     return None
 
 
-def _family() -> Iterator[psutil.Process]:
-    """This process and its descendants. A daemon has left its parent, but still has the guard's variable."""
-    this = psutil.Process()
+def _family(root: int | None) -> Iterator[psutil.Process]:
+    """This process or `root`, and its descendants. A daemon has left its parent, but still has the guard's variable."""
+    this = psutil.Process(root)
     yield this
     yield from this.children(recursive=True)
     for process in psutil.process_iter():

@@ -10,6 +10,8 @@ from replayer.hosts.rules import PortOwner
 _PROBE_SECONDS = 0.2
 # To rule out all of our processes takes milliseconds, and a database is often called by every test.
 _other_ports: set[int] = set()
+# The tests' process, where it has started this one and not the other way round.
+tests_pid: list[int] = []
 
 
 def owner_of(host: str, port: int, to_capture: bool, *, only_descendants: bool = False) -> PortOwner:
@@ -22,12 +24,12 @@ def owner_of(host: str, port: int, to_capture: bool, *, only_descendants: bool =
 
     if to_capture:
         _other_ports.discard(port)
-    pid = None if port in _other_ports else own_pid(port)
+    pid = None if port in _other_ports else own_pid(port, *tests_pid)
     if pid is None and not _accepts(host, port):
         _other_ports.discard(port)
         return PortOwner.NOBODY
     # Asked again, since a server that the test is waiting for may have started between the two looks.
-    if pid is None and (port in _other_ports or (pid := own_pid(port)) is None):
+    if pid is None and (port in _other_ports or (pid := own_pid(port, *tests_pid)) is None):
         _other_ports.add(port)
         return PortOwner.OTHER
     return PortOwner.OTHER if only_descendants and pid == os.getpid() else PortOwner.TESTS

@@ -1,44 +1,12 @@
-"""The npm package under `node --test`. examples/node runs it under vitest too."""
+"""The npm package under `node --test`. examples/node runs it under vitest and Bun too."""
 
-import os
 import re
 import shutil
 import socket
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
-
-PREAMBLE = f"""
-import assert from "node:assert/strict";
-import {{ once }} from "node:events";
-import {{ Agent, createServer, request }} from "node:http";
-import {{ json }} from "node:stream/consumers";
-import {{ describe, test }} from "node:test";
-import {{ cassette }} from "{(Path(__file__).parents[2] / "js" / "index.js").as_uri()}";
-const ask = (content) => fetch(`${{process.env.OPENAI_BASE_URL ?? "https://api.openai.com/v1"}}/chat/completions`, {{
-  method: "POST", body: JSON.stringify({{ model: "m", messages: [{{ role: "user", content }}] }}),
-}}).then((reply) => reply.json());
-"""
-
-
-@pytest.fixture
-def run(tmp_path, provider):
-    (tmp_path / "cassettes").mkdir()
-
-    def run(source, *options, **variables):
-        """Returns the exit code, the names of the tests that failed, and all that was said."""
-        (tmp_path / "a.test.mjs").write_text(PREAMBLE + source)
-        serve = [sys.executable, "-m", "replayer", "serve", "--control", "cassettes", *options]
-        command = [*serve, "--", "node", "--test-reporter=tap", "a.test.mjs"]
-        environ = os.environ | provider.environ | variables
-        done = subprocess.run(command, cwd=tmp_path, env=environ, capture_output=True, encoding="utf-8", timeout=120)
-        return done.returncode, re.findall(r"not ok \d+ - (.*)", done.stdout), done.stdout + done.stderr
-
-    return run
 
 
 def test_concurrent_tests_on_one_host_keep_to_their_own_playbacks(run, provider):
@@ -194,7 +162,7 @@ def test_the_line_that_a_varying_prompt_suggests_can_be_pasted_into_the_test(run
     """
     assert run(source % "", "--cassettes=record", LATER="-2000")[0] == 0
     code, _, said = run(source % "")
-    line = re.search(r"^.*a\.test\.mjs > t:(?s:.*?)options and record again: (.*)", said, re.MULTILINE)
+    line = re.search(r"options and record again: (.*)", said)
     assert (code, bool(line)) == (1, True), said
     assert run(source % line[1], "--cassettes=record")[0] == 0
     code, _, said = run(source % line[1], LATER=str(40 * 86400_000))
@@ -208,8 +176,8 @@ def test_code_that_names_another_account_fails(run):
           method: "POST", headers: { "openai-project": project }, body: "{}",
         }).then((reply) => reply.text());
         test("literal", cassette(() => send("%s")));
-        test("fallback", cassette(() => send(process.env.OWN ?? "anyones"))); // Not "anyones" here.
+        test("fallback", cassette(() => send(process.env.OWN_PROJECT ?? "anyones")));
     """
-    assert run(source % "first", "--cassettes=record", OWN="first")[0] == 0
+    assert run(source % "first", "--cassettes=record", OWN_PROJECT="own")[0] == 0
     assert run(source % "first")[:2] == (0, [])
     assert run(source % "second")[:2] == (1, ["literal"])

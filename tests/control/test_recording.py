@@ -7,7 +7,6 @@ import httpx
 import pytest
 
 import replayer
-from tests.recordings import exchange, write
 
 pytest.importorskip("mitmproxy")
 
@@ -98,13 +97,6 @@ def test_offline_allows_no_live_mode_and_rerecord_replaces_only_cassettes(suite,
     served = suite()
     refused = served.client.post(served.api, json={"mode": "rerecord", "cassette": "package.json"})
     assert "left alone" in refused.json()["error"]
-
-
-def test_the_suite_gets_dummy_keys_unless_it_may_go_live(suite, tmp_path, monkeypatch):
-    write(tmp_path / "cassettes" / "c.json", exchange({"n": 1}, ["hi"]))
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    assert "dummy" in suite().variables["OPENAI_API_KEY"]
-    assert "OPENAI_API_KEY" not in suite("--cassettes=record").variables
 
 
 def test_a_test_that_sends_nothing_fails_at_once_and_keeps_its_cassette(suite, tmp_path):

@@ -1,0 +1,5 @@
+class ReplayerError extends Error {
+  name = "ReplayerError";
+}
+
+module.exports = { ReplayerError };
