@@ -49,6 +49,7 @@ class Settings:
     passthrough: tuple[str, ...] = ()
     local: tuple[str, ...] = ()
     block: tuple[str, ...] = ()
+    stdio: tuple[str, ...] = ()
     upstream: str | None = None
 
     ignore: tuple[str, ...] = ()
@@ -214,6 +215,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "passthrough": _hosts,
     "local": _hosts,
     "block": _places,
+    "stdio": _strings,
     "upstream": _accepting(lambda value: re.match(r"(http|ws)s?://[^/]", str(value)), "an http or https URL"),
     "ignore": _strings,
     "unordered": _array_places,

@@ -1,4 +1,4 @@
-"""An HTTP/2 call in which both sides may speak at once, put together as a conversation."""
+"""Conversations that are no WebSocket: an HTTP/2 call in which both sides may speak at once, and a child's pipes."""
 
 from abc import ABC, abstractmethod
 
@@ -36,3 +36,11 @@ class ConversingExchange(Exchange, ABC):
     @abstractmethod
     def _take_sent(self, at: float, piece: bytes) -> None:
         """Add the client frames that a piece completes."""
+
+
+class ChildExchange(Exchange):
+    """The lines of a program that `stdio` names."""
+
+    @property
+    def _has_conversed(self) -> bool:
+        return True

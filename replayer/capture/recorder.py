@@ -1,7 +1,7 @@
 """Starting the recorder, and opening captures on it."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -12,6 +12,7 @@ from typing import Any, Self
 from replayer.authority import authority, usual_roots
 from replayer.capture.process import RecorderProcess
 from replayer.capture.traffic import Captured, Collector, Options
+from replayer.cassette import Request
 from replayer.cassette.limits import MAX_BODY, MAX_HEADERS
 from replayer.errors import RecordingError
 from replayer.portable.variables import read_roots, root_files
@@ -108,6 +109,10 @@ class Capture:
         """Return once the callbacks know all that a client has sent or received. A callback must not call this."""
         with suppress(RecordingError):  # `close` reports it.
             self._recorder._call("sync", self._number)
+
+    def open_conversation(self, request: Request, at: float) -> Callable[..., None]:
+        """For one that does not go through the recorder. Returns what takes its reports."""
+        return self._traffic.open_conversation(request, at)
 
     def so_far(self) -> Captured:
         """The exchanges that have ended."""

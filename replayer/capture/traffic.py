@@ -4,10 +4,11 @@ import threading
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import count
 from typing import Any
 
 from replayer.capture import routing
-from replayer.capture.conversations import ConversingExchange
+from replayer.capture.conversations import ChildExchange, ConversingExchange
 from replayer.capture.duplex import DuplexExchange
 from replayer.capture.exchange import Exchange, read_headers
 from replayer.capture.order import Timed, with_order
@@ -85,6 +86,8 @@ class Collector:
         self._decide = decide
         self._upstream = routing.parse_upstream(options.upstream) if options.upstream else None
         self._open: dict[int, Exchange] = {}
+        # The recorder counts upwards.
+        self._own_numbers = count(-1, -1)
         self._finished: dict[int, Timed] = {}
         # The requests to addresses that are not kept, so far.
         self._unkept: dict[int, tuple[Target, Request]] = {}
@@ -94,8 +97,9 @@ class Collector:
     def so_far(self) -> Captured:
         with self._lock:
             self._adopt_kept()
+            kept = (item for number, item in sorted(self._finished.items()) if number not in self._unkept)
             return Captured(
-                with_order([item for number, item in sorted(self._finished.items()) if number not in self._unkept]),
+                with_order(sorted(kept, key=lambda item: item.started)),
                 [problem for problem, target in self._problems.items() if self._is_kept(target)],
             )
 
@@ -128,6 +132,15 @@ class Collector:
                 except Exception as error:
                     self._open.pop(number, None)
                     self.add_problem(f"{exchange.route}: {_explain(error)}", self._unkept_target(number))
+
+    def open_conversation(self, request: Request, at: float) -> Callable[..., None]:
+        with self._lock:
+            self._admit(request)
+            number = next(self._own_numbers)
+            exchange = self._open[number] = ChildExchange(request, at, request.url, is_websocket=True)
+            exchange.on_frame = self._options.on_frame
+            exchange.add_head(at, 200, (), None)
+        return lambda kind, *details: self.handle(kind, number, *details)
 
     def _start(
         self, number: int, at: float, method: str, scheme: str, host: str, port: int, path: str, *content: Any

@@ -2,6 +2,7 @@
 
 from urllib.parse import unquote
 
+from replayer.cassette import stdio
 from replayer.cassette.compression import Decoder
 from replayer.cassette.limits import MAX_BODY, check_size
 from replayer.cassette.model import Frame, Headers, Interaction, Response, media_type
@@ -38,6 +39,8 @@ def kind_of(item: Interaction) -> str:
 def transport_of(item: Interaction) -> str:
     if is_grpc(item.request.headers):
         return "grpc"
+    if item.request.url.startswith(stdio.SCHEME):
+        return "stdio"
     return "http" if item.frames is None else "websocket" if item.request.method == "GET" else "duplex"
 
 

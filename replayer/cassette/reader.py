@@ -118,7 +118,9 @@ class _InteractionReader:
         if response and item.unanswered:
             raise CassetteError('an interaction is "unanswered" but has a "response"')
         frames = close = None
-        if item.transport in ("websocket", "duplex") or (item.transport == "grpc" and (item.frames or item.close)):
+        if item.transport in ("websocket", "duplex", "stdio") or (
+            item.transport == "grpc" and (item.frames or item.close)
+        ):
             frames = [
                 Frame(frame.sender, self._content(frame), frame.binary or frame.base64 is not None)
                 for frame in item.frames

@@ -105,7 +105,7 @@ class Response(Content, kw_only=True):
 
 
 class Interaction(_Stored, kw_only=True):
-    transport: Literal["http", "websocket", "grpc", "duplex"]
+    transport: Literal["http", "websocket", "grpc", "duplex", "stdio"]
     unverified: bool = False
     request: Request
     response: Response | None = None

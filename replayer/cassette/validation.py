@@ -40,7 +40,7 @@ def read_url(url: str) -> str:
     if not _USUAL_URL.match(url):
         try:
             parts = urlsplit(url)
-            has_origin = parts.scheme in ("http", "https", "ws", "wss") and parts.hostname and parts.port != 0
+            has_origin = parts.scheme in ("http", "https", "ws", "wss", "stdio") and parts.hostname and parts.port != 0
             is_valid = has_origin or url.startswith("/")
         except ValueError:
             is_valid = False

@@ -56,6 +56,8 @@ def run(args: Namespace) -> int:
         raise UsageError(f"{args.cassette} holds no request to send")
     if any(is_grpc(item.request.headers) for item in items):
         raise UsageError(f"{args.cassette} holds gRPC calls, which only a client that has their types can send")
+    if any(transport_of(item) == "stdio" for item in items):
+        raise UsageError(f"{args.cassette} holds the lines of a child process, which no gateway takes")
     if any(transport_of(item) == "duplex" for item in items):
         raise UsageError(f"{args.cassette} holds HTTP/2 calls that stream both ways, which can't be sent")
     filler, report = RequestFiller(cassette, headers, values), _reporter(scrubber, headers)

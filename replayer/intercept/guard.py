@@ -245,6 +245,11 @@ class Guard(Director):
             return self._outer.steering(environ, is_hidden=True)
         return steering_variables(environ, self._address, current_owner().token, is_hidden=is_hidden)
 
+    def gate_for_stdio(self) -> tuple[int, str] | None:
+        if (session := self.session()) is None:
+            return self._outer.gate_for_stdio()
+        return (self.gate.port, current_owner().token) if session.settings.stdio else None
+
     def native_variables(self) -> Mapping[str, str]:
         if self.routing.runs or self.routing.running:
             return steering_variables(process_environ, self._address, "", is_hidden=True)

@@ -5,8 +5,8 @@ from functools import partial
 from itertools import chain, groupby, takewhile
 from typing import TYPE_CHECKING, Any
 
-from replayer.cassette import Close, Frame, Interaction, Request, Response
-from replayer.cassette.grpc import is_grpc
+from replayer.cassette import Close, Frame, Interaction, Request, Response, stdio
+from replayer.cassette.grpc import END, is_grpc
 from replayer.match.comparer import Comparison
 from replayer.match.matcher import Recording
 from replayer.playback.delivery import Pacer, Step, error_frame
@@ -89,6 +89,8 @@ class Conversation:
         return self._built(default_frames(reply or "OK", self._request, self._last_heard))
 
     def _name(self) -> str:
+        if self._request.url.startswith(stdio.SCHEME):
+            return f"The program {self._request.path[1:]}"
         kind = "gRPC call" if is_grpc(self._request.headers) else "HTTP/2 call"
         kind = "WebSocket" if self._request.method == "GET" else kind
         return f"{kind} {self._verdict.name(self._request).partition(' ')[2]}"
@@ -98,7 +100,7 @@ class Conversation:
         return f"{self._name()}: client frame {len(self._heard) + 1}"
 
     def _extra(self, frame: Frame, remedy: str) -> str:
-        text = f"{self._frame_name(frame)} is extra: only {self._expected()} were expected.\n{remedy}"
+        text = f"{self._frame_name(frame)} is extra: only {len(self._heard)} were expected.\n{remedy}"
         return self._verdict.add(text.rstrip(), ["an extra frame was sent"])
 
     def _expected(self) -> int:
@@ -180,7 +182,7 @@ class RecordedConversation(Conversation):
             return None
         if self._switch_to_twin(frame):
             return None
-        if comparison is None:
+        if comparison is None or self.next_expected[:1] == [END]:
             return self._extra(frame, recordings.remedies.new)
         if recordings.learning and recordings.learning.from_frame(self._recording, self._turns[turn], frame):
             recordings.comparer.bindings.keep(self._compare(self._frames[self._turns[turn]], frame).trial)

@@ -72,6 +72,9 @@ class GateClient(Director):
     def steering(self, environ: Mapping[str, str], *, is_hidden: bool) -> Mapping[str, str]:
         return steering_variables(environ, self._gate, self._token, is_hidden=is_hidden)
 
+    def gate_for_stdio(self) -> tuple[int, str] | None:
+        return self._gate.port, self._token
+
     def native_variables(self) -> Mapping[str, str]:
         return self.steering(process_environ, is_hidden=True) if self._is_hidden else {}
 

@@ -77,6 +77,10 @@ class Director:
         """The variables to add to `environ` for a child of the caller's."""
         return {}
 
+    def gate_for_stdio(self) -> tuple[int, str] | None:
+        """The gate's port and the caller's token, if `stdio` may name a child of the caller's."""
+        return None
+
     def native_variables(self) -> Mapping[str, str]:
         """Those to keep in this process's native environment."""
         return {}

@@ -158,12 +158,11 @@ _TRUST = [
 _PROCESSES = [
     Hook(
         "A child learns whose it is. It may outlive an unmarked test, or serve marked tests from import on.",
-        "subprocess gevent.subprocess",
-        "Popen.__init__",
+        "os",
+        "execve",
         always="portable.processes.starting",
-        given=(11,),
+        given=(2,),
     ),
-    Hook("The same.", "os", "execve", always="portable.processes.starting", given=(2,)),
     Hook(
         "The same.",
         "os",
@@ -173,10 +172,23 @@ _PROCESSES = [
         applies=not _IS_WINDOWS,
     ),
     Hook(
-        "The same. uvloop starts children past `subprocess`.",
-        "uvloop",
-        "Loop.subprocess_exec Loop.subprocess_shell",
-        always="portable.processes.starting_async",
+        "The same. In a marked test, a relay takes the place of a program that `stdio` names.",
+        "subprocess gevent.subprocess",
+        "Popen.__init__",
+        marked="portable.stdio.starting",
+        unmarked="portable.processes.starting",
+        given=(11,),
+    ),
+    *(
+        Hook(
+            "The same. uvloop starts children past `subprocess`.",
+            "uvloop",
+            f"Loop.subprocess_{kind}",
+            marked="portable.stdio.starting_async",
+            unmarked="portable.processes.starting_async",
+            given=(kind == "shell",),
+        )
+        for kind in ("exec", "shell")
     ),
     Hook(
         "A child that an unmarked test waits for can't outlive it, so it inherits none of our variables.",

@@ -29,7 +29,7 @@ def steering_for_child(environ: Mapping[str, str]) -> Mapping[str, str]:
     return {name: value for name, value in steering.items() if name not in NETWORK_NAMES}
 
 
-def _decoded(given: Any) -> dict[str, str] | None:
+def decoded(given: Any) -> dict[str, str] | None:
     """None for what the function itself must judge, such as a test double."""
     if given is None:
         return dict(process_environ)
@@ -47,7 +47,7 @@ def _steered(args: tuple[Any, ...], kwargs: dict[str, Any], position: int) -> It
     if given is None and director().is_unmarked():
         with native.showing(steering_for_child(process_environ)):
             yield args, kwargs
-    elif (environ := _decoded(given)) is not None and (steering := steering_for_child(environ)):
+    elif (environ := decoded(given)) is not None and (steering := steering_for_child(environ)):
         yield replacing(args, kwargs, position, "env", {**environ, **steering})
     else:
         yield args, kwargs
@@ -61,7 +61,7 @@ def starting(original: Callable[..., Any], env_position: int) -> Callable[..., A
     return start
 
 
-def starting_async(original: Callable[..., Any]) -> Callable[..., Any]:
+def starting_async(original: Callable[..., Any], *given: object) -> Callable[..., Any]:
     async def start(*args: Any, **kwargs: Any) -> Any:
         with _steered(args, kwargs, len(args)) as (positional, named):
             return await original(*positional, **named)

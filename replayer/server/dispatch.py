@@ -123,6 +123,12 @@ class Dispatcher(asyncio.Protocol):
 
     def _dispatch(self, opening: Opening) -> None:
         if opening.kind == "question" and self._destination is None:
+            if opening.target.startswith(("STDIO", "RELAY")):
+                from replayer.server import stdio
+
+                self._leave()
+                stdio.take(self._gate, self._client, opening.target)
+                return
             self._client.write(f"{self._gate.answer_question(opening.target)}\n".encode())
             self._client.close()
             return

@@ -9,7 +9,7 @@ from replayer.match.urls import address_of, split_origin
 from replayer.server.receivers import Address
 
 REQUEST_LINE = re.compile(rb"([A-Z]+) (\S+) HTTP/1\.\d\r?\n")
-_QUESTION = re.compile(rb"((?:STEER|HIDES|GUARDED|RECORDING|ANNOUNCE|TYPES) \S+ \d{1,5} [ -~]*)\n")
+_QUESTION = re.compile(rb"((?:STEER|HIDES|GUARDED|RECORDING|ANNOUNCE|TYPES|STDIO|RELAY) \S+ \d{1,5} [ -~]*)\n")
 _UNFINISHED_LINE = re.compile(rb"[A-Z]+(?: [^\n]*)?")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _PROXY_LOGIN = re.compile(rb"\nproxy-authorization: *([ -~]*)", re.IGNORECASE)

@@ -7,18 +7,21 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from replayer.cassette import Response
+from replayer.cassette import Request, Response
 from replayer.hosts.rules import HostRules
 from replayer.playback.sent import SentRequest
 
 if TYPE_CHECKING:
     from replayer.playback.playback import Playback
+    from replayer.scrub.secrets.commands import ChildSecrets
 
 NO_TEST = "replayer: no test with a cassette is running"
 
 Address = tuple[str, int]
 # Starts answering a request of the control API, and returns None for any other.
 Control = Callable[[SentRequest], Future[Response] | None]
+# Takes one of the reports that recorder/pipe.py lists, as its kind, its time and its details.
+Report = Callable[..., None]
 
 
 def not_http(host: str, port: int) -> str:
@@ -37,6 +40,9 @@ class Receiver(Protocol):
     @property
     def recorder_port(self) -> int | None:
         """Where captured connections go, if not to the playback."""
+
+    def record_child(self, request: Request, secrets: ChildSecrets, at: float) -> Report:
+        """Start recording the conversation with a program that `stdio` names. Raises if it must not be run."""
 
 
 class Refuser(NamedTuple):

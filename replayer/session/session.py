@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from replayer.attempts import Attempt, Ending, Reuse, Version, next_attempt
-from replayer.cassette import Cassette
+from replayer.cassette import Cassette, Request
 from replayer.errors import ReplayerError, UsageError
 from replayer.hosts.rules import HostRules
 from replayer.match.urls import addresses_in
@@ -16,6 +16,7 @@ from replayer.playback.retries import has_failed
 from replayer.playback.verdict import SAME_CODE
 from replayer.server.gate import Gate
 from replayer.server.ports import owner_of
+from replayer.server.receivers import Report
 from replayer.session.plan import Plan
 from replayer.session.recording.adoption import orphan_with
 from replayer.session.versions import Versions
@@ -23,6 +24,7 @@ from replayer.store import drafts
 
 if TYPE_CHECKING:
     from replayer.scrub.scrubber import Scrubber
+    from replayer.scrub.secrets.commands import ChildSecrets
     from replayer.session.recording.live import Live
     from replayer.session.recording.partial import PartialRecording
 
@@ -108,6 +110,10 @@ class Session:
     def join(self, gate: Gate) -> None:
         """Take traffic from a gate that other sessions use too."""
         self._shared_gate = gate
+
+    def record_child(self, request: Request, secrets: "ChildSecrets", at: float) -> Report:
+        assert self.live
+        return self.live.record_child(request, secrets, at)
 
     def go_offline(self) -> None:
         """A test with scripts never talks to a provider, whatever the mode."""

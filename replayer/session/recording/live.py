@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from replayer.capture.autosave import Autosave
 from replayer.capture.recorder import Capture, Captured, Recorder
 from replayer.capture.traffic import now, stamp
-from replayer.cassette import Cassette, Frame, Interaction, Request, Response
+from replayer.cassette import Cassette, Frame, Interaction, Request, Response, stdio
 from replayer.cassette.age import OLDEST_REPLY, oldest_reply_in
 from replayer.errors import RecordingError
 from replayer.hosts.blocking import blocked_places, is_telemetry
@@ -30,6 +30,7 @@ from replayer.protocols.auth import is_token_exchange
 from replayer.protocols.detect import is_llm_call
 from replayer.runs import interrupting_on_fatal_signals
 from replayer.scrub.scrubber import Scrubber
+from replayer.scrub.secrets.commands import ChildSecrets
 from replayer.scrub.trim import trim
 from replayer.session.plan import Plan
 from replayer.session.recording.lookup_sharing import share_lookups
@@ -88,6 +89,8 @@ class Live:
         self._environ_at_start = dict(environ())
         # Fixtures set and unset credentials as the test goes, and the scrubber has to know them all.
         self.environ = dict(self._environ_at_start)
+        # The variables whose secrets went to a program that `stdio` names.
+        self._handed_on: set[str] = set()
         self.earlier: Earlier | None = None
         # By the id of the request that each answered.
         self._spares: dict[int, tuple[Request, Spare]] = {}
@@ -146,6 +149,14 @@ class Live:
             self.has_started = True
             self._in_background(start)
 
+    def record_child(self, request: Request, secrets: ChildSecrets, at: float) -> Callable[..., None]:
+        assert self._capture
+        if self.earlier:
+            self.earlier.check(replace(request, headers=secrets.values), None)
+        self._handed_on |= secrets.sources(self.note_environ())
+        self.environ |= secrets.beside(self.environ)
+        return self._capture.open_conversation(request, at)
+
     def sync(self) -> None:
         if self._capture and self.port:
             self._capture.sync()
@@ -199,7 +210,7 @@ class Live:
         items = in_steady_places(self._with_replayed(captured.interactions), old, self._plan.settings)
         items = [*items, *self.earlier.leftovers()] if is_draft and self.earlier else items
         items = self._plan.file.worth_keeping(items) if self._plan.file else items
-        recording = Cassette(items, self._recorded_at, notes=notes | self._age_note())
+        recording = Cassette(items, self._recorded_at, sorted(self._handed_on), notes=notes | self._age_note())
         # A provider's replies show which values in later requests are its ids and tokens. Canned ones show nothing.
         recording = _without_replies(recording) if capturing.answer else recording
         root = self._plan.settings.root
@@ -266,7 +277,7 @@ class Live:
         # Whether a token exchange happens depends on who runs the test, so replay doesn't list them either.
         if not is_token_exchange(request):
             sent = SentRequest(request.method, request.url, request.headers, request.body)
-            sent.frames = [] if request.url.startswith("ws") else None
+            sent.frames = [] if request.url.startswith(("ws", stdio.SCHEME)) else None
             self._sent[id(request)] = request, sent
             self._playback.note(sent)
 
