@@ -35,19 +35,32 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self._path = path.resolve()
         self._claimed: set[Path] = set()
+        # By test file. Tests that have none share the top.
+        self._folders = {"": self._path}
         # By their folders of cassettes: the test files that have run, and those of which we know all tests.
         self._sources: dict[Path, Path] = {}
         self._collected: set[Path] = set()
 
     def file_for(self, cassette: str | None, test: Test | None) -> CassetteFile | None:
-        default = self._default_path(test) if test else None
-        if (path := default if cassette is None else self._path / cassette) is None:
+        folder = self._folder_of(test) if test else self._path
+        if cassette is not None:
+            folder, name = self._path, cassette
+        elif test:
+            name = _name_of(test.names)
+        else:
             return None
-        file = CassetteFile(path.resolve())
-        if not all(place.resolve().is_relative_to(self._path) for place in (path, file.own_path)):
-            raise UsageError(f"{cassette or file.name!r} is not below the cassette folder")
+        file = CassetteFile(self._below(folder, name))
+        if not file.path.endswith(".json"):
+            self._below(folder, file.own_path)
         self._claimed.add(file.own_path)
         return file
+
+    def _below(self, folder: Path, name: str | Path) -> str:
+        """Strings, because this runs for every test and Path objects are slow to make."""
+        path = os.path.realpath(os.path.join(folder, name))  # noqa: PTH118
+        if not path.startswith(f"{self._path}{os.sep}"):
+            raise UsageError(f"{str(name)!r} is not below the cassette folder")
+        return path
 
     def orphans(self) -> list[Path]:
         return orphans_among(self.unclaimed())
@@ -69,17 +82,16 @@ class Folder:
                 unclaimed[path] = path.parent in self._collected and not is_mentioned
         return doubting_named(unclaimed, self._path.name, files.values())
 
-    def _default_path(self, test: Test) -> Path:
-        if not test.file:
-            return self._path / _name_of(test.names)
-        source = Path(test.file).resolve()
-        steps = Path(os.path.relpath(source, self._path.parent)).with_suffix("").parts
-        folder = self._path.joinpath(*("__" if step == ".." else step for step in steps))
-        self._sources[folder] = source
+    def _folder_of(self, test: Test) -> Path:
+        if (folder := self._folders.get(test.file)) is None:
+            source = Path(test.file).resolve()
+            steps = Path(os.path.relpath(source, self._path.parent)).with_suffix("").parts
+            folder = self._path.joinpath(*("__" if step == ".." else step for step in steps))
+            self._folders[test.file], self._sources[folder] = folder, source
         if test.collected is not None:
             self._claimed.update([folder / _name_of(names) for names in test.collected])
             self._collected.add(folder)
-        return folder / _name_of(test.names)
+        return folder
 
     def _has_lost_its_file(self, folder: Path) -> bool:
         source = self._path.parent / folder.relative_to(self._path)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from secrets import token_hex
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -61,6 +61,12 @@ class Opened:
         owner.session = self.session
         self.replay = Replay(owner)
 
+    @property
+    def is_light(self) -> bool:
+        """It only replays, and only through the suite's gate. So it waits for nothing, and needs no port of its own."""
+        mode = self.session.plan.mode
+        return bool(self.opening.lane) and not (mode.writes or mode.goes_live)
+
     def add_script(self, document: dict[str, Any]) -> list[int]:
         """Returns the numbers of its holds."""
         if has_replies(document):
@@ -97,7 +103,8 @@ class Playbacks:
     def __init__(self, folder: Folder, settings: Settings, commands: Commands, run: Run) -> None:
         self._folder = folder
         self._commands = commands
-        self._settings = settings
+        # Work that is derived from settings is cached by their identity.
+        self._settings = {syntax: settings.within(syntax=syntax) for syntax in get_args(Syntax)}
         self._run = run
         # Takes the traffic of clients that keep their real base URL.
         self.gate: Gate
@@ -120,6 +127,16 @@ class Playbacks:
 
     def find(self, name: str) -> Opened | None:
         return self._open.get(name)
+
+    def url_of(self, opened: Opened) -> str:
+        if opened.is_light:
+            port = self.gate.steer(opened.opening.lane or "", "127.0.0.1", self.gate.port, is_child=True)
+            return f"http://127.0.0.1:{port}"
+        return opened.session.url
+
+    @property
+    def only_replays(self) -> bool:
+        return not (self._run.mode.writes or self._run.mode.goes_live)
 
     def open(self, opening: Opening) -> Opened:
         plan = self._plan(opening)
@@ -191,7 +208,7 @@ class Playbacks:
         if "scrub_hook" in opening.settings:
             raise UsageError("scrub_hook runs code, so it can be set only in pyproject.toml")
         given = opening.settings | ({} if opening.upstream is None else {"upstream": opening.upstream})
-        settings = self._settings.override(given, "settings").within(syntax=opening.syntax)
+        settings = self._settings[opening.syntax].override(given, "settings")
         file, mode = (
             self._folder.file_for(opening.cassette, opening.test),
             self._checked(opening.mode or self._run.mode),

@@ -1,5 +1,6 @@
 """The control API's HTTP side. docs/server.md lists the calls."""
 
+import asyncio
 import re
 import threading
 from concurrent.futures import Future
@@ -11,7 +12,6 @@ import msgspec
 from replayer.cassette import Response
 from replayer.cassette.wire import json_response
 from replayer.control.playbacks import Opened, Opening, Playbacks
-from replayer.control.requests import describe
 from replayer.control.variables import for_a_test
 from replayer.errors import MissingCassetteError, ReplayerError, VerificationError
 from replayer.match.urls import address_of
@@ -51,12 +51,20 @@ class ControlApi:
         self._playbacks = playbacks
 
     def __call__(self, request: SentRequest) -> Future[Response] | None:
-        """Each call gets a thread, since it may wait for the gate's loop, for the recorder or for another call."""
+        """Most calls get a thread, since they may wait for the gate's loop, for the recorder or for another call."""
         if _PREFIX not in request.url or not request.path.startswith(_PREFIX):
             return None
         reply = Future[Response]()
         reply.set_running_or_notify_cancel()
-        threading.Thread(target=lambda: reply.set_result(self._answer(request)), daemon=True).start()
+        # To hand a test's two usual calls to a thread would take longer than to answer them.
+        route = _ROUTE.fullmatch(request.path)
+        if route and not route["id"] and self._playbacks.only_replays and b'"mode"' not in request.body:
+            reply.set_result(self._answer(request))
+        elif route and not route["part"] and (opened := self._playbacks.find(route["id"])) and opened.is_light:
+            settling = asyncio.ensure_future(self._playbacks.gate.settled())
+            settling.add_done_callback(lambda _: reply.set_result(self._answer(request)))
+        else:
+            threading.Thread(target=lambda: reply.set_result(self._answer(request)), daemon=True).start()
         return reply
 
     def _answer(self, request: SentRequest) -> Response:
@@ -81,7 +89,7 @@ class ControlApi:
             return _error(404, _USAGE)
         if route["id"] is None:
             new = self._playbacks.open(_body(request, Opening))
-            return json_response(201, {"id": new.id, "url": new.session.url, **_dummies(new)})
+            return json_response(201, {"id": new.id, "url": self._playbacks.url_of(new), **_dummies(new)})
         if (opened := self._playbacks.find(route["id"])) is None:
             return _error(404, f"there is no open playback {route['id']}")
         reply = self._act_on(opened, request, route["part"], route["number"])
@@ -96,19 +104,26 @@ class ControlApi:
                     return {"ok": True, "problems": [], "pending": True}
                 return self._playbacks.close(opened, passed=closing.passed, expects_problems=closing.expected)
             case "GET", "requests", None:
-                return {"requests": describe(opened.session, opened.replay.requests)}
+                return {"requests": _described(opened, opened.replay.requests)}
             case "POST", "script", None:
                 return {"holds": opened.add_script(_body(request, dict[str, Any])), **_dummies(opened)}
             case "POST", "holds", str():
                 opened.let_through(int(number), _body(request, _Step).events)
                 return {}
             case "POST", "next-request", None:
-                return describe(opened.session, [opened.replay.next_request(_body(request, _Wait).timeout)])[0]
+                return _described(opened, [opened.replay.next_request(_body(request, _Wait).timeout)])[0]
             case "POST", "hangup", None:
                 wait = _body(request, _WaitForHangup)
                 opened.replay.wait_for_hangup(wait.request, wait.timeout)
                 return {}
         return None
+
+
+def _described(opened: Opened, requests: list[SentRequest]) -> list[dict[str, Any]]:
+    # It loads the scrubber, which the server's start is spared.
+    from replayer.control.requests import describe
+
+    return describe(opened.session, requests)
 
 
 def _dummies(opened: Opened) -> dict[str, Any]:

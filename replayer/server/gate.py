@@ -97,6 +97,10 @@ class Gate:
             self._loop.run(until_quiet(lambda: self._state.activity))
             self._settled_at = self._state.activity
 
+    async def settled(self) -> None:
+        """`settle`, for the gate's own loop."""
+        await until_quiet(lambda: self._state.activity)
+
     def drop(self, receiver: Receiver) -> None:
         """Close the connections that `receiver` is still answering on."""
         self._abort(lambda client: client.belongs_to(receiver))

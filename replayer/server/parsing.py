@@ -9,6 +9,7 @@ from replayer.cassette import Headers, head_bytes, head_text, header_lines, head
 from replayer.cassette.limits import MAX_BODY, MAX_HEADERS, check_size
 from replayer.cassette.wire import opens_websocket
 from replayer.errors import CassetteError
+from replayer.hosts.rules import replayer_ports
 from replayer.match.urls import address_of, split_origin
 
 _NOT_HTTP = "a client sent something that is not HTTP. If it is a database or a queue, list its host in `passthrough`"
@@ -93,7 +94,8 @@ class RequestParser:
 
 
 def request_url(target: str, origin: str, gate_port: int) -> str:
-    """As the recorder would have written it. A request to the gate's own port has no origin."""
+    """As the recorder would have written it. A request to one of the gate's own ports has no origin."""
     named, target = split_origin(target)
     host, port = address_of(named or origin)
-    return target if port == gate_port or not host else (named or origin) + target
+    is_ours = port == gate_port or (host == "127.0.0.1" and port in replayer_ports)
+    return target if is_ours or not host else (named or origin) + target

@@ -61,6 +61,18 @@ def test_every_client_belongs_to_the_running_test_from_the_plain_command(run, pr
             await sent;
           }));
         });
+        describe("one session", { concurrency: true }, () => {
+          let shared, done;
+          test("opens", cassette(() => {
+            shared = http2.connect("https://api.openai.com");
+            return new Promise((go) => (done = go)).then(() => shared.close());
+          }));
+          test("borrows", cassette(async () => {
+            while (!done) await new Promise(setImmediate);
+            assert.throws(() => shared.request({}), /another running test's/);
+            done();
+          }));
+        });
         test("differs", cassette({ script: { expect: [{ path: "/completions", body: { model: "x" } }] } }, async () => {
           throw new Error((await ask("q")).error.message);
         }));

@@ -3,7 +3,7 @@ const guard = require("./guard.cjs");
 
 function proxy(token = guard.token) {
   // Bun lets these overrule a proxy that it is given.
-  for (const name of ["NO_PROXY", "no_proxy"]) {
+  for (const name of guard.note.hidden ? [] : ["NO_PROXY", "no_proxy"]) {
     if (process.env[name] !== "replayer.invalid") process.env[name] = "replayer.invalid";
   }
   return guard.proxyFor(token);
@@ -11,8 +11,8 @@ function proxy(token = guard.token) {
 
 const { fetch } = globalThis;
 globalThis.fetch = Object.assign(function (input, options) {
-  // An unmarked test's child keeps its own proxy.
-  if (options?.unix || (guard.note.hidden && options?.proxy !== undefined)) return fetch(input, options);
+  // An unmarked test's child goes by the proxy variables, which may be its own.
+  if (options?.unix || guard.note.hidden) return fetch(input, options);
   const ours = { proxy: proxy(guard.scope.getStore()?.lane?.pooled.token) };
   return options instanceof Request ? fetch(new Request(input, options), ours) : fetch(input, { ...options, ...ours });
 }, { preconnect() {} });

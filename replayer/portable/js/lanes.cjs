@@ -5,11 +5,13 @@ const guard = require("./guard.cjs");
 const DISPATCHER = Symbol.for("undici.globalDispatcher.1");
 const { scope } = guard;
 const free = [];
+const taken = new Set();
 let count = 0;
 
 const thisProcess = require("node:crypto").randomBytes(6).toString("hex");
 guard.adopt(Object.assign(process.env, guard.variablesFor(thisProcess)));
 keepScopeInQueues();
+watchHttp2();
 
 const newLane = (token) => ({ token, pooled: { token: `${token}.pooled` } });
 
@@ -18,12 +20,14 @@ exports.takeLane = () => {
   const lane = free.pop() ?? newLane(`${thisProcess}.${count++}`);
   const own = { token: lane.token, lane };
   lane.agent ??= newAgent();
+  taken.add(lane.token);
   return {
     token: lane.token,
     run: (work) => scope.run(own, work),
     leave() {
       // What the test has left running is refused.
       Object.assign(own, { token: "ended", lane: undefined });
+      taken.delete(lane.token);
       // The next test may have to capture that host.
       if (lane.pooled.hasGoneDirect) lane.agent?.close();
       free.push(lane.pooled.hasGoneDirect ? newLane(lane.token) : lane);
@@ -56,4 +60,23 @@ function keepScopeInQueues() {
     const own = scopes.has(request) ? scopes.get(request) : scope.getStore();
     return scope.run(own, () => createSocket.call(this, request, ...rest));
   };
+}
+
+/** One HTTP/2 connection carries many requests, and the gate would give them all to the test in its lane. */
+function watchHttp2() {
+  const http2 = require("node:http2");
+  http2.connect = new Proxy(http2.connect, {
+    apply(connect, self, args) {
+      const [session, opener] = [connect.apply(self, args), guard.token];
+      const { request } = session;
+      session.request = (...given) => {
+        if (guard.token === opener || !taken.has(opener) || (guard.token === thisProcess && taken.size === 1)) {
+          return request.apply(session, given);
+        }
+        throw guard.refusal("replayer: this HTTP/2 session is another running test's. Give each test a client of its own");
+      };
+      return session;
+    },
+  });
+  require("node:module").syncBuiltinESMExports();
 }
