@@ -1,8 +1,7 @@
-"""The proof, continued recordings, gRPC and vitest: `python -m benchmarks.features [PART...]`.
+"""The proof, continued recordings and gRPC: `python -m benchmarks.features [PART...]`.
 
 The provider is a local server that answers at once, so each figure is Replayer's own cost, and shows nothing of the
-waiting that a reused call saves. A pytest run is timed once, a vitest run twice, and gRPC's figures are medians.
-vitest comes from `npm install --prefix benchmarks`.
+waiting that a reused call saves. A pytest run is timed once, and gRPC's figures are medians.
 """
 
 import asyncio
@@ -24,8 +23,7 @@ import grpc
 from google.protobuf.wrappers_pb2 import StringValue
 
 import replayer
-from benchmarks.samples import ROOT
-from benchmarks.server import ANSWER, PEERS, running
+from benchmarks.server import ANSWER, running
 
 REPLAYER = [sys.executable, "-m", "replayer"]
 PYTEST_SUITE = """
@@ -42,21 +40,6 @@ def test_chat(number):
             messages.append({"role": "user", "content": f"Question {turn} of test {number}. " * 20})
             reply = client.chat.completions.create(model="gpt-4o", messages=messages)
             messages.append({"role": "assistant", "content": reply.choices[0].message.content})
-"""
-VITEST_SUITE = """
-import { cassette } from "./js/index.js";
-
-const wrap = process.env.REPLAYER_URL ? cassette : (run) => run;
-for (let number = 0; number < Number(process.env.TESTS); number++) {
-  test(`chat ${number}`, wrap(async () => {
-    const reply = await fetch(`${process.env.OPENAI_BASE_URL}/chat/completions`, {
-      method: "POST",
-      headers: { "content-type": "application/json" },
-      body: JSON.stringify({ model: "gpt-4o", messages: [{ role: "user", content: `Question ${number}. ` }] }),
-    });
-    expect((await reply.json()).choices).toHaveLength(1);
-  }));
-}
 """
 GRPC_CALLS, GRPC_EVENTS, GRPC_ROUNDS = 20, 100, 9
 
@@ -107,22 +90,6 @@ def continuing():
             continued, summary = run(*pytest("--cassettes=record"), turns=turns + 1)
             live = re.search(r"(\d+) live call", summary)[1]
             print(f"{f'{turns} turns':32}{whole:8.2f} s{continued:9.2f} s{f'{live} of {turns + 1}':>12}", flush=True)
-
-
-def vitest():
-    print(f"\n{'A vitest run':32}{'no cassette':>12}{'replayed':>10}{'added':>10}")
-    command = [PEERS / ".bin" / "vitest", "run", "--globals"]
-    serve = [*REPLAYER, "serve", "--control", "cassettes"]
-    with project() as (folder, run):
-        (folder / "chat.test.js").write_text(VITEST_SUITE)
-        (folder / "cassettes").mkdir()
-        shutil.copytree(ROOT / "js", folder / "js")
-        for tests in (1, 200):
-            run(*serve, "--cassettes=record", "--", *command, tests=tests)
-            plain, replayed = (
-                min(run(*prefix, *command, tests=tests)[0] for _ in range(2)) for prefix in ([], [*serve, "--"])
-            )
-            print(f"{f'{tests} test(s)':32}{plain:10.2f} s{replayed:8.2f} s{replayed - plain:8.2f} s", flush=True)
 
 
 def grpc_server():
@@ -191,7 +158,7 @@ def grpc_replay():
     server.stop(0)
 
 
-PARTS = {"proof": proof, "continuing": continuing, "grpc": grpc_replay, "vitest": vitest}
+PARTS = {"proof": proof, "continuing": continuing, "grpc": grpc_replay}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:
