@@ -130,23 +130,27 @@ class HostRules:
         if method and not is_wanted and self.seen_ports.get(port) is PortOwner.OTHER:
             return Route.CAPTURE
         owner = self._owner_of(host, port, is_wanted)
-        if owner is not PortOwner.NOBODY:
-            self.seen_ports[port] = owner
-        if owner is PortOwner.NOBODY and method is None and port in self.ports_to_ask:
+        if owner is PortOwner.NOBODY:
+            return self._route_closed(port, method, path, is_wanted)
+        self.seen_ports[port] = owner
+        return Route.DIRECT if owner is PortOwner.TESTS else self._take(port, method, is_wanted)
+
+    def _route_closed(self, port: int, method: str | None, path: str, is_wanted: bool) -> Route:
+        if method is None and port in self.ports_to_ask:
             return Route.BY_REQUEST
-        if owner is PortOwner.NOBODY and is_wanted and self._answers_closed_port:
-            is_wanted = self.has_scripts or self._answers_closed_port(path.partition("?")[0])
-        # A GET on a closed port is a test waiting for its own server to start.
-        if owner is PortOwner.TESTS or (owner is PortOwner.NOBODY and not self._expects_answer(method, is_wanted)):
-            return Route.DIRECT
+        if is_wanted and self._answers_closed_port and not self.has_scripts:
+            is_wanted = self._answers_closed_port(path.partition("?")[0])
+        if self.has_scripts:
+            expects_answer = is_wanted or self._loopback_calls == "all"
+        else:
+            # A GET is a test waiting for its own server to start.
+            expects_answer = is_wanted and method not in ("GET", "HEAD")
+        return self._take(port, method, is_wanted) if expects_answer else Route.DIRECT
+
+    def _take(self, port: int, method: str | None, is_wanted: bool) -> Route:
         if is_wanted:
             self.held_ports.add(port)
         return Route.CAPTURE if method else Route.BY_REQUEST
-
-    def _expects_answer(self, method: str | None, is_wanted: bool) -> bool:
-        if self.has_scripts and self._loopback_calls == "all":
-            return True
-        return is_wanted and (method not in ("GET", "HEAD") or self.has_scripts)
 
     def _is_proxy(self, host: str, port: int) -> bool:
         """A company proxy would carry a client to the provider, wherever it runs and whatever `passthrough` says."""

@@ -20,6 +20,7 @@ from replayer.cassette import (
     Interaction,
     Order,
     Request,
+    Response,
     Unanswered,
     media_type,
     stored,
@@ -143,35 +144,29 @@ def _why_left_out(entry: _Entry) -> str | None:
 
 def _interaction(importer: Importer, entry: _Entry, folder: Path) -> Interaction:
     sent, reply, extras = entry.request, entry.response or _Response(), entry.extras
-    is_socket = (
-        entry.messages is not None and (bool(entry.messages) or sent.url.startswith("ws"))
-    ) or reply.status == 101
+    is_socket = reply.status == 101 or bool(entry.messages or (entry.messages == [] and sent.url.startswith("ws")))
     url = sent.url.removeprefix(NO_ORIGIN) if sent.url.startswith(f"{NO_ORIGIN}/") else sent.url
     request = _request(importer, sent, re.sub(r"^http", "ws", url) if is_socket else url, folder)
-    item = Interaction(
-        request,
-        None,
-        timing=extras.timing,
-        unverified=extras.unverified,
-        unanswered=extras.unanswered,
-        order=extras.order,
-    )
-    if not extras.request_only:
-        body = _body(reply.content, folder)
-        has_content = reply.content and (reply.content.size or 0) > 0 and sent.method != "HEAD" and reply.status != 304
-        if body is None and has_content:
-            importer.warn("the source did not keep the reply's body")
-        headers = _headers(reply.headers, reply.content if body else None)
-        item.response = importer.response(request, reply.status, *in_its_charset(headers, body or b""))
-        if extras.end != "complete":
-            item.response.end = extras.end
+    response = None if extras.request_only else _response(importer, request, reply, folder)
+    if response and extras.end != "complete":
+        response.end = extras.end
+    item = Interaction(request, response, None, None, extras.timing, extras.unverified, extras.unanswered, extras.order)
     if is_socket:
         messages = [message for message in entry.messages or [] if message.opcode in (TEXT_OPCODE, BINARY_OPCODE)]
-        item.frames = [_frame(message) for message in messages]
+        item.frames = list(map(_frame, messages))
         item.close = Close(extras.close.sender, extras.close.code, extras.close.reason) if extras.close else None
         if len({message.time for message in messages}) > 1 and not item.timing:
             item.timing = frame_timing([message.time * 1000 for message in messages])
     return item
+
+
+def _response(importer: Importer, request: Request, reply: _Response, folder: Path) -> Response:
+    body = _body(reply.content, folder)
+    has_content = reply.content and (reply.content.size or 0) > 0 and request.method != "HEAD" and reply.status != 304
+    if body is None and has_content:
+        importer.warn("the source did not keep the reply's body")
+    headers = _headers(reply.headers, reply.content if body else None)
+    return importer.response(request, reply.status, *in_its_charset(headers, body or b""))
 
 
 def _request(importer: Importer, sent: _Request, url: str, folder: Path) -> Request:

@@ -75,7 +75,11 @@ def _turn_before(turn: _Turn, earlier: list[_Turn]) -> _Turn | None:
     if prompt.follows:
         named = [other for other in earlier if other.reply_id == prompt.follows]
         return _likeliest(prompt, named or [other for other in earlier if other.request is turn.request])
-    earlier = [other for other in earlier if other.prompt.dialogue and not other.prompt.follows]
+    return _turn_it_repeats(prompt, [other for other in earlier if other.prompt.dialogue and not other.prompt.follows])
+
+
+def _turn_it_repeats(prompt: Prompt, earlier: list[_Turn]) -> _Turn | None:
+    """For a request that names no turn, and sends the whole history."""
     for count, said in reversed(list(enumerate(prompt.model_turns))):
         signs = [_signs_of_cause(other, prompt, said, count) for other in earlier]
         if strongest := max(signs, default=0):

@@ -64,31 +64,38 @@ class Times:
             if text.exchange.is_token_exchange or (text.exchange.is_provider and not keep)
             for found in _times_in(text, now)
         ]
-        real = [found for found in times if not 0 <= found.instant - found.side < _DAY]
-        by_field = {(found.field.name, found.field.value): found for found in real}
-        echoes, said = [], []
-        for text in traffic.requests if real else ():
-            for field in text.fields:
-                if not field.label.is_content and (echoed := by_field.get((field.label.name, field.value))):
-                    echoes.append(echoed._replace(text=text, field=field))
-                elif text.syntax is not Syntax.HEADERS and field.label.role not in (Role.BLOB, Role.MODEL):
-                    said.append(field.value)
-        # A request that quotes a time would not match once the client had read another. For the order to hold,
-        # the others on its side of now stay with it.
-        quotes = Literals({quote: b"%d" % found.side for found in real for quote in _quotes(found)})
-        staying = {int(side) for _, _, side in quotes.spans(SEPARATOR.join(dict.fromkeys(said)))}
-        moving = [
-            found for found in (*real, *echoes) if found.side not in staying or found.text.exchange.is_token_exchange
-        ]
+        moving = _moving([found for found in times if not _is_placeholder(found.instant, found.side)], traffic)
         for side in (_PAST, _FUTURE):
-            taken = [new for (_, other), new in self._seconds.items() if other == side]
-            taken += [int(found.instant) for found in times if 0 <= found.instant - side < _DAY]
-            instants = {found.instant for found in moving if found.side == side}
-            new = sorted(instant for instant in instants if (instant, side) not in self._seconds)
-            start = max(taken, default=side - 1) + 1
-            self._seconds |= {(instant, side): start + rank for rank, instant in enumerate(new)}
+            taken = [int(found.instant) for found in times if _is_placeholder(found.instant, side)]
+            self._number({found.instant for found in moving if found.side == side}, side, taken)
         for found in moving:
             found.field.value = _spelled(self._seconds[found.instant, found.side], found.field.value)
+
+    def _number(self, instants: set[Decimal], side: int, taken: list[int]) -> None:
+        start = max([side - 1, *taken, *(new for (_, other), new in self._seconds.items() if other == side)]) + 1
+        new = sorted(instant for instant in instants if (instant, side) not in self._seconds)
+        self._seconds |= {(instant, side): seconds for seconds, instant in enumerate(new, start)}
+
+
+def _is_placeholder(instant: Decimal, side: int) -> bool:
+    return 0 <= instant - side < _DAY
+
+
+def _moving(real: list[_Time], traffic: Traffic) -> list[_Time]:
+    """Those of the replies' times that can be replaced, and the requests' fields that echo them."""
+    by_field = {(found.field.name, found.field.value): found for found in real}
+    echoes, said = [], []
+    for text in traffic.requests if real else ():
+        for field in text.fields:
+            if not field.label.is_content and (echoed := by_field.get((field.label.name, field.value))):
+                echoes.append(echoed._replace(text=text, field=field))
+            elif text.syntax is not Syntax.HEADERS and field.label.role not in (Role.BLOB, Role.MODEL):
+                said.append(field.value)
+    # A request that quotes a time would not match once the client had read another. For the order to hold,
+    # the others on its side of now stay with it.
+    quotes = Literals({quote: b"%d" % found.side for found in real for quote in _quotes(found)})
+    staying = {int(side) for _, _, side in quotes.spans(SEPARATOR.join(dict.fromkeys(said)))}
+    return [found for found in (*real, *echoes) if found.side not in staying or found.text.exchange.is_token_exchange]
 
 
 def _times_in(text: Text, now: float) -> Iterator[_Time]:
@@ -99,7 +106,7 @@ def _times_in(text: Text, now: float) -> Iterator[_Time]:
         is_in_a_header = role is Role.OTHER and b":" in field.value
         is_a_time = role is Role.EXPIRY or ((role is Role.TIME or is_in_a_header) and exchange.is_provider)
         if is_a_time and (instant := _instant(field.value)) is not None:
-            if 0 <= instant - _PAST < _DAY:
+            if _is_placeholder(instant, _PAST):
                 is_ahead = False
             elif role is Role.EXPIRY:
                 is_ahead = exchange.is_token_exchange or instant > now

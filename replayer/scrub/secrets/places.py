@@ -43,32 +43,27 @@ _SHORTEST_TOKEN = 20
 
 def holds_secret(text: Text, field: Field, credentials: Set[bytes]) -> bool:
     """`credentials` are the values of the variables that hold one."""
-    role, name = field.role, field.name
-    is_named = role in (Role.SECRET, Role.MAYBE_SECRET)
-    is_parameter = text.syntax is Syntax.QUERY and name in SECRET_PARAMETERS
-    # A name with a hyphen is a header's, also where a body lists the headers for an MCP server.
-    is_sent_header = text.sent and (text.syntax is Syntax.HEADERS or b"-" in field.label.key)
-    is_signature = is_sent_header and b"-signature" in field.label.key
+    role, name, key = field.role, field.name, field.label.key
     if not field.is_string or field.value in (b"", b"true", b"false"):
         return False
-    if is_a_secrets_variable(field.label.key) and is_secret_in_content(
-        field.label.key, unescaped(without_scheme(field))
-    ):
+    if is_a_secrets_variable(key) and is_secret_in_content(key, unescaped(without_scheme(field))):
         return True
-    if not (is_named or is_parameter or is_signature):
+    is_parameter = text.syntax is Syntax.QUERY and name in SECRET_PARAMETERS
+    is_signature = b"-signature" in key and text.sent
+    if not (role in (Role.SECRET, Role.MAYBE_SECRET) or is_parameter or is_signature):
         return False
     value = unescaped(without_scheme(field))
-    if (
-        (_names_a_credential(role, name) or is_parameter)
-        and value in credentials
-        and (text.sent or not is_dummy(value))
-    ):
+    is_known = value in credentials and (text.sent or not is_dummy(value))
+    if is_known and (is_parameter or _names_a_credential(role, name)):
         return True
     if field.label.is_content:
-        return is_secret_in_content(field.label.key, value, role)
-    exchange = text.exchange
-    if role is Role.SECRET or is_signature:
-        return True
+        return is_secret_in_content(key, value, role)
+    return role is Role.SECRET or is_signature or _is_secret_in_its_place(text, field, value, is_parameter)
+
+
+def _is_secret_in_its_place(text: Text, field: Field, value: bytes, is_parameter: bool) -> bool:
+    """For a field of the envelope whose name alone does not tell."""
+    exchange, name = text.exchange, field.name
     if is_parameter:
         # Elsewhere `key` is as likely to name a record.
         is_by_place = exchange.is_token_exchange or (exchange.is_provider and name not in ("code", "upload_id"))
@@ -77,7 +72,8 @@ def holds_secret(text: Text, field: Field, credentials: Set[bytes]) -> bool:
         return False
     if name == "code":
         return exchange.is_token_exchange and text.sent
-    if exchange.is_token_exchange or is_sent_header:
+    # A name with a hyphen is a header's, also where a body lists the headers for an MCP server.
+    if exchange.is_token_exchange or (text.sent and (text.syntax is Syntax.HEADERS or b"-" in field.label.key)):
         return True
     return (text.syntax is Syntax.HEADERS or not name.endswith("key")) and is_key_like(value, _SHORTEST_TOKEN)
 

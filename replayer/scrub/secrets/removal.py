@@ -64,15 +64,7 @@ class _Removal:
         holders = list(map(wrappers.as_base64, runs))
         content = SEPARATOR.join([content, *(holder.inner for holder in holders)])
         table = self._in_their_settings(texts, content, sent=sent)
-        spelled = {spelling: value for value in sorted(self._secrets.values) for spelling in spellings_of(value)}
-        for _, _, spelling in sorted(Literals(spelled).occurrences(content)):
-            if spelling not in table:
-                self._secrets.seen.add(spelled[spelling])
-                new = self._secrets.placeholder([spelled[spelling]], sent=sent)
-                if sent and spelling == spelled[spelling].hex().encode():
-                    # The client will encode whatever it is given, so its origin won't show.
-                    new = SECRET
-                table[spelling] = _as_utf_16(new) if b"\0" in spelling else new
+        self._add_spellings(table, content, sent=sent)
         self._secrets.seen.update(encoded.table[form] for form in forms)
         table |= dict.fromkeys(forms, SECRET)
         if not table:
@@ -90,6 +82,17 @@ class _Removal:
                 if (clean := literals.replace(wrapper.inner)) != wrapper.inner:
                     self._rewrap(table, wrapper, clean, sent=sent)
         return table
+
+    def _add_spellings(self, table: dict[bytes, bytes], content: bytes, *, sent: bool) -> None:
+        secrets = self._secrets
+        spelled = {spelling: value for value in sorted(secrets.values) for spelling in spellings_of(value)}
+        for _, _, spelling in sorted(Literals(spelled).occurrences(content)):
+            if spelling not in table:
+                secrets.seen.add(value := spelled[spelling])
+                new = secrets.placeholder([value], sent=sent)
+                # The client will encode whatever it is given, so its origin won't show.
+                new = SECRET if sent and spelling == value.hex().encode() else new
+                table[spelling] = _as_utf_16(new) if b"\0" in spelling else new
 
     def _rewrap(self, table: dict[bytes, bytes], wrapper: wrappers.Wrapper, clean: bytes, *, sent: bool) -> None:
         if not sent:
