@@ -59,7 +59,7 @@ def by_boto3(idle: Idle):
     ]
 
 
-def by_aiohttp(idle: Idle):
+def by_aiohttp(idle: Idle, *, is_new_each_time=False):
     async def answer(request, send):
         reply = aiohttp.ClientResponse(
             request.method,
@@ -79,12 +79,18 @@ def by_aiohttp(idle: Idle):
     async def start():
         return aiohttp.ClientSession(middlewares=[answer] if idle else [])
 
-    async def post(bodies):
+    async def post(bodies, session):
         return [await (await session.post(CHAT, data=body, headers=HEADERS)).read() for body in bodies]
 
+    async def post_afresh(bodies):
+        async with await start() as session:
+            return await post(bodies, session)
+
     loop = asyncio.new_event_loop()
+    if is_new_each_time:
+        return lambda bodies: loop.run_until_complete(post_afresh(bodies))
     session = loop.run_until_complete(start())
-    return lambda bodies: loop.run_until_complete(post(bodies))
+    return lambda bodies: loop.run_until_complete(post(bodies, session))
 
 
 CLIENTS = {"httpx2": by_httpx2, "requests": by_requests, "boto3": by_boto3, "aiohttp": by_aiohttp}

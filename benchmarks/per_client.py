@@ -3,11 +3,13 @@
 The calls are real JSON requests and replies, and each test has a cassette of its own. Each tool records them from
 `replayer serve`, and replays them with bodies verified, in a process that has no other tool's plugin. Clients are built
 beforehand. The figures are CPU times: medians over the tests, and the least of the rounds.
-The tools take turns in each round.
+The tools take turns in each round. In the `imported` blocks Replayer plays what `replayer import` made of vcrpy's
+files, and each block has an aiohttp session of its own.
 """
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -19,9 +21,9 @@ from benchmarks.samples import ROOT, json_cassettes
 from replayer.cassette import Cassette, Interaction, Request, Response
 from replayer.cassette.writer import encode_cassette
 
-TESTS, ROUNDS = 20, 3
+TESTS, ROUNDS = 20, int(os.environ.get("ROUNDS", "3"))
 CALLS = (1, 10)
-WHOLE_CALLS = 3
+WHOLE_CALLS, BLOCKS = 3, ("own", "imported")
 NOTHING = "nothing"
 # Each tool's plugin, its marker, how it opens a cassette by itself, and the options with which it records.
 TOOLS = {
@@ -84,13 +86,16 @@ def test_calls(client, calls, number):
     play(client, calls, number)
 """
 ALONE = """
-MODE, seconds = sys.argv[1], {{}}
+import benchmarks.clients
+MODE, KIND, seconds = *sys.argv[1:], {{}}
+if KIND == "imported":
+    POSTS["aiohttp"] = benchmarks.clients.by_aiohttp({idle}, is_new_each_time=True)
 for client in CLIENTS:
     for number in range({tests}):
-        start, path = time.process_time(), f"{{client}}-{{number}}"
+        start, path = time.process_time(), f"{{KIND}}/{{client}}-{{number}}"
         with {opening}:
             play(client, {whole}, number)
-        seconds.setdefault(f"{{client}} {whole}", []).append(time.process_time() - start)
+        seconds.setdefault(f"{{client}} {{KIND}}", []).append(time.process_time() - start)
 json.dump(seconds, open("seconds.json", "w"))
 """
 
@@ -118,6 +123,8 @@ def write_projects(folder, calls):
         fields |= {"marker": marker, "opening": opening, "whole": WHOLE_CALLS}
         (project / "conftest.py").write_text(CONFTEST)
         (project / "pytest.ini").touch()
+        for kind in BLOCKS:
+            (project / kind).mkdir()
         (project / "test_calls.py").write_text((COMMON + UNDER_PYTEST).format(**fields))
         (project / "alone.py").write_text((COMMON + ALONE).format(**fields))
 
@@ -126,7 +133,7 @@ def commands(tool, *, recording):
     plugin, _, _, options = TOOLS[tool]
     return [
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *plugin, *(options if recording else [])],
-        [sys.executable, "alone.py", "all" if recording else "none"],
+        *([sys.executable, "alone.py", "all" if recording else "none", kind] for kind in BLOCKS),
     ]
 
 
@@ -144,6 +151,8 @@ def record(folder):
     for tool in [name for name in TOOLS if name != NOTHING]:
         for command in commands(tool, recording=True):
             run([*serve, *command], folder / tool)
+    shutil.rmtree(imported := folder / "replayer" / "imported")
+    run([sys.executable, "-m", "replayer", "import", folder / "vcrpy" / "imported", "--out", imported], imported.parent)
 
 
 def measure(folder):
@@ -159,12 +168,12 @@ def measure(folder):
 
 def show(times):
     idle, tools = times[NOTHING], [tool for tool in TOOLS if tool != NOTHING]
-    for title, counts in (("under pytest, above nothing", CALLS), ("in a block, whole", [WHOLE_CALLS])):
+    for title, counts in (("under pytest, above nothing", CALLS), (f"a block of {WHOLE_CALLS} calls, whole", BLOCKS)):
         print(f"\n{title:30}{''.join(f'{tool:>12}' for tool in (NOTHING, *tools))}   share of cassetter's")
         for cell in (f"{client} {calls}" for client in CLIENTS for calls in counts):
             costs = [times[tool][cell] - (idle[cell] if counts is CALLS else 0) for tool in tools]
             figures = "".join(f"{cost:9.2f} ms" for cost in (idle[cell], *costs))
-            print(f"{cell.replace(' ', ', ') + ' call(s)':30}{figures}   {costs[0] / costs[1]:.2f}")
+            print(f"{cell.replace(' ', ', '):30}{figures}   {costs[0] / costs[1]:.2f}")
 
 
 if __name__ == "__main__":
