@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from replayer.cassette import Headers, Interaction, Request
 from replayer.cassette.jsonpath import JsonPath
+from replayer.cassette.jsontext import compact
 from replayer.match.comparer import Comparer, Comparison
 from replayer.match.tool_outputs import masked
 from replayer.match.urls import split_origin
@@ -73,6 +74,8 @@ class Matcher:
         # Most tests send their requests in order, so the index is built only when one doesn't.
         self._by_key: dict[bytes, _Bucket] = {}
         self._by_spelling: dict[tuple[str, str, bytes], _Bucket] = {}
+        # A recorded URL and a sent one that have matched, so that their placeholders are bound.
+        self._same_urls: set[tuple[str, str]] = set()
         self._loose_names: set[str | int] = set()
 
     def find(self, request: Request, *, socket: bool, reusable: Callable[[Recording], bool]) -> Recording | None:
@@ -106,12 +109,16 @@ class Matcher:
 
     def _is_next(self, recording: Recording, request: Request, reusable: Callable[[Recording], bool]) -> bool:
         recorded, comparer = recording.interaction.request, self._comparer
-        if comparer.is_verbatim(recorded, request):
+        body, urls = recorded.body, (recorded.url, request.url)
+        # Other tools' files don't keep a body's whitespace.
+        if body != request.body and body.startswith((b"{", b"[")) and body == compact(request.body):
+            request = replace(request, body=body)
+        if comparer.is_verbatim(replace(recorded, url=request.url) if urls in self._same_urls else recorded, request):
             return True
         if reusable(recording):
             return False
         # Often only the URL holds a placeholder, such as a region's.
-        if recorded.body == request.body and MARK.encode() not in recorded.body and not comparer.tools.patterns:
+        if body == request.body and MARK.encode() not in body and not comparer.tools.patterns:
             views = comparer.view(recorded, with_body=False), comparer.view(request, with_body=False)
         else:
             # Not kept, since a parsed body is as large as the whole conversation so far.
@@ -119,6 +126,7 @@ class Matcher:
         comparison = comparer.compare(*views)
         if not comparison.differences:
             comparer.bindings.keep(comparison.trial)
+            self._same_urls.add(urls)
         return not comparison.differences
 
     def _respell(self, recording: Recording, request: Request, bucket: _Bucket) -> None:
