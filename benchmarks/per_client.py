@@ -2,9 +2,11 @@
 
 The calls are real JSON requests and replies, and each test has a cassette of its own. Each tool records them from
 `replayer serve`, and replays them with bodies verified, in a process that has no other tool's plugin. Clients are built
-beforehand. The figures are CPU times: medians over the tests, and the least of the rounds.
-The tools take turns in each round. In the `imported` blocks Replayer plays what `replayer import` made of vcrpy's
-files, and each block has an aiohttp session of its own.
+beforehand. In the `imported` blocks, Replayer plays what `replayer import` made of cassetter's files, and each block
+has an aiohttp session of its own.
+
+A machine's speed drifts, so the processes stay up and take turns at a row's tests. Each turn gives the median CPU time
+of its tests. A time is the median of the turns, and a share is the median of the shares in each turn.
 """
 
 import json
@@ -13,6 +15,8 @@ import shutil
 import statistics
 import subprocess
 import sys
+from contextlib import ExitStack, contextmanager
+from operator import sub, truediv
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,10 +25,11 @@ from benchmarks.samples import ROOT, json_cassettes
 from replayer.cassette import Cassette, Interaction, Request, Response
 from replayer.cassette.writer import encode_cassette
 
-TESTS, ROUNDS = 20, int(os.environ.get("ROUNDS", "3"))
+TESTS, ROUNDS = 20, int(os.environ.get("ROUNDS", "15"))
 CALLS = (1, 10)
 WHOLE_CALLS, BLOCKS = 3, ("own", "imported")
 NOTHING = "nothing"
+ENVIRON = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": str(ROOT)}
 # Each tool's plugin, its marker, how it opens a cassette by itself, and the options with which it records.
 TOOLS = {
     NOTHING: ([], "", "nullcontext()", []),
@@ -48,20 +53,34 @@ TOOLS = {
     ),
 }
 
+TURNS = """
+import os, statistics, time
+
+def take_turns(rows):
+    '''Each row has a list of functions. With nobody to say whose turn it is, each row runs once.'''
+    asked, answers = map(int, os.environ.get("TURNS", "0 2").split())
+    for row in map(str.strip, open(asked) if asked else rows):
+        seconds = []
+        for test in rows[row]:
+            start = time.process_time()
+            test()
+            seconds.append(time.process_time() - start)
+        os.write(answers, b"%f\\n" % (statistics.median(seconds) * 1000))
+"""
 CONFTEST = """
-import json, time, pytest
-seconds = {}
+from functools import partial
+from turns import take_turns
 
 def pytest_runtestloop(session):
-    for item, following in zip(session.items, [*session.items[1:], None]):
-        start = time.process_time()
-        session.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
-        seconds.setdefault("{client} {calls}".format(**item.callspec.params), []).append(time.process_time() - start)
-    json.dump(seconds, open("seconds.json", "w"))
+    rows, run = {}, session.config.hook.pytest_runtest_protocol
+    for item, following in zip(session.items, [*session.items[1:], session.items[0]]):
+        row = "{client}, {calls}".format(**item.callspec.params)
+        rows.setdefault(row, []).append(partial(run, item=item, nextitem=following))
+    take_turns(rows)
     return True
 """
 COMMON = """
-import json, sys, time
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 from benchmarks.clients import CLIENTS, read_calls
@@ -86,17 +105,20 @@ def test_calls(client, calls, number):
     play(client, calls, number)
 """
 ALONE = """
-import benchmarks.clients
-MODE, KIND, seconds = *sys.argv[1:], {{}}
+from functools import partial
+from benchmarks.clients import by_aiohttp
+from turns import take_turns
+
+MODE, KIND = sys.argv[1:]
 if KIND == "imported":
-    POSTS["aiohttp"] = benchmarks.clients.by_aiohttp({idle}, is_new_each_time=True)
-for client in CLIENTS:
-    for number in range({tests}):
-        start, path = time.process_time(), f"{{KIND}}/{{client}}-{{number}}"
-        with {opening}:
-            play(client, {whole}, number)
-        seconds.setdefault(f"{{client}} {{KIND}}", []).append(time.process_time() - start)
-json.dump(seconds, open("seconds.json", "w"))
+    POSTS["aiohttp"] = by_aiohttp({idle}, is_new_each_time=True)
+
+def block(client, number):
+    path = f"{{KIND}}/{{client}}-{{number}}"
+    with {opening}:
+        play(client, {whole}, number)
+
+take_turns({{f"{{name}}, {{KIND}}": [partial(block, name, n) for n in range({tests})] for name in CLIENTS}})
 """
 
 
@@ -122,6 +144,7 @@ def write_projects(folder, calls):
         fields = {"idle": "REPLIES.get" if tool == NOTHING else None, "tests": TESTS, "calls": CALLS}
         fields |= {"marker": marker, "opening": opening, "whole": WHOLE_CALLS}
         (project / "conftest.py").write_text(CONFTEST)
+        (project / "turns.py").write_text(TURNS)
         (project / "pytest.ini").touch()
         for kind in BLOCKS:
             (project / kind).mkdir()
@@ -138,12 +161,29 @@ def commands(tool, *, recording):
 
 
 def run(command, project):
-    environ = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": str(ROOT)}
-    # A pipe would wake this process for each test's dot.
+    done = subprocess.run(command, cwd=project, env=ENVIRON, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, (done.stdout + done.stderr)[-3000:]
+
+
+@contextmanager
+def waiting(command, project):
+    """Gives a function that has the process run a row, and returns its milliseconds."""
+    (asked, ask), (hear, answers) = os.pipe(), os.pipe()
+    environ = ENVIRON | {"TURNS": f"{asked} {answers}"}
     with (log := project / "output.txt").open("w") as output:
-        done = subprocess.run(command, cwd=project, env=environ, stdout=output, stderr=output, check=False)
-    assert done.returncode == 0, log.read_text()[-3000:]
-    return json.loads((project / "seconds.json").read_text())
+        child = subprocess.Popen(
+            command, cwd=project, env=environ, stdout=output, stderr=output, pass_fds=(asked, answers)
+        )
+    os.close(asked)
+    os.close(answers)
+    with os.fdopen(ask, "w") as questions, os.fdopen(hear) as replies:
+
+        def turn(row):
+            print(row, file=questions, flush=True)
+            return float(replies.readline() or "nan")
+
+        yield turn
+    assert child.wait() == 0, log.read_text()[-3000:]
 
 
 def record(folder):
@@ -151,29 +191,36 @@ def record(folder):
     for tool in [name for name in TOOLS if name != NOTHING]:
         for command in commands(tool, recording=True):
             run([*serve, *command], folder / tool)
-    shutil.rmtree(imported := folder / "replayer" / "imported")
-    run([sys.executable, "-m", "replayer", "import", folder / "vcrpy" / "imported", "--out", imported], imported.parent)
+    source, imported = folder / "cassetter" / "imported", folder / "replayer" / "imported"
+    shutil.rmtree(imported)
+    run([sys.executable, "-m", "replayer", "import", source, "--out", imported], imported.parent)
 
 
 def measure(folder):
-    """Milliseconds by tool, and by client and number of calls."""
-    times = {tool: {} for tool in TOOLS}
-    for _ in range(ROUNDS):
-        for tool, cells in times.items():
-            for command in commands(tool, recording=False):
-                for cell, seconds in run(command, folder / tool).items():
-                    cells[cell] = min(cells.get(cell, float("inf")), statistics.median(seconds) * 1000)
+    """By row and tool, the milliseconds of each turn."""
+    times = {}
+    for position, kinds in enumerate([CALLS, *([kind] for kind in BLOCKS)]):
+        rows = [f"{client}, {kind}" for kind in kinds for client in CLIENTS]
+        times |= {row: {tool: [] for tool in TOOLS} for row in rows}
+        with ExitStack() as stack:
+            turns = {
+                tool: stack.enter_context(waiting(commands(tool, recording=False)[position], folder / tool))
+                for tool in TOOLS
+            }
+            for row in rows * ROUNDS:
+                for tool, turn in turns.items():
+                    times[row][tool].append(turn(row))
     return times
 
 
 def show(times):
-    idle, tools = times[NOTHING], [tool for tool in TOOLS if tool != NOTHING]
-    for title, counts in (("under pytest, above nothing", CALLS), (f"a block of {WHOLE_CALLS} calls, whole", BLOCKS)):
-        print(f"\n{title:30}{''.join(f'{tool:>12}' for tool in (NOTHING, *tools))}   share of cassetter's")
-        for cell in (f"{client} {calls}" for client in CLIENTS for calls in counts):
-            costs = [times[tool][cell] - (idle[cell] if counts is CALLS else 0) for tool in tools]
-            figures = "".join(f"{cost:9.2f} ms" for cost in (idle[cell], *costs))
-            print(f"{cell.replace(' ', ', '):30}{figures}   {costs[0] / costs[1]:.2f}")
+    print(f"Under pytest, by calls: the time above `{NOTHING}`. A block of {WHOLE_CALLS} calls: its whole time.")
+    print(f"{'':20}{''.join(f'{tool:>12}' for tool in TOOLS)}   share of cassetter's")
+    for row, turns in times.items():
+        if not row.endswith(BLOCKS):
+            turns |= {tool: list(map(sub, turns[tool], turns[NOTHING])) for tool in TOOLS if tool != NOTHING}
+        share = statistics.median(map(truediv, turns["replayer"], turns["cassetter"]))
+        print(f"{row:20}{''.join(f'{statistics.median(turns[tool]):9.2f} ms' for tool in TOOLS)}   {share:.2f}")
 
 
 if __name__ == "__main__":
