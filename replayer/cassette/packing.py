@@ -1,6 +1,7 @@
 """Keeping large bodies in little memory. Each request of a conversation starts as the one before it did."""
 
 import gc
+from functools import cache
 
 from replayer.cassette.model import Request
 
@@ -30,14 +31,20 @@ class BlockPool:
             blocks.append(self._blocks[key])
         return tuple(blocks)
 
-    def pack_sent(self, request: "PackedRequest") -> None:
+    def pack_request(self, request: Request) -> None:
+        """From now on, a large body is joined each time that it is read. Others stay as quick to read as they were."""
+        if not is_large(body := request.body):
+            return
+        request.__class__ = _with_packed_body(type(request))
+        request.body = self.pack(body)  # type: ignore[assignment]
+
+    def pack_sent(self, request: Request) -> None:
         """httpx keeps each body in a cycle. The collector counts objects, not bytes, and would hardly ever run."""
-        if is_large(body := request.body):
-            _BODY.__set__(request, self.pack(body))
-            self._uncollected += len(body)
-            if self._uncollected > _BYTES_BETWEEN_COLLECTIONS and gc.isenabled():
-                self._uncollected = 0
-                gc.collect(1)
+        self._uncollected += len(request.body)
+        self.pack_request(request)
+        if self._uncollected > _BYTES_BETWEEN_COLLECTIONS and gc.isenabled():
+            self._uncollected = 0
+            gc.collect(1)
 
 
 def is_large(data: bytes) -> bool:
@@ -48,18 +55,17 @@ def unpack(packed: Packed) -> bytes:
     return b"".join(packed) if isinstance(packed, tuple) else packed
 
 
-_BODY = vars(Request)["body"]
+@cache
+def _with_packed_body(kind: type[Request]) -> type[Request]:
+    slot = vars(Request)["body"]
 
+    def fields(request: Request) -> tuple[object, ...]:
+        return tuple(getattr(request, name) for name in kind.__struct_fields__)
 
-class PackedRequest(Request):
-    """Its body may be given as blocks, and is joined each time that it is read."""
-
-    body = property(lambda self: unpack(_BODY.__get__(self)), _BODY.__set__)
-
-    def __eq__(self, other: object) -> bool:
-        names = self.__struct_fields__
-        is_alike = isinstance(other, Request) and other.__struct_fields__ == names
-        return is_alike and all(getattr(self, name) == getattr(other, name) for name in names)
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
+    members = {
+        "body": property(lambda self: unpack(slot.__get__(self)), slot.__set__),
+        "__eq__": lambda self, other: isinstance(other, kind) and fields(self) == fields(other),
+        "__ne__": object.__ne__,
+        "__reduce__": lambda self: (kind, fields(self)),
+    }
+    return kind if isinstance(kind.body, property) else type(kind.__name__, (kind,), members)

@@ -11,7 +11,7 @@ from replayer.cassette import aws, multipart, stored
 from replayer.cassette.attachments import expand
 from replayer.cassette.limits import MAX_NESTING, check_nesting
 from replayer.cassette.model import FORMAT, Cassette, Close, Encoded, Frame, Interaction, Request, Response
-from replayer.cassette.packing import BlockPool, PackedRequest, is_large
+from replayer.cassette.packing import BlockPool
 from replayer.cassette.references import Expander
 from replayer.cassette.spacing import spaced
 from replayer.cassette.validation import read_headers, read_reason, read_url
@@ -139,8 +139,7 @@ class _InteractionReader:
                 raise CassetteError('a request has "parts" but no content-type that names their boundary')
             parts = [multipart.Part(part.headers, self._content(part)) for part in item.parts]
             request.body = multipart.join(parts, boundary)
-        if is_large(request.body):
-            return PackedRequest(request.method, request.url, request.headers, self._blocks.pack(request.body))  # type: ignore[arg-type]
+        self._blocks.pack_request(request)
         return request
 
     def _response(self, item: stored.Response) -> Response:

@@ -1,10 +1,9 @@
 """What the program under test really sent."""
 
-from replayer.cassette import Frame
-from replayer.cassette.packing import PackedRequest
+from replayer.cassette import Frame, Request
 
 
-class SentRequest(PackedRequest):
+class SentRequest(Request):
     """A request, or a WebSocket handshake with the frames that the client has sent on that connection."""
 
     frames: list[Frame] | None = None

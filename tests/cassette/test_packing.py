@@ -1,6 +1,7 @@
 """Large bodies share their memory, and read as they were."""
 
 import base64
+import pickle
 import tracemalloc
 from random import Random
 
@@ -38,5 +39,5 @@ def test_a_conversation_that_resends_its_images_holds_each_about_once():
         tracemalloc.stop()
     assert held < sum(len(item.request.body) for item in items) / 2
     assert not playback.close().problems
-    assert cassette.interactions == items
+    assert cassette.interactions == items == pickle.loads(pickle.dumps(cassette)).interactions
     assert [request.body for request in playback.requests] == [item.request.body for item in items]
