@@ -51,12 +51,14 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def headline(causes: Sequence[Cause], unreadable: int = 0, left_out: Sequence[Cause] = ()) -> str:
+def headline(causes: Sequence[Cause], unreadable: int = 0, left_out: Sequence[Cause] = (), renamed: int = 0) -> str:
     """It says "No changes." only if that is the whole truth."""
     sentences = [f"{counted(unreadable, 'file')} can't be read."] if unreadable else []
     if causes:
         cassettes = {change.cassette for cause in causes for change in cause.changes}
         sentences.append(f"{_by_kind(causes)} in {counted(len(cassettes), 'cassette')}.")
+    if renamed:
+        sentences.append(f"{counted(renamed, 'cassette')} renamed.")
     if left_out:
         sentences.append(f"Not shown: {_by_kind(left_out)}.")
     return " ".join(sentences) or "No changes."

@@ -15,7 +15,8 @@ from replayer.diff.echoes import Echoes
 from replayer.diff.options import Options
 from replayer.diff.pairing import Thread, history_of, pair_turns, words_of
 from replayer.diff.replies import closing, model_findings, provider_findings
-from replayer.diff.requests import Paths, RequestComparison, Side
+from replayer.diff.requests import Paths, RequestComparison
+from replayer.diff.tracing import Trace
 from replayer.diff.transcript import HEADING, remarks
 from replayer.diff.turns import ID, Turn, turns_of, within_frame
 from replayer.match.comparer import Comparer
@@ -84,11 +85,10 @@ class PairedCassettes:
         return old.view, self._comparer.arranged(old.view, new.view)
 
     def _paired(self, old: Turn, new: Turn) -> Iterator[Finding]:
-        sides = Side(old, self._echoes[0]), Side(new, self._echoes[1])
-        requests = RequestComparison(*sides, self._is_ignored, renumbered=self._renumbered)
-        yield from starmap(
-            self._request_finding, requests.differences(*self._comparable(*self.views(old, new)), Paths())
-        )
+        views = self._comparable(*self.views(old, new))
+        traces = Trace(old, self._echoes[0], views[0]), Trace(new, self._echoes[1], views[1])
+        requests = RequestComparison(*traces, self._is_ignored, renumbered=self._renumbered)
+        yield from starmap(self._request_finding, requests.differences(*views, Paths()))
         # Of a credential, a view has only the scheme.
         for name, value in old.interaction.request.headers.items():
             other = new.interaction.request.headers.get(name, "")
@@ -120,7 +120,7 @@ class PairedCassettes:
             calls = ", ".join(call.name for call in cause.reply.tool_calls)
             note = f"after a call to {calls}" if calls else f"after {cause.reply.stop}"
             change = Change("model", op, f"turn {turn.address}", note=note)
-            if op == "added" and (places := self._new_options(turn, cause)):
+            if places := self._own_options(turn, cause, side=int(op == "added")):
                 change = Change(
                     "request", op, f"request {turn.address}", note=f"{note}, with other {', '.join(places)}"
                 )
@@ -129,16 +129,19 @@ class PairedCassettes:
                 pair = (cause.partner, turn) if op == "added" else (turn, cause.partner)
                 yield from ((turn, finding) for finding in provider_findings(*pair))
 
-    def _new_options(self, turn: Turn, cause: Turn) -> list[str]:
-        """The model can call for a turn, but not for options that neither its cause nor any old turn had."""
+    def _own_options(self, turn: Turn, cause: Turn, side: int) -> list[str]:
+        """The model can call for a turn, but not for options that neither its cause nor the other side had."""
         if not turn.calls_a_model:
             return []
-        own, earlier = (Options(one, self._echoes[1], self._is_ignored) for one in (turn, cause))
-        return own.unlike([earlier]) and own.unlike([earlier, *self._old_options])
+        own, earlier = (Options(one, self._echoes[side], self._is_ignored) for one in (turn, cause))
+        return own.unlike([earlier]) and own.unlike([earlier, *self._options[1 - side]])
 
     @cached_property
-    def _old_options(self) -> list[Options]:
-        return [Options(turn, self._echoes[0], self._is_ignored) for turn in self.old.turns if turn.calls_a_model]
+    def _options(self) -> list[list[Options]]:
+        return [
+            [Options(turn, echoes, self._is_ignored) for turn in echoes.turns if turn.calls_a_model]
+            for echoes in self._echoes
+        ]
 
     def _comparable(self, old: View, new: View) -> tuple[View, View]:
         """Without what either recording doesn't know: some headers, and the host of a base-URL request."""
@@ -174,8 +177,8 @@ def _outcome(turn: Turn) -> str:
 def _with_origin(value: Any, echoes: Echoes) -> Any:
     """An id is shown as the place that produced it."""
     if isinstance(value, str) and " " not in value and (core := ID.search(value)) and core[0] in echoes.ids:
-        turn, slot, ordinal = echoes.ids[core[0]]
-        return value.replace(core[0], f"<reply {turn.index + 1}, {slot.lstrip('.')} {ordinal + 1}>")
+        turn, slot, ordinal, _ = echoes.ids[core[0]]
+        return value.replace(core[0], f"<reply {turn.index + 1}, {slot.lstrip('.')} {(0, *ordinal)[-1] + 1}>")
     return value
 
 

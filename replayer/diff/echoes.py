@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 from replayer.cassette import jsontext
 from replayer.diff.turns import CALL_ARGUMENTS, CALL_ID, CALL_NAME, ID, Turn, strings_in
 from replayer.match.values import canonical
-from replayer.protocols.loose import obj
+from replayer.protocols.loose import obj, string
 from replayer.protocols.reply import ToolCall
 
 # Every reply has values like these, so finding one in a request says nothing about where it came from.
 LABELS = frozenset({"type", "role", "object", "status", "phase", "format", "model", "finish_reason", "stop_reason"})
 
-_OUR_ROLES = ("user", "system", "developer")
+_ROLES = {"user": "ours", "system": "ours", "developer": "ours", "assistant": "model", "model": "model"}
 _ANY_CALL = ("any call",)
 # These bound the work for one value, so that a long cassette takes linear time.
 _MOST_ORIGINS = 64
@@ -24,11 +24,13 @@ _LONGEST_WITH_IDS = 4000
 
 
 class Origin(NamedTuple):
-    """A place in a reply: the `ordinal`th value at a path such as `.output[function_call].id`."""
+    """A place in a reply."""
 
     turn: Turn
     slot: str
-    ordinal: int
+    ordinal: tuple[int, ...]
+    # How much the reply said before it.
+    position: int
 
     @property
     def pair(self) -> Hashable:
@@ -41,7 +43,22 @@ class Origin(NamedTuple):
 
     @property
     def call(self) -> ToolCall:
-        return self.turn.reply.tool_calls[self.ordinal]
+        return self.turn.reply.tool_calls[self.ordinal[0]]
+
+    @property
+    def has_counterpart(self) -> bool:
+        return self.turn.partner is not None and (self.slot, self.ordinal) in self.turn.partner.said
+
+    @property
+    def is_new_field(self) -> bool:
+        """Whether the other side's reply has the same object, without this field."""
+        holder, partner = (self.slot.rpartition(".")[0], self.ordinal), self.turn.partner
+        return partner is not None and holder in partner.objects and not self.has_counterpart
+
+
+def role_of(item: Any) -> str:
+    """Whose message it is: "ours", "model", or neither."""
+    return _ROLES.get(string(obj(item).get("role")).lower().removeprefix("role_"), "")
 
 
 def ids_in(text: str) -> list[str]:
@@ -74,14 +91,14 @@ class Echoes:
         index: dict[Hashable, list[Origin]] = {}
         # Nothing can echo the last reply.
         for turn in self.turns[:-1]:
-            for (slot, ordinal), value in turn.said.items():
+            for position, ((slot, ordinal), value) in enumerate(turn.said.items()):
                 keys = {normal(value)}
                 if slot == CALL_ARGUMENTS:
                     keys |= {_ANY_CALL, *(text.strip() for _, text in strings_in(value))}
                 elif isinstance(value, str) and " " not in value:
                     keys.update(ids_in(value))
                 for key in keys - {""}:
-                    index.setdefault(key, []).append(Origin(turn, slot, ordinal))
+                    index.setdefault(key, []).append(Origin(turn, slot, ordinal, position))
         return index
 
     @cached_property
@@ -106,22 +123,25 @@ class Echoes:
             self._quotes[text] = sorted(dict.fromkeys(found), key=len, reverse=True)
         return self._quotes[text]
 
-    def calls_answered(self, item: Any, before: Turn) -> list[Origin]:
+    def calls_before(self, turn: Turn) -> list[Origin]:
+        return self.origins(_ANY_CALL, turn)
+
+    def _calls_answered(self, item: Any, before: Turn) -> list[Origin]:
         """The tool calls that `item` may be the result of: by id, or else by name, or else any."""
         fields = obj(item)
         for slot, endings in ((CALL_ID, ("id", "Id")), (CALL_NAME, ("name",))):
             values = (value for key, value in fields.items() if key.endswith(endings) and isinstance(value, str))
             if found := [origin for value in values for origin in self.origins(value, before) if origin.slot == slot]:
                 return found
-        return self.origins(_ANY_CALL, before) if fields.get("role") == "tool" else []
+        return self.calls_before(before) if fields.get("role") == "tool" else []
 
     def evidence(self, value: Any, before: Turn) -> list[list[Origin]]:
         """For each echo in a part of a request, where it may have come from. Empty if the part is all our own."""
         if not before.index:
             return []
         # A user who happens to say what the model said is not echoing it.
-        is_ours = obj(value).get("role") in _OUR_ROLES
-        calls = self.calls_answered(value, before)
+        is_ours = role_of(value) == "ours"
+        calls = self._calls_answered(value, before)
         evidence, is_result = [calls], is_ours or bool(calls)
         for key, text in strings_in(value):
             # Of a tool's result, only what names the call is an echo.

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import count
 from typing import Any
 
 from replayer.cassette.jsonpath import JsonPath
-from replayer.diff.echoes import Echoes, ids_in
+from replayer.diff.echoes import Echoes, ids_in, role_of
 from replayer.diff.turns import CLIENT_ID, ID, Turn, strings_in, within_frame
 from replayer.diff.vocabulary import CONVERSATION, HISTORY
 from replayer.match.values import ABSENT, leaves
@@ -37,14 +38,15 @@ def _is_id(text: str, turn: Turn, echoes: Echoes) -> bool:
 
 
 class Options:
-    """One turn's options and system prompt, by place, without ids."""
+    """One turn's options and its own messages, by place, without ids."""
 
     def __init__(self, turn: Turn, echoes: Echoes, ignored: Callable[[JsonPath], bool]) -> None:
         self._values: dict[str, list[Any]] = {}
+        self._calls_tools = bool(turn.reply.tool_calls)
         # Where the provider keeps the conversation, what a turn leaves out may still hold.
         self._is_partial = turn.interaction.frames is not None
 
-        for place, path, value in _options_in(turn):
+        for place, path, value in _options_in(turn, echoes):
             if (
                 isinstance(value, str)
                 and path[0] == "body"
@@ -58,10 +60,13 @@ class Options:
     def unlike(self, known: list["Options"]) -> list[str]:
         """The places where it differs from every one of `known`."""
         places = self._values if self._is_partial else self._values | known[0]._values
+        if not known[0]._calls_tools:
+            # After an unfinished reply, a loop may add a message such as "Go on".
+            places = {place: [] for place in places if not place.startswith("message ") or place in known[0]._values}
         return [place for place in places if all(self._values.get(place) != one._values.get(place) for one in known)]
 
 
-def _options_in(turn: Turn) -> Iterator[tuple[str, JsonPath, Any]]:
+def _options_in(turn: Turn, echoes: Echoes) -> Iterator[tuple[str, JsonPath, Any]]:
     view = turn.view
     yield from ((key, (key,), view[key]) for key in ("host", "path") if view[key] is not ABSENT)
     for part in ("query", "header"):
@@ -70,9 +75,12 @@ def _options_in(turn: Turn) -> Iterator[tuple[str, JsonPath, Any]]:
     for body in turn.bodies:
         for key, value in obj(body).items():
             if key in HISTORY:
+                own = count(1)
                 for index, item in enumerate(objects(value)):
                     if item.get("role") in _INSTRUCTING_ROLES:
                         yield "system prompt", ("body", key, index), item
+                    elif role_of(item) == "ours" and not echoes.evidence(item, turn):
+                        yield f"message {next(own)}", ("body", key, index), item
             elif key not in CONVERSATION and not (is_socket and key in ("type", "event_id")):
                 yield describe_place(("body", key)), ("body", key), value
 

@@ -42,7 +42,7 @@ class Report(NamedTuple):
 
     @property
     def headline(self) -> str:
-        return headline(self.causes, len(self.errors), self.left_out)
+        return headline(self.causes, len(self.errors), self.left_out, len(self.renamed))
 
     def as_json(self) -> str:
         changes = [

@@ -28,6 +28,10 @@ CLIENT_ID = re.compile(r"replayer-client-(?:\w+-)?\d+x")
 CALL_ID, CALL_NAME, CALL_ARGUMENTS = "tool call id", "tool name", "tool arguments"
 TOOL_DECLARATIONS = frozenset({"tools", "functions", "toolConfig", "tool_choice"})
 
+# A slot such as `.output[function_call].id`, and for each array on the way, which of its items of that type.
+Place = tuple[str, tuple[int, ...]]
+
+_ITEM_DONE = "response.output_item.done"
 _NO_REPLY = Folded(Reply(stop=""), jsontext.NOT_JSON, None, [])
 # The API's own words, which a Responses request and its reply both have without one repeating the other.
 _NOT_SETTINGS = frozenset({"type", "id", "model", "status", "output", "usage"})
@@ -108,26 +112,28 @@ class Turn:
         ]
 
     @cached_property
-    def said(self) -> dict[tuple[str, int], Any]:
-        """All that a later request could echo, in the reply's order, by slot and by ordinal within the slot."""
+    def said(self) -> dict[Place, Any]:
+        """All that a later request could echo, in the reply's order."""
         reply, response = self.reply, self.interaction.response
-        values = [leaf for leaf in self.leaves if not leaf[0].startswith(".usage")]
-        values += [(slot, text) for slot, text in (("text", reply.text), ("reasoning", reply.reasoning)) if text]
-        for call in reply.tool_calls:
-            values += [(CALL_ID, call.id), (CALL_NAME, call.name), (CALL_ARGUMENTS, call.arguments)]
-        values += [
-            (f"header {name}", text) for name, text in (response.headers if response else {}).items() if ID.search(text)
-        ]
-        said, seen = {}, Counter[str]()
-        for slot, value in values:
-            said[slot, seen[slot]] = value
-            seen[slot] += 1
-        return said
+        skipped = {"usage", "usageMetadata", *self.repeated_settings}
+        document = self.folded.document
+        if isinstance(document, dict):
+            document = {key: value for key, value in document.items() if key not in skipped}
+        said = dict(_places_in(document, "", ()))
+        # In a Responses stream, an item's own last event has another blob than the whole reply.
+        items = [event.get("item") for event in self.folded.events or () if event.get("type") == _ITEM_DONE]
+        said |= {place: text for place, text in _places_in(items, ".item", ()) if ID.fullmatch(string(text))}
+        said |= {(slot, ()): text for slot, text in (("text", reply.text), ("reasoning", reply.reasoning)) if text}
+        for index, call in enumerate(reply.tool_calls):
+            for slot, value in ((CALL_ID, call.id), (CALL_NAME, call.name), (CALL_ARGUMENTS, call.arguments)):
+                said[slot, (index,)] = value
+        headers = response.headers if response else {}
+        return said | {(f"header {name}", ()): text for name, text in headers.items() if ID.search(text)}
 
     @cached_property
-    def layout(self) -> list[str]:
-        """The kinds of things that the model produced, in order."""
-        return [slot for slot, _ in self.said if slot.count(".") != 1 and not slot.startswith("header")]
+    def objects(self) -> set[Place]:
+        """Those that hold what it said."""
+        return {(slot.rpartition(".")[0], ordinal) for slot, ordinal in self.said}
 
     @cached_property
     def spellings(self) -> set[str]:
@@ -163,6 +169,26 @@ def slot_of(path: JsonPath, holders: tuple[Any, ...]) -> str:
     return "".join(
         f".{step}" if isinstance(step, str) else f"[{string(obj(item).get('type')) or '*'}]" for step, item in items
     )
+
+
+def kind_of_item(item: Any) -> str:
+    """Gemini's parts have no type, and are known by their fields."""
+    fields = obj(item)
+    return str(fields.get("role") or fields.get("type") or ",".join(sorted(fields.keys() - {"thoughtSignature"})))
+
+
+def _places_in(value: Any, slot: str, ordinal: tuple[int, ...]) -> Iterator[tuple[Place, Any]]:
+    if isinstance(value, list):
+        seen = Counter[str]()
+        for item in value:
+            kind = kind_of_item(item) if slot.endswith(".parts") else string(obj(item).get("type")) or "*"
+            yield from _places_in(item, f"{slot}[{kind}]", (*ordinal, seen[kind]))
+            seen[kind] += 1
+    elif isinstance(value, dict) and slot.rpartition(".")[2] not in vocabulary.TOOL_ARGUMENTS:
+        for key, member in value.items():
+            yield from _places_in(member, f"{slot}.{key}", ordinal)
+    elif value not in (None, "", jsontext.NOT_JSON):
+        yield (slot, ordinal), value
 
 
 def strings_in(value: Any, key: str = "") -> Iterator[tuple[str, str]]:

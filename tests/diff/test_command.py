@@ -79,7 +79,7 @@ def test_trees(run):
 def test_two_formats(run):
     write("old/a.json")
     assert run("export", "old", "--out", "new")[0] == 0
-    assert run("diff", "old", "new")[:2] == (0, "renamed  a.json -> a.har\nNo changes.\n")
+    assert run("diff", "old", "new")[:2] == (0, "renamed  a.json -> a.har\n1 cassette renamed.\n")
 
 
 def test_a_git_base(run, monkeypatch):
