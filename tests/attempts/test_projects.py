@@ -178,6 +178,7 @@ def test_a_fixture_whose_ids_have_new_numbers_is_saved_though_its_replies_are_th
     suite.write("""
         @pytest.fixture(scope="module")
         def file():
+            ask("kept")
             ask("dropped")
             return post("/v1/files")["id"]
 
