@@ -123,26 +123,22 @@ async def frames_a_second(url, turn):
     return 16 * 20 * 5 * len(turn) / (time.perf_counter() - started)
 
 
+def commands(piece):
+    jar = next((PEERS / "wiremock" / "build").glob("*.jar"), "wiremock.jar")
+    quietly = ["--no-request-journal", "--disable-request-logging"]
+    return {
+        "replayer": [sys.executable, "-m", "replayer", "serve", "cassette.json", "--repeat"],
+        "aimock": [PEERS / ".bin" / "llmock", "-f", "aimock.json", "--log-level", "silent", "--chunk-size", piece],
+        "WireMock": ["java", "-jar", jar, "--bind-address", "127.0.0.1", *quietly],
+    }
+
+
 def main(seconds=1):
     with TemporaryDirectory() as name:
         folder = Path(name)
         kinds, piece, turn = write_recordings(folder)
-        jar = next((PEERS / "wiremock" / "build").glob("*.jar"))
-        commands = {
-            "replayer": [sys.executable, "-m", "replayer", "serve", "cassette.json", "--repeat"],
-            "aimock": [PEERS / ".bin" / "llmock", "-f", "aimock.json", "--log-level", "silent", "--chunk-size", piece],
-            "WireMock": [
-                "java",
-                "-jar",
-                jar,
-                "--bind-address",
-                "127.0.0.1",
-                "--no-request-journal",
-                "--disable-request-logging",
-            ],
-        }
         print(f"{'':10}{'start':>9}{'memory':>9}" + "".join(f"{kind + '/s':>13}" for kind in kinds))
-        for tool, command in commands.items():
+        for tool, command in commands(piece).items():
             starts = []
             for _ in range(ROUNDS):
                 with running(command, folder) as (_, start, _):
