@@ -72,6 +72,10 @@ class use:
             self._run.outcomes.append(outcome)
         elif notes := outcome.all_notes():
             warnings.warn(f"{outcome.cassette}: {' '.join(notes)}", stacklevel=2)
+        if note := self._session.note_on_clock:
+            outcome.failure = outcome.failure and f"{outcome.failure}\n\n{note}"
+            if isinstance(error, Exception) and not outcome.failure:
+                error.add_note(note)
         if outcome.failure and not isinstance(error, KeyboardInterrupt | GeneratorExit):
             is_recording = self._session.live and self._session.plan.mode.writes
             raise (RecordingError if is_recording else VerificationError)(outcome.failure) from error
@@ -122,4 +126,4 @@ class use:
 
 @lru_cache(maxsize=64)
 def _settings_at(folder: str, run: Run) -> Settings:
-    return run.around(load_settings(Path(folder), run.root))
+    return run.around(load_settings(Path(folder), run.root)).within(syntax="block")

@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
+from replayer.portable.clock import real_time
 from replayer.portable.patching import unpatched
 
 LIFETIME = timedelta(days=7)
@@ -25,8 +26,8 @@ class Authority:
         self.folder = Path(tempfile.mkdtemp(prefix="replayer-"))
         self._creator = os.getpid()
         atexit.register(self._remove)
-        # Tests freeze Python's clock, while TLS libraries read the real one, as the file system does.
-        self._now = datetime.fromtimestamp(self.folder.stat().st_mtime, UTC)
+        # TLS libraries don't read Python's clock, which may be set. libfaketime moves theirs, but not the files' times.
+        self._moments = [datetime.fromtimestamp(time, UTC) for time in (real_time(), self.folder.stat().st_mtime)]
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"Replayer {self.folder.name}")])
         self._contexts: dict[str, ssl.SSLContext] = {}
@@ -87,8 +88,8 @@ class Authority:
             .issuer_name(self._name)
             .public_key(key.public_key())
             .serial_number(x509.random_serial_number())
-            .not_valid_before(self._now - timedelta(hours=1))
-            .not_valid_after(self._now + LIFETIME)
+            .not_valid_before(min(self._moments) - timedelta(hours=1))
+            .not_valid_after(max(self._moments) + LIFETIME)
             .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
         )
 

@@ -6,7 +6,6 @@ import os
 import signal
 import tempfile
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,13 +14,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from replayer.modes import Mode
+from replayer.portable.clock import real_time
 
 if TYPE_CHECKING:
     from replayer.attempts import Attempt
     from replayer.settings import Settings
+    from replayer.trials import Trial
 
-STARTED = time.time()
-STARTED_MONOTONIC = time.monotonic()
 # SIGBREAK is Windows' Ctrl-Break.
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
 
@@ -29,7 +28,7 @@ STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREA
 class Run:
     def __init__(self, mode: Mode, root: Path | None = None) -> None:
         self.mode = mode
-        self.started = time.time()
+        self.started = real_time()
         self.environ_at_start = dict(os.environ)
         # pytest's root folder. None outside pytest.
         self.root = root
@@ -57,13 +56,21 @@ class Run:
         self.proves = False
         # Whether it is another run's proof.
         self.is_proof = False
+        self.trial: Trial | None = None
         # By cassette, the copy in `folder` that waits for its proof. Until then, only this run plays it.
         self.unproved: dict[Path, Path] = {}
 
     def around(self, settings: Settings) -> Settings:
         return settings.within(
-            is_pytest=self.root is not None, environ_at_start=self.environ_at_start, folders=self.temporary_folders
+            is_pytest=self.root is not None,
+            syntax="marker" if self.root and not settings.vcr else settings.surroundings.syntax,
+            environ_at_start=self.environ_at_start,
+            folders=self.temporary_folders,
+            started=self.started,
         )
+
+    def begin_trial(self, trial: Trial) -> None:
+        self.is_proof, self.trial, self.unproved = True, trial, dict(trial.copies)
 
     @cached_property
     def folder(self) -> Path:

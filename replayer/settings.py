@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from replayer.errors import UsageError
+from replayer.portable.clock import real_time
 
 Variable = str | re.Pattern[str]
-Syntax = Literal["toml", "javascript"]
+Syntax = Literal["toml", "marker", "block", "javascript"]
 
 
 class Surroundings(NamedTuple):
@@ -29,6 +30,10 @@ class Surroundings(NamedTuple):
     folders: Mapping[str, str] = {}
     # A proof shows which ids vary, so their roles need not be trusted.
     has_proof: bool = False
+    # The real time before any of the project's code ran.
+    started: float = real_time()
+    # Where the tests run in another process: how far a proof has moved its clock, and its zone's offset.
+    machine_clock: tuple[float, int] | None = None
 
 
 class VcrRules(NamedTuple):
@@ -68,6 +73,7 @@ class Settings:
     dummy_env: tuple[str, ...] = ()
 
     prove: bool = True
+    clock: bool = True
     chunk: str = "event"
     pace: float = 0.0
     vcr: bool = False
@@ -230,6 +236,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "scrub_hook": _accepting(lambda value: callable(value) or ":" in str(value), "'module:function'"),
     "dummy_env": _strings,
     "prove": _accepting(lambda value: isinstance(value, bool), "true or false"),
+    "clock": _accepting(lambda value: isinstance(value, bool), "true or false"),
     "chunk": _chunk,
     "pace": _accepting(lambda value: type(value) in (int, float) and value >= 0, "a number, 0 or more"),
     "stable_prefix": _accepting(lambda value: isinstance(value, bool), "true or false"),

@@ -19,6 +19,7 @@ from replayer.errors import RecordingError, ReplayerError
 from replayer.hosts.blocking import BLOCKED, is_blocked
 from replayer.hosts.grpc_channels import grpc_proxy_for
 from replayer.hosts.way_out import Target, proxy_for
+from replayer.portable.clock import real_time
 from replayer.portable.loopback import is_loopback
 from replayer.providers import with_real_keys
 
@@ -68,7 +69,7 @@ class Captured:
 
 
 def now() -> str:
-    return stamp(datetime.now(UTC))
+    return stamp(datetime.fromtimestamp(real_time(), UTC))
 
 
 def stamp(moment: datetime) -> str:

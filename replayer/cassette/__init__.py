@@ -3,6 +3,7 @@
 from replayer.cassette.model import (
     FORMAT,
     Cassette,
+    Clock,
     Close,
     Encoded,
     Ending,
@@ -25,6 +26,7 @@ from replayer.cassette.model import (
 __all__ = [
     "FORMAT",
     "Cassette",
+    "Clock",
     "Close",
     "Encoded",
     "Ending",

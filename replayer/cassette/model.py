@@ -5,13 +5,14 @@ Treat these objects as immutable, and derive new ones with `msgspec.structs.repl
 
 import json
 from collections.abc import Iterable
-from typing import Any, Literal
+from datetime import datetime
+from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl, urlsplit
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-# The format that Replayer writes.
-FORMAT = 3
+# The format that Replayer writes, and the one for the cassettes that need more than it has.
+FORMAT, LATEST_FORMAT = 3, 4
 
 # Names are in lower case. A repeated header's values are joined by "\n", which no value can hold.
 # A byte that is not UTF-8 is a lone surrogate: `head_text` and `head_bytes` convert.
@@ -165,6 +166,15 @@ class Interaction(Struct):
     unanswered: Unanswered | None = None
     order: list[Order] = []
     types: Types | None = None
+    # Milliseconds on the cassette's clock until its reply had come.
+    at: int | None = None
+
+
+class Clock(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """When a recording began, with its zone's offset, and the name of that zone."""
+
+    start: Annotated[datetime, Meta(tz=True)]
+    zone: Annotated[str, Meta(pattern=r"^(?:[\w<][\w<>+:,/-]*(?:\.\d[\w:,/]*)*)?$")] = ""
 
 
 class Cassette(Struct):
@@ -183,6 +193,8 @@ class Cassette(Struct):
     route_env: dict[str, str] | None = None
     # The format of the Replayer that recorded it, whose rules it keeps when it is rewritten in a later one.
     recorded_format: int = FORMAT
+    # Replay sets it. A recording has one until its proof has shown that no request depends on it.
+    clock: Clock | None = None
 
     @property
     def unverified(self) -> int:

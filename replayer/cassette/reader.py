@@ -10,8 +10,18 @@ import msgspec
 from replayer.cassette import aws, multipart, stored
 from replayer.cassette.attachments import expand
 from replayer.cassette.limits import MAX_NESTING, check_nesting
-from replayer.cassette.model import FORMAT, Cassette, Close, Encoded, Frame, Interaction, Request, Response
 from replayer.cassette.packing import BlockPool
+from replayer.cassette.model import (
+    FORMAT,
+    LATEST_FORMAT,
+    Cassette,
+    Close,
+    Encoded,
+    Frame,
+    Interaction,
+    Request,
+    Response,
+)
 from replayer.cassette.references import Expander
 from replayer.cassette.spacing import spaced
 from replayer.cassette.validation import read_headers, read_reason, read_url
@@ -28,7 +38,7 @@ class _Envelope(msgspec.Struct):
 
 
 def decode_cassette(data: bytes) -> Cassette:
-    """Read a cassette in format 1, 2 or 3."""
+    """Read a cassette in format 1, 2, 3 or 4."""
     data = data.removeprefix(codecs.BOM_UTF8)
     try:
         if not data.isascii():
@@ -39,7 +49,7 @@ def decode_cassette(data: bytes) -> Cassette:
             file = _decode(text)
         except msgspec.ValidationError:
             version = msgspec.json.decode(text, type=_Envelope).version
-            if version in (2, FORMAT):
+            if version in (2, FORMAT, LATEST_FORMAT):
                 raise
             return _other_version(version, text)
         if (expanded := expand(text, file.attachments)) is not text:
@@ -69,15 +79,17 @@ def _with_metadata(interactions: list[Interaction], metadata: dict[str, Any], ve
         notes,
         route_env=own.route_env,
         recorded_format=min(version, own.recorded_format),
+        clock=own.clock,
     )
 
 
 def _other_version(version: Any, text: bytes) -> Cassette:
     if version == 1:
         return msgspec.structs.replace(_with_metadata(*decode_version1(text), version), foreign=True)
-    if isinstance(version, int) and version > FORMAT:
-        raise CassetteError(f"it has format version {version}, and this Replayer reads 1 to {FORMAT}. Upgrade Replayer")
-    raise CassetteError('it is not a cassette: "version" is not 1, 2 or 3. `replayer import` converts other formats')
+    if isinstance(version, int) and version > LATEST_FORMAT:
+        known = f"this Replayer reads 1 to {LATEST_FORMAT}"
+        raise CassetteError(f"it has format version {version}, and {known}. Upgrade Replayer")
+    raise CassetteError('it is not a cassette: "version" is not 1 to 4. `replayer import` converts other formats')
 
 
 def damage(data: bytes) -> str | None:
@@ -128,9 +140,8 @@ class _InteractionReader:
             close = Close(item.close.sender, item.close.code, item.close.reason) if item.close else None
         elif item.frames:
             raise CassetteError('an interaction has "frames" but its transport is "http"')
-        return Interaction(
-            request, response, frames, close, item.timing, item.unverified, item.unanswered, item.order, item.types
-        )
+        as_stored = item.timing, item.unverified, item.unanswered, item.order, item.types, item.at
+        return Interaction(request, response, frames, close, *as_stored)
 
     def _request(self, item: stored.Request) -> Request:
         request = Request(item.method, read_url(item.url), read_headers(item.headers), self._content(item))

@@ -1,10 +1,10 @@
-"""The shape of a file in format 3, which extends format 2. The JSON Schema in docs/ is generated from these types."""
+"""The shape of a file in format 4, which extends formats 2 and 3. docs/ has a JSON Schema made from these types."""
 
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct, field
 
-from replayer.cassette.model import FORMAT, Coding, Ending, Framing, Order, Sender, Types, Unanswered
+from replayer.cassette.model import FORMAT, Clock, Coding, Ending, Framing, Order, Sender, Types, Unanswered
 
 MAX_INDENT = 8
 MAX_PAD = 255
@@ -114,6 +114,7 @@ class Interaction(_Stored, kw_only=True):
     close: Close | None = None
     order: list[Order] = []
     timing: list[int] = []
+    at: Annotated[int, Meta(ge=0, le=10**10)] | None = None
     types: Types | None = None
 
 
@@ -121,7 +122,7 @@ class Cassette(_Stored, kw_only=True):
     """A Replayer cassette."""
 
     schema: str | None = field(name="$schema", default=None)
-    version: Literal[2, 3]
+    version: Literal[2, 3, 4]
     metadata: dict[str, Any] = {}
     interactions: list[Interaction]
     attachments: dict[str, str] = {}
@@ -135,6 +136,7 @@ class Metadata(Struct, rename="camel"):
     partial_headers: bool = False
     route_env: dict[str, str] | None = None
     recorded_format: int = FORMAT
+    clock: Clock | None = None
 
 
 def usual_framing(framing: Framing | None, newline: bytes) -> tuple[bytes, bytes]:

@@ -1,4 +1,4 @@
-"""From the model to a file in format 3, laid out for review: bodies indented, one event or frame per line."""
+"""From the model to a file in format 3 or 4, laid out for review: bodies indented, one event or frame per line."""
 
 import re
 from base64 import b64encode
@@ -14,6 +14,7 @@ from replayer.cassette.grpc import is_grpc, transport_of
 from replayer.cassette.jsontext import as_text, compact
 from replayer.cassette.model import (
     FORMAT,
+    LATEST_FORMAT,
     Cassette,
     Frame,
     Framing,
@@ -33,6 +34,9 @@ _Fields = dict[str, Any]
 _NUMBER_ARRAY = re.compile(rb"\[\n *+(-?\d[-+0-9.eE, \n]*+)\]")
 _REFERENCE = re.compile(rb'\{\n\s*("\$same": ".*")\n\s*\}')
 _NAMED_EVENT = re.compile(rb"event: ([^\r\n]*)(\r?\n)data: ")
+# What the release that wrote format 3 would misread.
+_METADATA_OF_FORMAT_4 = frozenset({"clock", "accounts", "readEarly"})
+_PLACEHOLDERS_OF_FORMAT_4 = (b"replayer-time-", b"replayer-integer-", b"replayer-decimal-")
 
 
 class _Line:
@@ -48,14 +52,20 @@ def encode_cassette(cassette: Cassette) -> bytes:
         "credentialEnv": cassette.credential_env,
         "partialHeaders": cassette.partial_headers,
         "recordedFormat": cassette.recorded_format != FORMAT and cassette.recorded_format,
+        "clock": cassette.clock and _Line(cassette.clock),
     }
     metadata = {key: value for key, value in own.items() if value} | cassette.notes
     if cassette.route_env is not None:
         metadata["routeEnv"] = cassette.route_env
-    interactions = [_interaction(item) for item in cassette.interactions]
+    interactions = [_interaction(item, has_clock=bool(cassette.clock)) for item in cassette.interactions]
     _share_repeats(interactions)
     text, attached = attachments.extract(b"".join(_layout(interactions, b"\n  ")))
-    file = {"version": FORMAT, "metadata": metadata, "interactions": text}
+    is_latest = (
+        not _METADATA_OF_FORMAT_4.isdisjoint(key for key, value in metadata.items() if value)
+        or any(item["transport"] not in ("http", "websocket", "grpc") for item in interactions)
+        or holds(text, *_PLACEHOLDERS_OF_FORMAT_4)
+    )
+    file = {"version": LATEST_FORMAT if is_latest else FORMAT, "metadata": metadata, "interactions": text}
     return b"".join([*_layout(file | ({"attachments": attached} if attached else {}), b"\n"), b"\n"])
 
 
@@ -149,7 +159,7 @@ def _head_text(text: str) -> stored.HeadText:
     return text if as_text(data) is not None else stored.Latin1(latin1=data.decode("latin-1"))
 
 
-def _interaction(item: Interaction) -> _Fields:
+def _interaction(item: Interaction, *, has_clock: bool) -> _Fields:
     fields: _Fields = {"transport": transport_of(item)}
     if item.unverified:
         fields["unverified"] = True
@@ -166,6 +176,8 @@ def _interaction(item: Interaction) -> _Fields:
         fields["order"] = list(map(_Line, item.order))
     if item.timing:
         fields["timing"] = item.timing
+    if has_clock and item.at is not None:
+        fields["at"] = item.at
     if item.types:
         fields["types"] = item.types
     return fields

@@ -19,7 +19,7 @@ from replayer.intercept.gate_connections import GateConnections
 from replayer.intercept.overlays import Overlays, Variables
 from replayer.intercept.owners import THE_RUN, Owner, current_owner, owner
 from replayer.intercept.routing import Routing
-from replayer.portable import child, hooks
+from replayer.portable import child, clock, hooks
 from replayer.portable.director import Director, Stub, current, director
 from replayer.portable.dns import name_of
 from replayer.portable.native import native, process_environ
@@ -129,6 +129,9 @@ class Guard(Director):
             self._to_gate.retire(outer)
             self.gate.retire(outer.token, with_children=False)
         self.routing.running.append(resumed)
+        if session.set_clock:
+            resumed.clock = session.set_clock
+            resumed.clock.enter()
         if not native.laid:
             native.lay()
         self._sever(session.rules)
@@ -138,6 +141,8 @@ class Guard(Director):
         if paused not in self.routing.running:
             return False
         self.routing.running.remove(paused)
+        if paused.clock:
+            paused.clock.leave()
         self._overlays.lift(paused)
         if paused.native_version == native.version and self.routing.runs:
             native.repair(ALL_CA_NAMES)
@@ -259,8 +264,8 @@ class Guard(Director):
         return self._address.certificate_file
 
     def worker_variables(self) -> Variables:
-        steering = steering_for_child(process_environ)
-        return {name: steering.get(name, process_environ.get(name)) for name in (*self._overlays.names, *NAMES)}
+        steering, names = steering_for_child(process_environ), (*self._overlays.names, *NAMES, clock.VARIABLE)
+        return {name: steering.get(name, process_environ.get(name)) for name in names}
 
     def refuse_unsteered(self, host: str, port: int) -> None:
         """A connection is being made past the redirect."""

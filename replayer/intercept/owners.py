@@ -16,6 +16,7 @@ from weakref import WeakValueDictionary
 from replayer.cassette import Cassette
 from replayer.hosts.rules import HostRules
 from replayer.portable.child import adopt
+from replayer.portable.clock import SetClock
 from replayer.portable.director import director, exempt
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class Owner:
         self.is_shared = is_shared
         self.token = f"t{os.getpid()}n{next(_numbers)}"
         self.session: Session | None = None
+        self.clock: SetClock | None = None
         # Those whose dummy credentials it gets.
         self.cassettes: list[Cassette] = []
         # False for a fixture that only unmarked tests use.

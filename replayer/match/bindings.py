@@ -10,16 +10,14 @@ from replayer import placeholders
 from replayer.cassette import Cassette, Frame, Response
 from replayer.cassette.spelling import to_bytes, to_text
 from replayer.match.identities import Identities
-from replayer.match.links import Links
 from replayer.match.lost_keys import LostKeys
 from replayer.match.machine import ThisMachine, opened
-from replayer.match.times import MATCHING, Now
 from replayer.match.values import same_scalar
 from replayer.placeholders import (
+    LEARNED,
     MARK,
     NUMBER,
     PLACEHOLDER,
-    VARIED,
     Account,
     AnyonesAccount,
     Place,
@@ -49,32 +47,23 @@ class Bindings:
         self.owners: dict[_Claim, str] = {}
         # For the placeholders that are not bound: the value that replies echo.
         self.echoes: dict[str, str] = {}
-        # For a time that stood twice in its first request: the readings of the clock that this run sent there.
-        self.ties: dict[str, set[str]] = {}
-        self.links = Links()
-        self._machine = ThisMachine(settings)
+        self.machine = ThisMachine(settings)
         self._rules: dict[str, PlaceholderRule] = {}
 
     def rule(self, placeholder: str) -> PlaceholderRule:
         if placeholder not in self._rules:
-            rule = placeholders.read(placeholder, self._machine)
-            self._rules[placeholder] = (
-                MATCHING[type(rule)](rule.found, self._machine) if type(rule) in MATCHING else rule
-            )
-            if placeholder.startswith(VARIED):
-                self.links.meet(placeholder)
+            self._rules[placeholder] = placeholders.read(placeholder, self.machine)
         return self._rules[placeholder]
 
     @property
     def learned(self) -> dict[str, str]:
         """This run's values of the placeholders that a proof has learned."""
-        return {name: value for name, value in self.values.items() if name.startswith(VARIED)}
+        return {name: value for name, value in self.values.items() if name.startswith(LEARNED)}
 
     def inherit(self, fixture: "Bindings") -> None:
         """What the proof learned of a shared fixture has the same placeholders in its tests' cassettes."""
         self.values |= fixture.learned
-        self.ties |= fixture.ties
-        self.owners |= {claim: name for claim, name in fixture.owners.items() if name.startswith(VARIED)}
+        self.owners |= {claim: name for claim, name in fixture.owners.items() if name.startswith(LEARNED)}
 
     def keep(self, trial: "BindingTrial") -> None:
         for placeholder, value in trial.values.items():
@@ -83,7 +72,6 @@ class Bindings:
         self.owners |= trial.owners
         if self.lost_keys.is_proof:
             self.lost_keys.read_early |= trial.missing_keys
-        self.ties |= trial.ties
         for placeholder, value in trial.echoes.items():
             if self.rule(placeholder).replaces_echo(self.echoes.get(placeholder), value):
                 self.echoes[placeholder] = value
@@ -103,7 +91,7 @@ class Bindings:
         if known := self.values.get(placeholder) or self.echoes.get(placeholder):
             return known
         rule = self.rule(placeholder)
-        if rule.usual and rule.group:
+        if rule.usual and rule.group and rule.is_one_to_one:
             # The client now knows it by this value, so it must not send that in another's place.
             self.owners.setdefault((rule.group, rule.usual), placeholder)
         return rule.usual
@@ -119,7 +107,6 @@ class BindingTrial:
         self.values: dict[str, str] = {}
         self.owners: dict[_Claim, str] = {}
         self.echoes: dict[str, str] = {}
-        self.ties: dict[str, set[str]] = {}
         # Each sent string that fitted a recorded one with placeholders, and that recorded string.
         self.fitted: dict[str, str] = {}
         # Why each placeholder that refused a value did so.
@@ -144,17 +131,11 @@ class BindingTrial:
     def expected(self, recorded: str) -> str:
         """A recorded string with this run's values as far as they are known, for showing beside a sent one."""
         known = self._bindings.echoes | self.echoes | self.values | self._earlier_values
-        # Pieces of this run's date beside pieces of the recorded one would make a day that never was.
-        pieces = (rule for rule in map(self._bindings.rule, PLACEHOLDER.findall(recorded)) if isinstance(rule, Now))
-        unmatched_days = {rule.found["stamp"][:8] for rule in pieces if rule.placeholder not in known}
 
         def shown(found: re.Match[str]) -> str:
             rule = self._bindings.rule(found[0])
-            if isinstance(rule, Now) and rule.found["stamp"][:8] in unmatched_days:
-                return rule.usual or found[0]
-            is_given = (
-                rule.group is None or rule.is_folder or (rule.group, rule.usual) in (self._earlier_owners | self.owners)
-            )
+            is_given = rule.is_folder or (rule.group, rule.usual) in (self._earlier_owners | self.owners)
+            is_given |= rule.group is None or not rule.is_one_to_one
             return known.get(found[0]) or (rule.usual if is_given else None) or found[0]
 
         return PLACEHOLDER.sub(shown, recorded)
@@ -219,7 +200,7 @@ class BindingTrial:
             return objection
         if value != bound and not rule.allows(at):
             return f"stands for {rule.meaning or 'what its rule allows'}"
-        if rule.binds(value) and bound is not None and not self._agrees(rule, bound, value):
+        if rule.binds(value) and bound is not None and not rule.agrees(bound, value):
             return "has stood for another value earlier in this run"
         if isinstance(rule, Account) and (
             objection := self._bindings.identities.objection(rule.placeholder, value, is_stand_in=not rule.binds(value))
@@ -228,13 +209,7 @@ class BindingTrial:
         owner = self.owners.get((rule.group, value)) or self._earlier_owners.get((rule.group, value))
         if owner not in (None, rule.placeholder):
             return f"was recorded as another value than {owner}, and the two were now sent as one"
-        is_new = bound is None and rule.placeholder.startswith(VARIED)
-        return self._broken_link(rule.placeholder, value) if is_new else None
-
-    def _agrees(self, rule: PlaceholderRule, bound: str, value: str) -> bool:
-        if rule.placeholder not in self._earlier_values:
-            return rule.agrees(bound, value) or rule.may_have_tied(bound, value)
-        return any(rule.agrees(earlier, value) for earlier in (bound, *self._bindings.ties.get(rule.placeholder, ())))
+        return None
 
     def _basic_refusal(self, place: re.Match[str], value: str) -> str | None:
         rule = self._bindings.rule(place[0])
@@ -244,24 +219,11 @@ class BindingTrial:
             return "had another user's name than the one that was sent"
         return self._bindings.lost_keys.objection(rule.holders, value, self.missing_keys, is_basic=True)
 
-    def _broken_link(self, placeholder: str, value: str) -> str | None:
-        for link in self._bindings.links.of(placeholder):
-            own, other = (
-                value if end.placeholder == placeholder else self._bound(self._bindings.rule(end.placeholder))
-                for end in (link.own, link.other)
-            )
-            if own and other and (rule := link.objection(own, other)):
-                return f"is not what was sent: in the recording, {rule}"
-        return None
-
     def _take(self, rule: PlaceholderRule, value: str) -> None:
         if rule.binds(value):
-            before = self.values.get(rule.placeholder, value)
-            if before != value and rule.placeholder not in self._earlier_values:
-                self.ties.setdefault(rule.placeholder, set()).update((before, value))
             self.values[rule.placeholder] = value
         if rule.binds(value) or (rule.group and value == rule.usual):
-            self.owners[rule.group, value] = rule.placeholder
+            self.owners[rule.group if rule.is_one_to_one else rule.placeholder, value] = rule.placeholder
         elif (echo := rule.echo_of(value)) and rule.replaces_echo(self.echoes.get(rule.placeholder), echo):
             self.echoes[rule.placeholder] = echo
 

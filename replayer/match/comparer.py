@@ -17,7 +17,7 @@ from replayer.match.unordered import in_recorded_order
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference, differences
 from replayer.match.view import View, frame_view, request_view
-from replayer.placeholders import PLACEHOLDER, SECRET, VARIED, IssuedSecret, shapes
+from replayer.placeholders import LEARNED, PLACEHOLDER, SECRET, IssuedSecret, Number
 from replayer.scrub.looks import has_random_part
 from replayer.scrub.text.roles import may_hold_a_secret
 from replayer.settings import Settings
@@ -164,8 +164,9 @@ class Comparer:
             if not (isinstance(old, str) and isinstance(new, str)):
                 continue
             for place in PLACEHOLDER.finditer(old):
-                if shape := self.bindings.rule(place[0]).shape:
-                    values = re.findall(rf"(?<![A-Za-z0-9])(?:{shapes.pattern_of(shape).pattern})(?![A-Za-z0-9])", new)
+                if (rule := self.bindings.rule(place[0])).pattern and not isinstance(rule, Number):
+                    whole = rf"(?<![A-Za-z0-9])(?:{rule.pattern.pattern})(?![A-Za-z0-9])"
+                    values = [found[0] for found in re.finditer(whole, new)]
                     taken = {*comparison.trial.values.values(), *self.bindings.values.values()}
                     new_values = [value for value in values if value not in old and value not in taken]
                     # A shape of letters fits many a word.
@@ -177,7 +178,7 @@ class Comparer:
     def bind_mirrored(self, recorded: Headers, sent: Headers) -> None:
         """A header that is not compared may hold a value that the reply quotes."""
         for name, value in recorded.items():
-            if VARIED in value and name in sent:
+            if name in sent and any(start in value for start in LEARNED):
                 trial = BindingTrial(self.bindings, afresh=True)
                 if trial.same(value, sent[name]):
                     self.bindings.keep(trial)

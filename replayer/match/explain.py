@@ -14,6 +14,9 @@ from replayer.settings import Settings
 _MOST_DIFFERENCES = 12
 _WIDTH = 120
 _CONTEXT = 30
+# A suggested setting hides nothing in other tests, unless it is about the whole project anyway.
+_CALLS = {"marker": "mark the test{}: @pytest.mark.cassette({})", "block": "pass to the block{}: replayer.use(..., {})"}
+_OF_THE_PROJECT = ("block", "dummy_env")
 LINE_ENDS = r"only the line ends differ, \r\n and \n. Git's core.autocrlf may have changed a file"
 
 
@@ -59,26 +62,27 @@ def cause_of(difference: Difference, scrub: Callable[[str], str]) -> str:
 
 
 def setting_line(settings: Settings, name: str, new: Iterable[str], then: str = "") -> str:
-    """Follows "If ..., ". A key can stand only once in a table, so the line keeps what the setting holds now."""
-    kept = getattr(settings, name)
+    """Follows "If ..., ". A new value replaces the old one, so the line keeps what the setting holds now."""
+    kept, syntax = getattr(settings, name), settings.surroundings.syntax
     items = list(dict.fromkeys([*kept, *new]))
-    if settings.surroundings.syntax == "javascript":
+    if syntax == "javascript":
         return f"set in cassette()'s options{then}: {name}: {json.dumps(items)}"
+    if syntax in _CALLS and name not in _OF_THE_PROJECT:
+        return _CALLS[syntax].format(then, f"{name}={json.dumps(items)}")
     spelled = (json.dumps(item) if "'" in item else f"'{item}'" for item in items)
     return f"{'change in' if kept else 'add to'} [tool.replayer]{then}: {name} = [{', '.join(spelled)}]"
 
 
 def variables_line(settings: Settings, patterns: Mapping[str, str], then: str = "") -> str:
     """Like `setting_line`, for new `variables` by their names."""
-    new = {name + "2" * (name in settings.variables): pattern for name, pattern in patterns.items()}
-    if settings.surroundings.syntax == "javascript":
-        rules = {
-            name: rule if isinstance(rule, str) else {"pattern": rule.pattern}
-            for name, rule in settings.variables.items()
-        }
-        rules |= {name: {"pattern": pattern} for name, pattern in new.items()}
-        return f"set in cassette()'s options{then}: variables: {json.dumps(rules)}"
-    lines = [f"variables.{name} = {{pattern = '{pattern}'}}" for name, pattern in new.items()]
+    new = {name + "2" * (name in settings.variables): {"pattern": pattern} for name, pattern in patterns.items()}
+    if (syntax := settings.surroundings.syntax) == "javascript":
+        old = settings.variables.items()
+        kept = {name: rule if isinstance(rule, str) else {"pattern": rule.pattern} for name, rule in old}
+        return f"set in cassette()'s options{then}: variables: {json.dumps(kept | new)}"
+    if syntax in _CALLS:
+        return _CALLS[syntax].format(then, f"variables={json.dumps(new)}")
+    lines = [f"variables.{name} = {{pattern = '{rule['pattern']}'}}" for name, rule in new.items()]
     return ("\n" if len(lines) > 1 else " ").join([f"add to [tool.replayer]{then}:", *lines])
 
 

@@ -17,9 +17,13 @@ _DISCOVERY = re.compile(
 )
 
 
+def is_a_read(request: Request) -> bool:
+    return request.method in ("GET", "HEAD") and not request.url.startswith("ws")
+
+
 def may_be_lookup(request: Request, named: tuple[str, ...]) -> bool:
     """As far as the request tells. `named` is the `lookups` setting."""
-    if request.method in ("GET", "HEAD") and not request.url.startswith("ws"):
+    if is_a_read(request):
         is_known = _MODEL_LIST.search(request.path) or _is_cached_file(request)
         if is_known and not is_token_exchange(request):
             return True

@@ -8,8 +8,9 @@ from urllib.parse import quote, quote_plus
 from replayer.cassette.spelling import to_bytes, to_text
 from replayer.match.view import Binary
 from replayer.placeholders import Wrapped
-from replayer.placeholders.rule import Machine
+from replayer.placeholders.rule import Machine, Present
 from replayer.placeholders.secrets import BASE64
+from replayer.portable.clock import machine_clock, real_time, steady_time
 from replayer.scrub.identifiers.folders import folders_of
 from replayer.settings import Settings
 
@@ -17,6 +18,17 @@ from replayer.settings import Settings
 class ThisMachine(Machine):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._started = steady_time()
+        # Before the cassette's zone is set, or the test's own.
+        self._clock = settings.surroundings.machine_clock or machine_clock()
+
+    @property
+    def seconds_replayed(self) -> float:
+        return steady_time() - self._started
+
+    @property
+    def present(self) -> Present:
+        return Present(self._settings.surroundings.started, real_time(), *self._clock)
 
     @property
     def variables(self) -> Mapping[str, str | re.Pattern[str]]:

@@ -77,11 +77,22 @@ class Matcher:
         # A recorded URL and a sent one that have matched, so that their placeholders are bound.
         self._same_urls: set[tuple[str, str]] = set()
         self._loose_names: set[str | int] = set()
+        # The index does not know these as they are now.
+        self._rewritten: list[Recording] = []
 
     def find(self, request: Request, *, socket: bool, reusable: Callable[[Recording], bool]) -> Recording | None:
         """The first unplayed recording that matches, or else the last played one that may answer again."""
         if not self.recordings:
             return None
+        for recording in self._rewritten[::-1]:
+            if recording.played and not reusable(recording):
+                self._rewritten.remove(recording)
+            elif _is_socket(recording) == socket and not recording.played and self._is_next(recording, request, _never):
+                return recording
+            elif recording.played:
+                self._rewritten.remove(recording)
+                self._by_key.clear()
+                self._by_spelling.clear()
         if not self._by_key:
             first = next(self._all.unplayed(), None)
             if first and _is_socket(first) == socket and self._is_next(first, request, reusable):
@@ -137,10 +148,10 @@ class Matcher:
         recording.matched_headers = None
 
     def rewrite(self, recording: Recording, interaction: Interaction) -> None:
-        recording.interaction, recording.spelled, recording.view = interaction, interaction.request, None
-        recording.matched_headers = None
-        self._by_key.clear()
-        self._by_spelling.clear()
+        if interaction.request != recording.interaction.request:
+            recording.spelled, recording.view, recording.matched_headers = interaction.request, None, None
+            self._rewritten += [recording] * (recording not in self._rewritten)
+        recording.interaction = interaction
 
     def put_back(self, recording: Recording) -> None:
         recording.played = False
@@ -211,6 +222,10 @@ def _spelling(request: Request) -> tuple[str, str, bytes]:
 
 def _indexed(view: View) -> View:
     return {part: view[part] for part in ("method", "path", "query", "body")}
+
+
+def _never(recording: Recording) -> bool:
+    return False
 
 
 def _is_socket(recording: Recording) -> bool:

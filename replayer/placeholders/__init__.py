@@ -6,7 +6,7 @@ provider ids are not here: a client must echo them exactly, so matching treats t
 """
 
 from replayer.placeholders.accounts import Account, AnyonesAccount
-from replayer.placeholders.drawn import VARIED, AnyClientId, ClientId, Variable, Varied
+from replayer.placeholders.drawn import LEARNED, AnyClientId, ClientId, Number, Variable, Varied
 from replayer.placeholders.folders import Folder, TemporaryFolder
 from replayer.placeholders.rule import MARK, NUMBER, Place, PlaceholderRule
 from replayer.placeholders.secrets import SECRET, IssuedSecret, Secret, Wrapped
@@ -20,24 +20,27 @@ from replayer.placeholders.table import (
     with_stand_ins,
     without_details,
 )
+from replayer.placeholders.times import Time
 
 __all__ = [
+    "LEARNED",
     "MARK",
     "NUMBER",
     "PLACEHOLDER",
     "PLACEHOLDER_BYTES",
     "SECRET",
-    "VARIED",
     "Account",
     "AnyClientId",
     "AnyonesAccount",
     "ClientId",
     "Folder",
     "IssuedSecret",
+    "Number",
     "Place",
     "PlaceholderRule",
     "Secret",
     "TemporaryFolder",
+    "Time",
     "Variable",
     "Varied",
     "Wrapped",

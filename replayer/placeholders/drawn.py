@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from typing import ClassVar
 
-from replayer.placeholders import shapes, time_notes
-from replayer.placeholders.rule import COUNT, MARK, Machine, Place, PlaceholderRule, Shaped
+from replayer.placeholders import format3, shapes
+from replayer.placeholders.rule import COUNT, MARK, Machine, Place, PlaceholderRule, Shaped, signed, unsigned
 
-# Starts those that the proof has learned.
-VARIED = f"{MARK}varied-"
+# Each starts some of those that a proof learns.
+LEARNED = tuple(f"{MARK}{kind}-" for kind in ("varied", "integer", "decimal", "time"))
 
 
 class ClientId(Shaped):
@@ -38,19 +39,54 @@ class AnyClientId(PlaceholderRule):
 class Varied(Shaped):
     """Bound to one value of the shape. Two runs of the same code sent different ones."""
 
-    SPELLING = rf"varied-(?P<shape>{shapes.SPELLING}){time_notes.SPELLING}{COUNT}"
-
-    @staticmethod
-    def write(shape: str, number: int, notes: str = "") -> str:
-        return f"{VARIED}{shape}{notes}-{number}x"
-
-    @property
-    def number(self) -> int:
-        return int(self.found["number"])
+    SPELLING = rf"varied-(?P<shape>{shapes.SPELLING}){format3.NOTES}{COUNT}"
 
     def allows(self, place: Place) -> bool:
         # All zeros is what code sends when it has no id.
         return bool(place.value.strip("0-")) and super().allows(place)
+
+
+class Number(PlaceholderRule):
+    """Any number, or any in a range. A whole one may be a row's id, and is bound. A decimal one is a measurement."""
+
+    SPELLING = rf"(?P<kind>integer|decimal)(?:-from-(?P<least>[pm]\d{{1,20}})-to-(?P<most>[pm]\d{{1,20}}))?{COUNT}"
+    is_one_to_one = False
+    PATTERNS: ClassVar = {
+        "integer": re.compile(r"-?\d{1,100}", re.ASCII),
+        "decimal": re.compile(shapes.NUMBER, re.ASCII),
+    }
+
+    @staticmethod
+    def kind(*values: str, within: tuple[int, int] | None = None) -> str:
+        """Its spelling, less the mark and the number."""
+        kind = "integer" if all(map(Number.PATTERNS["integer"].fullmatch, values)) else "decimal"
+        return f"{kind}-from-{signed(within[0])}-to-{signed(within[1])}" if within else kind
+
+    def __init__(self, found: re.Match[str], machine: Machine) -> None:
+        super().__init__(found, machine)
+        self.pattern = self._pattern = self.PATTERNS[found["kind"]]
+        self._range = (unsigned(found["least"]), unsigned(found["most"])) if found["least"] else None
+        self.group = "number" if found["kind"] == "integer" and not self._range else None
+        self.meaning = "a number from {} to {}".format(*self._range) if self._range else f"one {found['kind']} number"
+
+    @property
+    def usual(self) -> str:
+        return str(sum(self._range) // 2 if self._range else 1)
+
+    def ends(self, sent: str, start: int) -> Iterator[int]:
+        if found := self._pattern.match(sent, start):
+            yield found.end()
+
+    def allows(self, place: Place) -> bool:
+        if not self._pattern.fullmatch(place.value):
+            return place.value == self.placeholder
+        return self._range is None or self._range[0] <= float(place.value) <= self._range[1]
+
+    def echo_of(self, value: str) -> str:
+        return value
+
+    def replaces_echo(self, earlier: str | None, value: str) -> bool:
+        return True
 
 
 class Variable(PlaceholderRule):

@@ -1,6 +1,7 @@
 """What every kind of placeholder can do, and the kind that takes any value of a shape."""
 
 import re
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
@@ -13,6 +14,17 @@ NUMBER = "#"
 COUNT = r"-(?P<number>\d+)x"
 
 _ONE_WORD = re.compile(r"\S+|[\w+/=\r\n-]+|-----BEGIN .+", re.DOTALL)
+
+
+class Present(NamedTuple):
+    """The machine's own clock, beneath any that is set for a test."""
+
+    # The real time at which the run began, and the real time now.
+    started: float
+    now: float
+    # In seconds: how far a proof has moved the clock, and how far its zone is east of UTC.
+    shift: float
+    offset: float
 
 
 class Machine:
@@ -34,6 +46,14 @@ class Machine:
 
     def holds_a_key(self, text: str) -> bool:
         return False
+
+    @property
+    def seconds_replayed(self) -> float:
+        return 0
+
+    @property
+    def present(self) -> Present:
+        return Present(time.time(), time.time(), 0, 0)
 
 
 class Place(NamedTuple):
@@ -57,6 +77,8 @@ class PlaceholderRule:
 
     # The placeholders of one group are bound one to one with their values. None if this one is not bound.
     group: str | None = None
+    # False where two of the group may have one value.
+    is_one_to_one = True
     # Whether a path goes on after it, in which "/" and "\" are the same.
     is_folder = False
     is_secret = False
@@ -66,6 +88,8 @@ class PlaceholderRule:
     account: str | None = None
     # The shape of the values that a client draws in its place, if it does.
     shape: str | None = None
+    # What a value must look like, where a run draws it or reads it from a clock.
+    pattern: re.Pattern[str] | None = None
     # What it stands for, for a failure's message.
     meaning = ""
 
@@ -103,10 +127,6 @@ class PlaceholderRule:
     def binds(self, value: str) -> bool:
         return self.group is not None
 
-    def may_have_tied(self, first: str, second: str) -> bool:
-        """Whether two values in one request may be two readings of the clock that were equal only by chance."""
-        return False
-
     def agrees(self, bound: str, value: str) -> bool:
         return value == bound
 
@@ -126,6 +146,7 @@ class Shaped(PlaceholderRule):
     def __init__(self, found: re.Match[str], machine: Machine) -> None:
         super().__init__(found, machine)
         self.shape = self._shape = found["shape"]
+        self.pattern = shapes.pattern_of(self._shape)
         self.meaning = f"one value of the shape {self._shape}"
 
     def ends(self, sent: str, start: int) -> Iterator[int]:
@@ -138,3 +159,11 @@ class Shaped(PlaceholderRule):
 
 def is_one_word(value: str) -> bool:
     return _ONE_WORD.fullmatch(value) is not None
+
+
+def signed(number: int) -> str:
+    return f"{'m' if number < 0 else 'p'}{abs(number)}"
+
+
+def unsigned(text: str) -> int:
+    return int(text.replace("p", "").replace("m", "-"))

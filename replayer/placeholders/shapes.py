@@ -6,12 +6,12 @@ A shape is spelled as the value's prefix, if it has one, a name, and a length if
 
 import re
 from collections.abc import Callable
-from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 from zlib import crc32
 
 UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+NUMBER = r"-?\d{1,100}(?:\.\d+)?(?:[eE][-+]?\d{1,3})?"
 AWS_REGION = r"[a-z]{2}(?:-gov|-iso[a-z]?)?-[a-z]{4,9}-\d{1,12}"
 GOOGLE_REGION = r"[a-z]{2,12}-[a-z]{4,9}\d{1,12}"
 
@@ -46,37 +46,12 @@ def _constant(pattern: str, example: str) -> _Shape:
     return _Shape(pattern, lambda seed: example)
 
 
-_DATE, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d:\d\d"
-_COMMA_FRACTION = r",\d{3}(?:\d{3})?"
-# As Python's logging writes them.
-COMMA_TIMES = {
-    "datecomma": _constant(rf"{_DATE}[T ]{_CLOCK}{_COMMA_FRACTION}", "2020-01-01 00:00:00,001"),
-    "clockcomma": _constant(rf"{_CLOCK}{_COMMA_FRACTION}", "00:00:00,001"),
-}
-# One that begins with another stands before it.
-TIMES = COMMA_TIMES | {
-    "isotime": _constant(rf"{_DATE}T{_CLOCK}\.\d+", "2020-01-01T00:00:00.000001"),
-    "isosecond": _constant(rf"{_DATE}T{_CLOCK}", "2020-01-01T00:00:00"),
-    "datetime": _constant(rf"{_DATE} {_CLOCK}\.\d+", "2020-01-01 00:00:00.000001"),
-    "datesecond": _constant(rf"{_DATE} {_CLOCK}", "2020-01-01 00:00:00"),
-    # What `repr` makes of a datetime. It leaves out seconds and microseconds that are zero.
-    "reprtime": _constant(r"\d{4}(?:, \d\d?){4}(?:, \d\d?(?:, \d{1,6})?)?(?!\d)", "2020, 1, 1, 0, 0, 0, 1"),
-    "clocktime": _constant(rf"{_CLOCK}\.\d+", "00:00:00.000001"),
-    "clocksecond": _constant(_CLOCK, "00:00:00"),
-    "filesecond": _constant(r"20(?:\d{6}|\d\d-\d\d-\d\d)[T_-]?(?:\d{6}|\d\d-\d\d-\d\d)", "20200101T000000"),
-    "unixtime": _constant(r"[12]\d{9}\.\d+", "1577836800.5"),
-    "unixnano": _constant(r"[12]\d{18}", "1577836800000000000"),
-    "unixmicro": _constant(r"[12]\d{15}", "1577836800000000"),
-    "unixmilli": _constant(r"[12]\d{12}", "1577836800000"),
-    "unixsecond": _constant(r"[12]\d{9}", "1577836800"),
-}
-# Two readings of the clock are often equal in these, so that being equal proves nothing.
-COARSE_TIMES = frozenset(name for name in TIMES if name.endswith("second"))
-
-_SHAPES = TIMES | {
+_SHAPES = {
+    # Only format 3 has these two.
     "number": _Shape(r"\d{4,40}", lambda seed: seed.digits(9)),
     "fraction": _constant(r"\d+\.\d{6,}(?:e-\d+)?", "0.500001"),
     "port": _constant(r"\d{4,5}", "50000"),
+    "address": _constant(r"[0-9a-fA-F]{6,16}(?!\w)", "7f0000000010"),
     "tempname": _Shape(r"[a-z0-9_]{8}", lambda seed: seed.digits(8)),
     "uuid": _Shape(UUID, lambda seed: f"{seed.digits(8)}-0000-4000-8000-{seed.digits(12)}"),
     "aws": _Shape(AWS_REGION, lambda seed: f"replayer-{seed.number}", prefix_counts=False),
@@ -104,27 +79,6 @@ def of_random(value: str) -> str:
     if len(value) >= 16 and value.isdigit():
         return f"d{len(value)}"
     return f"{'h' if re.fullmatch('[0-9a-f]+', value) else 'a'}{len(value)}"
-
-
-def is_text(shape: str) -> bool:
-    """Whether a time of the shape is written in some zone."""
-    return not shape.startswith("unix")
-
-
-def seconds_in(shape: str, value: str) -> float | None:
-    """A value of one of the `TIMES` as a number, for telling how far two are apart. None if it is no valid time."""
-    if shape.startswith("unix"):
-        return float(f"{value[:10]}.{value[10:].lstrip('.')}")
-    text = f"1970-01-01T{value}" if shape.startswith("clock") else value
-    digits = text.replace("-", "")
-    try:
-        if shape == "reprtime":
-            moment = datetime(*map(int, value.split(",")))  # type: ignore[arg-type]
-        else:
-            moment = datetime.fromisoformat(f"{digits[:8]}T{digits[-6:]}" if shape == "filesecond" else text)
-    except ValueError:
-        return None
-    return (moment - datetime(1970, 1, 1)).total_seconds()
 
 
 def of_account(value: str) -> str:

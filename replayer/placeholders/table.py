@@ -6,33 +6,39 @@ from functools import lru_cache
 
 from replayer.cassette.search import matches
 from replayer.cassette.spelling import to_bytes
+from replayer.placeholders import format3
 from replayer.placeholders.accounts import Account, AnyonesAccount
-from replayer.placeholders.clock_times import Now, Offset, ZoneLabel
-from replayer.placeholders.drawn import AnyClientId, ClientId, Variable, Varied
+from replayer.placeholders.drawn import AnyClientId, ClientId, Number, Variable, Varied
 from replayer.placeholders.folders import Folder, TemporaryFolder
 from replayer.placeholders.rule import MARK, Machine, PlaceholderRule
 from replayer.placeholders.secrets import IssuedSecret, Secret, Wrapped
+from replayer.placeholders.times import Time
 
 # One whose spelling begins with another's stands before it.
 _KINDS: tuple[type[PlaceholderRule], ...] = (
     *(IssuedSecret, Secret, Wrapped, Account, AnyonesAccount, ClientId, AnyClientId, Variable),
-    *(Folder, TemporaryFolder, Varied, Now, Offset, ZoneLabel),
+    *(Folder, TemporaryFolder, Varied, Number, Time),
 )
 _ANY_KIND = "|".join(re.sub(r"\?P<\w+>", "?:", kind.SPELLING) for kind in _KINDS)
 _NO_MACHINE = Machine()
 
-PLACEHOLDER = re.compile(f"{MARK}(?:{_ANY_KIND})", re.ASCII)
+PLACEHOLDER = re.compile(f"{MARK}(?:{format3.SPELLING}|{_ANY_KIND})", re.ASCII)
 PLACEHOLDER_BYTES = re.compile(PLACEHOLDER.pattern.encode())
 
 
 def read(placeholder: str | bytes, machine: Machine = _NO_MACHINE) -> PlaceholderRule:
     """The rule of a match of PLACEHOLDER."""
-    kind, found = _parsed(placeholder if isinstance(placeholder, str) else placeholder.decode())
-    return kind(found, machine)
+    spelling = placeholder if isinstance(placeholder, str) else placeholder.decode()
+    kind, found = _parsed(spelling)
+    rule = kind(found, machine)
+    # It goes by the name that its cassette has for it.
+    rule.placeholder = spelling
+    return rule
 
 
 @lru_cache(maxsize=4096)
 def _parsed(placeholder: str) -> tuple[type[PlaceholderRule], re.Match[str]]:
+    placeholder = format3.migrated(placeholder)
     spelled = ((kind, re.fullmatch(MARK + kind.SPELLING, placeholder, re.ASCII)) for kind in _KINDS)
     return next((kind, found) for kind, found in spelled if found)
 

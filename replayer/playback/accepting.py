@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Frame, Interaction, Request, jsontext
 from replayer.cassette.wire import make_request
+from replayer.match.bindings import Bindings, BindingTrial
 from replayer.match.comparer import Comparer, Comparison
 from replayer.match.urls import split_origin
 from replayer.match.values import ABSENT, Difference
 from replayer.match.view import describe_place
-from replayer.placeholders import VARIED
+from replayer.placeholders import Number, Time, Varied
 from replayer.placeholders.filling import Filler
 from replayer.scrub.identifiers.ids import provider_values
 
@@ -99,8 +100,15 @@ class Accepted:
 
     def _restorer(self, comparison: Comparison | None, *, shortest: int) -> Filler:
         """Else scrubbing would give each of these values a second placeholder, which could never match."""
-        owners = self._comparer.bindings.owners | (comparison.trial.owners if comparison else {})
-        stood_for = {value: name for (_, value), name in owners.items() if len(value) >= shortest or VARIED in name}
+        bindings, stood_for = self._comparer.bindings, {}
+        sources: list[Bindings | BindingTrial] = [bindings, comparison.trial] if comparison else [bindings]
+        for source in sources:
+            times = ((value, name) for name, value in source.echoes.items() if isinstance(bindings.rule(name), Time))
+            for value, name in (*((value, name) for (_, value), name in source.owners.items()), *times):
+                # The proof shows anew which of the numbers vary.
+                rule = bindings.rule(name)
+                if not isinstance(rule, Number) and (len(value) >= shortest or isinstance(rule, Varied)):
+                    stood_for[value] = name
         values = "|".join(map(re.escape, sorted(stood_for, key=len, reverse=True))) or "(?!)"
         whole_values = rf"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-F]{{2}})|(?<=\\n))(?:{values})(?![A-Za-z0-9])"
         return Filler(stood_for.get, whole_values, stood_for)

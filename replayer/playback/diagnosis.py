@@ -1,44 +1,30 @@
 """Why a request differs from its recording, and the setting that mends it. None is offered that hides a real change."""
 
 import re
+import time
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 from replayer.cassette.jsonpath import JsonPath
-from replayer.match import now
 from replayer.match.comparer import Comparer, Comparison
 from replayer.match.explain import setting_line, variables_line
-from replayer.match.values import ABSENT, Difference
+from replayer.match.values import ABSENT, Difference, last_key, leaves
 from replayer.match.view import describe_place
+from replayer.placeholders.time_forms import HOUR, Reading
 from replayer.playback.tool_advice import tool_advice
-from replayer.proof.drawn_tokens import odd_pairs
-from replayer.proof.variations import Variations, is_fixed
+from replayer.portable.clock import local_offset
+from replayer.proof.moments import Source
+from replayer.proof.variations import Variation, Variations
+from replayer.protocols.fields import Role
 from replayer.scrub.numbering import PROVIDER_PLACEHOLDER
+from replayer.scrub.text.roles import role_of
 from replayer.settings import Settings
 
 # The order of these is the conversation, or is what the reply's indexes refer to.
 _SEQUENCES = frozenset({"messages", "contents", "input", "inputs", "documents", "texts", "instances", "requests"})
 _PROMPTS = _SEQUENCES | {"system", "instructions", "prompt", "systemInstruction", "tools", "item", "session", "query"}
-_TIMES = {
-    "timestamp": r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?",
-    # As JavaScript's toString, toUTCString and toLocaleString write it.
-    "date_string": r"[A-Z][a-z]{2} [A-Z][a-z]{2} \d\d \d{4}(?: \d\d:\d\d:\d\d GMT[+-]\d{4} \([^()]+\))?",
-    "http_date": r"[A-Z][a-z]{2}, \d\d [A-Z][a-z]{2} \d{4} \d\d:\d\d:\d\d",
-    "local_time": r"\d\d?[/.]\d\d?[/.]\d{4}(?:, \d\d?:\d\d:\d\d(?:\s[AP]M)?)?",
-    "unix_time": r"\b[12]\d{9}(?:\d{3}|\.\d+)?\b",
-    "today": r"\d{4}-\d\d-\d\d",
-    "date": r"[A-Z][a-z]+ \d\d?, \d{4}",
-}
-_IDS = {"uuid": r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", "random_hex": r"[0-9a-f]{16,}"}
-_VARYING = _TIMES | _IDS | {"time": r"\d\d?:\d\d:\d\d(?:\.\d+)?", "temp_file": r"tmp[a-z0-9_]{8}"}
-_NUMBER = r"\d+(?:\.\d+)?"
-_WORD = r"[A-Za-z0-9]+"
-# Its parts have no words between them that a rule could name.
-_ENCODED_TIME = r"\d{4}-\d\d-\d\d(?:T|[+]|%20)\d\d%3A\d\d%3A\d\d(?:\.\d+)?"
+_LEAD = re.compile(r"""[A-Za-z_ :=#/,"-]{0,24}\Z""")
 _MOST_DIFFERENCES = 200
-_SECONDS_OF_A_RUN = 3600
-_RECORD_AGAIN = " and record again"
 
 
 class Diagnosis:
@@ -73,7 +59,10 @@ class Diagnosis:
         return self._order(lambda found: False) or self._port() or self._varying()
 
     def _is_volatile(self, found: Sequence[Difference]) -> bool:
-        return Variations(self._comparer.bindings, None).explaining(found) is not None
+        return all(
+            piece.source and not (piece.is_a_number and _is_an_option(piece))
+            for piece in Variations(self._comparer.bindings).among(found)
+        )
 
     def _order(self, is_excused: Callable[[Sequence[Difference]], bool]) -> list[str]:
         def mends(places: Sequence[str]) -> bool:
@@ -127,88 +116,71 @@ class Diagnosis:
 
     def _unsteady(self) -> list[str]:
         """Two runs of one code have shown that these differ by themselves."""
-        ignored, patterns = [], dict[str, str]()
-        for path, old, new in self._found:
-            if is_fixed(path) or ABSENT in (old, new) or isinstance(old, dict | list):
+        ignored, pieces = [], list[Variation]()
+        for item in self._found:
+            if _is_the_call_itself(item.path) or ABSENT in item[1:] or isinstance(item.old, dict | list):
                 return []
-            if isinstance(old, str) and isinstance(new, str) and (around := _values_that_differ(old, new)):
-                patterns |= around
-            elif _is_beside_the_prompt(path) and " " not in str(old):
-                ignored.append(describe_place(path, any_index=True))
+            if _is_beside_the_prompt(item.path) and " " not in str(item.old):
+                ignored.append(describe_place(item.path, any_index=True))
             else:
-                return []
+                pieces += (piece for piece in Variations(self._comparer.bindings).among([item]) if not piece.source)
+        # Two words of one length may be a choice that counts, but are as likely to be letters drawn at random.
+        if not all(len(piece.old) == len(piece.new) > 3 for piece in pieces):
+            return []
         lines = [f"If it doesn't count, {setting_line(self._settings, 'ignore', ignored)}"] if ignored else []
-        return lines + self._variables("If that value doesn't count", patterns)
+        return lines + self._variables("If that value doesn't count", pieces)
 
     def _varying(self) -> list[str]:
-        ids, patterns = [], dict[str, str]()
-        for path, old, new in self._found:
-            is_prose = path[0] in ("body", "query", "path") and not is_fixed(path)
-            if not (is_prose and isinstance(old, str) and isinstance(new, str) and (names := _varying_in(old, new))):
-                return []
-            if path[0] == "body" and names[0] in _IDS and re.fullmatch(rf"[\w-]*?{_IDS[names[0]]}", new):
-                ids.append(describe_place(path, any_index=True))
-            else:
-                patterns |= {name: _VARYING[name] for name in names}
-        lines = self._variables("If that differs on every run", patterns, _RECORD_AGAIN)
-        if ids:
-            line = setting_line(self._settings, "client_ids", ids, _RECORD_AGAIN)
-            lines.append(f"If that id differs on every run, {line}")
-        return lines
+        """Where there is a proof, recording again learns these."""
+        surroundings = self._settings.surroundings
+        if self._settings.prove and (surroundings.is_pytest or surroundings.syntax == "javascript"):
+            return []
+        pieces = list(Variations(self._comparer.bindings, _if_present).among(self._found))
+        if all(piece.source and piece.source.is_known and not _is_the_call_itself(piece.path) for piece in pieces):
+            return self._variables("If that differs on every run", pieces, " and record again")
+        return []
 
-    def _variables(self, condition: str, patterns: dict[str, str], then: str = "") -> list[str]:
-        return [f"{condition}, {variables_line(self._settings, patterns, then)}"] if patterns else []
+    def _variables(self, condition: str, pieces: list[Variation], then: str = "") -> list[str]:
+        """Each pattern holds the text before its value, and is offered only if it takes no other value."""
+        texts, patterns = {item.path: item.old for item in self._found}, dict[str, str]()
+        for piece in pieces:
+            if piece.is_in_a_key or not isinstance(text := texts.get(piece.path), str):
+                return []
+            lead = found[0] if (found := _LEAD.search(text, max(0, piece.start - 24), piece.start)) else ""
+            pattern = (f"(?<={lead})" if lead else "^" * (piece.start == 0)) + _pattern_of(piece.old, piece.new)
+            name = "_".join(re.findall("[A-Za-z]+", lead)[-1:]).lower() or "value"
+            patterns[name + "_" * (patterns.get(name, pattern) != pattern)] = pattern
+        varying = {piece.old for piece in pieces}
+        strings = [value for _, value, _ in leaves(self._comparison.recorded) if isinstance(value, str)]
+        taken = {found[0] for pattern in patterns.values() for text in strings for found in re.finditer(pattern, text)}
+        return [f"{condition}, {variables_line(self._settings, patterns, then)}"] if pieces and taken <= varying else []
+
+
+def _is_the_call_itself(path: JsonPath) -> bool:
+    """Ignoring it would hide too much."""
+    return path[0] in ("method", "host") or role_of(last_key(path).encode(errors="replace"))[0] is Role.MODEL
+
+
+def _is_an_option(piece: Variation) -> bool:
+    return _is_beside_the_prompt(piece.path) and (piece.path[0] != "body" or not piece.is_in_a_string)
 
 
 def _is_beside_the_prompt(path: JsonPath) -> bool:
     return path[0] in ("query", "header") or (path[0] == "body" and len(path) > 1 and path[1] not in _PROMPTS)
 
 
-def _varying_in(old: str, new: str) -> list[str]:
-    """The names of the patterns that together explain how two texts differ, if any do."""
-    names = []
-    for name, pattern in _VARYING.items():
-        before, after = re.findall(pattern, old), re.findall(pattern, new)
-        changed = [sent for recorded, sent in zip(before, after, strict=False) if recorded != sent]
-        if name in _TIMES and not all(map(_is_today, changed)):
-            return []
-        names += [name] if changed else []
-        old, new = re.sub(pattern, "\0", old), re.sub(pattern, "\0", new)
-    return names if old == new else []
+def _if_present(form: str, old: str, new: str) -> Source | None:
+    """Any other time has been changed by someone."""
+    now = time.time()
+    is_present = any(Reading(form, new).fits(moment - HOUR, moment) for moment in (now, now + local_offset(now)))
+    return Source(form, is_known=is_present, may_be_settable=True)
 
 
-def _is_today(value: str) -> bool:
-    """Any other date has been changed by someone."""
-    today = datetime.now(UTC)
-    if re.fullmatch(_TIMES["unix_time"], value):
-        return abs(int(value[:10]) - today.timestamp()) < _SECONDS_OF_A_RUN
-    spellings = {own for form in ("date", "long", "longpadded", "short") for own in now.own_values(form, today)}
-    for day in (today, today.astimezone()):
-        spellings |= {f"{day:%b %d %Y}", f"{day:%d %b %Y}", f"{day:%d/%m/%Y}", f"{day:%d.%m.%Y}"}
-        spellings |= {f"{day.month}/{day.day}/{day.year}", f"{day.day}.{day.month}.{day.year}"}
-    return any(spelling in value for spelling in spellings)
-
-
-def _values_that_differ(old: str, new: str) -> dict[str, str]:
-    """A name and a pattern for each, which holds the word before it so that no other value is taken."""
-    if re.sub(_ENCODED_TIME, "", old) == re.sub(_ENCODED_TIME, "", new):
-        return {"encoded_time": _ENCODED_TIME}
-    kind = next((kind for kind in (_NUMBER, _WORD) if re.sub(kind, "", old) == re.sub(kind, "", new)), None)
-    rules = {}
-    for before, after in zip(re.finditer(kind, old), re.finditer(kind, new), strict=False) if kind else ():
-        if before[0] != after[0]:
-            lead = re.search(r'(?P<word>[A-Za-z][A-Za-z_]*)[ :="(#/_-]{1,4}\Z', old[: before.start()][-40:])
-            rule = _NUMBER if kind == _NUMBER else _rule_for_token(before[0], after[0])
-            if lead is None or rule is None:
-                return {}
-            rules[lead["word"]] = f"(?<={lead[0].replace('(', '[(]')}){rule}"
-    return rules
-
-
-def _rule_for_token(old: str, new: str) -> str | None:
-    """For what may be drawn, though the proof could not be sure. None for plain words."""
-    both = old + new
-    if len(old) != len(new) or (both.isalpha() and not odd_pairs(old) + odd_pairs(new)):
-        return None
-    letters = "a-z" * (both != both.upper()) + "A-Z" * (both != both.lower())
-    return f"[{letters}0-9]{{{len(old)}}}(?![A-Za-z0-9])"
+def _pattern_of(old: str, new: str) -> str:
+    if re.fullmatch(r"[\w+/-]+", old) and re.search("[A-Za-z]", old + new) and len(old) == len(new):
+        return rf"[\w{'+/' * bool(re.search('[+/]', old + new))}-]{{{len(old)}}}(?!\w)"
+    parts = re.findall(r"(\d+)|([A-Za-z]{2,})|(.)", old)
+    return "".join(
+        r"\d+" if digits else "[A-Za-z]+" if word else re.sub(r"[.+()]", r"[\g<0>]", other)
+        for digits, word, other in parts
+    )

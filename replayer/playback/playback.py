@@ -29,6 +29,7 @@ from replayer.settings import Settings
 
 if TYPE_CHECKING:
     from replayer.playback.scripts import Script
+    from replayer.portable.clock import SetClock
 
 # No client retries these, or follows them.
 _SUCCESSES = (200, 201, 204)
@@ -64,6 +65,8 @@ class Playback:
         self.load(cassette, name)
         # Has the first say on each request while recording. None from it leaves the request to the playback.
         self.detour: Callable[[SentRequest], Answer | None] | None = None
+        # In a proof: makes a lookup of a read that another test sent when recording, and says whether it did.
+        self.store_if_moved: Callable[[Request], bool] | None = None
         self._path = path
         self._absence = absence
         # Its clients may make live calls later, so they must not keep a dummy token.
@@ -110,7 +113,14 @@ class Playback:
         """From the project's lookups, which any test may send."""
         if request.is_websocket:
             return None
-        return shared_lookup(self._as_compared(request), self.settings, self._path)
+        found = shared_lookup(compared := self._as_compared(request), self.settings, self._path)
+        if found is None and self.store_if_moved and not self.held_at(request.url) and self.store_if_moved(compared):
+            return shared_lookup(compared, self.settings, self._path)
+        return found
+
+    def run_on(self, clock: "SetClock") -> None:
+        """It moves on to each reply's recorded time."""
+        self._replier.clock = clock
 
     @property
     def is_retry_due(self) -> bool:

@@ -11,6 +11,7 @@ from replayer.match.lookups import is_a_call, is_lookup, may_never_come
 from replayer.match.matcher import Matcher, Recording
 from replayer.match.urls import address_of, is_repeatable, split_origin
 from replayer.match.values import Difference
+from replayer.playback.lookup_answers import moved_read
 from replayer.playback.scopes import replaced_scopes
 from replayer.playback.verdict import Remedies, Verdict
 from replayer.protocols.auth import is_token_exchange
@@ -21,6 +22,7 @@ from replayer.settings import Settings
 if TYPE_CHECKING:
     from replayer.playback.accepting import Accepted
     from replayer.proof.learning import Learning
+    from replayer.trials import Brief, Period
 
 _MOST_UNPLAYED_SHOWN = 10
 
@@ -50,12 +52,22 @@ class Recordings:
 
             self.accepted = accepting.Accepted(cassette, self.comparer)
 
-    def start_learning(self, fixtures: Sequence["Recordings"], namespace: str = "") -> None:
+    def start_learning(
+        self, fixtures: Sequence["Recordings"], namespace: str, recording: "Period", brief: "Brief | None"
+    ) -> None:
         """The code that plays the cassette is the code that recorded it, so what differs varies."""
         from replayer.proof.learning import Learning
 
         played = Cassette([item.interaction for fixture in fixtures for item in fixture.all if item.played])
-        self.learning = Learning(self._cassette, self._matcher, self.comparer, played, namespace)
+        self.learning = Learning(
+            self._cassette,
+            self._matcher,
+            self.comparer,
+            fixtures=played,
+            namespace=namespace,
+            recording=recording,
+            brief=brief,
+        )
 
     def hooked(self, interaction: Interaction) -> Interaction:
         """The user's hook changed what was recorded, so it has to change what is sent in the same way."""
@@ -64,12 +76,14 @@ class Recordings:
         return apply_hook(self._settings, interaction)
 
     def find(self, request: Request, *, socket: bool) -> Recording | None:
+        if self.learning:
+            self.learning.from_next(request, socket=socket)
         found = self._matcher.find(request, socket=socket, reusable=self.may_repeat)
         if found is None and self.learning and self.learning.from_request(request, socket=socket):
             found = self._matcher.find(request, socket=socket, reusable=self.may_repeat)
         if found:
             if self.learning:
-                self.learning.from_mirrored_headers(found, request)
+                self.learning.note_match(found, request)
             self.comparer.bind_mirrored(found.interaction.request.headers, request.headers)
         return found
 
@@ -112,6 +126,8 @@ class Recordings:
             headline = f"{sent} is an extra request. The nearest is {place}, which has already been played:"
             return verdict.add_mismatch(headline, self.comparer, comparison, remedies.new)
         self._blamed.add(recording)
+        if self.learning:
+            self.learning.note_mismatch(recording, comparison)
         headline = f"{sent} differs from its nearest recording, {place}:"
         return verdict.add_mismatch(headline, self.comparer, comparison, remedies.changed)
 
@@ -133,8 +149,16 @@ class Recordings:
         for recording in self.all:
             if recording.played or recording in self._blamed:
                 continue
-            if not (may_never_come(recording.interaction, self._settings) or self._matcher.is_spare(recording)):
+            if not (
+                self.is_shared_read(recording)
+                or may_never_come(recording.interaction, self._settings)
+                or self._matcher.is_spare(recording)
+            ):
                 yield recording
+
+    def is_shared_read(self, recording: Recording) -> bool:
+        """Whether a proof has seen another test send it in this one's place."""
+        return moved_read(recording.interaction.request, self._settings, None) is not None
 
     def changed_scopes(self) -> list[Difference]:
         if not self.token_exchanges or self.comparer.gaps.lacks_context:

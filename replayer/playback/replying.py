@@ -19,6 +19,7 @@ from replayer.playback.recordings import Recordings
 from replayer.playback.retries import Retries, has_failed, hurried
 from replayer.playback.sent import SentRequest
 from replayer.playback.verdict import Verdict
+from replayer.portable.clock import SetClock
 from replayer.protocols.detect import is_llm_path
 from replayer.settings import Settings
 
@@ -49,6 +50,7 @@ class Replier:
         self._lock = lock
         self.is_unpaced = settings.chunk == "event" and not settings.pace
         self.has_ended = False
+        self.clock: SetClock | None = None
         self.conversations: list[Conversation] = []
         # For `stable_prefix`, by the id of the request.
         self.replies: dict[int, Response | None] = {}
@@ -86,6 +88,8 @@ class Replier:
     def _recorded_reply(
         self, request: SentRequest, recording: Recording, fault: Fault | None, serial: int
     ) -> tuple[Answer, Conversation | None]:
+        if self.clock and recording.interaction.at:
+            self.clock.move_on(recording.interaction.at / 1000)
         if fault is None and (usual := self._usual_answers.get(recording)):
             return usual, None
         item, ordered = recording.interaction, self._start_reply(request, recording)

@@ -1,6 +1,5 @@
 """What to say of a request that differs only in the output of tools."""
 
-import json
 from collections.abc import Sequence
 
 from replayer.match.comparer import Comparer, Comparison
@@ -22,8 +21,6 @@ def tool_advice(comparer: Comparer, comparison: Comparison, found: Sequence[Diff
         return ["A tool's output may be any, but later turns must repeat it. `recorded` is what this run first sent."]
     places = [TOOL + name for name in names]
     line = setting_line(settings, "ignore", places)
-    if settings.surroundings.is_pytest:
-        line = f"set in the marker or in [tool.replayer]: ignore={json.dumps([*settings.ignore, *places])}"
     return [f"Only the output of the tool {' and '.join(names)} differs. If that output doesn't count, {line}"]
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from replayer.cassette import Interaction, Request, jsontext
 from replayer.cassette.order import named_by, stays_open
 from replayer.match.matcher import Recording
-from replayer.placeholders import PLACEHOLDER_BYTES, VARIED
+from replayer.placeholders import LEARNED, PLACEHOLDER_BYTES
 from replayer.placeholders.filling import Filler
 from replayer.protocols.fold import fold
 
@@ -89,7 +89,7 @@ def twins_in(items: Sequence[Interaction]) -> list[Twins]:
 def _unnumbered(text: bytes) -> bytes:
     """Requests that differ only in values that vary can't be told apart either."""
     return PLACEHOLDER_BYTES.sub(
-        lambda found: found[0].rpartition(b"-")[0] if found[0].startswith(VARIED.encode()) else found[0], text
+        lambda found: found[0].rpartition(b"-")[0] if found[0].decode().startswith(LEARNED) else found[0], text
     )
 
 

@@ -7,8 +7,10 @@ import json
 from collections.abc import Mapping
 
 # Not `from . import NAME`, which imports `replayer` itself: a child's environment may not have it.
+from .clock import follow_parent
 from .director import Director, Stub, current, exempted
-from .hooks import IN_CHILDREN
+from .hidden_files import VARIABLE as HIDDEN_FILES
+from .hooks import IN_A_PROOF, IN_CHILDREN
 from .loopback import is_loopback
 from .native import native, process_environ
 from .patching import patches
@@ -109,6 +111,9 @@ def follow() -> None:
         patches.add(IN_CHILDREN)
     else:
         current.director = Director()
+    if process_environ.get(HIDDEN_FILES):
+        patches.add(IN_A_PROOF)
+    follow_parent()
     native.lay()
 
 

@@ -388,6 +388,10 @@ _BLOCKBUSTER = Hook(
 _EVERYWHERE = [*_NAMES, *_CONNECTIONS, *_TRUST, *_PROCESSES, *_CACHES, *_GRPC_STUBS]
 IN_CHILDREN = [*_EVERYWHERE, *_ANNOUNCING]
 IN_THE_TESTS = [*_EVERYWHERE, *_GRPC_WAY, *_OWNERS, *_SHORTCUTS, *_RETRIES, _BLOCKBUSTER]
+# Added in a proof's process and its children, if there is such a file.
+IN_A_PROOF = [
+    Hook("A file that a clone lacks reads as empty.", "builtins io", "open", always="portable.hidden_files.hiding")
+]
 # Added with `vcr = true`.
 FOR_VCR_SUITES = [
     Hook(

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from .clock import variables_for_child
 from .director import director, exempted
 from .native import native, process_environ
 from .patching import argument, replacing
@@ -19,7 +20,8 @@ _SUFFIX = "_proxy"
 def steering_for_child(environ: Mapping[str, str]) -> Mapping[str, str]:
     """An unmarked test's child is steered only if it gets the whole environment, and keeps its own proxy and roots."""
     if not director().is_unmarked():
-        return director().steering(environ, is_hidden=False)
+        steering = director().steering(environ, is_hidden=False)
+        return steering and {**steering, **variables_for_child(environ)}
     # With a note of its own, it is for another gate, such as that of `replayer serve`.
     if not environ.keys() >= process_environ.keys() or environ.get(GUARD) != process_environ.get(GUARD):
         return {}

@@ -5,6 +5,7 @@ const HOOKS = Symbol.for("replayer.hooks");
 if (process.env.REPLAYER_GUARD && !process[HOOKS]) {
   const guard = require("./js/guard.cjs");
   guard.adopt(process.env);
+  require("./js/clock.cjs");
   require("./js/sockets.cjs");
   require("./js/children.cjs");
   if (process.versions.bun) require("./js/bun.cjs");

@@ -29,6 +29,8 @@ NETWORK_NAMES = (*PROXY_NAMES, *_NO_PROXY_NAMES, _GRPC_PROXY, _NO_GRPC_PROXY, *A
 NAMES = (*NETWORK_NAMES, "PYTHONPATH", "NODE_OPTIONS", "BUN_OPTIONS", GUARD)
 _HERE = os.path.dirname(__file__)  # noqa: PTH120 - pathlib is slow for a child to import
 JAVASCRIPT_HOOKS = os.path.join(_HERE, "redirect.cjs")  # noqa: PTH118
+# With this on its path, a Python process loads site/sitecustomize.py.
+SITE = os.path.join(_HERE, "site")  # noqa: PTH118
 
 
 class GateAddress(NamedTuple):
@@ -61,7 +63,7 @@ def _steering(values: tuple[str | None, ...], gate: GateAddress, token: str, is_
         # The gate decides for every host. Some systems take an empty variable for an unset one, and use their own list.
         **dict.fromkeys(_NO_PROXY_NAMES, "replayer.invalid"),
         **dict.fromkeys(ca_names, bundle_for(real, gate)),
-        "PYTHONPATH": os.pathsep.join(filter(None, [os.path.join(_HERE, "site"), real.get("PYTHONPATH")])),  # noqa: PTH118
+        "PYTHONPATH": os.pathsep.join(filter(None, [SITE, real.get("PYTHONPATH")])),
         "NODE_OPTIONS": " ".join(filter(None, [node_redirect, real.get("NODE_OPTIONS")])),
         "BUN_OPTIONS": " ".join(filter(None, [bun_redirect, real.get("BUN_OPTIONS")])),
     }

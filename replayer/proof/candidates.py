@@ -6,10 +6,12 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
+from replayer.cassette import Clock
 from replayer.errors import CassetteError
 from replayer.modes import Mode
 from replayer.runs import Run
 from replayer.store.location import CassetteFile
+from replayer.trials import Period, Survey
 
 
 class Unproved(NamedTuple):
@@ -23,6 +25,8 @@ class Unproved(NamedTuple):
     mode: Mode
     # Whether the old cassette would do, should this one add nothing.
     may_stay: bool
+    recording: Period
+    clock: Clock | None
     # The orphan that it was made from, which goes once the proof has held.
     moved_from: Path | None = None
 
@@ -33,11 +37,12 @@ class Proved(NamedTuple):
     key: Path
     # The file that is fit to be the cassette.
     path: Path
-    # The shape of each recorded value that varies.
+    # The kind of each recorded value that varies.
     learned: Mapping[str, str] = {}
     adds_nothing: bool = False
     # How many fewer calls it holds than the cassette.
     dropped: int = 0
+    keeps_clock: bool = False
 
 
 class Use(NamedTuple):
@@ -87,6 +92,7 @@ class Result:
     # Short phrases for what differed from a cassette.
     causes: tuple[str, ...] = ()
     proved: list[Proved] = field(default_factory=list)
+    surveys: list[Survey] = field(default_factory=list)
     # The keys of the cassettes that it played.
     used: set[Path] = field(default_factory=set)
 

@@ -1,7 +1,7 @@
 """Which candidates have held, given how their tests fared, and what follows from that."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,15 +17,17 @@ class Judgement(NamedTuple):
     failures: list[tuple[Result, list[Candidate]]]
     # By candidate: the tests that did not run with it, and no longer replay.
     stale: dict[Path, list[str]]
+    # For the summary.
+    notes: Sequence[str] = ()
 
 
-def judge(candidates: list[Candidate], results: Mapping[str, Result]) -> Judgement:
+def judge(candidates: list[Candidate], results: Mapping[str, Result], proved: Mapping[Path, list[Proved]]) -> Judgement:
     """`results` has each candidate's tests, and any others that played it."""
     by_key = {item.unproved.key: item for item in candidates}
     uses = {test: use for item in candidates for test, use in item.tests.items()}
     # A test that failed before may still show that its fixture's or its block's recording replays.
     excused = {test for test, use in uses.items() if not use.has_passed}
-    users, proved = _by_candidate(by_key, results)
+    users = _users(by_key, results)
     objectors = {key: _objectors(item, users[key], proved[key], excused) for key, item in by_key.items()}
     held = {
         key: next(iter(proved[key]), Proved(key, by_key[key].unproved.copy)) for key in _unopposed(by_key, objectors)
@@ -41,18 +43,12 @@ def judge(candidates: list[Candidate], results: Mapping[str, Result]) -> Judgeme
     return Judgement(held, [(result, played[test]) for test, result in results.items() if test in failed], stale)
 
 
-def _by_candidate(
-    candidates: Mapping[Path, Candidate], results: Mapping[str, Result]
-) -> tuple[dict[Path, dict[str, Result]], defaultdict[Path, list[Proved]]]:
-    """The tests that played each, and what they made of it."""
+def _users(candidates: Mapping[Path, Candidate], results: Mapping[str, Result]) -> dict[Path, dict[str, Result]]:
     users = {key: {test: results[test] for test in item.tests} for key, item in candidates.items()}
-    proved = defaultdict[Path, list[Proved]](list)
     for result in results.values():
         for key in filter(users.__contains__, result.used):
             users[key][result.test] = result
-        for item in result.proved:
-            proved[item.key].append(item)
-    return users, proved
+    return users
 
 
 def _unopposed(candidates: Mapping[Path, Candidate], objectors: Mapping[Path, list[str]]) -> list[Path]:
@@ -106,6 +102,11 @@ def settle(unproved: Unproved, proved: Proved | None) -> Fate:
     return fate
 
 
-def note_on_learning(proved: Proved) -> list[str]:
-    kinds = ", ".join(f"{count} {shape}" for shape, count in Counter(proved.learned.values()).items())
-    return [f"learned which values vary between runs, and bound them: {kinds}."] if kinds else []
+def notes_on(proved: Proved) -> list[str]:
+    names = {"time": "time", "integer": "number", "decimal": "number"}
+    counts = Counter(names.get(kind.partition("-")[0], "id") for kind in proved.learned.values())
+    learned = ", ".join(f"{count} {name}(s)" for name, count in counts.items())
+    return [
+        *["its requests depend on the clock, so it replays on the recording's."] * proved.keeps_clock,
+        *[f"learned what varies between runs: {learned}."] * bool(learned),
+    ]

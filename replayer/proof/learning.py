@@ -1,171 +1,247 @@
 """A second run of the same code shows which values vary. Those become placeholders as the cassette plays."""
 
 import re
-import time
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
+from math import ceil, floor
 
 from msgspec.structs import replace
 
-from replayer import placeholders
 from replayer.cassette import Cassette, Frame, Interaction, Request
 from replayer.match.comparer import Comparer, Comparison
 from replayer.match.matcher import Matcher, Recording
 from replayer.match.values import Difference
-from replayer.placeholders import shapes
-from replayer.placeholders.filling import FORM_ENCODING_NOTE, encoding_note
+from replayer.placeholders import MARK, Number, read
 from replayer.proof.credentials import Credentials
-from replayer.proof.naming import Named, Naming
+from replayer.proof.marking import Mark, Quotes, with_marks
+from replayer.proof.moments import Moments, Source
+from replayer.proof.options import is_learnable
 from replayer.proof.variations import Variation, Variations
-from replayer.scrub.identifiers.times import moment_of
-from replayer.scrub.text.literals import Literals, Span, disjoint
+from replayer.scrub.numbering import Numbering
 from replayer.scrub.text.opening import Opened
 from replayer.scrub.text.traffic import Traffic
+from replayer.trials import Brief, Doubt, Period, Spot
 
-_REACH = 40
-_ESCAPE = re.compile(rb"%[0-9A-Fa-f]{2}|\\u[0-9A-Fa-f]{4}|\\.")
-_WHOLE_VALUES = [
-    re.compile(pattern.encode())
-    for pattern in (shapes.UUID, r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:\.\d+)?", r"\d+\.\d+", "[0-9a-f]+")
-]
+_WORD = re.compile(rb"[A-Za-z0-9]{6,}")
+_TOKEN = re.compile(rb"[\w+.:-]+")
+_MAY_BE_DRAWN = re.compile(rb"[A-Za-z]\d|\d[A-Za-z]|\d[.:]\d|\d{7}|%b" % MARK.encode())
+# The moved clock is this many times further off than the skewed one, at the least.
+_CLOCK_RATIO = 10_000
+
+_Compare = Callable[[Interaction], Comparison]
 
 
 class Learning:
     def __init__(
-        self, cassette: Cassette, matcher: Matcher, comparer: Comparer, fixtures: Cassette, namespace: str
+        self,
+        cassette: Cassette,
+        matcher: Matcher,
+        comparer: Comparer,
+        *,
+        fixtures: Cassette,
+        namespace: str,
+        recording: Period,
+        brief: Brief | None,
     ) -> None:
-        """`fixtures` is what the shared fixtures have played, with placeholders for what they have learned."""
+        """`fixtures` is what the shared fixtures have played. Outside a proof there is no `brief`.
+
+        The code may have been edited then, so only what is known to come from chance or from a clock may differ.
+        """
         self._cassette = cassette
         self._matcher = matcher
         self._comparer = comparer
         self._fixtures = fixtures
-        self._naming = Naming(cassette, comparer.bindings, namespace)
-        self._credentials = Credentials(comparer.bindings)
-        # The shape of each recorded value that has become a placeholder.
-        self.learned: dict[str, str] = {}
+        self._namespace = namespace
+        self._brief = brief
+        self._credentials = Credentials(comparer.bindings) if brief else None
+        moments = Moments(comparer.bindings.machine, recording, brief.skew if brief else 0)
+        self._variations = Variations(comparer.bindings, moments.source_of)
+        self._quotes = Quotes(short_ones_too=brief is not None and brief.quotes_short_values)
+        # The recording's number, the position of the frame if any, and what was marked there.
+        self._marked: list[tuple[int, int | None, list[Mark]]] = []
+        self._quoted: set[Recording] = set()
+        self._first_unplayed = 0
+
+    @property
+    def learned(self) -> dict[str, str]:
+        """The kind of each recorded value that has become a placeholder."""
+        return {item.old: item.source.kind for *_, marks in self._marked for item, _ in marks if item.source}
+
+    @property
+    def may_quote_more(self) -> bool:
+        return self._quotes.has_left_one
+
+    @property
+    def doubts(self) -> dict[Spot, Doubt]:
+        return {
+            (number, frame, item.path, item.old): Doubt(item.source.kind, item.new)
+            for number, frame, marks in self._marked
+            for item, _ in marks
+            if item.source and item.source.may_be_settable
+        }
 
     def cassette(self) -> Cassette:
-        return replace(self._cassette, interactions=[item.interaction for item in self._matcher.recordings])
+        """It keeps the recording's clock only if that has made a difference."""
+        survey, kinds = self._brief and self._brief.survey, {spot: doubt.kind for spot, doubt in self.doubts.items()}
+        keeps_clock = survey is not None and (
+            survey.is_blamed
+            or not survey.is_whole
+            or any(kinds.get(spot) != doubt.kind for spot, doubt in survey.doubts.items())
+        )
+        items = [item.interaction for item in self._matcher.recordings]
+        learned = replace(self._cassette, interactions=items, clock=self._cassette.clock if keeps_clock else None)
+        return self._credentials.noted_in(learned) if self._credentials else learned
 
-    def proved_cassette(self) -> Cassette:
-        return self._credentials.noted_in(self.cassette())
+    def to_go_on_with(self, *, with_doubts: bool) -> Cassette | None:
+        """For another run: the cassette with what that run might not show again, if there is any such thing."""
+        sources = (mark.variation.source for *_, marks in self._marked for mark in marks)
+        if not any(_is_kept(source, with_doubts=with_doubts) for source in sources):
+            return None
+        quotes, items = Quotes(short_ones_too=False), list(self._cassette.interactions)
+        for number, frame, marks in self._marked:
+            kept = [mark for mark in marks if _is_kept(mark.variation.source, with_doubts=with_doubts)]
+            item = with_marks(items[number - 1], frame, kept) if kept else items[number - 1]
+            items[number - 1] = quotes.marked_in(item, kept)
+        first = min((number for number, *_ in self._marked), default=len(items))
+        items[first:] = [quotes.marked_in(item, []) for item in items[first:]]
+        return replace(self._cassette, interactions=items)
+
+    def from_next(self, request: Request, *, socket: bool) -> bool:
+        """Most requests come in order, so no other recording need be looked at. Returns whether it learned."""
+        recording = next(self._unplayed(socket), None)
+        return recording is not None and self._learn(recording, None, self._comparing(request), only_known=True)
 
     def from_request(self, request: Request, *, socket: bool) -> bool:
         """For a request that matched nothing. Returns whether it matches a recording now."""
-        comparer = self._comparer
-        sent = comparer.view(request)
-        return any(
-            self._learn(recording, lambda item: comparer.compare(comparer.view(item.request), sent))
-            for recording in self._matcher.recordings
-            if not recording.played and (recording.interaction.frames is not None) == socket
-        )
+        compare, twins = self._comparing(request), self._twins.get(_outline(request), ())
+        candidates = chain((item for item in twins if _waits(item, socket)), self._unplayed(socket))
+        return any(self._learn(recording, None, compare) for recording in candidates)
 
     def from_frame(self, recording: Recording, position: int, frame: Frame) -> bool:
         def compare(item: Interaction) -> Comparison:
             assert item.frames
             return self._comparer.compare_frames(item.frames[position], frame, afresh=False)
 
-        return self._learn(recording, compare)
+        return self._learn(recording, position, compare)
 
-    def from_mirrored_headers(self, recording: Recording, request: Request) -> None:
-        """A header that is not compared still matters if the reply quotes it."""
-        self._naming.note_call()
+    def note_mismatch(self, recording: Recording, comparison: Comparison) -> None:
+        """What can be told of it still counts for the next run."""
+        pieces = self._variations.among(comparison.differences)
+        known = [item for item in pieces if item.source and item.source.is_known and not item.source.may_be_settable]
+        if known and not recording.played:
+            self._marked.append((recording.number, None, self._marks(known)))
+
+    def note_match(self, recording: Recording, request: Request) -> None:
+        """Its reply may quote what earlier requests sent, or a header that is not compared."""
+        if recording in self._quoted:
+            return
+        self._quoted.add(recording)
+        item, marks = recording.interaction, []
         for name, sent in request.headers.items():
-            recorded = recording.interaction.request.headers.get(name, sent)
-            if recorded != sent:
-                variations = self._variations([Difference(("header", name), recorded, sent)], recording) or []
-                reply = self._contents[recording][1]
-                quoted = (item for item in variations if item.old.encode() in reply)
-                self._keep(self._naming.names(quoted, are_in_order=False), recording)
+            if (recorded := item.request.headers.get(name, sent)) != sent and MARK not in recorded and item.response:
+                pieces = list(self._variations.among([Difference(("header", name), recorded, sent)]))
+                if all(piece.source and piece.source.is_known for piece in pieces):
+                    reply = item.response.body + str(item.response.headers).encode(errors="replace")
+                    marks += self._marks([piece for piece in pieces if piece.old.encode() in reply])
+        self._keep(recording, None, with_marks(item, None, marks) if marks else item, marks)
 
-    def _learn(self, recording: Recording, compare: Callable[[Interaction], Comparison]) -> bool:
-        found = compare(recording.interaction).differences
-        unordered = self._comparer.unordered
-        holders = (item.path[:depth] for item in found for depth in range(len(item.path)))
-        are_in_order = not (unordered and any(map(unordered, holders)))
-        names = self._naming.names(self._variations(found, recording) or (), are_in_order=are_in_order)
+    def _comparing(self, request: Request) -> _Compare:
+        comparer, sent = self._comparer, self._comparer.view(request)
+        return lambda item: comparer.compare(comparer.view(item.request), sent)
+
+    def _unplayed(self, socket: bool) -> Iterator[Recording]:
+        recordings = self._matcher.recordings
+        while self._first_unplayed < len(recordings) and recordings[self._first_unplayed].played:
+            self._first_unplayed += 1
+        rest = map(recordings.__getitem__, range(self._first_unplayed, len(recordings)))
+        return (item for item in rest if _waits(item, socket))
+
+    def _learn(self, recording: Recording, frame: int | None, compare: _Compare, *, only_known: bool = False) -> bool:
+        item, pieces = recording.interaction, list[Variation]()
+        for piece in self._variations.among(compare(item).differences):
+            if not (piece.source and (piece.source.is_known or (self._brief and not only_known))):
+                return False
+            if not is_learnable(piece, item, frame) or self._was_only_picked(piece):
+                return False
+            pieces.append(self._within_range(piece, (recording.number, frame, piece.path, piece.old)))
+        if Counter(piece.old for piece in pieces) == Counter(piece.new for piece in pieces):
+            return False  # There are none, or they came in another order.
+        marks = self._marks(pieces)
+        marked = with_marks(item, frame, marks)
         # The comparer has the last word, so what is learned does replay.
-        if not names or compare(*_rewritten([recording.interaction], names)).differences:
+        if compare(marked).differences:
             return False
-        self._keep(names, recording)
+        self._keep(recording, frame, marked, marks)
         return True
 
-    def _variations(self, found: Iterable[Difference], recording: Recording) -> list[Variation] | None:
-        # The test may have set the clock back.
-        age = max(0, time.time() - moment_of(self._cassette)) if self._cassette.recorded_at else None
-        variations = Variations(self._comparer.bindings, age).explaining(found)
-        return variations if variations and all(self._is_drawn(item, recording) for item in variations) else None
+    def _keep(self, recording: Recording, frame: int | None, item: Interaction, marks: list[Mark]) -> None:
+        if (item := self._quotes.marked_in(item, marks)) is not recording.interaction:
+            self._matcher.rewrite(recording, item)
+        self._marked += [(recording.number, frame, marks)] if marks else []
 
-    def _is_drawn(self, variation: Variation, recording: Recording) -> bool:
-        """A value that a reply gave, or that both runs know, was only picked or ordered differently."""
-        if variation.shape in shapes.TIMES or self._naming.is_a_start(variation):
-            return True
-        old, new = ((variation.lead + value).encode() for value in (variation.old, variation.new))
-        return not any(
-            new in content or (old in content and item is not recording and (item is None or self._is_over(item)))
-            for item, contents in self._contents.items()
-            for content in contents
-        )
+    def _marks(self, pieces: Sequence[Variation]) -> list[Mark]:
+        """Values that were equal in both runs get one placeholder."""
+        marks = []
+        for piece in pieces:
+            assert piece.source
+            kind = piece.source.kind
+            # A fixture may have one for this value already, and so may the older part of a continued cassette.
+            name = self._comparer.bindings.owners.get(("client", piece.new)) if kind.startswith("varied") else None
+            if name is None:
+                number = self._numbering.placeholder(f"{kind} {piece.old} {piece.new}".encode(), str)
+                name = f"{MARK}{kind}-{int(number)}x"
+            marks.append(Mark(piece, name))
+        return marks
 
-    def _keep(self, names: list[Named], recording: Recording) -> None:
-        if not names:
-            return
-        to_come = [item for item in self._matcher.recordings if item is recording or not self._is_over(item)]
-        for item, new in zip(to_come, _rewritten([item.interaction for item in to_come], names), strict=True):
-            if new != item.interaction:
-                self._matcher.rewrite(item, new)
-        self._naming.keep(names)
-        self.learned |= {item.variation.old: item.variation.shape for item in names}
+    def _was_only_picked(self, piece: Variation) -> bool:
+        """A token that the recording knows too was not drawn anew."""
+        is_drawn = piece.source is not None and piece.source.kind.startswith("varied")
+        return is_drawn and self._known_words.issuperset(_WORD.findall(piece.new.encode()) or [b""])
 
-    @staticmethod
-    def _is_over(recording: Recording) -> bool:
-        return recording.played and recording.interaction.frames is None
+    def _within_range(self, piece: Variation, spot: Spot) -> Variation:
+        """A number that follows the clock, such as the minutes until some day, is only as far off as the clock is."""
+        earlier = self._brief.survey.doubts.get(spot) if self._brief and self._brief.survey else None
+        if not (earlier and piece.source and piece.is_a_number):
+            return piece
+        old = float(piece.old)
+        skewed, moved = abs(float(piece.new) - old), abs(float(earlier.sent) - old)
+        if not skewed * _CLOCK_RATIO < moved < 1e18:
+            return piece
+        kind = Number.kind(piece.old, piece.new, within=(floor(old - 4 * skewed), ceil(old + 4 * skewed)))
+        return piece._replace(source=piece.source._replace(kind=kind))
 
     @cached_property
-    def _contents(self) -> dict[Recording | None, list[bytes]]:
-        """What each side said when recording. The fixtures' traffic is under None."""
-        contents: dict[Recording | None, list[bytes]] = {None: [Traffic(Opened(self._fixtures).texts).content()]}
-        for recording, interaction in zip(self._matcher.recordings, self._cassette.interactions, strict=True):
-            traffic = Traffic(Opened(Cassette([interaction])).texts)
-            contents[recording] = [traffic.content(traffic.requests), traffic.content(traffic.replies)]
-        return contents
+    def _traffic(self) -> Traffic:
+        return Traffic(Opened(Cassette([*self._fixtures.interactions, *self._cassette.interactions])).texts)
+
+    @cached_property
+    def _known_words(self) -> set[bytes]:
+        return set(_WORD.findall(self._traffic.content()))
+
+    @cached_property
+    def _numbering(self) -> Numbering:
+        taken = (read(name).found.groupdict().get("number") for name in self._traffic.placeholders)
+        return Numbering((number.encode() for number in taken if number), self._namespace)
+
+    @cached_property
+    def _twins(self) -> dict[bytes, list[Recording]]:
+        twins = defaultdict(list)
+        for recording, item in zip(self._matcher.recordings, self._cassette.interactions, strict=True):
+            twins[_outline(item.request)].append(recording)
+        return twins
 
 
-def _rewritten(interactions: list[Interaction], names: list[Named]) -> list[Interaction]:
-    table = {
-        (item.lead + spelling).encode(): (item.lead + placeholder).encode()
-        for item, placeholder, _ in names
-        for spelling in (item.old, item.old.replace(" ", "+"))
-    }
-    opened, values = Opened(Cassette(interactions)), _WholeValues(table)
-    traffic = Traffic(opened.texts)
-    traffic.replace(values.spans, traffic.requests)
-    traffic.replace(values.spans_in_reply, traffic.replies)
-    return opened.close().interactions
+def _waits(recording: Recording, socket: bool) -> bool:
+    return not recording.played and (recording.interaction.frames is not None) == socket
 
 
-class _WholeValues(Literals):
-    """The start of a UUID is not that UUID, and a time to the second is not the time with its fraction."""
-
-    def occurrences(self, text: bytes) -> list[Span]:
-        return [span for span in super().occurrences(text) if not _is_a_part(text, span[0], span[1])]
-
-    def spans_in_reply(self, text: bytes) -> list[Span]:
-        """A request is decoded before it is compared. A reply must get this run's value encoded as it was."""
-
-        def note(written: bytes, value: bytes) -> bytes:
-            if b"+" in written and value.replace(b"+", b" ") in self.table.keys() - {value}:
-                return FORM_ENCODING_NOTE.encode()
-            is_encoded = b"%" in written and self.table[value].startswith(placeholders.MARK.encode())
-            return encoding_note(separators_too=True).encode() if is_encoded else b""
-
-        found = self.occurrences(text)
-        return disjoint((start, end, self.table[value] + note(text[start:end], value)) for start, end, value in found)
+def _is_kept(source: Source | None, *, with_doubts: bool) -> bool:
+    return source is not None and not source.kind.startswith("varied") and (with_doubts or not source.may_be_settable)
 
 
-def _is_a_part(text: bytes, start: int, end: int) -> bool:
-    offset = max(0, start - _REACH)
-    around = _ESCAPE.sub(lambda found: b" " * len(found[0]), text[offset : end + _REACH])
-    start, end = start - offset, end - offset
-    wholes = (found.span() for pattern in _WHOLE_VALUES for found in pattern.finditer(around))
-    return any(first <= start and end <= last and last - first > end - start for first, last in wholes)
+def _outline(request: Request) -> bytes:
+    """Alike for two runs' requests that differ only in tokens and times. Calls that overlap come in any order."""
+    words = _TOKEN.findall(request.path.encode(errors="replace") + b" " + request.body)
+    return b" ".join(word for word in words if not _MAY_BE_DRAWN.search(word))

@@ -3,12 +3,11 @@
 import errno
 import os
 import pickle
-import random
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from shutil import disk_usage, rmtree
@@ -16,11 +15,12 @@ from typing import Any
 
 import psutil
 
+from replayer.portable.clock import real_time
 from replayer.portable.director import exempted
 from replayer.proof.candidates import Result
-from replayer.providers import holds_credential
 from replayer.runs import interrupting_on_fatal_signals
 from replayer.store.disk import write_atomically
+from replayer.trials import Trial
 
 _TASK, _RESULTS, _OUTPUT, _OWN_FOLDER = "task", "results", "output", "own"
 _POLL_SECONDS = 0.1
@@ -28,38 +28,24 @@ _LAST_LINES = 25
 _LEAST_ROOM = 1 << 20
 
 
-def hidden_in(environ: Mapping[str, str]) -> list[str]:
-    return sorted(name for name, value in environ.items() if holds_credential(name, value))
-
-
-def environment_of_proof(environ: Mapping[str, str]) -> dict[str, str]:
-    """`environ` is from before the project's code ran, which may have drawn a value and kept it there."""
-    hidden = hidden_in(environ)
-    kept = (name for name in environ if name not in hidden and not name.startswith(("COVERAGE_PROCESS_", "COV_CORE_")))
-    # Not the global generator, which the tests may have seeded.
-    seed = random.SystemRandom().randrange(1, 2**32)
-    return {name: environ[name] for name in kept} | {"PYTHONBREAKPOINT": "0", "PYTHONHASHSEED": str(seed)}
-
-
 def run_proof(
     command: list[str],
-    task: object,
+    trial: Trial,
     on_result: Callable[[Result], None],
     *,
     folder: Path,
     cwd: Path,
-    environ: Mapping[str, str],
 ) -> str:
     """Returns the end of what the process printed. It ends with this one, however that ends.
 
     `folder` is a new one in the run's own.
     """
-    write_atomically(folder / _TASK, pickle.dumps((os.getpid(), task)))
+    write_atomically(folder / _TASK, pickle.dumps((os.getpid(), trial._replace(environ={}))))
     (folder / _RESULTS).mkdir()
     with interrupting_on_fatal_signals(), (folder / _OUTPUT).open("w+b") as output:
         with exempted():
             streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}
-            child = subprocess.Popen(command, cwd=cwd, env=environ, **streams)
+            child = subprocess.Popen(command, cwd=cwd, env=trial.environ, **streams)
         try:
             while not _has_ended(child):
                 _take_results(folder, on_result)
@@ -93,17 +79,18 @@ def _take_results(folder: Path, on_result: Callable[[Result], None]) -> None:
 # In the proof's process.
 
 
-def take_task(folder: Path, own_folder: Path) -> Any:
+def take_trial(folder: Path, own_folder: Path) -> Trial:
     """From now on, this process ends when its parent does. `own_folder` is removed if it is ended."""
-    parent, task = pickle.loads((folder / _TASK).read_bytes())
+    task: tuple[int, Trial] = pickle.loads((folder / _TASK).read_bytes())
+    parent, trial = task
     if not (folder / _OWN_FOLDER).exists():  # xdist's workers come here too, and end with this process.
         write_atomically(folder / _OWN_FOLDER, bytes(own_folder))
         threading.Thread(target=_end_with, args=(parent, folder), name="replayer-watch", daemon=True).start()
-    return task
+    return trial
 
 
 def task_age(folder: Path) -> float:
-    return time.time() - (folder / _TASK).stat().st_mtime
+    return real_time() - (folder / _TASK).stat().st_mtime
 
 
 def hand_back(result: Result, folder: Path) -> None:

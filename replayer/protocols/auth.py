@@ -24,6 +24,7 @@ _EXCHANGE = re.compile(f"(?:{'|'.join(end for provider in PROVIDERS for end in p
 _BARE_TOKEN = re.compile(r"/(?:latest/api/token|issueToken|security-credentials|service-accounts/[^/]+/identity)/?$")
 _ANY_TOKEN_PATH = re.compile(r"/(?:access_?)?token/?$")
 _GRANT = re.compile(rb"grant_?type", re.IGNORECASE)
+_TIMED_SIGNATURE = re.compile(r"Signature=|\nSharedKey |\nBearer eyJ")
 _STS_ACTION = re.compile(r"(?:^|[?&])Action=(AssumeRole(?:WithWebIdentity|WithSAML)?|GetSessionToken)(?:&|$)")
 
 
@@ -35,6 +36,12 @@ def is_token_exchange(request: Request) -> bool:
     if address.endswith(("oken", "oken/")):
         return bool(_ANY_TOKEN_PATH.search(address) and _GRANT.search(request.body))
     return _sts_action(request) is not None
+
+
+def is_signed_with_the_time(request: Request) -> bool:
+    """As AWS's and Azure Storage's requests are, and any with a JWT, which the client may have made."""
+    head = f"{request.url}\n{request.headers.get('authorization', '')}"
+    return bool(_TIMED_SIGNATURE.search(head)) or (is_token_exchange(request) and b"eyJ" in request.body)
 
 
 def returns_bare_token(request: Request) -> bool:

@@ -9,12 +9,13 @@ _TEMPLATES = (".example", ".sample", ".template", ".dist")
 
 def read_env_files(root: Path | None) -> list[dict[str, str]]:
     """The variables of each file, .env itself first."""
-    found = []
-    for path in sorted(root.glob(".env*")) if root else ():
-        with suppress(OSError, UnicodeError):
-            if path.is_file() and path.suffix not in _TEMPLATES:
-                from dotenv import dotenv_values
+    paths = sorted(root.glob(".env*")) if root else ()
+    return [variables_in(path) for path in paths if path.suffix not in _TEMPLATES and path.is_file()]
 
-                values = dotenv_values(path, encoding="utf-8-sig")
-                found.append({name: value for name, value in values.items() if value})
-    return found
+
+def variables_in(path: Path) -> dict[str, str]:
+    from dotenv import dotenv_values
+
+    with suppress(OSError, UnicodeError):
+        return {name: value for name, value in dotenv_values(path, encoding="utf-8-sig").items() if value}
+    return {}

@@ -106,15 +106,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     run, is_configured = _start_run(early_config, early_config.known_args_namespace), has_settings(early_config)
     mode, run.environ_at_start = run.mode, at_start
     if mode.writes:
-        from replayer.match.formatting import watch_strftime
         from replayer.pytest_plugin.proof.fixed_ports import FixedPorts
 
-        early_config.add_cleanup(watch_strftime())
         early_config.pluginmanager.register(FixedPorts(), FIXED_PORTS)
-    if mode.writes or run.is_proof:
-        from replayer.match.zones import watch_zones
-
-        watch_zones()
     if is_configured and settings_of(early_config).vcr:
         from replayer.pytest_plugin import vcr
 

@@ -9,8 +9,7 @@ from uuid import uuid4
 
 from replayer.cassette import Cassette, Frame, Headers, Interaction, Request
 from replayer.match.values import leaves
-from replayer.placeholders import PLACEHOLDER, AnyClientId, ClientId, filling, read, rules_in, shapes
-from replayer.placeholders.clock_times import Offset, ZoneLabel
+from replayer.placeholders import PLACEHOLDER, AnyClientId, ClientId, Number, Time, filling, read, rules_in, shapes
 from replayer.protocols.fold import fold, fold_turns
 from replayer.protocols.loose import obj, string
 from replayer.scrub.identifiers.ids import provider_values
@@ -74,7 +73,7 @@ class RequestFiller:
         if isinstance(rule, ClientId | AnyClientId) and recorded not in self._values:
             shape = rule.shape
             self._values[recorded] = shapes.example(shape, "id", str(randbelow(10**9))) if shape else str(uuid4())
-        if isinstance(rule, Offset | ZoneLabel):
+        if isinstance(rule, Number | Time):
             self._values.setdefault(recorded, rule.usual)
         if recorded not in self._values:
             self.unfilled[recorded] = None

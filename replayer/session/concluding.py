@@ -43,6 +43,8 @@ def conclude(session: Session, *, passed: bool) -> Outcome:
         outcome.causes = verdict.problems[0].causes if verdict.problems else ()
     else:
         outcome.notes += sorted(session.refusals)
+    if plan.brief:
+        outcome.survey = _saver(session).survey(session.playback.recordings, is_blamed=bool(failure))
     if plan.mode.goes_live:
         _report_on_recording(session, outcome, has_reused=bool(live or pruned))
     if plan.mode.mends:
@@ -80,8 +82,8 @@ def _save_replayed(session: Session, played: Cassette | None, *, is_pruned: bool
     plan, versions, recordings = session.plan, session.versions, session.playback.recordings
     if not (passed and played):
         return None
-    if plan.run.is_proof and versions.unproved:
-        return _saver(session).save_proved(recordings.learning)
+    if plan.run.is_proof:
+        return _saver(session).save_proved(recordings) if plan.brief else None
     if recordings.accepted and (recordings.accepted.changed or versions.theirs):
         return _saver(session).save_accepted(played, recordings.accepted)
     is_draft = session.attempt.plays is Version.DRAFT
@@ -96,7 +98,7 @@ def _saver(session: Session) -> Saver:
     # It loads the diff and the writer, which a replay is spared.
     from replayer.session.recording.saving import Saver
 
-    return Saver(session.plan, session.versions, session.scrubber)
+    return Saver(session.plan, session.versions, session.scrubber, session.clock)
 
 
 def _would_empty(session: Session, new: list[Interaction]) -> bool:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from replayer.diff.compare import Change
     from replayer.proof.candidates import Proved, Unproved
+    from replayer.trials import Survey
 
 Action = Literal[
     "idle", "replayed", "scripted", "recorded", "unchanged", "drafted", "promoted", "accepted", "compared", "failed"
@@ -35,6 +36,7 @@ class Outcome:
     unproved: "Unproved | None" = None
     # In the proof's process.
     proved: "Proved | None" = None
+    survey: "Survey | None" = None
     # For a recording: by loopback port.
     servers: dict[int, ServerFate] = field(default_factory=dict)
     is_fixture: bool = False

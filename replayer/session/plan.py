@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import gettempdir
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from replayer.cassette import Cassette, Interaction, Request, Response
 from replayer.hosts.rules import LoopbackCalls
@@ -16,6 +16,9 @@ from replayer.playback.verdict import Remedies
 from replayer.runs import Run, current_run
 from replayer.settings import Settings
 from replayer.store.location import CassetteFile
+
+if TYPE_CHECKING:
+    from replayer.trials import Brief
 
 # Finds the cassettes that no test claims, each with whether its test is certainly gone.
 FindOrphans = Callable[[], Mapping[Path, bool]]
@@ -113,6 +116,11 @@ class Plan:
         if basetemp and path.is_relative_to(basetemp) and not root.is_relative_to(basetemp):
             return False
         return path.is_relative_to(root.resolve()) or not path.is_relative_to(Path(gettempdir()).resolve())
+
+    @property
+    def brief(self) -> "Brief | None":
+        """In a proof, for a cassette that waits for it."""
+        return self.run.trial.briefs.get(self.file.own_path) if self.run.trial and self.file else None
 
     @property
     def remedies(self) -> Remedies:

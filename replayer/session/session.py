@@ -17,6 +17,7 @@ from replayer.playback.verdict import SAME_CODE
 from replayer.server.gate import Gate
 from replayer.server.ports import owner_of
 from replayer.server.receivers import Report
+from replayer.session import clocks
 from replayer.session.plan import Plan
 from replayer.session.recording.adoption import orphan_with
 from replayer.session.versions import Versions
@@ -64,6 +65,14 @@ class Session:
             # The settings may hold a remedy by now.
             self.cassette = self.new_scrubber().scrub(self.cassette)
         self.playback = self._new_playback(self.cassette, self.attempt.plays)
+        # In force while its owner runs.
+        self.set_clock = clocks.recorded_clock(plan, self.versions, self.attempt, self.cassette)
+        if self.set_clock:
+            self.playback.run_on(self.set_clock)
+        if plan.run.trial and not plan.run.trial.keeps_order:
+            from replayer.session.recording.lookup_sharing import store_if_moved
+
+            self.playback.store_if_moved = partial(store_if_moved, plan, self.new_scrubber)
         self.rules = HostRules(
             plan.settings,
             addresses_in(self.cassette) if self.cassette and plan.mode.replays else (),
@@ -75,6 +84,12 @@ class Session:
         only_replays = plan.mode.reuses and not plan.mends and self.versions.cassette is not None
         if plan.mode.goes_live and not only_replays:
             self._prepare_to_go_live()
+        # What a recording of this session keeps. It starts last, since the recorder takes a while to.
+        self.clock = self.cassette.clock if self.cassette and self.set_clock else None
+        if not self.clock and plan.mode.writes and plan.settings.clock and plan.awaits_proof:
+            self.clock = clocks.present_clock()
+        if self._live and self.clock:
+            self._live.keep_time(self.clock, self.set_clock)
 
     @property
     def live(self) -> "Live | None":
@@ -166,6 +181,11 @@ class Session:
         if self.playback.verdict.problems:
             return "\n\n".join([self.playback.verdict.message(), *self._if_renamed(), *sorted(self.refusals)])
         return None
+
+    @property
+    def note_on_clock(self) -> str | None:
+        """For a failure, whatever its cause."""
+        return clocks.note_on(self.clock) if self.clock and self.set_clock else None
 
     @property
     def starts_over(self) -> bool:
@@ -266,7 +286,9 @@ class Session:
             environ=self._environ,
         )
         if cassette and not cassette.foreign and self._may_vary(version):
-            playback.recordings.start_learning([item.playback.recordings for item in self.fixtures], plan.namespace)
+            brief, fixtures = plan.brief, [item.playback.recordings for item in self.fixtures]
+            period = brief.recording if brief else clocks.period_of(plan, cassette, is_draft=version is Version.DRAFT)
+            playback.recordings.start_learning(fixtures, plan.namespace, period, brief)
         return playback
 
     def _may_vary(self, version: Version) -> bool:

@@ -1,13 +1,13 @@
 """The recordings that a session finds for its cassette's path."""
 
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 from replayer.attempts import Attempt, Reuse, Version, first_attempt
 from replayer.cassette import Cassette
 from replayer.cassette.age import oldest_reply_in
 from replayer.errors import CassetteError, ConflictError
+from replayer.portable.clock import real_time
 from replayer.portable.director import exempted
 from replayer.session.plan import Plan
 from replayer.store import drafts
@@ -71,7 +71,7 @@ class Versions:
         if (days := self._plan.run.max_age) is None:
             return False
         made = oldest_reply_in(cassette)
-        return made is None or datetime.now(UTC) - made > timedelta(days=days)
+        return made is None or real_time() - made.timestamp() > days * 24 * 3600
 
     def _read(self) -> Cassette | None:
         plan = self._plan

@@ -14,6 +14,8 @@ from replayer.store.files import load
 
 _FOLDER = Path("cassettes", "lookups")
 _LONGEST_NAME = 80
+# The metadata key of a lookup that is known as one only since a proof saw it move to another test.
+MOVED = "moved"
 
 
 def lookup_path(root: Path, request: Request, identity: bytes) -> Path:

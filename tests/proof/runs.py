@@ -3,9 +3,10 @@
 import json
 from datetime import UTC, datetime
 
+from replayer.match.marking_now import with_now_marked
+
 from replayer import Cassette
 from replayer.cassette import Frame, Interaction, Request, Response
-from replayer.match.marking_now import with_now_marked
 from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
 from replayer.playback.verdict import SAME_CODE

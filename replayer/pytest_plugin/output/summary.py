@@ -29,7 +29,7 @@ def attach(report: pytest.TestReport, outcomes: list[Outcome]) -> None:
     if worth_telling := [
         item
         for item in outcomes
-        if item.action != "idle" or item.notes or item.causes or item.unverified or item.servers
+        if item.action != "idle" or item.notes or item.causes or item.unverified or item.servers or item.survey
     ]:
         report.replayer_outcomes = list(map(_packed, worth_telling))  # type: ignore[attr-defined]
 

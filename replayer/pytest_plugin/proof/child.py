@@ -6,14 +6,14 @@ import time
 from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 
 from replayer.authority import authority
 from replayer.errors import ReplayerError
 from replayer.proof.candidates import Result
-from replayer.proof.process import hand_back, take_task, task_age
+from replayer.proof.order import reordered
+from replayer.proof.process import hand_back, take_trial, task_age
 from replayer.pytest_plugin.assembly import runner_of
 from replayer.pytest_plugin.marks import wants_cassette
 from replayer.pytest_plugin.names.secret_parameters import secret_parameters
@@ -30,15 +30,6 @@ _SWITCHED_OFF = """
     """
 
 
-class Task(NamedTuple):
-    # By cassette, the copy to play in its place.
-    unproved: dict[Path, Path]
-    # The ids of the tests to run, with their files.
-    tests: dict[str, Path]
-    # The cassettes that further tests may need, each with the name of its fixture, if any. Those tests run too.
-    shared: dict[Path, str]
-
-
 def adjust_options(config: pytest.Config) -> None:
     for name in _SWITCHED_OFF.split():
         if value := getattr(config.option, name, None):
@@ -51,12 +42,14 @@ class Proving:
     def __init__(self, config: pytest.Config, folder: Path) -> None:
         self._config = config
         self._folder = folder
-        self._task: Task = take_task(folder, authority().folder)
+        self._trial = take_trial(folder, authority().folder)
         # By a test's id here: its id in the run that recorded.
         self._recorded_as: dict[str, str] = {}
         self._results: dict[str, Result] = {}
         run = run_of(config)
-        run.unproved, run.folder = dict(self._task.unproved), folder
+        run.begin_trial(self._trial)
+        run.folder = folder
+        self._tests = frozenset(self._trial.tests)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> None:
@@ -64,26 +57,42 @@ class Proving:
         # Nobody is there to answer a debugger. pytest has put its own `set_trace` in place by now.
         for module in (pdb, pytest):
             module.set_trace = lambda *args, **kwargs: None  # type: ignore[attr-defined]
-        if self._task.shared:
+        if self._trial.shared:
             everything = [path for pattern in config.getini("testpaths") for path in config.rootpath.glob(pattern)]
             folders = everything or [config.rootpath]
-            files = {file for file in self._task.tests.values() if not any(map(file.is_relative_to, folders))}
+            own = {config.rootpath / test.partition("::")[0] for test in self._tests}
+            files = {file for file in own if not any(map(file.is_relative_to, folders))}
             config.args = list(map(str, [*folders, *sorted(files)]))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
         yield
         everything = list(dict.fromkeys([*items, *collected_items(self._config)]))
-        missing = self._task.tests.keys() - {item.nodeid for item in everything}
+        missing = set(self._tests) - {item.nodeid for item in everything}
         for item in everything:
-            if item.nodeid in self._task.tests or self._shares_a_cassette(item):
+            if item.nodeid in self._tests or self._shares_a_cassette(item):
                 self._recorded_as[item.nodeid] = item.nodeid
             elif missing and "[" in item.name and (earlier := self._id_with_keys(item, missing)):
                 self._recorded_as[item.nodeid] = earlier
                 missing.remove(earlier)
-        items[:] = [item for item in everything if item.nodeid in self._recorded_as]
+        items[:] = self._in_order(items, [item for item in everything if item.nodeid in self._recorded_as])
         # A clock that counts seconds must read differently in the two runs.
         time.sleep(min(1, max(0, 1 - task_age(self._folder))))
+
+    def _in_order(self, selected: list[pytest.Item], chosen: list[pytest.Item]) -> list[pytest.Item]:
+        trial = self._trial
+
+        def is_needed(item: pytest.Item) -> bool:
+            test = self._recorded_as.get(item.nodeid)
+            return test in trial.wanted or (test is not None and test not in self._tests)
+
+        if trial.keeps_order:
+            # What a test needs may be the work of one beside it that had nothing to record.
+            files, own = {item.path for item in chosen if is_needed(item)}, set(chosen)
+            order = [item for item in dict.fromkeys([*selected, *chosen]) if item in own or item.path in files]
+        else:
+            order = reordered(chosen, _groups_of, {item: place for place, item in enumerate(selected)})
+        return order[: max((place + 1 for place, item in enumerate(order) if is_needed(item)), default=0)]
 
     def _id_with_keys(self, item: pytest.Item, among: set[str]) -> str | None:
         start = item.nodeid.removesuffix(item.name) + item.name.partition("[")[0]
@@ -92,9 +101,9 @@ class Proving:
 
     def _shares_a_cassette(self, item: pytest.Item) -> bool:
         with suppress(ReplayerError):
-            if self._task.shared and wants_cassette(item):
+            if self._trial.shared and wants_cassette(item):
                 path, names = own_path(runner_of(self._config).plan(item)), getattr(item, "fixturenames", ())
-                return path in self._task.shared or not set(self._task.shared.values()).isdisjoint(names)
+                return path in self._trial.shared or not set(self._trial.shared.values()).isdisjoint(names)
         return False
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -106,15 +115,20 @@ class Proving:
         result.has_run |= report.when == "call" and not _is_skipped(report)
         if report.failed:
             result.failure = result.failure or report.longreprtext
-        elif _is_skipped(report) and test in self._task.tests and not hasattr(report, "context"):
+        elif _is_skipped(report) and test in self._tests and not hasattr(report, "context"):
             reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
             result.failure = f"The test did not run. {reason}"
         if report.when == "teardown":
             outcomes = attached(report)
             result.proved = [outcome.proved for outcome in outcomes if outcome.proved]
+            result.surveys = [outcome.survey for outcome in outcomes if outcome.survey]
             result.hidden_failure = next((outcome.failure for outcome in outcomes if outcome.failure), None)
             result.causes, result.used = causes_in(outcomes), set(used_by(report))
             hand_back(self._results.pop(test), self._folder)
+
+
+def _groups_of(item: pytest.Item) -> list[object]:
+    return [*item.listchain()[:-1], getattr(item, "originalname", item.name)]
 
 
 def _is_skipped(report: pytest.TestReport) -> bool:

@@ -3,6 +3,7 @@
 import sys
 from collections import defaultdict
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -11,14 +12,15 @@ from replayer.attempts import Fate
 from replayer.errors import CassetteError
 from replayer.proof import explaining
 from replayer.proof.candidates import Candidate, Proved, Result
-from replayer.proof.judging import judge, note_on_learning, settle
-from replayer.proof.process import environment_of_proof, hidden_in, run_proof
+from replayer.proof.judging import notes_on, settle
+from replayer.proof.ladder import Ladder
+from replayer.proof.process import run_proof
 from replayer.pytest_plugin.output.commands import command_for, selecting
 from replayer.pytest_plugin.output.summary import Summary
-from replayer.pytest_plugin.proof.child import Task
 from replayer.pytest_plugin.run_config import FIXED_PORTS, PROOF_OPTION, run_of, settings_of
 from replayer.session.outcome import Outcome
 from replayer.store import drafts
+from replayer.trials import Trial
 
 _MOST_STALE_NAMED = 20
 
@@ -31,6 +33,7 @@ class Proof:
         self._summary = summary
         self._terminal: pytest.TerminalReporter | None = self._config.pluginmanager.get_plugin("terminalreporter")
         self._candidates: dict[Path, Candidate] = {}
+        self._trials = count(1)
         # What the summary was told of each candidate.
         self._outcomes = defaultdict[Path, list[Outcome]](list)
         for test, outcome in summary.outcomes_by_test():
@@ -44,18 +47,18 @@ class Proof:
     def prove(self) -> None:
         if ports := self._config.pluginmanager.get_plugin(FIXED_PORTS):
             ports.release()
-        candidates = list(self._candidates.values())
+        played = {key for uses in self._summary.uses.values() for key in uses}
         try:
-            results = self._results(candidates)
+            ladder = Ladder(list(self._candidates.values()), self._run, settings_of(self._config), played)
+            judgement = ladder.climb(self._results)
         except (OSError, CassetteError) as error:
             self._fail_run(f"The proof could not run: {error}")
             return
-        judgement = judge(candidates, results)
         for key, candidate in self._candidates.items():
             self._settle(candidate, judgement.held.get(key), judgement.stale.get(key, []))
-        hidden = hidden_in(self._run.environ_at_start)
-        for result, played in judgement.failures:
-            self._report(result, explaining.explained(result, played, hidden, settings_of(self._config)))
+        self._summary.notes += judgement.notes
+        for result, _ in judgement.failures:
+            self._report(result, result.failure or "")
 
     def give_up(self) -> None:
         """On all that has not been proved."""
@@ -63,31 +66,22 @@ class Proof:
             if self._outcomes[key][0].unproved:
                 self._settle(candidate, None, [], has_run=False)
 
-    def _results(self, candidates: list[Candidate]) -> dict[str, Result]:
-        config, results = self._config, dict[str, Result]()
-        tests = dict.fromkeys(test for candidate in candidates for test in candidate.tests)
-        task = Task(
-            {item.unproved.key: item.unproved.copy for item in candidates},
-            {test: config.rootpath / test.partition("::")[0] for test in tests},
-            {item.unproved.key: item.fixture for item in candidates if item.may_break_others},
-        )
+    def _results(self, trial: Trial) -> dict[str, Result]:
+        results: dict[str, Result] = {}
 
         def take(result: Result) -> None:
             results[result.test] = result
-            self._say("F" if result.failure and result.test in tests else ".")
+            self._say("." * (result.test in trial.wanted))
 
-        if not tests:
-            return results
-        self._say(f"\nreplayer: replaying {len(tests)} test(s) offline, in a new process ")
-        folder, environ = self._run.made_folder() / "proof", environment_of_proof(self._run.environ_at_start)
-        output = run_proof(
-            self._command(folder), task, take, folder=folder, cwd=config.invocation_params.dir, environ=environ
-        )
+        how = f"again, {trial.purpose}" if trial.purpose else "offline, in a new process"
+        self._say("\n" * (not trial.purpose) + f"replayer: replaying {len(trial.wanted)} test(s) {how} ")
+        folder, cwd = self._run.made_folder() / f"proof-{next(self._trials)}", self._config.invocation_params.dir
+        output = run_proof(self._command(folder), trial, take, folder=folder, cwd=cwd)
         self._say("\n")
-        if missing := tests.keys() - results.keys():
+        if missing := trial.wanted - results.keys():
             from replayer.scrub.scrubber import Scrubber
 
-            last_words = Scrubber(settings_of(config), self._run.environ_at_start).scrub_text(output)
+            last_words = Scrubber(settings_of(self._config), self._run.environ_at_start).scrub_text(output)
             results |= {test: Result(test, explaining.absence(last_words)) for test in missing}
         return results
 
@@ -122,7 +116,7 @@ class Proof:
                 outcome.objection = remedy if has_run else None
             else:
                 outcome.action, outcome.notes = "failed", ["left as it was, because the change was not proved."]
-        outcomes[0].notes += note_on_learning(proved) if proved else []
+        outcomes[0].notes += notes_on(proved) if proved else []
         if stale:
             named = stale[:_MOST_STALE_NAMED]
             command = command_for(self._config, selecting(self._config, stale) if named == stale else [], "record")

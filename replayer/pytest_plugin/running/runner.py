@@ -178,6 +178,8 @@ class Runner:
                 test.is_explained = True
             elif report.failed and call.excinfo and test.session and not test.session.live:
                 dummy_env.advise(report, call.excinfo.value, test.session.settings, test.session.cassette)
+            if report.failed and test.session and (note := test.session.note_on_clock):
+                report.sections.append(("replayer", note))
             test.results.add("xfailed" if is_xfail else report.outcome)
         return report
 

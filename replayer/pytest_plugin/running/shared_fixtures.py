@@ -56,7 +56,8 @@ class _SetUp:
 class SharedFixtures:
     def __init__(self, run: Run, settings: Settings, plan: Callable[[pytest.Item], Plan], orphans: Orphans) -> None:
         self._run = run
-        self._settings = settings
+        # A test's marker does not reach its fixtures.
+        self._settings = settings.within(syntax="toml")
         self._plan = plan
         self._orphans = orphans
         self.open: list[Session] = []

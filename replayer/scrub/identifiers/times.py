@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from replayer.cassette import Cassette
 from replayer.cassette.search import matches
-from replayer.placeholders import VARIED
+from replayer.placeholders import MARK
 from replayer.protocols.auth import FAR_FUTURE
 from replayer.protocols.fields import Role
 from replayer.scrub.dates import http_date, timestamp
@@ -134,7 +134,10 @@ def _quotes(found: _Time) -> set[bytes]:
     value = found.field.value
     date = datetime.fromtimestamp(min(int(found.instant), _FUTURE), UTC).date().isoformat().encode()
     # The proof's placeholders stand where the date did, so a second scrubbing must decide as the first.
-    marks = {b"-" + date.replace(b"-", b""), *(f"{VARIED}{start}".encode() for start in ("iso", "date"))}
+    marks = {
+        b"-" + date.replace(b"-", b""),
+        *(f"{MARK}{start}".encode() for start in ("time-Y", "varied-iso", "varied-date")),
+    }
     return {date, b"%d" % found.instant, value[:10] if b":" in value else value.partition(b".")[0].rjust(10), *marks}
 
 

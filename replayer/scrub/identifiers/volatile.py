@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from replayer.cassette import Headers, Interaction, Request, multipart
 from replayer.cassette.spelling import to_bytes
-from replayer.placeholders import VARIED
+from replayer.placeholders import LEARNED
 from replayer.protocols.fields import Role
 from replayer.scrub.looks import has_random_part
 from replayer.scrub.text.envelope import Exchange
@@ -72,7 +72,9 @@ def _is_volatile(name: str, pattern: re.Pattern[str]) -> bool:
 def _is_mirrored(value: str, item: Interaction) -> bool:
     """A client may check that the reply quotes its request's id. The proof can then learn that id."""
     reply = item.response
-    if reply is None or not (VARIED in value or (len(value) >= 8 and has_random_part(to_bytes(value)))):
+    if reply is None or not (
+        any(start in value for start in LEARNED) or (len(value) >= 8 and has_random_part(to_bytes(value)))
+    ):
         return False
     return any(value in header for header in reply.headers.values()) or to_bytes(value) in reply.body
 

@@ -99,6 +99,18 @@ class Traffic:
         for lane, values in zip(answers, results, strict=True):
             _assign(lane, values)
 
+    def replace_content(self, find: Callable[[bytes], list[Span]], texts: list[Text]) -> bool:
+        """Only in what a model or a user said, and in no index or count. Returns whether it found anything."""
+        lanes = [lane for lane in self._lanes_in(texts) if lane[0].label.is_content]
+        in_lanes = set(chain.from_iterable(lanes))
+        lanes += [
+            [field] for text in texts for field in text.fields if field.label.is_content and field not in in_lanes
+        ]
+        found = [(lane, _replaced(lane, spans, within_too=True)) for lane in lanes if (spans := find(joined(lane)))]
+        for lane, values in found:
+            _assign(lane, values)
+        return bool(found)
+
     def _lanes_in(self, texts: list[Text]) -> list[Lane]:
         chosen = set(texts)
         return [lane for text, lane, _ in self._lanes if text in chosen]

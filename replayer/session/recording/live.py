@@ -6,7 +6,6 @@ import sys
 import threading
 from collections.abc import Callable, Container, Mapping
 from contextlib import ExitStack, suppress
-from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -16,8 +15,9 @@ from msgspec.structs import replace
 from replayer.capture.autosave import Autosave
 from replayer.capture.recorder import Capture, Captured, Recorder
 from replayer.capture.traffic import now, stamp
-from replayer.cassette import Cassette, Frame, Interaction, Request, Response, stdio
+from replayer.cassette import Cassette, Clock, Frame, Interaction, Request, Response, stdio
 from replayer.cassette.age import OLDEST_REPLY, oldest_reply_in
+from replayer.cassette.order import stays_open
 from replayer.errors import RecordingError
 from replayer.hosts.blocking import blocked_places, is_telemetry
 from replayer.hosts.rules import HostRules
@@ -25,6 +25,7 @@ from replayer.match.identities import with_identities
 from replayer.match.lost_keys import with_early_keys
 from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
+from replayer.portable.clock import SetClock, real_time
 from replayer.portable.director import exempted
 from replayer.protocols.auth import is_token_exchange
 from replayer.protocols.detect import is_llm_call
@@ -94,6 +95,11 @@ class Live:
         self.earlier: Earlier | None = None
         # By the id of the request that each answered.
         self._spares: dict[int, tuple[Request, Spare]] = {}
+        self._clock: Clock | None = None
+        self._ticking = SetClock(0)
+        self.is_on_set_clock = False
+        # By the id of its request, each reply's time on that clock.
+        self._reply_times: dict[int, int] = {}
         self.autosave: Autosave | None = None
         self.stored_lookups: set[Path] = set()
         self._capture: Capture | None = None
@@ -105,6 +111,10 @@ class Live:
         self._in_background = _background_runner()
         self._until_closed = ExitStack()
         self._until_closed.enter_context(interrupting_on_fatal_signals())
+
+    def keep_time(self, clock: Clock, set_clock: SetClock | None) -> None:
+        self._clock, self.is_on_set_clock = clock, set_clock is not None
+        self._ticking = set_clock or SetClock(clock.start.timestamp())
 
     def start(self) -> None:
         capturing, settings = self._capturing, self._plan.settings
@@ -210,7 +220,9 @@ class Live:
         items = in_steady_places(self._with_replayed(captured.interactions), old, self._plan.settings)
         items = [*items, *self.earlier.leftovers()] if is_draft and self.earlier else items
         items = self._plan.file.worth_keeping(items) if self._plan.file else items
-        recording = Cassette(items, self._recorded_at, sorted(self._handed_on), notes=notes | self._age_note())
+        recording = Cassette(
+            items, self._recorded_at, sorted(self._handed_on), notes=notes | self._age_note(), clock=self._clock
+        )
         # A provider's replies show which values in later requests are its ids and tokens. Canned ones show nothing.
         recording = _without_replies(recording) if capturing.answer else recording
         root = self._plan.settings.root
@@ -239,7 +251,7 @@ class Live:
         return self._with_replayed(self.interactions)
 
     def _with_replayed(self, live: list[Interaction]) -> list[Interaction]:
-        live = list(map(self._with_recorded_timing, live))
+        live = [replace(self._with_recorded_timing(item), at=self._reply_times.get(id(item.request))) for item in live]
         if not (self.earlier and (replayed := self.earlier.replayed()[0].pieces())):
             return live
         pieces = [Piece(self._arrivals[id(item.request)], position, item) for position, item in enumerate(live)]
@@ -256,7 +268,7 @@ class Live:
         replayed, cassette = self.earlier.replayed() if self.earlier else (None, None)
         origins |= {id(cassette): cassette} if cassette and replayed and replayed.calls else {}
         oldest = min(filter(None, map(oldest_reply_in, origins.values())), default=None)
-        return {OLDEST_REPLY: stamp(oldest)} if oldest and datetime.now(UTC) - oldest > timedelta(days=1) else {}
+        return {OLDEST_REPLY: stamp(oldest)} if oldest and real_time() - oldest.timestamp() > 24 * 3600 else {}
 
     def _reuse(self, request: Request) -> tuple[Response, float] | None:
         spare = self.earlier.spare_for(request) if self.earlier else None
@@ -293,6 +305,9 @@ class Live:
 
     def _on_exchange(self, interaction: Interaction) -> None:
         sent = self._sent.pop(id(interaction.request), (None, None))[1]
+        # The test goes on while a conversation or a stream of notices is open.
+        if self._clock and interaction.frames is None and not stays_open(interaction):
+            self._reply_times[id(interaction.request)] = max(0, round(1000 * self._ticking.elapsed))
         if sent:
             sent.body = interaction.request.body  # A slow HTTP/2 request had none at its start.
             self._playback.note_reply(sent, interaction.response)

@@ -2,19 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from replayer.cassette import Cassette, Interaction, Response
+from replayer.cassette import Cassette, Interaction, Request, Response
 from replayer.cassette.order import rearranged
-from replayer.match.lookups import has_succeeded, is_lookup
+from replayer.errors import CassetteError
+from replayer.match.lookups import has_succeeded, is_a_read, is_lookup
 from replayer.match.view import request_view
+from replayer.playback.lookup_answers import moved_read, recorded_in
 from replayer.protocols.model_files import as_anyone_sends_it, without_signature
 from replayer.scrub.scrubber import Scrubber
 from replayer.session.plan import Plan
-from replayer.store.files import save_scrubbed
-from replayer.store.lookup_files import lookup_path, read_lookup
+from replayer.settings import Settings
+from replayer.store.files import load, save_scrubbed
+from replayer.store.lookup_files import MOVED, lookup_path, read_lookup
 
 # What clients read beside the body. A reply to HEAD has nothing else.
 _TELLING_HEADERS = ("location", "etag", "x-linked-etag", "x-repo-commit")
@@ -34,12 +39,11 @@ def share_lookups(
     own = {item.request.path for item in old}
     by_file = defaultdict(list)
     for index, item in enumerate(items):
-        if is_lookup(item, settings.lookups):
+        has_moved = moved_read(item.request, settings, plan.file.path) is not None
+        if has_moved or is_lookup(item, settings.lookups):
             scrubber = new_scrubber()
-            alone = scrubber.scrub(Cassette([_for_anyone(item)], recording.recorded_at))
-            request = alone.interactions[0].request
-            identity = repr(sorted(request_view(request, settings.match_headers).items())).encode(errors="replace")
-            by_file[lookup_path(root, request, identity)].append((index, alone, scrubber))
+            alone = _alone(item, recording, scrubber, has_moved=has_moved)
+            by_file[_path_of(alone, root, settings)].append((index, alone, scrubber))
 
     shared, written = set(), []
     for path, calls in by_file.items():
@@ -58,6 +62,38 @@ def share_lookups(
         shared |= set(indexes) if all(answer == stored for answer in answers) else set()
     kept = [index for index in range(len(items)) if index not in shared]
     return replace(recording, interactions=rearranged(items, kept)) if shared else recording, written
+
+
+def store_if_moved(plan: Plan, new_scrubber: Callable[[], Scrubber], request: Request) -> bool:
+    """For a request of a proof's that its own cassette lacks. A client sends such a read once, in whichever test."""
+    trial, settings = plan.run.trial, plan.settings
+    for cassette in _reads_in(trial.neighbours) if trial and is_a_read(request) else ():
+        if (item := recorded_in(cassette, request, settings)) and has_succeeded(item) and settings.root:
+            alone = _alone(item, cassette, scrubber := new_scrubber(), has_moved=True)
+            save_scrubbed(_path_of(alone, settings.root, settings), alone, scrubber)
+            return True
+    return False
+
+
+@lru_cache(maxsize=1)
+def _reads_in(paths: tuple[Path, ...]) -> list[Cassette]:
+    found = []
+    for path in paths:
+        with suppress(CassetteError):
+            cassette = load(path)
+            if reads := [item for item in cassette.interactions if is_a_read(item.request)]:
+                found.append(replace(cassette, interactions=reads))
+    return found
+
+
+def _alone(item: Interaction, origin: Cassette, scrubber: Scrubber, *, has_moved: bool) -> Cassette:
+    return scrubber.scrub(Cassette([_for_anyone(item)], origin.recorded_at, notes={MOVED: True} if has_moved else {}))
+
+
+def _path_of(alone: Cassette, root: Path, settings: Settings) -> Path:
+    request = alone.interactions[0].request
+    identity = repr(sorted(request_view(request, settings.match_headers).items())).encode(errors="replace")
+    return lookup_path(root, request, identity)
 
 
 def _for_anyone(item: Interaction) -> Interaction:

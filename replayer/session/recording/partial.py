@@ -17,7 +17,7 @@ from replayer.placeholders.filling import Filler
 from replayer.playback.delivery import Answer, Detour, refusal
 from replayer.playback.playback import Playback
 from replayer.playback.sent import SentRequest
-from replayer.protocols.auth import is_token_exchange
+from replayer.protocols.auth import is_signed_with_the_time, is_token_exchange
 from replayer.providers import DUMMY, is_route
 from replayer.session.plan import Plan
 from replayer.session.recording.adoption import Orphan, orphan_with
@@ -130,6 +130,8 @@ class PartialRecording:
         was_replaying = self._attempt.reuse is Reuse.EVERYTHING and self._cassette
         if self.false_start is None and was_replaying and DUMMY in head:
             self._note_false_start(Reuse.NOTHING, "it holds a dummy credential")
+        if self.false_start is None and self._live.is_on_set_clock and is_signed_with_the_time(request):
+            self._note_false_start(Reuse.NOTHING, "it is signed with the time, which is the old recording's")
         for source in (self, *self._fixtures()):
             if self.false_start is None and (need := source._need_of(request, sent)):
                 source._note_false_start(*need)

@@ -1,42 +1,50 @@
 """Finding out what `what_to_save` needs to know of a recording, and doing as it says."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from replayer.attempts import Fate, Proof, Recorded, what_to_save
-from replayer.cassette import Cassette
+from replayer.cassette import Cassette, Clock
 from replayer.cassette.model import FORMAT
-from replayer.cassette.order import finishing_order
+from replayer.cassette.order import finishing_order, rearranged
 from replayer.diff.causes import group
 from replayer.diff.compare import compare, only_noise
 from replayer.diff.text import render_text
 from replayer.match.identities import with_identities
 from replayer.match.lookups import may_never_come
-from replayer.match.marking_now import with_now_marked
 from replayer.placeholders import PLACEHOLDER
 from replayer.playback.accepting import Accepted
+from replayer.playback.recordings import Recordings
 from replayer.proof.candidates import Proved, Unproved, copy_for
-from replayer.proof.learning import Learning
 from replayer.scrub.numbering import PROVIDER_PLACEHOLDER
 from replayer.scrub.scrubber import Scrubber
 from replayer.scrub.text.opening import Opened
 from replayer.scrub.text.traffic import Traffic
+from replayer.session.clocks import period_of
 from replayer.session.outcome import Action, Outcome
 from replayer.session.plan import Plan
 from replayer.session.versions import Versions
 from replayer.store import drafts
 from replayer.store.disk import read_bytes, write_atomically
 from replayer.store.files import save_scrubbed
+from replayer.trials import Survey
+
+# Each recording has its own moment there.
+_NEAR = re.compile(r"(?<=-near-)\w+")
 
 
 class Saver:
-    def __init__(self, plan: Plan, versions: Versions, scrubber: Scrubber) -> None:
+    def __init__(self, plan: Plan, versions: Versions, scrubber: Scrubber, clock: Clock | None) -> None:
         assert plan.file
         self._plan = plan
         self._file = plan.file
         self._versions = versions
         self._scrubber = scrubber
+        self._clock = clock
         self._proof = Proof.DUE if plan.awaits_proof else Proof.NONE
         self._settings = plan.settings.within(has_proof=plan.awaits_proof)
 
@@ -46,7 +54,7 @@ class Saver:
         objection = drafts.objection_to(new, old) if is_paid else None
         adds_nothing = self._proof is Proof.NONE and passed and self._may_stay and self._adds_nothing(old, new)
         recorded = Recorded(passed and not objection, self._proof, is_paid, would_empty, adds_nothing)
-        new = with_now_marked(new) if self._proof is Proof.DUE else new
+        new = self._with_clock(new)
         match what_to_save(self._plan.mode, recorded):
             case Fate.NOTHING:
                 return Outcome("idle", file.name)
@@ -56,7 +64,12 @@ class Saver:
             case Fate.PROVE:
                 if is_paid:
                     drafts.save_draft(file.own_path, new, self._scrubber, has_failed=False)
-                unproved = self._await_proof(file.own_path, lambda copy: save_scrubbed(copy, new, self._scrubber))
+                unproved = self._await_proof(
+                    file.own_path,
+                    new,
+                    lambda copy: save_scrubbed(copy, new, self._scrubber),
+                    is_draft=action == "promoted",
+                )
                 return Outcome(action, file.own_name, unverified=new.unverified, unproved=unproved)
             case Fate.OLD:
                 outcome = Outcome("unchanged", file.name)
@@ -79,7 +92,7 @@ class Saver:
 
         def write(path: Path) -> None:
             if is_whole:
-                save_scrubbed(path, new if path == target else with_now_marked(new), scrubber)
+                save_scrubbed(path, self._with_clock(new), scrubber)
                 return
             if path != target and not self._versions.unproved:
                 write_atomically(path, read_bytes(target))
@@ -90,21 +103,37 @@ class Saver:
         changes = compare(file.name, old, new, self._settings)
         outcome = Outcome("accepted", file.name, unverified=new.unverified, changes=changes)
         if what_to_save(self._plan.mode, Recorded(is_sound=True, proof=proof)) is Fate.PROVE:
-            outcome.unproved = self._await_proof(target, write)
+            outcome.unproved = self._await_proof(target, self._with_clock(new), write, is_draft=False)
         else:
             write(target)
         return outcome
 
-    def save_proved(self, learning: Learning | None) -> Outcome:
-        """In the proof's process. The outcome names the file that is fit to be the cassette."""
+    def save_proved(self, recordings: Recordings) -> Outcome:
+        """In a proof. The outcome names the file that is fit to be the cassette."""
         assert self._versions.unproved
         proved = Proved(self._file.own_path, self._versions.unproved)
-        if learning:
-            new, old = with_now_marked(learning.proved_cassette(), is_proved=True), self._versions.in_place
-            path = self._plan.run.folder / f"{os.urandom(8).hex()}.json"
-            save_scrubbed(path, new, self._scrubber)
-            proved = Proved(proved.key, path, learning.learned, self._adds_nothing(old, new), self._dropped(old, new))
+        if learning := recordings.learning:
+            new, old = learning.cassette(), self._versions.in_place
+            kept = [item.number - 1 for item in recordings.all if item.played or not recordings.is_shared_read(item)]
+            new = replace(new, interactions=rearranged(new.interactions, kept))
+            adds_nothing, dropped = self._adds_nothing(old, new), self._dropped(old, new)
+            proved = Proved(proved.key, self._copy_of(new), learning.learned, adds_nothing, dropped, bool(new.clock))
         return Outcome("recorded", self._file.own_name, proved=proved)
+
+    def survey(self, recordings: Recordings, *, is_blamed: bool) -> Survey:
+        """In a proof, however the test went."""
+        assert self._versions.unproved
+        key, played, is_whole = self._file.own_path, self._versions.unproved, not any(recordings.unplayed())
+        if not (learning := recordings.learning):
+            return Survey(key, is_blamed, is_whole, {}, False, False, (played, played))
+        first, second = (
+            self._copy_of(cassette) if (cassette := learning.to_go_on_with(with_doubts=with_doubts)) else played
+            for with_doubts in (False, True)
+        )
+        may_set_clock = bool(self._plan.settings.clock and self._versions.cassette and self._versions.cassette.clock)
+        return Survey(
+            key, is_blamed, is_whole, learning.doubts, may_set_clock, learning.may_quote_more, (first, second)
+        )
 
     def judge_drift(self, scrubbed: Cassette) -> Outcome:
         name, old = self._file.name, self._versions.cassette
@@ -116,13 +145,22 @@ class Saver:
             outcome.failure = f"The provider's replies no longer have the recorded shape.\n\n{changes}"
         return outcome
 
-    def _await_proof(self, target: Path, write: Callable[[Path], None]) -> Unproved:
+    def _with_clock(self, new: Cassette) -> Cassette:
+        return replace(new, clock=new.clock or self._clock)
+
+    def _copy_of(self, cassette: Cassette) -> Path:
+        save_scrubbed(path := self._plan.run.folder / f"{os.urandom(8).hex()}.json", cassette, self._scrubber)
+        return path
+
+    def _await_proof(self, target: Path, new: Cassette, write: Callable[[Path], None], *, is_draft: bool) -> Unproved:
         """The copy is the run's own, so that a second run at the same time can't take it."""
         run, key = self._plan.run, self._file.own_path
         copy = copy_for(run, key, target)
         write(copy)
         run.unproved[key] = copy
-        return Unproved(key, target, copy, self._plan.mode, self._may_stay)
+        return Unproved(
+            key, target, copy, self._plan.mode, self._may_stay, period_of(self._plan, new, is_draft=is_draft), new.clock
+        )
 
     @property
     def _may_stay(self) -> bool:
@@ -147,6 +185,8 @@ class Saver:
             return False
         if (old.route_env, old.credential_env, old.notes) != (new.route_env, new.credential_env, new.notes):
             return False
+        if bool(old.clock) != bool(new.clock):
+            return False
         if finishing_order(old.interactions) != finishing_order(new.interactions):
             return False
         # A fixture's tests quote its ids by their numbers.
@@ -165,4 +205,4 @@ def _replaced_in(cassette: Cassette) -> tuple[set[str], bool]:
     """Its placeholders, and whether provider ids have any. A setting that was loosened shows only in these."""
     content = Traffic(Opened(cassette).texts).content()
     found = PLACEHOLDER.finditer(content.decode(errors="replace"))
-    return {item[0] for item in found}, PROVIDER_PLACEHOLDER.search(content) is not None
+    return {_NEAR.sub("", item[0]) for item in found}, PROVIDER_PLACEHOLDER.search(content) is not None
