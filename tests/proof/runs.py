@@ -1,9 +1,8 @@
 """Recording, proving and replaying requests in memory."""
 
 import json
+import time
 from datetime import UTC, datetime
-
-from replayer.match.marking_now import with_now_marked
 
 from replayer import Cassette
 from replayer.cassette import Frame, Interaction, Request, Response
@@ -12,6 +11,7 @@ from replayer.playback.sent import SentRequest
 from replayer.playback.verdict import SAME_CODE
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
+from replayer.trials import Brief, Period
 from tests.recordings import JSON, URL
 
 
@@ -31,7 +31,7 @@ def recorded(requests, replies=None, **options):
         for item, reply in zip(requests, replies, strict=True)
     ]
     settings = Settings().within(has_proof=True).override(options, "test")
-    return with_now_marked(Scrubber(settings, {}).scrub(Cassette(interactions, datetime.now(UTC).isoformat())))
+    return Scrubber(settings, {}).scrub(Cassette(interactions, datetime.now(UTC).isoformat()))
 
 
 def answer(body):
@@ -39,11 +39,14 @@ def answer(body):
 
 
 class Played:
-    def __init__(self, cassette, requests, *, learns=False, accept=False, **options):
-        settings = Settings().override(options, "test")
+    def __init__(self, cassette, requests, *, learns=False, accept=False, clock=(0, 0), brief=None, **options):
+        """`clock` is how far the machine's is ahead, and its zone's offset. The recording's was 0 and 0."""
+        settings = Settings().override(options, "test").within(machine_clock=clock, started=time.time() - 2)
         playback = Playback(cassette, "c.json", settings, remedies=SAME_CODE if learns else None, accept=accept)
         if learns:
-            playback.recordings.start_learning([])
+            period = Period(time.time() - 20, time.time(), 0)
+            told = None if learns == "in a draft" else Brief(period, **brief or {})
+            playback.recordings.start_learning([], "", period, told)
         self.replies = []
         for item in requests:
             request = item.request if isinstance(item, Interaction) else item
@@ -57,6 +60,7 @@ class Played:
             else:
                 self.replies.append(playback.answer(sent).response)
         self.failure = playback.close().message()
+        self.learning = playback.recordings.learning
         changes = playback.recordings.learning or playback.recordings.accepted
         self.cassette = changes.cassette() if changes else cassette
 
@@ -65,4 +69,4 @@ def proved(first, second, replies=None, **options):
     """The cassette that two runs leave."""
     proof = Played(recorded(first, replies, **options), second, learns=True, **options)
     assert proof.failure == ""
-    return with_now_marked(proof.cassette, is_proved=True)
+    return proof.cassette

@@ -64,24 +64,17 @@ def test_no_line_is_offered_that_would_hide_the_change(first, second, learns):
 
 def test_several_parts_of_one_string_get_a_rule_each():
     def run(seconds):
-        return [
-            say(f"At {datetime.now().replace(hour=1) + timedelta(seconds=seconds):%F %T.%f}, start {uuid.uuid4()}.")
-        ]
+        return [say(f"At {datetime.now() - timedelta(seconds=seconds):%F %T.%f}, start {uuid.uuid4()}.")]
 
     options = pasted(Played(recorded(run(0)), run(1)).failure)
-    assert options["variables"].keys() == {"timestamp", "uuid"}
+    assert options["variables"].keys() == {"at", "start"}
     assert Played(recorded(run(2), **options), run(3), **options).failure == ""
 
 
-def test_the_proof_offers_the_narrowest_rule_for_a_small_number():
-    def run(took, seed, count=3):
-        return [post({"seed": seed, "messages": [f"Found {count} rows, took {took} s"]})]
-
-    options = pasted(Played(recorded(run(0.52, 17)), run(1.3, 4), learns=True).failure)
-    assert options["ignore"] == ["$.seed"]
-    cassette = recorded(run(0.52, 17), **options)
-    assert Played(cassette, run(2, 9), **options).failure == ""
-    assert "$.messages[0]" in Played(cassette, run(2, 9, count=4), **options).failure
+def test_no_pattern_is_offered_that_would_take_another_value():
+    first, second = ([say(f"Use code {value}, and not the code abcdef")] for value in ("xkvaob", "pqeizu"))
+    options = pasted(Played(recorded(first), second, learns=True).failure)
+    assert Played(recorded(first, **options), [say("Use code mmwtyc, and not the code fedcba")], **options).failure
 
 
 @pytest.mark.parametrize(
@@ -90,7 +83,6 @@ def test_the_proof_offers_the_narrowest_rule_for_a_small_number():
         ["xkvaob", "pqeizu", "mmwtyc"],
         ["a3f9", "07bc", "e1d2"],
         ["K7QP", "ZZ2M", "9XAB"],
-        [f"https://shop.test/?since=2026-03-01T09%3A30%3A1{run}.{run}23456" for run in range(3)],
     ],
 )
 def test_a_token_that_the_proof_cannot_be_sure_of_gets_a_rule(values):

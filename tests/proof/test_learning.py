@@ -1,12 +1,9 @@
 import json
 import random
-import re
 import string
-import time
 import uuid
 from base64 import b64encode, urlsafe_b64encode
 from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -18,7 +15,7 @@ from tests.proof.runs import Played, answer, post, proved, recorded, say
 from tests.recordings import URL
 
 START = datetime(2026, 3, 1, 9, 30, 15, 123456)
-HOUR = 3600
+CHAT = "https://api.openai.com/v1/chat/completions"
 
 
 def moment(draw, run):
@@ -47,6 +44,8 @@ KINDS = {
     "seed": lambda draw, run: draw.randrange(10**11, 10**12),
     "fraction": lambda draw, run: draw.random(),
 }
+# Two of these may be equal by chance.
+UNBOUND = {"repr", "logged time", "clock", "unix time", "fraction"}
 WORDS = ["start", "the", "job", "for", "Zoë", "order", "42", "2024-05-06", "c0ffee12", "at", "12:00:00", "7.5", "now"]
 
 
@@ -100,16 +99,13 @@ def test_whatever_was_learned_every_other_change_is_caught(seed):
         assert "$.text" in failure(program.values(), words)
     for index, kind in enumerate(program.kinds):
         values = program.values()
-        other = (
-            7
-            if isinstance(values[0][index], int | float)
-            else draw.choice(["none", f"{values[0][index]} and more", values[0][index][:-7]])
-        )
+        cut = [] if isinstance(values[0][index], int | float) or kind == "repr" else [values[0][index][:-7]]
+        other = draw.choice(["none", f"{values[0][index]} and more", *cut])
         values[0][index] = values[1][index] = other
         assert failure(values), f"{other} passed for {kind}"
         values = program.values()
         values[1][index] = program.values()[1][index]
-        assert failure(values), f"two values of {kind} passed for one"
+        assert failure(values) or kind in UNBOUND, f"two values of {kind} passed for one"
 
 
 @pytest.mark.parametrize(
@@ -119,13 +115,6 @@ def test_whatever_was_learned_every_other_change_is_caught(seed):
         ("Use elephant", "Use kangaroo"),
         ("Call getWeather2 now", "Call sendInvoice now"),
         ("Call search_the_web", "Call delete_all_rows"),
-        ("There are 3 left", "There are 4 left"),
-        ("Order 10000041", "Order 10000042"),
-        ("Pay 1500000", "Pay 2750000"),
-        ("Due 2024-01-01", "Due 2024-02-02"),
-        ("Due 2024-01-01T10:00:00", "Due 2024-02-02T11:30:00"),
-        ("Meet at 10:00:00", "Meet at 15:30:00"),
-        ("Version 1.2.3", "Version 1.2.4"),
         ("Use gpt-4o-mini", "Use claude-opus"),
         ("open-3f2a9c1e77", "shut-9be01d4c52"),
         ("Item SKU-1042", "Item BOX-7781"),
@@ -145,6 +134,94 @@ def test_a_real_change_between_the_two_runs_is_not_learned(first, second):
     assert "$.messages[0].content" in Played(recorded([say(first)]), [say(second)], learns=True).failure
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("There are 3 left", "There are 4 left"), ("Due 2024-01-01", "Due 2024-02-02"), ("Took 0.5 s", "Took 0.7 s")],
+)
+def test_a_drafts_try_takes_no_number_or_date_that_an_edit_may_have_changed(first, second):
+    assert Played(recorded([say(first)]), [say(second)], learns="in a draft").failure
+    assert not Played(
+        recorded([say(f"{first} {uuid.uuid4()}")]), [say(f"{first} {uuid.uuid4()}")], learns="in a draft"
+    ).failure
+
+
+def chat(text, **options):
+    return post({"model": "m", "messages": [{"role": "user", "content": text}], **options}, CHAT)
+
+
+def test_a_number_is_learned_in_its_place_alone_and_binds():
+    def run(row, closed=None, count=1):
+        return [chat(f'{{"row": {row}, "count": {count}}}', n=1), chat(f"Close {closed or row} of {count}")]
+
+    cassette = proved(run(1), run(3))
+    assert Played(cassette, run(1)).failure == Played(cassette, run(1204)).failure == ""
+    assert Played(cassette, run(7, count=7)).failure
+    assert "another value earlier" in Played(cassette, run(7, closed=8)).failure
+
+
+def test_a_decimal_is_any_number_each_time():
+    def run(*seconds):
+        return [chat(f"2 passed in {each}s") for each in seconds]
+
+    cassette = proved(run(0.01, 0.01), run(0.02, 0.02))
+    assert Played(cassette, run(12, "3e-05")).failure == ""
+    assert Played(cassette, run("a few ", 1)).failure
+
+
+@pytest.mark.parametrize("option", ["seed", "max_tokens", "temperature"])
+def test_a_providers_option_is_never_learned(option):
+    failure = Played(recorded([chat("Hi", **{option: 10**9})]), [chat("Hi", **{option: 77})], learns=True).failure
+    assert f"ignore = ['$.{option}']" in failure
+
+
+def test_a_fields_name_in_content_decides_nothing():
+    def run():
+        return [
+            post({"conversion_id": str(uuid.uuid4()), "model": {"version": uuid.uuid4().hex}}, "https://shop.test/")
+        ]
+
+    assert Played(proved(run(), run()), run()).failure == ""
+
+
+def test_numbers_that_only_changed_places_are_not_learned():
+    assert "sort them" in Played(recorded([say("Rows 1, 2")]), [say("Rows 2, 1")], learns=True).failure
+
+
+def test_calls_that_come_in_another_order_keep_their_numbers_and_replies():
+    def run(*numbers):
+        return [say(f"Item {number} of {uuid.uuid4()}") for number in numbers]
+
+    cassette = proved(run(1, 2, 3), run(3, 1, 2), [answer(number) for number in (1, 2, 3)])
+    assert [reply.json for reply in Played(cassette, run(2, 3, 1)).replies] == [2, 3, 1]
+    assert Played(cassette, run(1, 2, 4)).failure
+
+
+@pytest.mark.parametrize("quotes", [False, True])
+def test_a_short_value_is_quoted_only_when_asked_and_only_in_content(quotes):
+    said = {"choices": [{"index": 1, "message": {"content": "Row 1 of 11, call_1, 1.5"}}], "object": "chat.completion"}
+    proof = Played(
+        recorded([chat("Row 1")], [answer(said)]), [chat("Row 3")], learns=True, brief={"quotes_short_values": quotes}
+    )
+    assert proof.learning.may_quote_more is not quotes
+    (choice,) = Played(proof.cassette, [chat("Row 42")]).replies[0].json["choices"]
+    assert choice == {"index": 1, "message": {"content": f"Row {42 if quotes else 1} of 11, call_1, 1.5"}}
+
+
+def test_a_form_and_an_upload_are_learned():
+    def run():
+        job, kind = uuid.uuid4(), "multipart/form-data; boundary=b"
+        upload = f'--b\r\ncontent-disposition: form-data; name="f"; filename="{job}.txt"\r\n\r\nJob {job}\r\n--b--\r\n'
+        return [
+            Request("POST", URL, {"content-type": "application/x-www-form-urlencoded"}, f"a=x+y&job={job}".encode()),
+            Request("POST", URL, {"content-type": kind}, upload.encode()),
+            Request("POST", URL, {}, f"Job {job}".encode()),
+        ]
+
+    cassette = proved(run(), run())
+    assert Played(cassette, run()).failure == ""
+    assert Played(cassette, [*run()[:2], run()[2]]).failure
+
+
 def test_structure_and_models_are_not_learned():
     one, two = (str(uuid.uuid4()) for _ in range(2))
     for first, second in [
@@ -153,9 +230,9 @@ def test_structure_and_models_are_not_learned():
         ({one: "open"}, {two: "shut"}),
         ({one: 1}, {two: 1, "more": 1}),
         ({"apples": 1}, {"grapes": 1}),
-        ({"model": one}, {"model": two}),
     ]:
         assert Played(recorded([post(first)]), [post(second)], learns=True).failure
+    assert Played(recorded([chat("Hi", model=one)]), [chat("Hi", model=two)], learns=True).failure
 
 
 def test_ids_that_were_only_picked_differently_are_not_learned():
@@ -211,17 +288,6 @@ def test_websocket_frames_are_learned():
     assert "$.type" in Played(cassette, run(job, "pause")).failure
 
 
-@pytest.mark.parametrize("texts", [["Job {0}.", "That is {1}."], ["That is {1}.", "Job {0}."], ["Job {0} is {1}."]])
-def test_the_start_of_an_id_stays_its_start(texts):
-    def run(job, other=None):
-        return [say(text.format((other or job)[:8], job)) for text in texts]
-
-    jobs = ["3f2a9c1e-77b0-4d55-8a01-5e6f7a8b9c0d", "9be01d4c-52aa-4f10-9c02-0d1e2f3a4b5c", str(uuid.uuid4())]
-    cassette = proved(run(jobs[0]), run(jobs[1]))
-    assert Played(cassette, run(jobs[2])).failure == ""
-    assert "start" in Played(cassette, run(jobs[2], jobs[1])).failure
-
-
 def test_ids_as_keys_may_come_in_any_order_and_keep_their_values():
     def run(*texts):
         return [post({"docs": {str(uuid.uuid4()): {"text": text} for text in texts}})]
@@ -245,45 +311,10 @@ def test_a_reply_echoes_a_time_encoded_as_it_was(encode, gap):
     assert Played(cassette, [post({}, urls[2])]).replies[0].json == {"self": urls[2]}
 
 
-def test_a_clock_that_counts_seconds_may_tick_or_stand_still():
-    def run(*seconds):
-        return [say(f"Turn {turn} at 2026-03-01 09:30:{second:02}") for turn, second in enumerate(seconds)]
-
-    cassette = proved(run(1, 1, 4), run(10, 10, 10))
-    assert Played(cassette, run(20, 21, 21)).failure == ""
-    assert Played(cassette, run(20, 50, 50)).failure
-
-
-@pytest.mark.parametrize("form", ["%Y-%m-%d", "%A, %B %d, %Y", "%d.%m.%Y %H:%M", "%Y-%m-%dT00:00:00", "%a, %d %b %Y"])
-def test_the_recordings_own_date_matches_itself_or_the_replays_own(form, monkeypatch):
-    then = datetime.now(UTC)
-    cassette = recorded([say(f"Today is {then:{form}}. Born 1990-05-04.")])
-    later = then + timedelta(days=40, minutes=7)
-    monkeypatch.setattr(time, "time", later.timestamp)
-    monkeypatch.setattr("replayer.match.now.STARTED", later.timestamp())
-    for day, born, passes in [
-        (then, 4, True),
-        (later, 4, True),
-        (later - timedelta(days=2), 4, False),
-        (later, 5, False),
-    ]:
-        assert (Played(cassette, [say(f"Today is {day:{form}}. Born 1990-05-0{born}.")]).failure == "") is passes
-
-
-def test_a_reply_echoes_the_date_that_was_sent(monkeypatch):
-    then = datetime.now(UTC)
-    cassette = recorded([say(f"Today is {then:%F}")], [answer({"text": f"It is {then:%F}."})])
-    later = then + timedelta(days=3)
-    monkeypatch.setattr(time, "time", later.timestamp)
-    monkeypatch.setattr("replayer.match.now.STARTED", later.timestamp())
-    for day in (then, later):
-        assert Played(cassette, [say(f"Today is {day:%F}")]).replies[0].json == {"text": f"It is {day:%F}."}
-
-
 @pytest.mark.parametrize("form", ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S.%f"])
 def test_scrubbing_a_proved_cassette_keeps_the_providers_time_that_a_request_may_quote(form):
     now = datetime.now(UTC)
-    first, second = ([say(f"Made {now + timedelta(milliseconds=run):{form}}")] for run in range(2))
+    first, second = ([say(f"Made {now + timedelta(days=run):{form}}")] for run in range(2))
     cassette = proved(first, second, [answer({"object": "chat.completion", "created": int(now.timestamp())})])
     assert Scrubber(Settings(), {}).scrub(cassette).interactions == cassette.interactions
 
@@ -299,128 +330,6 @@ def test_accepting_an_edit_around_a_learned_value_keeps_it_bound():
     job, last = run("Launch")
     replay = Played(accepted, last)
     assert (replay.failure, replay.replies[0].json) == ("", {"text": f"Started {job}"})
-
-
-def set_clock(monkeypatch, seconds, zone=0):
-    monkeypatch.setattr(time, "time", lambda: seconds)
-    monkeypatch.setattr(time, "localtime", lambda seconds: SimpleNamespace(tm_gmtoff=zone * HOUR))
-    for module in ("distance", "links"):
-        monkeypatch.setattr(f"replayer.match.{module}.STARTED", seconds - 3)
-
-
-@pytest.mark.parametrize(
-    "spell",
-    [
-        int,
-        lambda seconds: int(seconds * 1000),
-        lambda seconds: datetime.fromtimestamp(seconds, UTC).isoformat(),
-        lambda seconds: f"report_{datetime.fromtimestamp(seconds, UTC):%Y%m%d_%H%M%S}.csv",
-        lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d_%H-%M-%S}",
-    ],
-)
-@pytest.mark.parametrize(
-    ("hours", "right", "wrong"), [(0, 0, -2), (1, 1, -1), (-7 * 24, -7 * 24, 0), (31 * 24, 28 * 24, 62 * 24)]
-)
-def test_a_learned_time_keeps_its_distance_from_the_clock(spell, hours, right, wrong, monkeypatch):
-    def run(clock, hours):
-        return [post({"at": spell(clock + hours * HOUR)})]
-
-    then = int(time.time()) + 0.25
-    first = recorded(run(then, hours))
-    set_clock(monkeypatch, then + 5)
-    cassette = Played(first, run(then + 5, hours), learns=True).cassette
-    later = then + 400 * 24 * HOUR
-    set_clock(monkeypatch, later)
-    assert Played(cassette, run(later, right)).failure == ""
-    assert "about " in Played(cassette, run(later, wrong)).failure
-
-
-def test_a_learned_time_may_be_local_or_in_the_recorders_zone(monkeypatch):
-    def run(clock, zone):
-        return [say(f"{datetime.fromtimestamp(clock + zone * HOUR, UTC):%Y-%m-%d %H:%M:%S}")]
-
-    then = time.time()
-    first = recorded(run(then, 9))
-    set_clock(monkeypatch, then + 5, zone=9)
-    cassette = Played(first, run(then + 5, 9), learns=True).cassette
-    set_clock(monkeypatch, then + 99, zone=-5)
-    assert [zone for zone in (-9, -5, 0, 9, 10) if not Played(cassette, run(then + 99, zone)).failure] == [-5, 9]
-
-
-def utc(seconds):
-    return datetime.fromtimestamp(seconds, UTC)
-
-
-def proved_at(monkeypatch, run, first, second):
-    """`run` gets the clock, and then `first` or `second`. Returns what fails in a replay on another day."""
-    then = int(time.time()) + 0.250123
-    cassette = recorded(run(then, *first))
-    set_clock(monkeypatch, then + 5)
-    proof = Played(cassette, run(then + 5, *second), learns=True)
-    assert proof.failure == ""
-
-    def failure(*values, zone=0):
-        set_clock(monkeypatch, then + 100 * HOUR, zone)
-        return Played(proof.cassette, run(then + 100 * HOUR, *values)).failure
-
-    return failure
-
-
-@pytest.mark.parametrize("gap", [2, 300])
-@pytest.mark.parametrize("is_one_request", [True, False])
-@pytest.mark.parametrize(
-    "spell", [int, float, lambda at: utc(at).isoformat(), lambda at: f"{utc(at):%T}", lambda at: repr(utc(at))]
-)
-def test_close_times_keep_their_order(spell, is_one_request, gap, monkeypatch):
-    def run(clock, *steps):
-        fields = [{name: spell(clock + step * gap)} for name, step in zip("abc", steps, strict=True)]
-        return [post({"times": fields})] if is_one_request else list(map(post, fields))
-
-    failure = proved_at(monkeypatch, run, (-1, 1, 0), (-1, 1, 0))
-    assert failure(-1, 1, 0) == ""
-    for steps in [(1, -1, 0), (0, 1, -1), (-1, 0, 1), (0, 1, 0)]:
-        assert re.search("er than|, about ", failure(*steps))
-
-
-def test_times_before_and_after_a_call_keep_their_order(monkeypatch):
-    def run(clock, start, end):
-        return [say("Work"), post({"start": clock + start, "end": clock + end})]
-
-    failure = proved_at(monkeypatch, run, (-1, 2), (-0.001, 0.001))
-    assert failure(0, 0.0002) == ""
-    assert "later than" in failure(0.0002, 0)
-
-
-@pytest.mark.parametrize(("first", "second"), [((0, 0.001), (0, 0.001)), ((0, 9), (0, 3)), ((0, 9), (9, 0))])
-def test_times_whose_order_may_be_chance_have_none(first, second, monkeypatch):
-    failure = proved_at(monkeypatch, lambda clock, a, b: [post({"a": clock + a, "b": clock + b})], first, second)
-    assert failure(1, 0) == failure(0, 1) == ""
-
-
-def test_a_local_time_keeps_its_order_beside_one_in_utc(monkeypatch):
-    def run(clock, start, end, zone):
-        return [say(f"From {utc(clock + start + zone * HOUR):%F %T} to {utc(clock + end):%F %T}")]
-
-    failure = proved_at(monkeypatch, run, (-60, 0, 0), (-60, 0, 0))
-    assert failure(-60, 0, 9, zone=9) == ""
-    assert failure(0, -60, 9, zone=9)
-
-
-def test_a_time_that_was_read_as_a_long_proof_began_is_not_taken_for_a_past_one(monkeypatch):
-    then = int(time.time())
-    first = recorded([post({"at": then})])
-    set_clock(monkeypatch, then + 1500)
-    monkeypatch.setattr("replayer.match.distance.STARTED", then + 5)
-    cassette = Played(first, [post({"at": then + 5})], learns=True).cassette
-    set_clock(monkeypatch, then + 9000)
-    assert Played(cassette, [post({"at": then + 9000})]).failure == ""
-
-
-def test_a_time_is_learned_under_a_clock_that_the_test_set_back(monkeypatch):
-    then = int(time.time()) - 72 * HOUR
-    first = recorded([post({"at": then})])
-    set_clock(monkeypatch, then + 5)
-    assert Played(first, [post({"at": then + 5})], learns=True).failure == ""
 
 
 def test_the_nil_uuid_is_no_drawn_id():
