@@ -49,10 +49,12 @@ def _hex_at(old: str, new: str, start: int, first: int) -> tuple[int, int, int, 
 
 
 def _end_of_token(old: str, new: str, first: int) -> int | None:
-    """Base64 has separators at random. One after which both texts go on alike ends the token."""
+    """Base64 has separators at random. Where both runs have them alike, or go on alike after one, they divide words."""
     ends = [found.end() for text in (old, new) if (found := _TOKEN.match(text, first))]
-    alike = (at for at in range(first, min(ends)) if old[at] in _SEPARATORS and old[at : at + 3] == new[at : at + 3])
-    return next(alike, ends[0] if ends[0] == ends[1] else None)
+    places = [at for at in range(first, min(ends)) if old[at] in _SEPARATORS or new[at] in _SEPARATORS]
+    end = next((at for at in places if old[at : at + 3] == new[at : at + 3]), ends[0] if ends[0] == ends[1] else None)
+    within = [at for at in places if end is None or at < end]
+    return within[0] if within and all(old[at] == new[at] for at in within) else end
 
 
 def _token_at(old: str, new: str, start: int, end: int, is_temporary: bool) -> tuple[int, int, int, str] | None:
@@ -60,7 +62,11 @@ def _token_at(old: str, new: str, start: int, end: int, is_temporary: bool) -> t
     if not 6 <= len(one) < 1000 or re.sub(r"\d+", "0", one) == re.sub(r"\d+", "0", other):
         return None
     both = one + other
-    if not (is_temporary or is_random(both.encode()) or has_random_part(f"{one} {other}".encode())):
+    # Two foreign names may look as random as eight letters do.
+    is_drawn = has_random_part(f"{one} {other}".encode()) or (
+        len(one) >= 8 + 2 * both.isalpha() and is_random(both.encode())
+    )
+    if not (is_temporary or is_drawn):
         return None
     # Base64 may well have had no "+" or "/" in two draws.
     has_base64_length = len(one) % 4 == 0 or old.startswith("=", end)

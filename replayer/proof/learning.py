@@ -10,6 +10,7 @@ from math import ceil, floor
 from msgspec.structs import replace
 
 from replayer.cassette import Cassette, Frame, Interaction, Request
+from replayer.cassette.order import stays_open
 from replayer.match.comparer import Comparer, Comparison
 from replayer.match.matcher import Matcher, Recording
 from replayer.match.values import Difference
@@ -20,6 +21,7 @@ from replayer.proof.moments import Moments, Source
 from replayer.proof.options import is_learnable
 from replayer.proof.variations import Variation, Variations
 from replayer.scrub.numbering import Numbering
+from replayer.scrub.text.literals import unescaped
 from replayer.scrub.text.opening import Opened
 from replayer.scrub.text.traffic import Traffic
 from replayer.trials import Brief, Doubt, Period, Spot
@@ -196,9 +198,11 @@ class Learning:
         return marks
 
     def _was_only_picked(self, piece: Variation) -> bool:
-        """A token that the recording knows too was not drawn anew."""
-        is_drawn = piece.source is not None and piece.source.kind.startswith("varied")
-        return is_drawn and self._known_words.issuperset(_WORD.findall(piece.new.encode()) or [b""])
+        """A token that the recording knows too, or in the place of one that a reply gave, was not drawn anew."""
+        if not (piece.source and piece.source.kind.startswith("varied")):
+            return False
+        old, new = (_WORD.findall(value.encode()) or [b""] for value in (piece.old, piece.new))
+        return all(word in self._words for word in new) or all(map(self._words.get, old))
 
     def _within_range(self, piece: Variation, spot: Spot) -> Variation:
         """A number that follows the clock, such as the minutes until some day, is only as far off as the clock is."""
@@ -217,8 +221,14 @@ class Learning:
         return Traffic(Opened(Cassette([*self._fixtures.interactions, *self._cassette.interactions])).texts)
 
     @cached_property
-    def _known_words(self) -> set[bytes]:
-        return set(_WORD.findall(self._traffic.content()))
+    def _words(self) -> dict[bytes, bool]:
+        """Those of the recording, each with whether a reply had it before any request could."""
+        words: dict[bytes, bool] = {}
+        for text in self._traffic.texts:
+            is_given = not (text.sent or text.exchange.item.order or stays_open(text.exchange.item))
+            for word in _WORD.findall(unescaped(text.data)):
+                words.setdefault(word, is_given)
+        return words
 
     @cached_property
     def _numbering(self) -> Numbering:

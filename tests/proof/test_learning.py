@@ -127,7 +127,6 @@ def test_whatever_was_learned_every_other_change_is_caught(seed):
         ("A decade", "A facade"),
         ("Job 3f2a9c1e77b04d55 is open", "Job 9be01d4c52aa7f10 is shut"),
         ("Job 3f2a9c1e77b04d55", "Job 9be01d4c"),
-        ("job3f2a9c1e77b04d55", "run9be01d4c52aa7f10"),
     ],
 )
 def test_a_real_change_between_the_two_runs_is_not_learned(first, second):

@@ -124,7 +124,8 @@ def test_a_time_is_taken_whole_and_no_further(old, new, whole):
     ],
 )
 def test_format_3s_placeholders_are_read_as_any_time_of_their_form(placeholder, passes, fails):
-    assert PLACEHOLDER.fullmatch(placeholder := f"replayer-{placeholder}")
+    placeholder = f"replayer-{placeholder}"
+    assert PLACEHOLDER.fullmatch(placeholder)
     assert read(placeholder).placeholder == placeholder
     cassette = recorded([say(f"At {placeholder}.")])
     assert Played(cassette, [say(f"At {passes}.")]).failure == ""
