@@ -10,7 +10,6 @@ import msgspec
 from replayer.cassette import aws, multipart, stored
 from replayer.cassette.attachments import expand
 from replayer.cassette.limits import MAX_NESTING, check_nesting
-from replayer.cassette.packing import BlockPool
 from replayer.cassette.model import (
     FORMAT,
     LATEST_FORMAT,
@@ -22,6 +21,7 @@ from replayer.cassette.model import (
     Request,
     Response,
 )
+from replayer.cassette.packing import BlockPool
 from replayer.cassette.references import Expander
 from replayer.cassette.spacing import spaced
 from replayer.cassette.validation import read_headers, read_reason, read_url
