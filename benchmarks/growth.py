@@ -42,9 +42,9 @@ def test_it():
 """
 
 
-def usage_of(command, folder, status=0):
+def usage_of(command, folder, status=0, environ=ENVIRON):
     with (log := folder / "output.txt").open("w") as output:
-        child = subprocess.Popen(command, cwd=folder, env=ENVIRON, stdout=output, stderr=output)
+        child = subprocess.Popen(command, cwd=folder, env=environ, stdout=output, stderr=output)
     _, ending, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(ending)
     assert child.returncode == status, log.read_text()[-3000:]

@@ -3,17 +3,21 @@
 500 tests on the openai SDK, each with a cassette of its own, under Replayer, vcrpy and cassetter with bodies matched.
 Only the plugin under test is loaded, and each is timed once. Then what installing Replayer adds to a run that uses no
 cassette: in a project that has nothing to do with it, and in one that has `[tool.replayer]`, where the guard goes up.
+The argument `added` gives that alone.
 """
 
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import venv
 from functools import partial
+from operator import sub
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.growth import seconds_in, usage_of
 from benchmarks.samples import ROOT, median_seconds
 
 TESTS, ROUNDS = 500, 15
@@ -61,7 +65,7 @@ def prepare(folder, plugin, marker, body, record):
 
 
 def added_by_installing(folder):
-    """In a new environment, with Replayer's metadata there and hidden by turns. Each time is the least of its runs."""
+    """In a new environment, with Replayer's metadata there and hidden by turns. The median of the CPU added in each round."""
     venv.create(folder / "environment", with_pip=True)
     programs = folder / "environment" / "bin"
     subprocess.run([programs / "pip", "install", "-q", ROOT], check=True, capture_output=True)
@@ -73,7 +77,7 @@ def added_by_installing(folder):
 
     def seconds(name):
         command = [programs / "pytest", "-p", "no:cacheprovider"]
-        return median_seconds(lambda: subprocess.run(command, cwd=folder / name, check=True, capture_output=True), 1)
+        return seconds_in(usage_of(command, folder / name, environ=os.environ))
 
     def one_round():
         hidden = metadata.rename(folder / "hidden")
@@ -81,15 +85,15 @@ def added_by_installing(folder):
         hidden.rename(metadata)
         return without, *map(seconds, PROJECTS)
 
-    without, *installed = map(min, zip(*(one_round() for _ in range(ROUNDS)), strict=True))
-    print(f"100 tests with no cassette, Replayer not installed: {without * 1000:.0f} ms")
-    for name, least in zip(PROJECTS, installed, strict=True):
-        print(f"  added in a project that is {name}: {(least - without) * 1000:.1f} ms")
+    without, *installed = zip(*(one_round() for _ in range(ROUNDS)), strict=True)
+    print(f"100 tests with no cassette, Replayer not installed: {statistics.median(without) * 1000:.0f} ms")
+    for name, times in zip(PROJECTS, installed, strict=True):
+        print(f"  added in a project that is {name}: {statistics.median(map(sub, times, without)) * 1000:.0f} ms")
 
 
 def main():
     with TemporaryDirectory() as name:
-        for tool, setup in TOOLS.items():
+        for tool, setup in () if "added" in sys.argv else TOOLS.items():
             prepare(Path(name, tool), *setup)
             seconds = median_seconds(partial(pytest, Path(name, tool), "-p", setup[0]), 1)
             print(f"{TESTS} SDK tests, {tool}: {seconds:.1f} s", flush=True)
