@@ -65,7 +65,7 @@ def prepare(folder, plugin, marker, body, record):
 
 
 def added_by_installing(folder):
-    """In a new environment, with Replayer's metadata there and hidden by turns. The median of the CPU added in each round."""
+    """In a new environment, with Replayer's metadata there and hidden by turns. Gives medians of CPU time."""
     venv.create(folder / "environment", with_pip=True)
     programs = folder / "environment" / "bin"
     subprocess.run([programs / "pip", "install", "-q", ROOT], check=True, capture_output=True)
