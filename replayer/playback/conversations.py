@@ -45,6 +45,7 @@ class Conversation:
 
     def fail(self, problem: str) -> Iterator[Step]:
         self._failed = True
+        self._explain_sharing()
         return iter(
             (error_frame("replayer_mismatch", problem), Close("server", _POLICY_VIOLATION, "replayer: mismatch"))
         )
@@ -72,6 +73,14 @@ class Conversation:
         if self.unheard:
             sent = f"{len(self._heard)} of its {self._expected()} client frames"
             self._verdict.add(f"{self._name()} sent only {sent}. The rest stayed unplayed.", ["a frame was never sent"])
+            self._explain_sharing()
+
+    def _explain_sharing(self) -> None:
+        if self._verdict.is_a_fixtures:
+            self._verdict.add(
+                "A shared fixture opened that conversation, so it holds the frames of all its tests, in their order.\n"
+                "If tests send frames on it, give the fixture function scope. Each test then replays alone."
+            )
 
     @property
     def _last_heard(self) -> Frame | None:

@@ -82,6 +82,7 @@ class Playback:
         bindings = self.recordings.comparer.bindings
         for fixture in self._fixtures:
             bindings.inherit(fixture.recordings.comparer.bindings)
+            fixture.verdict.is_a_fixtures = True
             self.recordings.comparer.tools.fixtures.append(fixture.recordings.comparer.tools)
         has_order = any(item.order for item in cassette.interactions)
         self._replier.load(self.recordings, has_order=has_order)

@@ -49,6 +49,8 @@ class Verdict:
     def __init__(self, settings: Settings, environ: Callable[[], Mapping[str, str]]) -> None:
         self.problems: list[Problem] = []
         self.count = 0
+        # Set once a test has used the shared fixture whose verdict this is.
+        self.is_a_fixtures = False
         self.on_problem: Callable[[str], None] | None = None
         self._settings = settings
         self._environ = environ

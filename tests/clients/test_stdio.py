@@ -189,3 +189,23 @@ def test_a_missing_program_is_not_recorded(tmp_path):
         with replayer.use(tmp_path / "c.json", mode="record", stdio=["absent"]):
             subprocess.run([str(tmp_path / "absent")], check=False)
     assert not (tmp_path / "c.json").exists()
+
+
+def test_tests_that_share_one_conversation_are_told_to_have_their_own(project):
+    project.makepyprojecttoml('[tool.replayer]\nstdio = ["python -I*"]')
+    project.makepyfile(f"""
+        import subprocess, sys, pytest
+
+        @pytest.fixture(scope="module")
+        def child():
+            with subprocess.Popen([sys.executable, "-ISc", {SERVER!r}], stdin=-1, stdout=-1, bufsize=0) as child:
+                yield child
+
+        @pytest.mark.cassette
+        @pytest.mark.parametrize("number", [1, 2])
+        def test_it(child, number):
+            child.stdin.write(b"print(%d)\\n" % number)
+            assert int(child.stdout.readline()) == number
+    """)
+    project.run_tests("--cassettes=record").assert_outcomes(passed=2)
+    project.run_tests("-k", "2").stdout.fnmatch_lines(["*give the fixture function scope*"])
