@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import LATER, LIBFAKETIME, ROOT
 
 LOOPS = "examples/test_tool_loops.py"
 
@@ -84,3 +84,31 @@ def test_breaking_the_apps_handler_fails_its_tests(copy):
     result = copy.run_tests("examples/test_app.py")
     result.assert_outcomes(failed=2, passed=1)
     result.stdout.fnmatch_lines(["  $.messages[[]0].content"])
+
+
+AGENT = "examples/test_coding_agent.py"
+
+
+@pytest.mark.skipif(not LIBFAKETIME, reason="libfaketime is not installed")
+def test_the_coding_agent_replays_elsewhere_on_a_later_day_without_its_server(copy, monkeypatch):
+    (copy.path / "examples" / "tracker.py").unlink()
+    for name, value in LATER.items():
+        monkeypatch.setenv(name, value)
+    copy.run_tests(AGENT).assert_outcomes(passed=1)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="the agent needs a POSIX shell")
+@pytest.mark.parametrize(
+    ("old", "new", "place"),
+    [
+        ('"content": result}', '"content": None if "OK" in result else result}', "$.messages[6].content"),
+        ("zip(ids, ", "zip(ids[::-1], ", "$.messages[2].tool_call_id"),
+    ],
+    ids=["lost result", "swapped ids"],
+)
+def test_breaking_the_coding_agent_fails_its_test(copy, old, new, place):
+    agent = copy.path / "examples" / "coding_agent.py"
+    agent.write_text(agent.read_text().replace(old, new))
+    result = copy.run_tests(AGENT)
+    result.assert_outcomes(failed=1)
+    assert f"  {place}" in result.outlines

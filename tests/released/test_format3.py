@@ -7,18 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import LATER, LIBFAKETIME
+
 HERE = Path(__file__).parent
 RECORDED = HERE / "format3"
 TESTS = sorted(path.name for path in RECORDED.glob("test_suite/test_*.json"))
-LIBFAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-# Another weekday, month, year, hour and season. The times of files stay.
-LATER = {
-    "LD_PRELOAD": str(LIBFAKETIME),
-    "FAKETIME": f"+{(555 * 24 + 7) * 60 + 23}m",
-    "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-    "NO_FAKE_STAT": "1",
-    "TZ": "America/Los_Angeles",
-}
 
 
 @pytest.fixture
