@@ -4,7 +4,7 @@ expect:
     reply:
       tool_calls:
         - {name: get_ticket, arguments: {number: 7}}
-        - {name: bash, arguments: {command: git log --oneline --no-abbrev && cat price.py}}
+        - {name: bash, arguments: {command: git log -1 && cat price.py}}
   - path: /chat/completions
     reply:
       tool_calls:

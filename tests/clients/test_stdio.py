@@ -164,6 +164,7 @@ def test_its_secrets_stay_out_and_replay_has_their_variable(program, monkeypatch
     [
         ("--token abc -v", "--token (secret) -v"),
         ("--apiKey=abc -e GITHUB_PAT=abc", "--apiKey=(secret) -e GITHUB_PAT=(secret)"),
+        ("postgres://ada:hunter2@db/shop", "postgres://ada:(secret)@db/shop"),
         ("--no-auth --port 1 --token-file a.txt", "--no-auth --port 1 --token-file a.txt"),
     ],
 )

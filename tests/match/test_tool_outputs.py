@@ -83,10 +83,10 @@ def test_only_the_output_of_that_tool_may_differ(shape):
 
 
 def test_the_advice_for_a_marker_keeps_what_is_ignored_already():
-    settings = Settings(ignore=("$.seed",)).within(is_pytest=True)
+    settings = Settings(ignore=("$.seed",)).within(syntax="marker")
     advice = problem([chat("built")], [chat("cached")], settings)
     assert "Only the output of the tool bash differs" in advice
-    assert 'marker or in [tool.replayer]: ignore=["$.seed", "tool.bash"]' in advice
+    assert '@pytest.mark.cassette(ignore=["$.seed", "tool.bash"])' in advice
     assert "Only the output" not in problem([chat("built")], [chat("cached") | {"model": "other"}], settings)
 
 

@@ -9,6 +9,7 @@ from replayer.providers import holds_credential, is_secret
 
 _HIDDEN = "(secret)"
 _NAMED = re.compile(r"(?P<lead>-{0,2}(?P<name>[A-Za-z][\w-]*)=)(?P<value>.*)", re.DOTALL)
+_URL_PASSWORD = re.compile(r"(?P<lead>://[^/:@\s]*:)(?P<value>[^/\s]+)(?=@)")
 _OPTION = re.compile(r"--?(?P<name>[A-Za-z][\w-]+)")
 
 
@@ -38,7 +39,9 @@ def without_secrets(
     """An option holds a secret if a variable of its name would, as `--api-key` does."""
     values = {name: value for name, value in environ.items() if value and _is_secret(name, value)}
     chosen = {value for name, value in values.items() if inherited.get(name) != value}
-    shown = list(arguments)
+    for name, text in (*environ.items(), *((f"ARGUMENT_{position}", word) for position, word in enumerate(arguments))):
+        values |= {f"{name}_PASSWORD": found["value"] for found in _URL_PASSWORD.finditer(text)}
+    shown = [_URL_PASSWORD.sub(rf"\g<lead>{_HIDDEN}", word) for word in arguments]
     for position, word in enumerate(arguments):
         if named := _NAMED.fullmatch(word):
             name, lead, value = named["name"], named["lead"], named["value"]
