@@ -65,6 +65,7 @@ class use:
         return plan
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        __tracebackhide__ = True
         owner.set(self._outer)
         guard().end(self._owner)
         outcome = conclude(self._session, passed=error is None and self._run.failures == self._failures_before)

@@ -29,6 +29,10 @@ class Doubt(NamedTuple):
     kind: str
     sent: str
 
+    @property
+    def is_a_time(self) -> bool:
+        return self.kind.startswith("time")
+
 
 class Survey(NamedTuple):
     """What a run found in one cassette."""
@@ -36,7 +40,7 @@ class Survey(NamedTuple):
     key: Path
     # A request differed in what can't be learned, came unasked or never came.
     is_blamed: bool
-    # Every recorded request came.
+    # It shows all that the clock changes. Every recorded request came, for one thing.
     is_whole: bool
     doubts: Mapping[Spot, Doubt]
     may_set_clock: bool

@@ -116,7 +116,8 @@ def _extended(form: str, old: str, new: str) -> tuple[str, str, str] | None:
     stated = {_CODES[code].field for code in form} - {""}
     joints = [joint for joint in _JOINTS if pattern_of(form + joint).match(old)] if form else [""]
     pieces = [piece for piece in _PIECES if stated.isdisjoint(_CODES[code].field for code in piece)]
-    endings = [joint + piece for joint in joints for piece in pieces if "unix" not in stated]
+    # A count of seconds says it all.
+    endings = [joint + piece for joint in joints for piece in pieces if not (form and set(form + piece) & set("ULCN"))]
     for ending in (*(_ZONES if "minute" in stated and "z" not in form else ()), *endings):
         before, after = (_whole(form + ending, text) for text in (old, new))
         if not (before and after):

@@ -24,7 +24,7 @@ class Elsewhere:
     def __init__(self, environ: Mapping[str, str], root: Path, recorded: Iterable[datetime]) -> None:
         """`environ` is from before the project's code ran, which may have drawn a value and kept it there."""
         self._environ = environ
-        self.env_files = _ignored_env_files(root)
+        self.env_files, self.logins = _ignored_env_files(root), _logins()
         # The variables that the recording had, and a clone lacks.
         self.hidden = {name: value for path in self.env_files for name, value in variables_in(path).items()}
         self._secrets = {name: value for name, value in environ.items() if _is_private(name, value)}
@@ -51,7 +51,7 @@ class Elsewhere:
         environ |= {name: self.hidden[name] for name in self.may_give_back(given_back)}
         environ |= {"PYTHONBREAKPOINT": "0", "PYTHONHASHSEED": str(self._seed)}
         environ["PYTHONPATH"] = os.pathsep.join(filter(None, [SITE, environ.get("PYTHONPATH")]))
-        if files := [*self.env_files, *_logins()]:
+        if files := [*self.env_files, *self.logins]:
             environ[hidden_files.VARIABLE] = "\n".join(str(path.parent.resolve() / path.name) for path in files)
         if moves_clock:
             environ |= {clock.VARIABLE: f"{self._shift} "} | ({"TZ": self._zone} if clock.CAN_SET_ZONE else {})

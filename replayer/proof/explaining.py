@@ -65,10 +65,12 @@ def _on_what_a_clone_lacks(result: Result, elsewhere: Elsewhere, settings: Setti
     if names:
         line = setting_line(settings, "dummy_env", names)
         lines.append(f"A replay has no keys or secrets. If the code needs one, or skips the test without one,\n{line}")
+    if elsewhere.logins and not result.causes and _ABOUT_SECRETS.search(failure):
+        lines.append("A clone has no saved login either. Build a client that needs one in a test or a fixture.")
     if others := [name for name in hidden if not is_secret(name)]:
         files = ", ".join(sorted({path.name for path in elsewhere.env_files}))
         lines.append(
-            f"A clone has no {files or 'saved login'}, so the proof ran without {', '.join(others[:_MOST_NAMED])}.\n"
+            f"A clone has no {files or 'profile'}, so the proof ran without {', '.join(others[:_MOST_NAMED])}.\n"
             "If the code needs such a value, give it a default that is committed."
         )
     return lines

@@ -106,7 +106,7 @@ def notes_on(proved: Proved) -> list[str]:
     names = {"time": "time", "integer": "number", "decimal": "number"}
     counts = Counter(names.get(kind.partition("-")[0], "id") for kind in proved.learned.values())
     learned = ", ".join(f"{count} {name}(s)" for name, count in counts.items())
-    return [
-        *["its requests depend on the clock, so it replays on the recording's."] * proved.keeps_clock,
-        *[f"learned what varies between runs: {learned}."] * bool(learned),
-    ]
+    parts = ["it replays on its recording's clock"] * proved.keeps_clock + [f"learned what varies: {learned}"] * bool(
+        learned
+    )
+    return [f"{', and '.join(parts)}."] if parts else []

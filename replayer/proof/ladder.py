@@ -130,15 +130,19 @@ class Ladder:
 
     def _needs_another_run(self, step: Step, survey: Survey, failed: set[str]) -> bool:
         progress = self._progress[survey.key]
-        if survey.may_quote_more and not progress.quotes and not failed.isdisjoint(progress.candidate.tests):
-            progress.quotes = True
-            return True
-        if progress.survey or step is Step.ON_THE_REAL_CLOCK:
-            return False
+        has_failed = not failed.isdisjoint(progress.candidate.tests)
+        if has_failed and any(doubt.is_a_time for doubt in survey.doubts.values()):
+            # A reply may have been worked out from that time, and then fits no other day.
+            survey = survey._replace(is_whole=False)
+        quotes = has_failed and survey.may_quote_more and not progress.quotes
+        progress.quotes |= quotes
+        # A run that broke off for want of a quote has not seen all that varies.
+        if progress.survey or step is Step.ON_THE_REAL_CLOCK or (quotes and (survey.is_blamed or not survey.is_whole)):
+            return quotes
         progress.with_doubts = survey.copies[1]
         if survey.may_set_clock and (survey.is_blamed or survey.doubts):
             progress.survey, progress.copy = survey, survey.copies[0]
-        return progress.survey is not None
+        return quotes or progress.survey is not None
 
     def _advance(
         self, step: Step, test: str, result: Result, surveys: Mapping[Path, Survey], *, has_failed: bool
@@ -158,12 +162,15 @@ class Ladder:
         if any(survey.is_blamed for survey in (*earlier, *filter(None, map(surveys.get, self._keys_of[test])))):
             self._doomed[test] = result
         for item in own:
-            item.survey = None
-            item.copy = (step is Step.IN_ORDER and item.with_doubts) or item.copy
+            if step is Step.IN_ORDER:
+                item.survey, item.copy = None, item.with_doubts or item.copy
+            elif item.survey and not item.survey.is_blamed:
+                # In its order the test may get further, and show more.
+                item.survey = None
 
 
 def _may_depend_on_order(survey: Survey) -> bool:
-    return survey.is_blamed or any(not doubt.kind.startswith("time") for doubt in survey.doubts.values())
+    return survey.is_blamed or not all(doubt.is_a_time for doubt in survey.doubts.values())
 
 
 def _skew(clock: Clock | None) -> float:

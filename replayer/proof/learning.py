@@ -101,7 +101,7 @@ class Learning:
         sources = (mark.variation.source for *_, marks in self._marked for mark in marks)
         if not any(_is_kept(source, with_doubts=with_doubts) for source in sources):
             return None
-        quotes, items = Quotes(short_ones_too=False), list(self._cassette.interactions)
+        quotes, items = Quotes(short_ones_too=self._quotes.short_ones_too), list(self._cassette.interactions)
         for number, frame, marks in self._marked:
             kept = [mark for mark in marks if _is_kept(mark.variation.source, with_doubts=with_doubts)]
             item = with_marks(items[number - 1], frame, kept) if kept else items[number - 1]

@@ -57,7 +57,7 @@ class Quotes:
     """The values that have been marked so far."""
 
     def __init__(self, *, short_ones_too: bool) -> None:
-        self._short_ones_too = short_ones_too
+        self.short_ones_too = short_ones_too
         # Whether a reply has held a short one, which was left as it was.
         self.has_left_one = False
         # By their longest words, so that a reply's cost does not grow with their number.
@@ -84,7 +84,7 @@ class Quotes:
         if short.table:
             before = opened.close().interactions[0] if has_changed else item
             has_short = traffic.replace_content(short.spans, traffic.replies)
-            if not self._short_ones_too:
+            if not self.short_ones_too:
                 self.has_left_one |= has_short
                 return before
             has_changed |= has_short

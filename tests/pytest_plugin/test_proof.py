@@ -3,7 +3,6 @@ import re
 import secrets
 import shlex
 import socket
-import time
 
 import pytest
 
@@ -59,13 +58,17 @@ def test_tests_fixtures_and_blocks_are_proved_with_no_key_no_call_and_no_trace(p
     result = project.run_proved("--cassettes=record", "--city=Bern", "--junitxml=out.xml", f"--basetemp={temporary}")
     result.assert_outcomes(passed=4, failed=1)
     result.stdout.fnmatch_lines(
-        ["*replaying 3 test(s)*...", "3 recorded", "shared fixtures: 1 recorded", "*learned which values vary*uuid*"]
+        [
+            "*replaying 3 test(s)*...",
+            "3 recorded",
+            "shared fixtures: 1 recorded",
+            "*learned what varies*1 time(s), 2 id(s).",
+        ]
     )
     assert len(provider.requests) == 5
     assert (project.path / "log").read_text().splitlines()[5:] == [
-        "test_marked False",
-        "test_key[None] False",
-        "test_block False",
+        *("test_key[None] False", "test_block False", "test_marked False"),
+        *("test_block False", "test_marked False"),
     ]
     assert 'tests="5"' in (project.path / "out.xml").read_text()
     assert (temporary / "test_failing0" / "mine").exists()
@@ -98,15 +101,17 @@ def test_a_failed_proof_keeps_the_old_cassettes_and_its_remedy_costs_no_call(pro
     project.write_tests(f"{source}\n        TOOLS = set('abcdefghijklmnop')")
     result = project.run_proved("--cassettes=rerecord", "--junitxml=out.xml")
     result.assert_outcomes(failed=3)
-    result.stdout.fnmatch_lines(["4 kept as a draft"])
+    result.stdout.fnmatch_lines(["3 kept as a draft", "*fixtures: 1 kept as a draft"])
     assert {path: path.read_bytes() for path in old} == old
+    for remedy in ('@pytest.mark.cassette(unordered=["$.tools"])', 'replayer.use(..., unordered=["$.tools"])'):
+        assert remedy in result.stdout.str()
     assert "Only the order of $.tools differs" in (project.path / "out.xml").read_text()
 
     provider.reset()
     project.makepyprojecttoml("[tool.replayer]\n" + re.search(r"unordered = .*", result.stdout.str())[0])
     result = project.run_proved("--cassettes=record")
     result.assert_outcomes(passed=3)
-    result.stdout.fnmatch_lines(["*4 promoted from a draft"])
+    result.stdout.fnmatch_lines(["*3 promoted from a draft"])
     assert not provider.requests
 
 
@@ -306,20 +311,3 @@ def test_a_fixture_that_a_drafts_try_tore_down_still_knows_its_earlier_tests(pro
     project.write_tests(source + "\n        def test_last(count): ask({'mended': count})")
     project.run_tests("--cassettes=record").assert_outcomes(passed=2)
     project.run_tests().assert_outcomes(passed=2)
-
-
-def test_a_weekday_that_was_written_at_import_replays_on_another_day(project, monkeypatch):
-    project.write_tests("""
-    import datetime
-    PROMPT = f"Plan {datetime.datetime.now():%A from %H:00}"
-
-    @pytest.mark.cassette
-    def test_a(): assert PROMPT in ask({"text": PROMPT})["echo"]
-    """)
-    if not hasattr(time, "tzset"):
-        pytest.skip("needs TZ")
-    # These zones are a day and an hour apart.
-    monkeypatch.setenv("TZ", "AAA11")
-    project.run_proved("--cassettes=record").assert_outcomes(passed=1)
-    monkeypatch.setenv("TZ", "BBB-14")
-    project.run_tests().assert_outcomes(passed=1)

@@ -101,11 +101,14 @@ class Traffic:
 
     def replace_content(self, find: Callable[[bytes], list[Span]], texts: list[Text]) -> bool:
         """Only in what a model or a user said, and in no index or count. Returns whether it found anything."""
-        lanes = [lane for lane in self._lanes_in(texts) if lane[0].label.is_content]
+
+        def is_said(field: Field) -> bool:
+            return field.label.is_content or (field.is_string and field.role is Role.OTHER)
+
+        bodies = [text for text in texts if text.syntax is not Syntax.HEADERS]
+        lanes = [lane for lane in self._lanes_in(bodies) if is_said(lane[0])]
         in_lanes = set(chain.from_iterable(lanes))
-        lanes += [
-            [field] for text in texts for field in text.fields if field.label.is_content and field not in in_lanes
-        ]
+        lanes += [[field] for text in bodies for field in text.fields if is_said(field) and field not in in_lanes]
         found = [(lane, _replaced(lane, spans, within_too=True)) for lane in lanes if (spans := find(joined(lane)))]
         for lane, values in found:
             _assign(lane, values)
