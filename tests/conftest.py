@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
+from _pytest.pytester import SysModulesSnapshot
 
 from tests.support import CORPUS
 
@@ -51,6 +52,8 @@ def project(pytester, monkeypatch, provider):
     """A user's project, whose pytest runs in a child process and reaches only `provider`."""
     for name, value in provider.environ.items():
         monkeypatch.setenv(name, value)
+    # pytester unloads what a test has imported, which would leave two copies of some of our modules.
+    pytester._sys_modules_snapshot = SysModulesSnapshot(preserve=lambda name: name.startswith("replayer"))
     # The other installed plugins take a second to import.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("COLUMNS", "200")
