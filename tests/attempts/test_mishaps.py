@@ -72,25 +72,19 @@ def test_a_second_record_takes_nothing_from_the_first(suite, tmp_path):
     suite.passes("replay")
 
 
-@pytest.mark.parametrize("full", ["", "proof"])
-def test_a_full_temporary_folder_is_named_and_no_call_is_lost(suite, monkeypatch, full):
-    suite.write(WAITS_IN_ITS_PROOF)
+@pytest.mark.parametrize("when", ["before the proof", "in the proof"])
+def test_a_full_temporary_folder_is_named_and_no_call_is_lost(suite, monkeypatch, when):
+    suite.write("@pytest.mark.cassette\ndef test_it(): ask('hi'), IN_PROOF and os._exit(3)")
     make_folder = os.mkdir
 
     def refuse(path, *more, **options):
-        if Path(path).is_relative_to(runs.current_run().folder / full):
+        if when == "before the proof" and Path(path).is_relative_to(runs.current_run().folder):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
         make_folder(path, *more, **options)
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "mkdir", refuse)
+        patch.setattr(process, "disk_usage", lambda folder: SimpleNamespace(free=4096))
         run = suite.run("record", proves=True)
     assert (run.status, os.strerror(errno.ENOSPC) in run.output) == (1, True), run.output
     assert (suite.passes("record"), list(suite.files())) == ([], ["test_it.json"])
-
-
-def test_a_proof_that_dies_for_lack_of_room_is_not_blamed_on_its_test(tmp_path, monkeypatch):
-    monkeypatch.setattr(process, "disk_usage", lambda folder: SimpleNamespace(free=4096))
-    command = [sys.executable, "-c", "raise SystemExit(3)"]
-    with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
-        process.run_proof(command, None, print, folder=tmp_path / "proof", cwd=tmp_path, environ=os.environ)
