@@ -19,6 +19,7 @@ export interface Settings {
   secret_fields?: string[];
   dummy_env?: string[];
   prove?: boolean;
+  clock?: boolean;
   chunk?: "event" | "byte" | "random" | `random:${number}` | number;
   pace?: number;
 }

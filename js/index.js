@@ -14,6 +14,7 @@ const { encode } = require("./values.js");
 const FAILED_ON_OLD_REPLIES = "The test failed on recorded replies. For new ones, use --cassettes=rerecord.";
 // A runner in watch mode loads this file anew.
 const LOAD = randomUUID();
+const IS_WATCHING = process.env.VITEST_MODE === "WATCH" || /--watch(All)?(\s|$)/.test(process.env.npm_lifecycle_script);
 // By test, the id of its latest playback.
 const lastTries = new WeakMap();
 // By test, its playback that waits for the runner's last word.
@@ -55,6 +56,7 @@ async function play({ test, key, signal, flaws, unawaited, atEnd }, options, bod
     script: encode(script, "script"),
     settings: encode(settings, "options"),
     syntax: "javascript",
+    watching: IS_WATCHING,
   };
   // A test that wraps two functions in turn would wait for itself.
   const earlier = waiting.get(key);
@@ -69,12 +71,15 @@ async function play({ test, key, signal, flaws, unawaited, atEnd }, options, bod
       await Promise.all([...assertions, ...unawaited()]);
     };
     try {
-      playback = await control("POST", "", { ...opening, lane: lane.token, replaces: lastTries.get(key) });
+      playback = await control("POST", "", { ...opening, lane: lane.token, zone: lane.zone, replaces: lastTries.get(key) });
+      // A proof runs only some tests.
+      if (playback.skip) return undefined;
+      if (playback.clock) lane.setClock(playback.clock, globalThis);
       lastTries.set(key, playback.id);
       loan.add(playback.variables);
       thrown = await errorsOf(() => lane.run(run), signal);
       const query = `passed=${isFlawless()}&expected=${Boolean(problem)}&provisional=true`;
-      verdict = await control("DELETE", `/${playback.id}?${query}`);
+      verdict = await control("DELETE", `/${playback.id}?${query}`, { error: thrown.map((error) => inspect(error)).join() });
     } finally {
       loan.end();
       lane.leave();

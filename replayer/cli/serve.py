@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ from replayer.store.files import find_recordings
 from replayer.store.playable import load_playable
 
 _COMMANDS = RECORD_COMMAND._replace(leniency=". With --repeat, unplayed requests don't fail.")
+_WATCHING = frozenset({"--watch", "--watchAll", "--hot", "watch"})
+_UPDATING = frozenset({"-u", "--update", "--updateSnapshot", "--update-snapshots", "--test-update-snapshots"})
 _NO_PLAYBACK = "it was sent outside any playback, or after its playback was closed."
 
 
@@ -44,6 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--max-age", type=days, metavar="DAYS", help="with record: also record older cassettes")
     parser.add_argument("--prune-cassettes", action="store_true", help="with --control: delete orphaned cassettes")
+    parser.add_argument("--no-proof", action="store_true", help="with --control: don't replay what was recorded")
+    parser.add_argument("--proof", type=Path, help=argparse.SUPPRESS)
     # For the npm package, whose process this names. COMMAND is then only quoted in messages.
     parser.add_argument("--attach", type=int, help=argparse.SUPPRESS)
 
@@ -55,12 +60,14 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("--cassettes and --prune-cassettes need --control DIR. To record a program, use `record`")
     run = Run(Mode(args.mode or Mode.REPLAY))
     run.max_age = args.max_age
+    is_watching = not _WATCHING.isdisjoint(args.command)
+    run.proves = bool(args.control and args.command) and not (args.no_proof or args.attach or is_watching)
     if run.max_age is not None and not run.mode.reuses:
         raise UsageError("--max-age needs --cassettes=record")
     if (
         args.control
         and not args.control.is_dir()
-        and (args.control.exists() or not (run.mode.goes_live or args.attach))
+        and (args.control.exists() or not (run.mode.goes_live or args.attach or args.proof))
     ):
         raise UsageError(f"{args.control} is not a folder. Make it, or record into it with --cassettes=record")
     given = {"chunk": args.chunk, "pace": args.pace, "repeat": ["*"] if args.repeat else None}
@@ -73,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
     if args.control:
         from replayer.control.suite import Suite
 
-        suite = Suite(args.control, run, session, args.port, _commands_for_suite(args))
+        suite = Suite(args.control, run, session, args.port, _commands_for_suite(args), args.proof)
     gate = suite.gate if suite else session.open_gate(args.port)
 
     # A base URL that the user has pointed at this server stays.
@@ -92,7 +99,8 @@ def run(args: argparse.Namespace) -> int:
         return _serve_parent(args.attach, variables | dummies)
     outcome = run_command(args.command, variables | dummies)
 
-    failures = suite.conclude(say, prune=args.prune_cassettes) if suite else 0
+    trial_command = None if outcome.interrupted else partial(_trial_command, args)
+    failures = suite.conclude(say, trial_command, prune=args.prune_cassettes) if suite else 0
     conclude(session, passed=True)
     failures += playback.verdict.count
     if args.cassettes:
@@ -112,6 +120,17 @@ def _serve_parent(pid: int, variables: Mapping[str, str | None]) -> int:
         print(json.dumps({"hooks": JAVASCRIPT_HOOKS, "variables": {**variables, "REPLAYER_ATTACHED": "1"}}), flush=True)
         sys.stdin.buffer.read()
     return 0
+
+
+def _trial_command(args: argparse.Namespace, folder: Path) -> list[str]:
+    options = [f"--{name}={value}" for name in ("control", "port", "chunk") if (value := getattr(args, name))]
+    options += ["--cassettes=offline", f"--proof={folder}", *["--repeat"] * args.repeat]
+    # The snapshots of the tests that a trial leaves out would be deleted.
+    runner = next(
+        (place for place, word in enumerate(args.command) if word.endswith(("test", "jest"))), len(args.command)
+    )
+    command = [word for place, word in enumerate(args.command) if place <= runner or word not in _UPDATING]
+    return [sys.executable, "-m", "replayer", "serve", *map(str, args.cassettes), *options, "--", *command]
 
 
 def _commands_for_suite(args: argparse.Namespace) -> Commands:

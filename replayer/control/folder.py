@@ -25,8 +25,9 @@ class Test(msgspec.Struct, forbid_unknown_fields=True):
     # Differs each time that a runner in watch mode loads the file.
     load: str = ""
 
-    def __str__(self) -> str:
-        return " > ".join(filter(None, [Path(self.file).name, *self.names]))
+    @property
+    def id(self) -> str:
+        return " > ".join(filter(None, [self.file.removeprefix(os.getcwd() + os.sep), *self.names]))  # noqa: PTH109
 
 
 class Folder:

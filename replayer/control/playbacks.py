@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from secrets import token_hex
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 import msgspec
 
 from replayer.api import Replay
+from replayer.control.clocks import SharedClock
 from replayer.control.folder import Folder, Test
 from replayer.control.lanes import Lanes
 from replayer.errors import MissingCassetteError, UsageError
@@ -26,6 +27,9 @@ from replayer.session.plan import Commands, Plan
 from replayer.session.session import Session
 from replayer.settings import Settings, Syntax
 from replayer.store.location import CassetteFile
+
+if TYPE_CHECKING:
+    from replayer.control.trial import Proving
 
 _NO_CASSETTE = "the playback was given no cassette, and there is no script."
 _SECONDS_FOR_A_TURN = 120
@@ -45,6 +49,20 @@ class Opening(msgspec.Struct, forbid_unknown_fields=True):
     syntax: Syntax = "toml"
     # The npm package's. It shows each verdict itself.
     lane: str | None = None
+    zone: tuple[str, int] | None = None
+    # The runner will not end by itself, so no proof could follow.
+    watching: bool = False
+
+
+class Played(NamedTuple):
+    """A test's part in one cassette."""
+
+    test: Test
+    key: Path
+    outcome: Outcome
+    has_passed: bool
+    # Other tests may name the same file.
+    is_shared: bool
 
 
 @dataclass
@@ -60,6 +78,8 @@ class Opened:
         owner = Owner(self.session.plan.name)
         owner.session = self.session
         self.replay = Replay(owner)
+        ticking, recorded = self.session.set_clock, self.session.clock
+        self.clock = SharedClock(ticking, recorded) if ticking and recorded and self.opening.lane else None
 
     @property
     def is_light(self) -> bool:
@@ -87,7 +107,7 @@ class Opened:
     def awaits_the_runner(self) -> bool:
         """Stop a playback that would write if its test passed. False if its verdict need not wait for that."""
         session = self.session
-        if not _may_write(session.plan):
+        if not (_may_write(session.plan) or session.plan.brief):
             return False
         session.stop()
         if session.partial:
@@ -100,7 +120,10 @@ class Opened:
 class Playbacks:
     """Its methods run on many threads at once."""
 
-    def __init__(self, folder: Folder, settings: Settings, commands: Commands, run: Run) -> None:
+    def __init__(
+        self, folder: Folder, settings: Settings, commands: Commands, run: Run, proving: "Proving | None"
+    ) -> None:
+        self._proving = proving
         self._folder = folder
         self._commands = commands
         # Work that is derived from settings is cached by their identity.
@@ -120,6 +143,7 @@ class Playbacks:
         # By playback. A try that was replaced is in neither.
         self.outcomes: dict[str, Outcome] = {}
         self.failures: dict[str, str] = {}
+        self.played: dict[str, Played] = {}
         self._changed = threading.Condition()
         # By cassette: whether a playback may be writing it now, and which one has.
         self._busy: set[Path] = set()
@@ -138,8 +162,11 @@ class Playbacks:
     def only_replays(self) -> bool:
         return not (self._run.mode.writes or self._run.mode.goes_live)
 
-    def open(self, opening: Opening) -> Opened:
+    def open(self, opening: Opening) -> Opened | None:
+        """None for a test that a proof leaves out."""
         plan = self._plan(opening)
+        if self._proving and opening.lane and opening.test and self._proving.skips(opening.test, plan.file):
+            return None
         self._wait_for_turn(plan)
         same_test = self._playbacks_of(opening.test) if opening.test else []
         self._drop(opening.replaces)
@@ -170,24 +197,28 @@ class Playbacks:
     def _drop(self, playback: str | None) -> None:
         if playback:
             self.failures.pop(playback, None)
-            self.outcomes.pop(playback, None)
+            if not (playback in self.outcomes and self.outcomes[playback].unproved):
+                self.outcomes.pop(playback, None)
+                self.played.pop(playback, None)
             for path in [path for path, writer in tuple(self._writers.items()) if writer == playback]:
                 del self._writers[path]
 
-    def close(self, opened: Opened, *, passed: bool, expects_problems: bool = False) -> dict[str, Any]:
-        """Returns the verdict, as the API gives it."""
+    def close(self, opened: Opened, *, passed: bool, expects_problems: bool = False, error: str = "") -> dict[str, Any]:
+        """Returns the verdict, as the API gives it. `error` is what the test threw."""
         with self._changed:
             if opened.id in self._closing or opened.id not in self._open:
                 raise UsageError(f"the playback {opened.id} is closed already")
             self._closing.add(opened.id)
         try:
-            return self._conclude(opened, passed=passed, expects_problems=expects_problems)
-        except Exception as error:
-            self.failures[opened.id] = f"{opened.session.plan.name} could not be closed: {error!r}"
+            return self._conclude(opened, passed=passed, expects_problems=expects_problems, error=error)
+        except Exception as failure:
+            self.failures[opened.id] = f"{opened.session.plan.name} could not be closed: {failure!r}"
             raise
         finally:
             del self._open[opened.id]
             self.gate.forget(opened.id)
+            if opened.clock:
+                opened.clock.remove()
             self.lanes.leave(opened.opening.lane or "", opened.session)
             self._end_turn(opened.session.plan)
             with self._changed:
@@ -208,17 +239,19 @@ class Playbacks:
         if "scrub_hook" in opening.settings:
             raise UsageError("scrub_hook runs code, so it can be set only in pyproject.toml")
         given = opening.settings | ({} if opening.upstream is None else {"upstream": opening.upstream})
+        if self._run.proves and (opening.watching or not opening.lane):
+            given["prove"] = False
         settings = self._settings[opening.syntax].override(given, "settings")
         file, mode = (
             self._folder.file_for(opening.cassette, opening.test),
-            self._checked(opening.mode or self._run.mode),
+            self._run.mode if self._proving else self._checked(opening.mode or self._run.mode),
         )
         if file and opening.test is None and not mode.goes_live and not os.path.lexists(file.path):
             raise MissingCassetteError(f"{file.name} does not exist. Record it with {self._commands.record}")
         if file and opening.cassette and mode.writes and not mode.replays:
             file.check_replaceable()
         return Plan(
-            name=str(opening.test or opening.cassette or "the playback"),
+            name=opening.test.id if opening.test else opening.cassette or "the playback",
             settings=settings,
             commands=self._commands,
             mode=mode if file or mode.guards == "nobody" else Mode.REPLAY,
@@ -227,6 +260,7 @@ class Playbacks:
             file=file,
             absence=None if file else _NO_CASSETTE,
             orphans=self._folder.unclaimed if opening.test else None,
+            zone=opening.zone,
         )
 
     def _checked(self, name: str) -> Mode:
@@ -258,15 +292,24 @@ class Playbacks:
             raise
         return opened
 
-    def _conclude(self, opened: Opened, *, passed: bool, expects_problems: bool) -> dict[str, Any]:
+    def _conclude(self, opened: Opened, *, passed: bool, expects_problems: bool, error: str) -> dict[str, Any]:
         session, plan = opened.session, opened.session.plan
         outcome = conclude(session, passed=passed)
         if not (expects_problems and outcome.action == "failed"):
             self.outcomes[opened.id] = outcome
+        if (test := opened.opening.test) and not expects_problems:
+            if plan.file and not session.starts_over:
+                is_shared = opened.opening.cassette is not None
+                has_passed = passed and not outcome.failure
+                self.played[opened.id] = Played(test, plan.file.own_path, outcome, has_passed, is_shared)
+            if self._proving:
+                self._proving.note(test, session, outcome, None if passed else error)
         verdict: dict[str, Any] = {"ok": True, "problems": []}
         if outcome.failure:
             problems = [problem.text for problem in session.playback.verdict.problems] or [outcome.failure]
-            message = "\n\n".join(filter(None, [outcome.failure, opened.caveat, self._route_advice(session)]))
+            message = "\n\n".join(
+                filter(None, [outcome.failure, opened.caveat, self._route_advice(session), session.note_on_clock])
+            )
             verdict = {"ok": False, "problems": problems, "message": message}
             if not expects_problems:
                 self.failures[opened.id] = f"{plan.name} failed" if opened.opening.lane else f"{plan.name}: {message}"

@@ -34,6 +34,10 @@ class _Closing(msgspec.Struct, forbid_unknown_fields=True):
     provisional: bool = False
 
 
+class _Ending(msgspec.Struct):
+    error: str = ""
+
+
 class _Wait(msgspec.Struct, forbid_unknown_fields=True):
     timeout: Annotated[float, msgspec.Meta(ge=0, le=3600)] = 10.0
 
@@ -89,7 +93,10 @@ class ControlApi:
             return _error(404, _USAGE)
         if route["id"] is None:
             new = self._playbacks.open(_body(request, Opening))
-            return json_response(201, {"id": new.id, "url": self._playbacks.url_of(new), **_dummies(new)})
+            if new is None:
+                return json_response(200, {"skip": True})
+            clock = {"clock": new.clock.describe()} if new.clock else {}
+            return json_response(201, {**clock, "id": new.id, "url": self._playbacks.url_of(new), **_dummies(new)})
         if (opened := self._playbacks.find(route["id"])) is None:
             return _error(404, f"there is no open playback {route['id']}")
         reply = self._act_on(opened, request, route["part"], route["number"])
@@ -102,7 +109,10 @@ class ControlApi:
                 closing = msgspec.convert(query, _Closing, strict=False)
                 if closing.provisional and closing.passed and opened.awaits_the_runner():
                     return {"ok": True, "problems": [], "pending": True}
-                return self._playbacks.close(opened, passed=closing.passed, expects_problems=closing.expected)
+                error = _body(request, _Ending).error
+                return self._playbacks.close(
+                    opened, passed=closing.passed, expects_problems=closing.expected, error=error
+                )
             case "GET", "requests", None:
                 return {"requests": _described(opened, opened.replay.requests)}
             case "POST", "script", None:

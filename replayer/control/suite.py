@@ -27,11 +27,19 @@ from replayer.store.lookup_files import mend_conflicts
 
 
 class Suite:
-    def __init__(self, path: Path, run: Run, rest: Session, port: int, commands: Commands) -> None:
-        """`rest` gets the traffic that belongs to no playback. It only ever replays."""
+    def __init__(self, path: Path, run: Run, rest: Session, port: int, commands: Commands, proof: Path | None) -> None:
+        """`rest` gets the traffic that belongs to no playback. It only ever replays.
+
+        `proof` is the folder of a trial, where this is another run's proof.
+        """
+        self._proving = None
+        if proof:
+            from replayer.control.trial import Proving
+
+            self._proving = Proving(run, proof)
         self._path, self._folder, self._rest = path, Folder(path), rest
         self._run = run
-        self._playbacks = Playbacks(self._folder, rest.settings, commands, run)
+        self._playbacks = Playbacks(self._folder, rest.settings, commands, run, self._proving)
         if run.mode.mends:
             mend_conflicts(rest.settings.root)
         self._cassettes = list(self._recordings())
@@ -50,6 +58,7 @@ class Suite:
     def variables(self, served: list[Cassette], inherited: Mapping[str, str], *, reach_the_suite: bool) -> Variables:
         may_go_live = self._run.mode.goes_live
         changes = for_the_process([*served, *self._cassettes], self._rest.settings, self._run.mode, inherited)
+        changes |= self._proving.variables if self._proving else {}
         # A real key must not go where only a cassette says.
         borrowed = {
             name: value
@@ -61,10 +70,15 @@ class Suite:
         self._playbacks.borrowed_routes = borrowed if reach_the_suite else {}
         return changes
 
-    def conclude(self, say: Callable[[str], None], *, prune: bool) -> int:
-        """Returns how many playbacks fail the run."""
+    def conclude(
+        self, say: Callable[[str], None], trial_command: Callable[[Path], list[str]] | None, *, prune: bool
+    ) -> int:
+        """Returns how many playbacks fail the run. With no `trial_command`, what waits for a proof stays a draft."""
         self._playbacks.close_all()
+        if self._proving:
+            return 0
         failures, outcomes = list(self._playbacks.failures.values()), list(self._playbacks.outcomes.values())
+        failures += self._prove(say, trial_command) if self._run.unproved else []
         orphans = self._folder.orphans()
         if prune:
             summary.delete_orphans(orphans)
@@ -78,6 +92,18 @@ class Suite:
         for line in filter(None, lines):
             say(line)
         return len(failures)
+
+    def _prove(self, say: Callable[[str], None], trial_command: Callable[[Path], list[str]] | None) -> list[str]:
+        from replayer.control.proof import Proof
+
+        # The trial's server may need this one's port.
+        self.gate.close()
+        proof = Proof(self._playbacks.played.values(), self._run, self._rest.settings, say)
+        try:
+            return proof.prove(trial_command) if trial_command else []
+        finally:
+            proof.give_up()
+            self._run.remove_folder()
 
     def _admit(self, token: str) -> Session | Refuser:
         opened = self._playbacks.find(token)
@@ -93,7 +119,8 @@ class Suite:
         return isinstance(receiver, Session) and not receiver.may_go_live
 
     def _recordings(self) -> Iterator[Cassette]:
-        for path in find_recordings([self._path]) if self._path.is_dir() else ():
+        copies = self._run.unproved
+        for path in sorted({*(find_recordings([self._path.resolve()]) if self._path.is_dir() else ()), *copies}):
             # The playback that asks for an unreadable one will say what is wrong with it.
             with suppress(CassetteError):
-                yield load(path)
+                yield load(copies.get(path, path))

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -65,6 +65,7 @@ class SetClock:
         self.start = start
         self.shift = start - real_time()
         self.is_inherited = False
+        self.on_move: Callable[[], None] = lambda: None
         self._zone = zone
         self._offset = offset
         self._replaced_zone: str | None = None
@@ -81,6 +82,7 @@ class SetClock:
         """It never goes back."""
         if (ahead := elapsed - self.elapsed) > 0:
             self.shift += ahead
+            self.on_move()
             _travel.update()
 
     def enter(self) -> None:

@@ -6,6 +6,7 @@ if (process.env.REPLAYER_GUARD && !process[HOOKS]) {
   const guard = require("./js/guard.cjs");
   guard.adopt(process.env);
   require("./js/clock.cjs");
+  if (process.env.REPLAYER_HIDDEN_FILES) require("./js/hidden_files.cjs");
   require("./js/sockets.cjs");
   require("./js/children.cjs");
   if (process.versions.bun) require("./js/bun.cjs");

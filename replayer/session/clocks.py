@@ -32,16 +32,18 @@ def recorded_clock(plan: Plan, versions: Versions, attempt: Attempt, cassette: C
     return SetClock(start + skew, clock.zone, int((clock.start.utcoffset() or timedelta()).total_seconds()))
 
 
-def present_clock() -> Clock:
+def present_clock(zone: tuple[str, int] | None = None) -> Clock:
     now = round(real_time() + shift_in_force(), 3)
-    return Clock(datetime.fromtimestamp(now, timezone(timedelta(seconds=local_offset(now)))), local_zone())
+    name, offset = zone if zone and zone[1] != local_offset(now) else (local_zone(), local_offset(now))
+    return Clock(datetime.fromtimestamp(now, timezone(timedelta(seconds=offset))), name)
 
 
-def note_on(clock: Clock) -> str:
+def note_on(clock: Clock, syntax: str) -> str:
+    setting = "clock: false" if syntax == "javascript" else "clock=False"
     return (
         f"It ran on its recording's clock, from {clock.start:%Y-%m-%d %H:%M} in {clock.zone or clock.start.tzname()}. "
         "Files, databases and other programs keep the real one.\n"
-        "If it needs the real clock too, set clock=False for it and record again."
+        f"If it needs the real clock too, set {setting} for it and record again."
     )
 
 

@@ -50,6 +50,30 @@ class Outcome:
         return [f"kept as the draft {self.draft}: {then}.", *self.notes]
 
 
+def settle_outcomes(
+    unproved: "Unproved", proved: "Proved | None", outcomes: list[Outcome], *, has_run: bool = True
+) -> None:
+    """Do what follows from a proof, and correct what was said of that cassette."""
+    from replayer.attempts import Fate
+    from replayer.proof.judging import notes_on, settle
+    from replayer.store import drafts
+
+    fate = settle(unproved, proved)
+    for outcome in outcomes:
+        outcome.unproved = None
+        if proved:
+            outcome.action, outcome.dropped = "unchanged" if fate is Fate.OLD else outcome.action, proved.dropped
+            continue
+        outcome.notes, outcome.changes, outcome.unverified = [], [], 0
+        if fate is Fate.DRAFT:
+            outcome.action, outcome.draft = "drafted", drafts.name_of(drafts.draft_path(unproved.key))
+            remedy = "it failed its proof. After the remedy, --cassettes=record takes it with no call"
+            outcome.objection = remedy if has_run else None
+        else:
+            outcome.action, outcome.notes = "failed", ["left as it was, because the change was not proved."]
+    outcomes[0].notes += notes_on(proved) if proved else []
+
+
 def server_lines(servers: dict[int, ServerFate]) -> list[str]:
     def named(fate: ServerFate) -> list[str]:
         return [f"localhost:{port}" for port in sorted(servers) if servers[port] == fate]

@@ -105,11 +105,13 @@ class Plan:
     # False where a new recording could not replace the cassette, so that `record` only replays it.
     mends: bool = True
     capturing: Capturing = Capturing()
+    # Where the test is in another process: the name of its zone, if known, and the offset.
+    zone: tuple[str, int] | None = None
 
     @property
     def awaits_proof(self) -> bool:
         """Whether what it writes counts only once it is proved. No other process would look in a temporary folder."""
-        root = self.run.root
+        root = self.run.root or self.settings.root
         if not (root and self.run.proves and self.file and self.settings.prove and not self.mode.compares):
             return False
         path, basetemp = self.file.own_path.resolve(), self.run.temporary_folders.get("basetemp")

@@ -87,7 +87,7 @@ class Session:
         # What a recording of this session keeps. It starts last, since the recorder takes a while to.
         self.clock = self.cassette.clock if self.cassette and self.set_clock else None
         if not self.clock and plan.mode.writes and plan.settings.clock and plan.awaits_proof:
-            self.clock = clocks.present_clock()
+            self.clock = clocks.present_clock(plan.zone)
         if self._live and self.clock:
             self._live.keep_time(self.clock, self.set_clock)
 
@@ -185,7 +185,7 @@ class Session:
     @property
     def note_on_clock(self) -> str | None:
         """For a failure, whatever its cause."""
-        return clocks.note_on(self.clock) if self.clock and self.set_clock else None
+        return clocks.note_on(self.clock, self.settings.surroundings.syntax) if self.clock and self.set_clock else None
 
     @property
     def starts_over(self) -> bool:

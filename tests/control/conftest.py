@@ -28,10 +28,12 @@ NODE = ("node", "--test-reporter=tap", "a.test.mjs")
 def run(tmp_path, provider):
     (tmp_path / "cassettes").mkdir()
 
-    def run(source, *options, runner=NODE, plain=False, **variables):
+    def run(source, *options, runner=NODE, plain=False, proved=False, **variables):
         """Returns the exit code, the names of the tests that failed, and all that was said."""
         preamble = PREAMBLE if runner[0] == "node" else PREAMBLE.replace("node:test", "bun:test")
         (tmp_path / "a.test.mjs").write_text(preamble + source)
+        # The proof takes further processes, which only its own tests need.
+        options += () if proved else ("--no-proof",)
         server = [] if plain else [sys.executable, "-m", "replayer", "serve", "--control", "cassettes", *options, "--"]
         environ = {name: value for name, value in os.environ.items() if not name.endswith("_API_KEY")}
         environ |= provider.environ | {"VIRTUAL_ENV": str(Path(sys.executable).parents[1])} | variables

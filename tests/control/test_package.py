@@ -1,6 +1,5 @@
 """The npm package under `node --test`. examples/node runs it under vitest and Bun too."""
 
-import re
 import shutil
 import socket
 
@@ -151,22 +150,6 @@ def test_a_failure_after_the_function_has_ended_keeps_the_cassette(run, tmp_path
     code, _, said = run(source, "--cassettes=record", WORD="bad")
     assert {path: path.read_bytes() for path in folder.glob("*.json")} == before
     assert (code, len(list(folder.glob(".drafts/*.json"))), "never closed" in said) == (1, 4, False), said
-
-
-def test_the_line_that_a_varying_prompt_suggests_can_be_pasted_into_the_test(run):
-    pytest.importorskip("mitmproxy")
-    source = """
-        const now = new Date(Date.now() + Number(process.env.LATER ?? 0));
-        const times = [now.toISOString(), now, now.toUTCString(), now.toLocaleString("en-US"), now.getTime()];
-        test("t", cassette({ %s }, () => ask(`Job ${crypto.randomUUID()} at ${times.join(" or ")}`)));
-    """
-    assert run(source % "", "--cassettes=record", LATER="-2000")[0] == 0
-    code, _, said = run(source % "")
-    line = re.search(r"options and record again: (.*)", said)
-    assert (code, bool(line)) == (1, True), said
-    assert run(source % line[1], "--cassettes=record")[0] == 0
-    code, _, said = run(source % line[1], LATER=str(40 * 86400_000))
-    assert code == 0, said
 
 
 def test_code_that_names_another_account_fails(run):

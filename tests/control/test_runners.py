@@ -176,6 +176,6 @@ def test_an_edited_test_records_again_while_the_server_runs(run, provider, tmp_p
     pytest.importorskip("mitmproxy")
     source = 'test("t", cassette(() => ask(process.argv[2]).then(() => assert.notEqual(process.argv[2], "bad"))));'
     watch = "for (const word of ['one', 'bad', 'two']) child_process.spawnSync('node', ['a.test.mjs', word])"
-    code, _, said = run(source, "--cassettes=record", runner=("node", "-e", watch, "--", "--watch"))
+    code, _, said = run(source, "--cassettes=record", runner=("node", "-e", watch, "--", "--watch"), proved=True)
     (path,) = (tmp_path / "cassettes" / "a.test").glob("*.json")
     assert (code, len(provider.requests), '"two"' in path.read_text()) == (0, 3, True), said

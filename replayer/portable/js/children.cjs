@@ -1,5 +1,6 @@
 // Child processes and workers get the guard's variables, whatever environment they are given.
 const { delimiter } = require("node:path");
+const clock = require("./clock.cjs");
 const guard = require("./guard.cjs");
 
 // These hold the user's own value after ours.
@@ -15,7 +16,7 @@ function steered(environ) {
     const hook = real ? ours[name]?.replace(separator + real, "") : ours[name];
     ours[name] = environ[name]?.includes(hook) ? environ[name] : [hook, environ[name]].filter(Boolean).join(separator);
   }
-  return { ...environ, ...ours };
+  return { ...environ, ...ours, ...clock.variablesForChild() };
 }
 
 const isOptions = (value) => typeof value === "object" && value !== null && !Array.isArray(value);

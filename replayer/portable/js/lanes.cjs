@@ -1,5 +1,6 @@
 // For the npm package: telling the gate which test a connection is for. control/lanes.py reads the tokens.
 const { Agent } = require("node:http");
+const clock = require("./clock.cjs");
 const guard = require("./guard.cjs");
 
 const DISPATCHER = Symbol.for("undici.globalDispatcher.1");
@@ -19,12 +20,19 @@ const newLane = (token) => ({ token, pooled: { token: `${token}.pooled` } });
 exports.takeLane = () => {
   const lane = free.pop() ?? newLane(`${thisProcess}.${count++}`);
   const own = { token: lane.token, lane };
+  let leaveClock;
   lane.agent ??= newAgent();
   taken.add(lane.token);
   return {
     token: lane.token,
+    zone: clock.zone(),
+    setClock(given, realm) {
+      own.clock = given;
+      leaveClock = clock.enter(given, realm);
+    },
     run: (work) => scope.run(own, work),
     leave() {
+      leaveClock?.();
       // What the test has left running is refused.
       Object.assign(own, { token: "ended", lane: undefined });
       taken.delete(lane.token);

@@ -8,18 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from replayer.attempts import Fate
 from replayer.errors import CassetteError
 from replayer.proof import explaining
 from replayer.proof.candidates import Candidate, Proved, Result
-from replayer.proof.judging import notes_on, settle
 from replayer.proof.ladder import Ladder
 from replayer.proof.process import run_proof
 from replayer.pytest_plugin.output.commands import command_for, selecting
 from replayer.pytest_plugin.output.summary import Summary
 from replayer.pytest_plugin.run_config import FIXED_PORTS, PROOF_OPTION, run_of, settings_of
-from replayer.session.outcome import Outcome
-from replayer.store import drafts
+from replayer.session.outcome import Outcome, settle_outcomes
 from replayer.trials import Trial
 
 _MOST_STALE_NAMED = 20
@@ -99,24 +96,10 @@ class Proof:
 
     def _settle(self, candidate: Candidate, proved: Proved | None, stale: list[str], *, has_run: bool = True) -> None:
         try:
-            fate = settle(candidate.unproved, proved)
+            settle_outcomes(candidate.unproved, proved, self._outcomes[candidate.unproved.key], has_run=has_run)
         except CassetteError as error:
             self._fail_run(str(error))
             return
-        outcomes = self._outcomes[candidate.unproved.key]
-        for outcome in outcomes:
-            outcome.unproved = None
-            if proved:
-                outcome.action, outcome.dropped = "unchanged" if fate is Fate.OLD else outcome.action, proved.dropped
-                continue
-            outcome.notes, outcome.changes, outcome.unverified = [], [], 0
-            if fate is Fate.DRAFT:
-                outcome.action, outcome.draft = "drafted", drafts.name_of(drafts.draft_path(candidate.unproved.key))
-                remedy = "it failed its proof. After the remedy, --cassettes=record takes it with no call"
-                outcome.objection = remedy if has_run else None
-            else:
-                outcome.action, outcome.notes = "failed", ["left as it was, because the change was not proved."]
-        outcomes[0].notes += notes_on(proved) if proved else []
         if stale:
             named = stale[:_MOST_STALE_NAMED]
             command = command_for(self._config, selecting(self._config, stale) if named == stale else [], "record")
