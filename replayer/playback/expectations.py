@@ -1,5 +1,6 @@
 """A playback's scripts in play: which one answers a request, and what to say when none does."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from replayer.playback.sent import SentRequest
@@ -8,6 +9,7 @@ from replayer.protocols.detect import is_llm_call
 
 if TYPE_CHECKING:
     from replayer.playback.scripts import Script
+    from replayer.protocols.storage import Storage
 
 
 class Expectations:
@@ -28,12 +30,28 @@ class Expectations:
         waiting = (script for script in self.aimed_at(request) if not script.is_spent)
         return next((script for script in waiting if not script.differences(request)), None)
 
+    def answers_by_default(self, request: SentRequest) -> bool:
+        if self.default_reply is None:
+            return False
+        from replayer.protocols import storage
+
+        return is_llm_call(request) or storage.takes(request)
+
+    @cached_property
+    def _storage(self) -> "Storage":
+        from replayer.playback.scripts import respond
+        from replayer.protocols.storage import Storage
+
+        return Storage(lambda request, serial: respond(self.default_reply, request, serial))
+
     def stand_in(self, request: SentRequest) -> "Script":
         """A script that gives the default reply: a valid one to an LLM call, and an empty one to anything else."""
         from replayer.playback.scripts import Script
 
         if request.is_websocket or is_llm_call(request):
             return Script("WS" if request.is_websocket else request.method, "", reply=self.default_reply, times=None)
+        if self.answers_by_default(request):
+            return Script(request.method, "", reply=self._storage.answer, times=None)
         return Script(request.method, "", status=200, times=None)
 
     def explain(self, request: SentRequest) -> str:

@@ -24,7 +24,6 @@ from replayer.playback.sent import SentRequest
 from replayer.playback.trading import Trading
 from replayer.playback.verdict import Remedies, Verdict
 from replayer.protocols.auth import is_token_exchange, short_lived, token_reply, without_saved_token
-from replayer.protocols.detect import is_llm_call
 from replayer.settings import Settings
 
 if TYPE_CHECKING:
@@ -279,9 +278,7 @@ class Playback:
 
     def _stand_in_for(self, request: SentRequest) -> "Script | None":
         expectations = self.expectations
-        return (
-            expectations.stand_in(request) if expectations.default_reply is not None and is_llm_call(request) else None
-        )
+        return expectations.stand_in(request) if expectations.answers_by_default(request) else None
 
     def _is_a_scripts_business(self, request: SentRequest) -> bool:
         return bool(self.expectations.aimed_at(request) or (self.expectations.are_set and not self.recordings.all))

@@ -6,6 +6,7 @@ from urllib.parse import quote, unquote, urlsplit
 from replayer.cassette import Request, Response, grpc, jsontext
 from replayer.cassette.wire import json_response
 from replayer.errors import UsageError
+from replayer.protocols import media
 from replayer.protocols.call import Call
 from replayer.protocols.detect import protocol_of, protocols
 from replayer.protocols.framing import DONE
@@ -54,6 +55,8 @@ def build_response(reply: Reply, request: Request, *, serial: int = 0) -> Respon
         raise UsageError(f"a Reply can't answer {request.method} {request.path}, which is a WebSocket's path")
     # Calls that are no conversation stream and fail as Chat Completions does.
     builder, error = own or chat.BUILDER, reply.error
+    if not (own or error) and (response := media.answer(reply, request)):
+        return response
     framing = builder.framing_of(request)
     call = _call(request, request.body, framing is not None, serial)
     if error and (error.status != 200 or not framing):

@@ -106,7 +106,7 @@ PROTOCOL = Protocol(
     r"""/(?:embeddings?|completions?|rerank|infill|count[_-]tokens|input_tokens)
         | /v1/(?:models|complete|moderations|audio/\w+|images/\w+) | /(?:api|v2)/embed
         | :(?:countTokens|embedContent|batchEmbedContents)
-        | /count-tokens:rawPredict | /models/[^/]*embedding[^/]*:predict""",
+        | /count-tokens:rawPredict | /models/(?:[^/]*embedding|imagen)[^/]*:predict""",
     evidence=rb'"(?:model|prompt|input_prefix)"|/deployments/|/models\b',
     # A token count takes the request of a conversation.
     fields=messages.PROTOCOL.fields + gemini.PROTOCOL.fields + Fields(roles=chat.LLAMA_CPP_TIMINGS),
