@@ -7,17 +7,11 @@ from urllib.parse import unquote
 from replayer.hosts.rules import is_listed
 from replayer.match.urls import address_of, normal_origin, split_origin
 from replayer.placeholders import MARK
+from replayer.providers.programs import PROGRAMS
 from replayer.settings import Settings
 
 BLOCKED = "this request is blocked: see the `block` setting"
-# Libraries send these unasked, on a timer, so which test gets one is chance.
-_TELEMETRY = (
-    "api.openai.com/v1/traces/ingest",  # openai-agents
-    "telemetry.crewai.com",
-    "*.posthog.com/batch/",
-    "t.explodinggradients.com",  # Ragas
-    "huggingface.co/api/telemetry/*",
-)
+_TELEMETRY = tuple(place for program in PROGRAMS for place in program.telemetry.split())
 
 
 def blocked_places(settings: Settings) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from replayer.cassette import Cassette
 from replayer.cassette.spelling import to_bytes, to_text
-from replayer.placeholders import SECRET
+from replayer.placeholders import SECRET, Account
 from replayer.protocols.auth import is_token_exchange
 from replayer.providers import OWNERS
 from replayer.providers.supplied import is_in_a_login, variables_holding
@@ -90,7 +90,8 @@ def with_identities(
         name, account = placeholder.decode(), to_text(value)
         if any(name in new.url or name in str(new.headers) or placeholder in new.body for new, _ in requests):
             allowed.pop(name, None)
-            if "-installation-" not in name and restored.isdisjoint(variables_holding(account, environ, settings.root)):
+            is_restored = not restored.isdisjoint(variables_holding(account, environ, settings.root))
+            if not (is_restored or Account.INSTALLATION in name):
                 allowed[name] = [_digest(account), SUPPLIED]
     texts = [to_bytes(old.headers.get("authorization", "")) for _, old in requests]
     texts += [old.body for new, old in requests if b"asic " + SECRET.encode() in new.body]

@@ -38,6 +38,12 @@ class ThisMachine(Machine):
     def folders(self) -> Mapping[str, str]:
         return folders_of(self._settings)
 
+    @property
+    def facts(self) -> Mapping[str, str]:
+        from replayer.scrub.identifiers.machine import facts
+
+        return facts()
+
     def secrets_in(self, variables: Sequence[str]) -> list[str]:
         from replayer.scrub.secrets.environment import Environment
         from replayer.scrub.secrets.removal import spellings_of

@@ -8,6 +8,7 @@ provider ids are not here: a client must echo them exactly, so matching treats t
 from replayer.placeholders.accounts import Account, AnyonesAccount
 from replayer.placeholders.drawn import LEARNED, AnyClientId, ClientId, Number, Variable, Varied
 from replayer.placeholders.folders import Folder, TemporaryFolder
+from replayer.placeholders.machine import Fact, ProgramsWords
 from replayer.placeholders.rule import MARK, NUMBER, Place, PlaceholderRule
 from replayer.placeholders.secrets import SECRET, IssuedSecret, Secret, Wrapped
 from replayer.placeholders.table import (
@@ -33,11 +34,13 @@ __all__ = [
     "AnyClientId",
     "AnyonesAccount",
     "ClientId",
+    "Fact",
     "Folder",
     "IssuedSecret",
     "Number",
     "Place",
     "PlaceholderRule",
+    "ProgramsWords",
     "Secret",
     "TemporaryFolder",
     "Time",

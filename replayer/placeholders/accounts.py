@@ -13,6 +13,8 @@ class Account(Shaped):
     """A replay's variables hold its stand-in, while the test's code may name the account itself. Both are it."""
 
     SPELLING = rf"account-(?P<kind>[a-z]+)-(?P<shape>{shapes.SPELLING}){COUNT}"
+    # The kind of an id that a program keeps on its machine, which is never compared.
+    INSTALLATION = "installation"
 
     @staticmethod
     def write(kind: str, shape: str, number: int) -> str:

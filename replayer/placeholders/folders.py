@@ -29,7 +29,7 @@ def spellings_of(folder: str) -> list[str]:
 class Folder(PlaceholderRule):
     """This run's own folder of one of these names."""
 
-    SPELLING = rf"folder-(?P<names>\w+(?:-or-\w+)*?)(?:-at-(?P<usual_path>\w+(?:-\w+)*?))?{COUNT}"
+    SPELLING = rf"folder-(?P<names>\w+(?:-or-\w+)*?)(?:-at-(?P<usual_path>\w+(?:[.-]\w+)*?))?{COUNT}"
     is_folder = True
 
     @staticmethod

@@ -40,6 +40,11 @@ class Machine:
         """This run's own, by name."""
         return {}
 
+    @property
+    def facts(self) -> Mapping[str, str]:
+        """The names of its user, its host and its kernel."""
+        return {}
+
     def secrets_in(self, variables: Sequence[str]) -> list[str]:
         """Each spelling of what these variables hold, the longest first."""
         return []

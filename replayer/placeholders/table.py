@@ -10,6 +10,7 @@ from replayer.placeholders import format3
 from replayer.placeholders.accounts import Account, AnyonesAccount
 from replayer.placeholders.drawn import AnyClientId, ClientId, Number, Variable, Varied
 from replayer.placeholders.folders import Folder, TemporaryFolder
+from replayer.placeholders.machine import Fact, ProgramsWords
 from replayer.placeholders.rule import MARK, Machine, PlaceholderRule
 from replayer.placeholders.secrets import IssuedSecret, Secret, Wrapped
 from replayer.placeholders.times import Time
@@ -17,7 +18,7 @@ from replayer.placeholders.times import Time
 # One whose spelling begins with another's stands before it.
 _KINDS: tuple[type[PlaceholderRule], ...] = (
     *(IssuedSecret, Secret, Wrapped, Account, AnyonesAccount, ClientId, AnyClientId, Variable),
-    *(Folder, TemporaryFolder, Varied, Number, Time),
+    *(Folder, TemporaryFolder, Fact, ProgramsWords, Varied, Number, Time),
 )
 _ANY_KIND = "|".join(re.sub(r"\?P<\w+>", "?:", kind.SPELLING) for kind in _KINDS)
 _NO_MACHINE = Machine()

@@ -12,6 +12,7 @@ from replayer.scrub.hook import apply_hook
 from replayer.scrub.identifiers import volatile
 from replayer.scrub.identifiers.accounts import Accounts
 from replayer.scrub.identifiers.ids import Ids
+from replayer.scrub.identifiers.machine import mark_machine
 from replayer.scrub.identifiers.times import Times, moment_of
 from replayer.scrub.identifiers.variables import mark_declared_ids, mark_folders, mark_variables
 from replayer.scrub.numbering import Numbering
@@ -74,6 +75,8 @@ class Scrubber:
         secrets = self._learn_secrets(traffic, now, binds=is_own)
         cookies.keep_from_expiring(traffic.replies, now)
         mark_folders(traffic, settings)
+        if is_own:
+            mark_machine(traffic)
         self._accounts = self._account_numbering(traffic, self._inherited)
         accounts = Accounts(self._accounts, self._environment.accounts)
         accounts.replace(traffic)

@@ -14,7 +14,6 @@ SHARED = (b"global", b"-", b"common", b"organizations", b"true", b"false")
 _COLON, _SLASH = rb"(?::|%(?:25)?3[Aa])", rb"(?:\\?/|%(?:25)?2[Ff])"
 _HOST_START = rb"(?:(?<![\w%-])|(?<=%2[Ff]))"
 _IAM_NAME = rb"[\w+=,.@-]{1,64}+"
-_BETWEEN_PACKED_IDS = rb'[_\\": ]{1,8}'
 _RESOURCE_DOMAINS = b"|".join(
     (
         rb"(?:openai|cognitiveservices|services\.ai|(?:\w+\.)?(?:models\.ai|inference\.(?:ai|ml)))\.azure\.(?:com|us|cn)",
@@ -93,14 +92,6 @@ _PLACES = {
         (b"microsoftonline.",), rb"login\.microsoftonline\.\w+/%b(?:/|$)" % _an("tenant", rb"[\w.-]{1,100}+")
     ),
     "an IBM resource": _Place((b"crn:v1:",), rb":a/%b:" % _an("account", rb"[0-9a-f]{32}")),
-    "a coding agent's device": _Place(
-        (b"_account_", b"account_uuid"),
-        rb"(?:user|device_id)%b%b" % (_BETWEEN_PACKED_IDS, _an("installation", rb"[0-9a-f]{64}")),
-    ),
-    "a coding agent's account": _Place(
-        (b"_account_", b"account_uuid"),
-        rb"account(?:_uuid)?%b%b" % (_BETWEEN_PACKED_IDS, _an("installation", shapes.UUID.encode())),
-    ),
     "a Cloudflare gateway": _Place(
         (b"gateway.ai.",), rb"gateway\.ai\.cloudflare\.com/v1/%b/%b" % (_an("account"), _an("gateway"))
     ),

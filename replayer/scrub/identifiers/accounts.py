@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from functools import partial
 
 from replayer import placeholders
-from replayer.cassette.spelling import to_text
+from replayer.cassette.spelling import to_bytes, to_text
 from replayer.placeholders import shapes
 from replayer.protocols.fields import Role
+from replayer.providers.programs import PROGRAMS
 from replayer.scrub.identifiers.account_places import NAME, SHARED, identifiers_in
 from replayer.scrub.looks import UUID, has_random_part, is_placeholder
 from replayer.scrub.numbering import Numbering
@@ -35,6 +36,7 @@ _NAMED = re.compile(rb"(?i)\b(?P<kind>%b)(?:'?s)?(?:[ _]?id)?[\s:=/('\"`\\]{1,6}
 _AWS_ADDRESS = re.compile(r"(?:\w+_)?(?:arn|queue_url)s?|secret_id")
 _REGION = re.compile(rb"[a-z]+(?:-[a-z]+)+-?\d{1,2}")
 _URL_OR_WORDS = re.compile(rb"(?s)\w{2,5}://[^\s\"'<>]*|(?:(?!\w{2,5}://).)+")
+_INSTALLATION_IDS = [re.compile(pattern.encode()) for program in PROGRAMS for pattern in program.installation_ids]
 _STEP_OF_A_URL = re.compile(rb"(?<=[/.=])[\w-]+")
 
 
@@ -51,6 +53,7 @@ class Accounts:
     def replace(self, traffic: Traffic) -> None:
         """Replace those in the envelopes of providers, and then wherever else they are quoted."""
         texts = [text for text in traffic.texts if text.exchange.is_provider or text.exchange.is_token_exchange]
+        self._take_installation_ids(texts)
         for text in texts:
             self._take_from_places(text)
         for text in traffic.texts:
@@ -79,6 +82,14 @@ class Accounts:
 
         message = _URL_OR_WORDS.sub(changed, message) if identifiers_in(message) else message
         return Literals(self._distinctive()).replace(self._given_in(message, only_known=True))
+
+    def _take_installation_ids(self, texts: list[Text]) -> None:
+        for item in {id(text.exchange.item): text.exchange.item for text in texts if text.sent}.values():
+            head = to_bytes("\n".join(f"{name}: {value}" for name, value in item.request.headers.items()))
+            for sent in (head, item.request.body, *(frame.data for frame in item.frames or ())):
+                for found in filter(None, (pattern.search(sent) for pattern in _INSTALLATION_IDS)):
+                    for value in filter(None, found.groups()):
+                        self._placeholder(value, placeholders.Account.INSTALLATION)
 
     def _take_from_places(self, text: Text) -> None:
         if text.syntax is Syntax.QUERY and text.rules:

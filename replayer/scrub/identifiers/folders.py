@@ -1,9 +1,10 @@
-"""The folders that differ from one machine or run to the next: the project's, the user's and pytest's."""
+"""The folders that differ from one machine or run to the next: the project's, the user's, Python's and pytest's."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from replayer import placeholders
@@ -16,7 +17,12 @@ from replayer.scrub.text.literals import Span, disjoint
 from replayer.settings import Settings
 
 # A container's folder is no one's own, and prompts about Docker or a web server name the same path.
-_USUAL_PATH = re.compile(r"/[a-z0-9]+|/(?:usr/src|opt|srv|var)/(?:app|www|task)|/home/(?:user|ubuntu|app|node|runner)")
+_USUAL_PATH = re.compile(
+    r"/[a-z0-9]+|/(?:usr/src|opt|srv|var)/(?:app|www|task)|/home/(?:user|ubuntu|app|node|runner)"
+    r"|/usr(?:/local)?/(?:bin|lib)/python[\d.]*"
+)
+# A system's Python shares these with everything else.
+_THE_SYSTEMS = re.compile(r"/usr(?:/local)?(?:/bin)?")
 # Not the end of another path or of a URL. An escape such as \n does end a word, and "file://" starts a path.
 _STARTS_A_PATH = re.compile(rb"(?:\A|[^\w./~*}-]|\\[nrt]|//|%[0-9A-Fa-f]{2})\Z")
 _ENDS_A_NAME = rb"(?![\w-]|\.\w)"
@@ -31,10 +37,18 @@ def folders_of(settings: Settings) -> dict[str, str]:
     paths = {"root": settings.root}
     with suppress(RuntimeError):
         paths["home"] = Path.home()
-    folders = {name: str(path) for name, path in paths.items() if path and path.name} | dict(
-        settings.surroundings.folders
-    )
+    folders = {name: str(path) for name, path in paths.items() if path and path.name}
+    folders |= {**_pythons_folders(), **settings.surroundings.folders}
     return {name: folder for name, folder in folders.items() if name not in settings.variables}
+
+
+@cache
+def _pythons_folders() -> dict[str, str]:
+    from sysconfig import get_path
+
+    folders = {"python": sys.executable, "python_library": get_path("stdlib"), "python_packages": get_path("purelib")}
+    folders |= {"python_scripts": get_path("scripts"), "python_prefix": sys.prefix}
+    return {name: folder for name, folder in folders.items() if folder}
 
 
 def _separator_note(spelled_folder: bytes) -> bytes:
@@ -49,7 +63,8 @@ class Folders:
         self._numbering = numbering
         self._names: dict[str, list[str]] = {}
         for name, folder in folders_of(settings).items():
-            self._names.setdefault(folder, []).append(name)
+            if not _THE_SYSTEMS.fullmatch(folder):
+                self._names.setdefault(folder, []).append(name)
         self._marked: set[bytes] = set()
 
     def in_request(self, text: bytes) -> list[Span]:
