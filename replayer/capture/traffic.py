@@ -20,6 +20,7 @@ from replayer.hosts.blocking import BLOCKED, is_blocked
 from replayer.hosts.grpc_channels import grpc_proxy_for
 from replayer.hosts.way_out import Target, proxy_for
 from replayer.portable.clock import real_time
+from replayer.portable.dns import without_stand_in
 from replayer.portable.loopback import is_loopback
 from replayer.providers import with_real_keys
 
@@ -146,7 +147,7 @@ class Collector:
     def _start(
         self, number: int, at: float, method: str, scheme: str, host: str, port: int, path: str, *content: Any
     ) -> routing.Decision:
-        target = Target(scheme, host.lower(), port, path)
+        target = Target(scheme, without_stand_in(host.lower()), port, path)
         is_base_url = self._is_listener(target)
         if is_base_url and self._upstream:
             target = self._upstream._replace(path=self._upstream.path + path)

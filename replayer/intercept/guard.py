@@ -204,6 +204,9 @@ class Guard(Director):
         session = self.session()
         return session.may_record if session else self._outer.is_recording()
 
+    def caller_token(self) -> str:
+        return current_owner().token
+
     def hides(self, name: str, port: int) -> bool:
         is_hidden = self.is_guarded() and self.gate.hides(current_owner().token, name, port)
         return is_hidden or self._outer.hides(name, port)

@@ -39,7 +39,8 @@ class Remedies(NamedTuple):
 SAME_CODE = Remedies(
     "The same code sent both. Make it send the same each time: seed, sort or fix what differs.",
     "The same code did not send this when recording. Make it send the same requests each time.",
-    "The same code sent them when recording. Make it send the same requests each time, or list them in `repeat`.",
+    "The same code sent them when recording. If a library now answers them from a cache, turn that off for the tests.\n"
+    "Otherwise, make it send the same requests each time, or list them in `repeat`.",
 )
 
 

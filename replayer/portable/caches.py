@@ -1,4 +1,4 @@
-"""A file in a library's disk cache is fetched while recording all the same, since the next machine may lack it."""
+"""What a library has cached is fetched while recording all the same, since the next machine may lack it."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from .director import director
 # A larger file is a model's weights, which belong in no repository.
 _LARGEST_FETCHED_AGAIN = 32 << 20
 _has_fetched: ContextVar[bool] = ContextVar("replayer_has_fetched", default=False)
+_reply_caches: dict[tuple[str, int], Any] = {}
 
 
 def noting(fetch: Callable[..., Any]) -> Callable[..., Any]:
@@ -60,3 +61,18 @@ def without_xet(find: Callable[..., Any]) -> Callable[..., Any]:
 
 def without_tree_cache(read: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args, **kwargs: None if director().is_recording() else read(*args, **kwargs)
+
+
+def for_one_test(use: Callable[..., Any]) -> Callable[..., Any]:
+    """Each test has an empty cache of DSPy's in memory, as it would if it ran alone on a new machine."""
+
+    def hooked(cache: Any, *args: Any, **kwargs: Any) -> Any:
+        if cache.enable_memory_cache or cache.enable_disk_cache:
+            key = director().caller_token(), id(cache)
+            if key not in _reply_caches:
+                own = type(cache)(enable_disk_cache=False, enable_memory_cache=True, disk_cache_dir=None)
+                _reply_caches.setdefault(key, own)
+            cache = _reply_caches[key]
+        return use(cache, *args, **kwargs)
+
+    return hooked

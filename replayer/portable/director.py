@@ -37,6 +37,10 @@ class Director:
         """Whether the caller works for a test that has a cassette."""
         return False
 
+    def caller_token(self) -> str:
+        """Tells the caller's test or fixture from the others in this process."""
+        return ""
+
     def is_recording(self) -> bool:
         """Whether what the caller sends may be saved."""
         return False

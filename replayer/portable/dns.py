@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from itertools import count
+from collections.abc import Callable, Iterator
+from itertools import chain, count
 from typing import Any
+from zlib import crc32
 
 from .director import director
 from .patching import argument
 
-# Loopback addresses, so that a client which gets past every hook still reaches nobody.
-_STAND_IN_PREFIX = "127.82."
+# The first are reserved for documentation (RFC 5737), so a client that gets past every hook still reaches nobody.
+_RESERVED, _LOOPBACK = "198.51.100.", "127.82."
+_FIRST, _COUNT = 129, 126
 _AF_INET = 2
-_numbers = count(1)
 _stand_ins: dict[str, str] = {}
 # The name that each address was looked up by, with the port where the lookup had one.
 _names: dict[tuple[str, int], str] = {}
@@ -29,7 +30,11 @@ def name_of(address: object, port: int) -> str:
 
 
 def is_stand_in(address: object) -> bool:
-    return text(address).startswith(_STAND_IN_PREFIX) and (text(address), 0) in _names
+    return _stand_ins.get(_names.get((text(address), 0), "")) == text(address)
+
+
+def without_stand_in(host: str) -> str:
+    return name_of(host, 0) if is_stand_in(host) else host
 
 
 def _stand_in(host: object, port: object = None) -> str | None:
@@ -38,11 +43,25 @@ def _stand_in(host: object, port: object = None) -> str | None:
     if not name or is_address or not director().hides(name, _number(port)):
         return None
     if name not in _stand_ins:
-        high, low = divmod(next(_numbers), 256)
-        address = f"{_STAND_IN_PREFIX}{high}.{low}"
-        _names[address, 0] = name
-        _stand_ins.setdefault(name, address)
+        free = (address for address in _addresses_for(name) if _names.setdefault((address, 0), name) == name)
+        _stand_ins.setdefault(name, next(free))
     return _stand_ins[name]
+
+
+def _addresses_for(name: str) -> Iterator[str]:
+    """The first follows from the name, so that it is the same in any process and in any order."""
+    start = crc32(name.encode(errors="replace"))
+    reserved = (f"{_RESERVED}{_FIRST + (start + step) % _COUNT}" for step in range(_COUNT))
+    return chain(reserved, (f"{_LOOPBACK}{number // 256}.{number % 256}" for number in count(1)))
+
+
+def in_no_range(original: Callable[..., Any]) -> Callable[..., Any]:
+    """`is_private` and its relatives ask this too."""
+
+    def contains(network: Any, other: Any) -> Any:
+        return original(network, other) and not (network.prefixlen and is_stand_in(other))
+
+    return contains
 
 
 def _number(port: object) -> int:

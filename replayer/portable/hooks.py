@@ -63,6 +63,12 @@ _NAMES = [
     ),
     Hook("A stand-in address has its host's name.", "_socket socket", "getnameinfo", marked="portable.dns.getnameinfo"),
     Hook(
+        "A stand-in address passes for a public one, also where code refuses the reserved ranges.",
+        "ipaddress",
+        "IPv4Network.__contains__",
+        marked="portable.dns.in_no_range",
+    ),
+    Hook(
         "aiodns sends no query either.",
         "pycares",
         "Channel.getaddrinfo Channel.gethostbyname",
@@ -233,6 +239,12 @@ _CACHES = [
         "huggingface_hub._snapshot_download",
         "read_tree_cache",
         marked="portable.caches.without_tree_cache",
+    ),
+    Hook(
+        "A reply that an earlier run has cached is asked for all the same, and a replayed one is not kept for later.",
+        "dspy.clients.cache",
+        "Cache.get Cache.put",
+        marked="portable.caches.for_one_test",
     ),
 ]
 

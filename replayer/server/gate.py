@@ -13,6 +13,7 @@ import httptools  # noqa: F401
 from replayer.authority import authority, usual_roots
 from replayer.errors import UsageError
 from replayer.hosts.rules import HostRules, Route, is_local, replayer_ports
+from replayer.portable.dns import without_stand_in
 from replayer.portable.variables import GateAddress
 from replayer.server.loop import server_loop
 from replayer.server.receivers import Address, Admit, Caller, Client, Control, GateState, Receiver, Refuser, not_http
@@ -139,7 +140,7 @@ class Gate:
     def _answer_question(self, line: str) -> str:
         """portable/child.py and redirect.cjs ask these, for a child process."""
         question, token, port, host, method, path = f"{line}  ".split(" ", 5)
-        token, host = token.strip("-"), host.lower()
+        token, host = token.strip("-"), without_stand_in(host.lower())
         if question == "GUARDED":
             return "no" if self._state.admit(token) is None else "yes"
         if question == "RECORDING":

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from replayer.cassette.limits import MAX_HEADERS
 from replayer.match.urls import address_of, split_origin
+from replayer.portable.dns import without_stand_in
 from replayer.server.receivers import Address
 
 REQUEST_LINE = re.compile(rb"([A-Z]+) (\S+) HTTP/1\.\d\r?\n")
@@ -36,7 +37,8 @@ class Opening(NamedTuple):
 
     @property
     def address(self) -> Address | None:
-        return address_of(self.origin) if self.origin else None
+        host, port = address_of(self.origin)
+        return (without_stand_in(host), port) if self.origin else None
 
     @property
     def needs_http2(self) -> bool:

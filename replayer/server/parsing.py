@@ -11,6 +11,7 @@ from replayer.cassette.wire import opens_websocket
 from replayer.errors import CassetteError
 from replayer.hosts.rules import replayer_ports
 from replayer.match.urls import address_of, split_origin
+from replayer.portable.dns import without_stand_in
 
 _NOT_HTTP = "a client sent something that is not HTTP. If it is a database or a queue, list its host in `passthrough`"
 
@@ -98,4 +99,4 @@ def request_url(target: str, origin: str, gate_port: int) -> str:
     named, target = split_origin(target)
     host, port = address_of(named or origin)
     is_ours = port == gate_port or (host == "127.0.0.1" and port in replayer_ports)
-    return target if is_ours or not host else (named or origin) + target
+    return target if is_ours or not host else (named or origin).replace(host, without_stand_in(host)) + target

@@ -10,6 +10,7 @@ from replayer.errors import ReplayerError
 from replayer.hosts.rules import HostRules, PortOwner
 from replayer.match.lookups import is_a_call
 from replayer.session.outcome import Action, Outcome, ServerFate
+from replayer.store import drafts
 from replayer.store.disk import remove_with_empty_folder
 from replayer.store.location import CassetteFile
 
@@ -71,6 +72,8 @@ def _save(session: Session, pruned: Cassette | None, *, has_recorded: bool, pass
         if plan.mode.compares:
             return _saver(session).judge_drift(new)
         return _saver(session).save("recorded", new, passed=passed, is_paid=live.has_paid, would_empty=False)
+    if passed and plan.mode.writes and plan.mode.goes_live and (failure := _silence_after_a_draft(session)):
+        return Outcome("failed", plan.file.name, failure)
     if session.has_left_cassette:
         return Outcome("idle", plan.file.name, notes=_why_unchanged(session) if passed else [])
     saved = _save_replayed(session, pruned or session.cassette, is_pruned=bool(pruned), passed=passed)
@@ -92,6 +95,22 @@ def _save_replayed(session: Session, played: Cassette | None, *, is_pruned: bool
     action: Action = "promoted" if is_draft else "accepted" if plan.mode.accepts else "recorded"
     would_empty, new = _would_empty(session, played.interactions), session.scrubber.scrub(played)
     return _saver(session).save(action, new, passed=True, is_paid=False, would_empty=would_empty)
+
+
+def _silence_after_a_draft(session: Session) -> str | None:
+    """A cache that the first recording filled would make the second one green, with nothing saved."""
+    if session.playback.request_count or session.versions.cassette or not (draft := session.versions.draft):
+        return None
+    if drafts.FAILED in draft.notes or not any(
+        is_a_call(item, session.settings.lookups) for item in draft.interactions
+    ):
+        return None
+    assert session.plan.file
+    name = drafts.name_of(drafts.draft_path(session.plan.file.own_path))
+    return (
+        "The code made no call, though it did for its draft. A library's cache has likely kept the replies.\n"
+        f"Turn that off for the tests. If no call is meant, delete {name}."
+    )
 
 
 def _saver(session: Session) -> Saver:

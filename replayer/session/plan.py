@@ -138,7 +138,7 @@ class Plan:
         delete = command_line(["del" if os.name == "nt" else "rm", self.file.path])
         condition = "no test that shares it is" if self.is_shared else "it is not"
         return (
-            "The code made no call at all, so look for an error that it swallows.\n"
+            "The code made no call at all, so look for an error that it swallows, or a cache that answers it.\n"
             f"If {condition} meant to make any, delete the cassette with `{delete}`"
         )
 

@@ -10,6 +10,7 @@ from replayer.cassette import Response, headers_from
 from replayer.hosts.way_out import Target
 from replayer.playback.sent import SentRequest
 from replayer.portable.director import director
+from replayer.portable.dns import is_stand_in
 
 if TYPE_CHECKING:
     from replayer.server.receivers import Refuser
@@ -40,6 +41,8 @@ def ready_reply(
     """The recorded reply to a plain request, where it is a success with nothing to wait for."""
     session = guard.session() if guard else None
     if session is None or session.may_go_live or not session.rules.captures(target.host, target.port):
+        return None
+    if is_stand_in(target.host):  # The socket puts the name back.
         return None
     # Clients check and encode a head as they write it, and each in its own way.
     if not all(_is_plain_line(*line) for line in headers):

@@ -11,6 +11,7 @@ from replayer.cassette.wire import decode_headers, encode_headers, reason_of
 from replayer.intercept.shortcuts.core import Guard, own_guard
 from replayer.playback.delivery import Mark, Pause
 from replayer.playback.sent import SentRequest
+from replayer.portable.dns import is_stand_in
 from replayer.portable.patching import argument, await_theirs
 from replayer.providers import DUMMY, with_real_keys
 from replayer.server.receivers import Refuser
@@ -129,7 +130,7 @@ def _playback_for(guard: Guard | None, library: Any, transport: Any, request: An
     receiver = guard.receiver()
     if receiver is None or not receiver.rules.captures(host, port):
         return None
-    if _is_mocked(transport._pool, method):
+    if is_stand_in(host) or _is_mocked(transport._pool, method):
         return None
     if isinstance(receiver, Refuser):
         raise library.ConnectError(receiver.refuse(host), request=request)
