@@ -36,7 +36,8 @@ _REFERENCE = re.compile(rb'\{\n\s*("\$same": ".*")\n\s*\}')
 _NAMED_EVENT = re.compile(rb"event: ([^\r\n]*)(\r?\n)data: ")
 # What the release that wrote format 3 would misread.
 _METADATA_OF_FORMAT_4 = frozenset({"clock", "accounts", "readEarly"})
-_PLACEHOLDERS_OF_FORMAT_4 = (b"replayer-time-", b"replayer-integer-", b"replayer-decimal-")
+_KINDS_OF_FORMAT_4 = (b"time-", b"integer-", b"decimal-", b"machine-", b"program-", b"folder-python")
+_PLACEHOLDERS_OF_FORMAT_4 = [b"replayer-" + kind for kind in _KINDS_OF_FORMAT_4]
 
 
 class _Line:

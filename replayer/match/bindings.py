@@ -120,7 +120,9 @@ class BindingTrial:
         if not isinstance(sent, str):
             return type(sent) in (int, float) and self._fits_a_number(recorded, sent)
         if trimmed := TRIMMED.search(recorded):
-            digests = map(trim_digest, (sent, self._as_scrubbed(sent)))
+            from replayer.scrub.identifiers.machine import as_marked
+
+            digests = map(trim_digest, chain([sent, scrubbed := self._as_scrubbed(sent)], as_marked(scrubbed)))
             fits = recorded == sent or trimmed["digest"] in digests
         else:
             fits = self._fits(recorded, sent)

@@ -10,6 +10,7 @@ from replayer import runs
 from replayer.cassette import Cassette
 from replayer.match.identities import with_identities
 from replayer.match.lost_keys import with_early_keys
+from replayer.proof.credentials import Credentials
 from replayer.providers import dummy_key
 from replayer.settings import Settings
 from tests.match import replaying
@@ -108,9 +109,9 @@ def test_none_passes_only_while_the_variable_is_unset(notes, at_start):
 def test_a_missing_key_fails_unless_the_proof_saw_it_missing(place, sent, at_start):
     for request, early in ((place(DUMMY), []), (sent, [NAME])):
         proof = Replay(recorded(place))
-        proof.playback.recordings.start_learning([])
+        credentials = Credentials(proof.playback.recordings.comparer.bindings)
         proof.send(request)
-        proved = proof.playback.recordings.learning.proved_cassette()
+        proved = credentials.noted_in(recorded(place))
         assert proved.notes["readEarly"] == early
     Replay(proved).send(sent)
     Replay(proved).send(place(DUMMY))

@@ -10,6 +10,7 @@ from replayer.cassette import Cassette
 from replayer.hosts.blocking import is_telemetry
 from replayer.match.identities import with_identities
 from replayer.scrub.identifiers import folders, machine
+from replayer.scrub.trim import trim
 from replayer.settings import Settings
 from tests.match.replaying import Replay
 from tests.scrub.making import HEX, exchange, noise, scrub, scrubber, written
@@ -108,3 +109,14 @@ def test_tracing_is_telemetry_but_a_stored_prompt_is_not():
     assert is_telemetry("https://eu.api.smith.langchain.com/api/v1/runs/multipart")
     assert not is_telemetry("https://api.smith.langchain.com/commits/shop/prompt/latest")
     assert not is_telemetry("https://api.anthropic.com/v1/messages")
+
+
+def test_a_trimmed_string_may_speak_of_its_machine(on):
+    def call(facts, platform):
+        text = f"I am {facts['user']}.\n - Platform: {platform}\n{'More. ' * 50}"
+        return say(text, headers={"user-agent": "claude-cli/2"})
+
+    on(ANN)
+    cassette = trim(scrub(call(ANN, "darwin")), 40)
+    assert "More. " * 50 not in cassette.interactions[0].request.text
+    Replay(cassette).send(call(ANN, "linux"))

@@ -18,7 +18,7 @@ from replayer.settings import Settings
 
 # A container's folder is no one's own, and prompts about Docker or a web server name the same path.
 _USUAL_PATH = re.compile(
-    r"/[a-z0-9]+|/(?:usr/src|opt|srv|var)/(?:app|www|task)|/home/(?:user|ubuntu|app|node|runner)"
+    r"/[a-z0-9]+|/(?:usr/src|opt|srv|var)/(?:app|www|task|venv)|/home/(?:user|ubuntu|app|node|runner)"
     r"|/usr(?:/local)?/(?:bin|lib)/python[\d.]*"
 )
 # A system's Python shares these with everything else.

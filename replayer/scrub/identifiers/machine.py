@@ -1,6 +1,7 @@
 """What requests say of their machine: the names of its user, host and kernel, and what known programs report."""
 
 import getpass
+import json
 import os
 import platform
 import re
@@ -10,9 +11,9 @@ from functools import cache, partial
 
 from replayer import placeholders
 from replayer.cassette.search import matches
-from replayer.cassette.spelling import to_bytes
+from replayer.cassette.spelling import to_bytes, to_text
 from replayer.providers.programs import PROGRAMS, Program
-from replayer.scrub.text.literals import Span, disjoint
+from replayer.scrub.text.literals import Span, disjoint, splice
 from replayer.scrub.text.tokens import Syntax
 from replayer.scrub.text.traffic import Traffic
 
@@ -65,6 +66,13 @@ def mark_machine(traffic: Traffic) -> None:
     if marked:
         # Only a name that a request had can be an echo.
         traffic.replace_words(lambda text: [span for span in facts_in(text) if span[2] in marked], traffic.replies)
+
+
+def as_marked(text: str) -> Iterator[str]:
+    """What `mark_machine` may make of a string, whichever program sends it."""
+    spelled = to_bytes(json.dumps(text, ensure_ascii=False)[1:-1])
+    for said in {splice(spelled, _said_by(program, spelled)) for program in PROGRAMS}:
+        yield json.loads(f'"{to_text(splice(said, facts_in(said)))}"')
 
 
 def _said_by(program: Program, text: bytes) -> list[Span]:
