@@ -56,16 +56,16 @@ def advice_for(error: BaseException, settings: Settings, cassette: Cassette | No
     message = "".join(format_exception_only(error))
     if isinstance(error, AssertionError) and cassette:
         return None
-    if cassette and re.search(_LACKS_A_KEY, message):
-        heads = (f"{item.request.url} {item.request.headers}" for item in cassette.interactions)
-        if sent := {name for head in heads for rule in rules_in(head) for name in rule.holders}:
-            return early_read_advice(sorted(sent), settings)
     lines = "\n".join(frame.line or "" for frame in extract_tb(error.__traceback__))
     fields = [f"{_settings_prefix(error)}{field}".upper() for field in re.findall(_PYDANTIC_FIELD, message)]
     named = fields or re.findall(_VARIABLE, message) or re.findall(rf"""['"]({_VARIABLE})['"]""", lines)
-    return early_read_advice(
-        [name for name in dict.fromkeys(named) if is_secret(name) and not os.getenv(name)], settings
-    )
+    missing = [name for name in dict.fromkeys(named) if is_secret(name) and not os.getenv(name)]
+    if cassette and re.search(_LACKS_A_KEY, message):
+        heads = (f"{item.request.url} {item.request.headers}" for item in cassette.interactions)
+        sent = sorted({name for head in heads for rule in rules_in(head) for name in rule.holders})
+        # An SDK lists every variable that would do.
+        missing = [name for name in sent if name in named] or missing or sent
+    return early_read_advice(missing, settings)
 
 
 def _settings_prefix(error: BaseException) -> str:
