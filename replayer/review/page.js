@@ -18,30 +18,47 @@ addEventListener("DOMContentLoaded", () => {
   const checkboxes = all(".kinds input");
   const causes = all(".cause");
   const renames = all(".rename");
+  const links = all("main a");
   const conversations = all(".conversation").map((node) => ({
     node,
     name: node.querySelector(".name").textContent.toLowerCase(),
     changes: all(".contents li", node),
   }));
+  const examples = new Map(causes.map((cause) => [cause, cause.querySelector(".what").cloneNode(true)]));
+  // What was recorded, without the page's own words.
+  const RECORDED = "tr:not(.repeated) td, tr[data-kind] td, :is(.sent, .detail) .label";
+  const QUOTED = ".what code, .values span";
 
   // The page as it was before the search began, or null while there is no search.
   let beforeSearch = null;
-
-  const texts = new Map();
-  function textOf(node) {
-    if (!texts.has(node)) texts.set(node, node.textContent.toLowerCase());
-    return texts.get(node);
-  }
+  // Where the keyboard was in the page before it went to the search box.
+  let keyboardPlace = null;
+  // The cause of the link that is being followed.
+  let followed = null;
 
   const query = () => box.value.trim().toLowerCase();
   const tickedKinds = () => new Set(checkboxes.filter((one) => one.checked).map((one) => one.value));
   const anyIndex = (words) => words.replace(/\[\d+\]/g, "[*]");
+  const holds = (element, pattern) => element.textContent.search(pattern) >= 0;
+
+  // JSON is found however it is spaced.
+  function patternFor(words) {
+    const escaped = [words, anyIndex(words)].map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+    return new RegExp(escaped.join("|").replace(/([:,])\s*/g, "$1\\s*"), "gi");
+  }
 
   // `$.input[0].type` is at the cause `$.input[*].type`, and inside the cause `$.input[*]`.
-  function hasPath(cause, words) {
-    const path = textOf(cause.querySelector("code"));
-    const wanted = anyIndex(words);
-    return path.includes(wanted) || (path !== "$" && [".", "["].some((next) => wanted.startsWith(path + next)));
+  function isInside(change, words) {
+    const path = change.querySelector("code").textContent.toLowerCase();
+    return path !== "$" && [".", "["].some((next) => anyIndex(words).startsWith(path + next));
+  }
+
+  // A request's own fields are rows, so `"model": "m"` is a label and a cell.
+  function isField(cell, words) {
+    const [, key, value] = words.match(/^"([^"]+)"\s*:\s*"?(.*?)"?,?$/) ?? [];
+    if (!key || !cell.matches(".sent td")) return false;
+    const label = cell.parentNode.querySelector(".label").textContent.toLowerCase();
+    return key === "role" ? label === value : label === key && cell.textContent.toLowerCase().startsWith(value);
   }
 
   // Lower is better: the whole name, the file's name with or without its suffix, a part of the name, anything else.
@@ -51,27 +68,51 @@ addEventListener("DOMContentLoaded", () => {
     return [[name, stem(name)].includes(words), [file, stem(file)].includes(words), name.includes(words), true].indexOf(true);
   }
 
-  // The ids of the causes with a mark that the words touch. A cause itself quotes only one example, cut short.
-  function causesMarking(words) {
-    const ids = new Set();
-    const pattern = patternFor(words);
-    for (const { node } of conversations.filter(({ node }) => textOf(node).includes(words))) {
-      for (const cell of all("tr[data-kind] td", node)) {
-        const marks = all("ins, del", cell).filter((mark) => !ids.has(mark.dataset.cause));
-        if (!marks.length) continue;
-        for (const range of rangesIn(cell, pattern)) {
-          for (const mark of marks) if (range.intersectsNode(mark)) ids.add(mark.dataset.cause);
-          if (marks.every((mark) => ids.has(mark.dataset.cause))) break;
-        }
+  // The changes of one conversation that the words find, and whether they find anything of a ticked kind.
+  function lookIn(conversation, words, pattern) {
+    const { node, name, changes } = conversation;
+    if (name.includes(words)) return { changes, isFound: true };
+    conversation.cells ??= all(RECORDED, node);
+    const cells = conversation.cells.filter((cell) => holds(cell, pattern) || isField(cell, words));
+    const touched = new Set();
+    for (const cell of cells) {
+      const marks = all("ins, del", cell);
+      for (const range of marks.length ? rangesIn(cell, pattern) : []) {
+        for (const mark of marks) if (range.intersectsNode(mark)) touched.add(mark.dataset.cause);
+        if (marks.every((mark) => touched.has(mark.dataset.cause))) break;
       }
+      if (isField(cell, words)) for (const mark of marks) touched.add(mark.dataset.cause);
     }
-    return ids;
+    const isQuoted = (change) => all(QUOTED, change).some((part) => holds(part, pattern));
+    const found = changes.filter((one) => touched.has(one.dataset.cause) || isQuoted(one) || isInside(one, words));
+    return { changes: found, isFound: found.some((one) => !one.hidden) || cells.some((cell) => !cell.closest(".muted")) };
   }
 
-  function showCauses(kinds, words) {
-    const marking = words && causesMarking(words);
-    const matches = (cause) => marking.has(cause.id) || textOf(cause).includes(words) || hasPath(cause, words);
-    const found = words ? causes.filter(matches) : causes;
+  // Also gives, for each cause that the words find, its change in the first such conversation.
+  function showConversations(words) {
+    const pattern = patternFor(words);
+    const order = words ? conversations.toSorted((a, b) => rank(a, words) - rank(b, words)) : conversations;
+    const found = new Map();
+    let place = byId("list").firstElementChild;
+    for (const conversation of order) {
+      const { node } = conversation;
+      const { changes, isFound } = lookIn(conversation, words, pattern);
+      node.hidden = !isFound || conversation.changes.every((change) => change.hidden);
+      for (const change of changes) if (!found.has(change.dataset.cause)) found.set(change.dataset.cause, change);
+      // Moved in the document, and not by style, so that the keyboard meets them in the same order.
+      if (node === place) place = place.nextElementSibling;
+      else byId("list").insertBefore(node, place);
+    }
+    const shown = order.filter(({ node }) => !node.hidden);
+    const isByName = words && shown[0]?.name.includes(words);
+    const [first, second] = (isByName ? ["conversations", "causes"] : ["causes", "conversations"]).map(byId);
+    if (first.nextElementSibling !== second) first.after(second);
+    byId("conversations").hidden = !shown.length;
+    return [shown.map(({ node }) => node), found];
+  }
+
+  function showCauses(kinds, words, changes) {
+    const found = causes.filter((cause) => changes.has(cause.id));
     for (const checkbox of checkboxes) {
       checkbox.nextElementSibling.textContent = found.filter((cause) => cause.dataset.kind === checkbox.value).length;
     }
@@ -88,40 +129,14 @@ addEventListener("DOMContentLoaded", () => {
       for (const cause of more.hidden || isExpanded(more) ? own : own.slice(0, share)) listed.add(cause);
     }
     for (const cause of causes) cause.hidden = !listed.has(cause);
+    // A cause quotes its example and leads to it, or else to what the search found.
+    for (const cause of matching) {
+      const link = cause.querySelector(".what");
+      const example = words ? changes.get(cause.id).querySelector(".what") : examples.get(cause);
+      link.href = example.hash;
+      if (link.innerHTML !== example.innerHTML) link.replaceChildren(...example.cloneNode(true).childNodes);
+    }
     return matching;
-  }
-
-  function showConversations(kinds, words, shownCauses) {
-    const byPath = new Set(words ? shownCauses.filter((cause) => hasPath(cause, words)).map(({ id }) => id) : []);
-    for (const { node, changes } of conversations) {
-      const ticked = changes.filter((change) => kinds.has(change.dataset.kind));
-      const matches = !words || ticked.some((change) => byPath.has(change.dataset.cause)) || textOf(node).includes(words);
-      node.hidden = !ticked.length || !matches;
-    }
-    const shown = conversations.filter(({ node }) => !node.hidden);
-    const named = words ? shown.filter(({ name }) => name.includes(words)) : [];
-    named.sort((a, b) => rank(a, words) - rank(b, words));
-    const order = [...new Set([...named, ...conversations])].map(({ node }) => node);
-    // Moved in the document, and not by style, so that the keyboard meets them in the same order.
-    let place = byId("list").firstElementChild;
-    for (const node of order) {
-      if (node === place) place = place.nextElementSibling;
-      else byId("list").insertBefore(node, place);
-    }
-    const [first, second] = (named.length ? ["conversations", "causes"] : ["causes", "conversations"]).map(byId);
-    if (first.nextElementSibling !== second) first.after(second);
-    byId("conversations").hidden = !shown.length;
-    return order.filter((node) => !node.hidden);
-  }
-
-  // A cause leads to its example, or else to a conversation that the search found.
-  function aimLinks(shownCauses) {
-    const isShown = (href) => !byId(href.slice(1)).closest(".conversation").hidden;
-    for (const cause of shownCauses) {
-      const [link, ...others] = all("a", cause);
-      link.dataset.example ??= link.hash;
-      link.href = [link.dataset.example, ...others.map(({ hash }) => hash)].find(isShown) ?? link.dataset.example;
-    }
   }
 
   function showMarks() {
@@ -136,10 +151,9 @@ addEventListener("DOMContentLoaded", () => {
   function show() {
     const kinds = tickedKinds();
     const words = query();
-    const shownCauses = showCauses(kinds, words);
-    const shown = showConversations(kinds, words, shownCauses);
-    aimLinks(shownCauses);
-    for (const rename of renames) rename.hidden = !textOf(rename).includes(words);
+    const [shown, changes] = showConversations(words);
+    const shownCauses = showCauses(kinds, words, changes);
+    for (const rename of renames) rename.hidden = !rename.textContent.toLowerCase().includes(words);
     const hasRenames = renames.some((rename) => !rename.hidden);
     if (renames.length) byId("renames").hidden = !hasRenames;
     const isFiltered = Boolean(words) || kinds.size < checkboxes.length;
@@ -167,22 +181,28 @@ addEventListener("DOMContentLoaded", () => {
     }
   }
 
-  function patternFor(words) {
-    const escaped = [words, anyIndex(words)].map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-    return new RegExp(escaped.join("|"), "gi");
-  }
-
-  function highlight(nodes, words) {
-    const pattern = patternFor(words);
-    const found = new Highlight();
-    for (const element of nodes.flatMap((node) => all(".name, a, th, td", node))) {
-      for (const range of rangesIn(element, pattern)) {
-        if (found.size === MOST_HIGHLIGHTS) return found;
-        found.add(range);
-        for (const fold of all(".folded", element)) if (range.intersectsNode(fold)) expand(fold.previousSibling, true);
+  // Paints what the search finds in a cause or a conversation, and opens the folds that hide it.
+  const highlighted = new Set();
+  function highlight(node) {
+    if (highlighted.has(node)) return;
+    highlighted.add(node);
+    const [pattern, found] = [patternFor(query()), CSS.highlights.get("found")];
+    for (const element of all(`.name, .cause li, ${QUOTED}, ${RECORDED}`, node)) {
+      const folds = all(".folded", element);
+      for (const range of element.closest(".muted") ? [] : rangesIn(element, pattern)) {
+        if (found.size < MOST_HIGHLIGHTS) found.add(range);
+        else if (folds.every((fold) => isExpanded(fold.previousSibling))) break;
+        for (const fold of folds) if (range.intersectsNode(fold)) expand(fold.previousSibling, true);
       }
     }
-    return found;
+  }
+
+  function showFound() {
+    const [shownCauses, shown] = show();
+    highlighted.clear();
+    CSS.highlights.set("found", new Highlight());
+    if (query()) for (const node of [...shown.filter(({ open }) => open), ...shownCauses]) highlight(node);
+    return shown;
   }
 
   function search() {
@@ -195,10 +215,10 @@ addEventListener("DOMContentLoaded", () => {
       if (node.matches(".unfold")) expand(node, true);
       else if (!words) node.open = true;
     }
-    const [shownCauses, shown] = show();
-    const opened = words ? shown.slice(0, MOST_OPENED) : [];
-    for (const node of opened) node.open = true;
-    CSS.highlights.set("found", words ? highlight([...opened, ...shownCauses], words) : new Highlight());
+    for (const node of showFound().slice(0, words ? MOST_OPENED : 0)) {
+      node.open = true;
+      highlight(node);
+    }
     scrollTo(0, words ? 0 : top);
     if (!words) beforeSearch = null;
   }
@@ -218,9 +238,35 @@ addEventListener("DOMContentLoaded", () => {
       show();
     }
     conversation.open = true;
+    if (query()) highlight(conversation);
+    const cause = followed ?? history.state?.cause;
+    followed = null;
+    history.replaceState({ cause }, "");
+    const marks = all("ins, del", target);
+    const own = marks.filter((mark) => mark.dataset.cause === cause);
+    for (const mark of all(".aimed")) mark.classList.remove("aimed");
+    if (own.length < marks.length) for (const mark of own) mark.classList.add("aimed");
     target.focus({ preventScroll: true });
-    // A tall row starts at the top, and any other has its turn around it.
-    target.scrollIntoView({ block: target.offsetHeight > innerHeight / 2 ? "start" : "center" });
+    // A row is shown with its turn around it. Of a tall one, the mark is.
+    const isTall = (node) => node.getBoundingClientRect().height > innerHeight / 2;
+    const place = (isTall(target) && target.matches("tr") && (own[0] ?? marks[0])) || target;
+    bringIntoView(place, isTall(place) ? "start" : "center");
+  }
+
+  function bringIntoView(node, block) {
+    const conversation = node.closest(".conversation");
+    conversation?.style.setProperty("--name", `${conversation.firstElementChild.offsetHeight}px`);
+    node.scrollIntoView({ block });
+  }
+
+  // What is on the screen stays where it is, while things above it come and go.
+  function keepingPlace(change) {
+    const top = (node) => node.getBoundingClientRect().top;
+    const below = scrollY ? all(".cause, .conversation, [open] tr").filter((node) => top(node) > header.offsetHeight) : [];
+    const tops = below.map(top);
+    change();
+    const index = below.findIndex((node) => node.checkVisibility());
+    if (index >= 0) scrollBy(0, top(below[index]) - Math.min(tops[index], Math.max(tops[0], innerHeight / 2)));
   }
 
   function measureHeader() {
@@ -236,31 +282,48 @@ addEventListener("DOMContentLoaded", () => {
   });
   header.addEventListener("change", ({ target }) => {
     if (target === box) return;
-    showMarks();
-    if (query()) search();
-    else show();
+    keepingPlace(() => {
+      showMarks();
+      showFound();
+    });
   });
+  addEventListener("toggle", ({ target }) => query() && target.matches(".conversation[open]") && highlight(target), true);
   addEventListener("click", ({ target }) => {
     if (target.matches(".unfold, .more")) expand(target, !isExpanded(target));
     if (target.matches(".more")) show();
+    const link = target.closest("a");
+    if (!link) return;
+    const change = link.closest("[data-cause], .cause");
+    followed = change.dataset.cause ?? change.id;
     // Following the same link again fires no `hashchange`.
-    if (target.closest("a")?.hash === location.hash) setTimeout(reveal);
+    if (link.hash === location.hash) setTimeout(reveal);
+    else history.replaceState({ ...history.state, left: links.indexOf(link) }, "");
   });
   addEventListener("keydown", (event) => {
     if (event.key === "/" && event.target !== box && !event.ctrlKey && !event.metaKey) {
       event.preventDefault();
       box.focus({ preventScroll: true });
       box.select();
-    } else if (event.key === "Escape" && box.value) {
+    } else if (event.key === "Escape" && (box.value || event.target === box)) {
+      event.preventDefault();
       box.value = "";
       search();
+      (keyboardPlace?.checkVisibility() ? keyboardPlace : box).focus({ preventScroll: true });
     }
   });
-  // Browsers take what lies under the header to be in view.
   addEventListener("focusin", ({ target }) => {
-    if (target.matches("main :focus-visible:not(tr)")) target.scrollIntoView({ block: "nearest" });
+    const isByKeyboard = target.matches("main :focus-visible");
+    if (!beforeSearch && target.matches("main *")) keyboardPlace = isByKeyboard ? target : null;
+    // Browsers take what lies under the header to be in view.
+    if (isByKeyboard && !target.matches("tr")) bringIntoView(target, "nearest");
   });
-  addEventListener("hashchange", reveal);
+  addEventListener("hashchange", () => {
+    // Back leads to the link that was followed.
+    const link = links[history.state?.left];
+    if (!link?.checkVisibility()) return reveal();
+    link.focus({ preventScroll: true });
+    setTimeout(() => bringIntoView(link, "nearest"));
+  });
   narrow.addEventListener("change", show);
   new ResizeObserver(measureHeader).observe(header);
   show();

@@ -112,6 +112,73 @@ def test_search(browser, report):
     assert browser.value(STATE) == before
 
 
+def test_search_finds_and_quotes_only_what_was_recorded_in_the_ticked_kinds(browser, report):
+    browser.open(report)
+    before = browser.texts(".cause .values")
+    browser.press("/old_p")
+    assert browser.texts(".cause .values span") == ['"Sunny"', '→ "Warm"']
+    browser.press(ESCAPE)
+    assert browser.texts(".cause .values") == before
+    for words, found in {"turn 1": 0, "as bef": 0, '"type":"n': 12, '"field_3":3': 1, "cold": 1}.items():
+        browser.press(ESCAPE + words)
+        assert len(browser.texts(NAMES)) == found, words
+    browser.click("input[value=model]")
+    assert browser.texts(NAMES) == []
+
+
+def test_back_escape_and_a_tick_keep_the_place(browser, report):
+    link = "all('.cause[data-kind=provider] a')[0]"
+    browser.open(report)
+    browser.value(f"{link}.focus({{focusVisible: true}})")
+    browser.press(f"/sunny{TAB}{TAB}{ESCAPE}")
+    assert browser.value(f"document.activeElement == {link}")
+    browser.press(ENTER)
+    assert browser.value("document.activeElement.matches('tr:target')")
+    browser.tell("browsingContext.traverseHistory", delta=-1)
+    assert browser.value(f"drawn().then(() => document.activeElement == {link} && {IS_IN_SIGHT}({link}))")
+    browser.press("/paris")
+    row, top = "shown('.conversation[open] tr.heading')[8]", "getBoundingClientRect().top"
+    before = browser.value(f"((window.row = {row}).scrollIntoView({{block: 'center'}}), row.{top})")
+    browser.click("input[value=provider]")
+    assert browser.value(f"row.{top}") == pytest.approx(before, abs=2)
+
+
+def test_a_phone_lands_on_the_mark_below_its_name_and_a_late_match_unfolds(browser, tmp_path):
+    def asking(**fields):
+        return record("chat", [Reply("Hi")], streamed=False, edit=lambda body: body.update(fields))
+
+    tall = (asking(options={"first": n, **dict.fromkeys(PROMPT.split()[:150], 0), "last": n}) for n in (1, 2))
+    write_pair(tmp_path, "tall.json", *tall)
+    for number in range(11):
+        write_pair(tmp_path, f"{number:02}.json", asking(system=PROMPT), asking(system=f"{PROMPT}!"))
+    browser.open(saved(tmp_path), 390, 500)
+    browser.value("all('.cause:nth-child(3) a')[0].click()")
+    landed = f"all(':target del[title$=last], .conversation:has(:target) .name').map({IS_IN_SIGHT})"
+    assert browser.value(landed) == [True] * 2
+    browser.reload()
+    assert browser.value(landed) == [True] * 2
+    browser.press("/d300")
+    browser.click(".conversation:not([open]) > summary")
+    assert browser.texts(".conversation[open] .name")[10:] == ["10.json"]
+    assert sum("word300" in fold for fold in browser.texts(".folded")) == 22
+
+
+def test_a_tablet_breaks_no_word_of_a_heading(browser, tmp_path):
+    old, new = conversation(), conversation(seed=1)
+    for item in (*old.interactions, *new.interactions):
+        item.request.url = f"https://generativelanguage.googleapis.com{item.request.url}"
+    write_pair(tmp_path, "a.json", old, new)
+    browser.open(saved(tmp_path), 768)
+    broken = """all("h2, .heading td").flatMap(node => [...node.childNodes]).flatMap(text =>
+        [...text.data?.matchAll(/\\w+/g) ?? []].filter(word => {
+            const range = new Range();
+            range.setStart(text, word.index);
+            range.setEnd(text, word.index + word[0].length);
+            return range.getBoundingClientRect().height > 25;
+        }))"""
+    assert browser.value(broken) == []
+
+
 def test_a_phone_gives_values_its_whole_width(browser, report):
     browser.open(report, 390, 700)
     browser.value("all('details').forEach(node => node.open = true)")
@@ -171,6 +238,7 @@ def test_recorded_text_stays_text_and_images_show(browser, tmp_path):
         assert browser.value("[document.title, document.scripts.length]") == ["Cassette changes", 1]
         assert browser.value("all('svg, [onfocus], [onclick], [autofocus], a:not([href^=\"#c-\"])').length") == 0
         assert set(browser.value("all('img').map(image => image.naturalWidth)")) == {3}
+        assert "gradient" in browser.value("getComputedStyle(all('img')[0]).backgroundImage")
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
