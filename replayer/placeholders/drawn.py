@@ -50,6 +50,7 @@ class Number(PlaceholderRule):
     """Any number, or any in a range. A whole one may be a row's id, and is bound. A decimal one is a measurement."""
 
     SPELLING = rf"(?P<kind>integer|decimal)(?:-from-(?P<least>[pm]\d{{1,20}})-to-(?P<most>[pm]\d{{1,20}}))?{COUNT}"
+    ANY_DECIMAL = f"{MARK}decimal-0x"
     is_one_to_one = False
     PATTERNS: ClassVar = {
         "integer": re.compile(r"-?\d{1,100}", re.ASCII),

@@ -1,4 +1,4 @@
-"""The table of known programs and libraries: what each sends unasked, and what it says of its machine."""
+"""The table of known programs and libraries: what each sends unasked, and what it says of its machine or its speed."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -14,6 +14,8 @@ class Program(NamedTuple):
     says: Mapping[str, str] = {}
     # Patterns for a request's `name: value` lines and body. Each group is an id that lasts as long as the installation.
     installation_ids: tuple[str, ...] = ()
+    # Patterns for its output as a JSON string, whose one group is a duration so coarse that two runs often agree on it.
+    durations: tuple[str, ...] = ()
 
 
 _LINE = r'((?:[^\\"\n]|\\\\)+)'
@@ -21,6 +23,8 @@ _PARAGRAPH = r'(?:[^\\"\n]|\\[^n]|\\n(?!\\n|</))*+'
 _BETWEEN = r'[_\\":, ]{1,10}'
 _GIT_HEADINGS = "Main branch|Git user|Status:|Recent commits:"
 _UUID = r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
+_SECONDS = r"(\d+\.\d{2,3})s\b"
+_PYTEST_COUNTS = ("passed", "failed", "skipped", "deselected", "error", "errors", "warning", "warnings", "no tests ran")
 _PLATFORM = r"\\n[ -]*Platform: (\w+)"
 
 PROGRAMS = (
@@ -61,6 +65,10 @@ PROGRAMS = (
         ),
     ),
     Program("opencode", agent="opencode/", says={"platform": _PLATFORM, "date": rf"\\n *Today's date: {_LINE}"}),
+    Program("pytest", durations=tuple(f"{count} in {_SECONDS}" for count in _PYTEST_COUNTS)),
+    Program("unittest", durations=(rf"Ran \d+ tests? in {_SECONDS}",)),
+    Program("cargo", durations=(f"; finished in {_SECONDS}", rf"target\(s\) in {_SECONDS}")),
+    Program("go test", durations=(rf"--- [A-Z]{{4}}: [\w/#-]+ \({_SECONDS}", rf"\\t(?<=\w\\t){_SECONDS}\\n")),
     Program("Braintrust", "api.braintrust.dev/logs3"),
     Program("CrewAI", "telemetry.crewai.com"),
     Program("huggingface_hub", "huggingface.co/api/telemetry/*"),

@@ -92,6 +92,22 @@ def test_only_the_program_itself_may_say_anything_of_its_machine(agent, template
         assert Replay(cassette).problem(say(template.format(*recorded).replace("Go", "Stop"), headers=headers))
 
 
+@pytest.mark.parametrize(
+    "output",
+    [
+        "==== 1 failed, 2 passed in 0.0{}s ====\n",
+        "Ran 2 tests in 0.00{}s\n\nOK\n",
+        "test result: ok. 2 passed; 0 filtered out; finished in 0.0{}s\n",
+        "--- PASS: TestTotal2 (0.0{0}s)\nok  \tshop\t0.00{0}s\n",
+    ],
+)
+def test_a_test_runners_duration_may_be_any_though_two_runs_agreed_on_it(output):
+    cassette = scrub(say(output.format(0)))
+    Replay(cassette).send(say(output.format(1)))
+    assert Replay(cassette).problem(say(output.format(0).replace("2", "3")))
+    assert Replay(scrub(say("Answer in 0.50s"))).problem(say("Answer in 0.60s"))
+
+
 def test_an_installations_id_is_hidden_and_may_be_anyones():
     def call(seed):
         own = "-".join(noise(length, seed, HEX) for length in (8, 4, 4, 4, 12))

@@ -32,6 +32,7 @@ _PLACES = {
     "group": [(_LISTING + rb"\S+ +|(?:gid|groups)=\d+\(", b"")],
     "host": [(rb"HOSTNAME=", b""), (rb"Linux |Darwin ", rb" \d+\.\d"), _ALONE],
 }
+_DURATIONS = [re.compile(pattern.encode()) for program in PROGRAMS for pattern in program.durations]
 _REACH = 80
 _STARTS_A_NAME = re.compile(rb"(?:\A|[^\w./\\-]|\\[nrt]|\n)\Z")
 
@@ -55,6 +56,7 @@ def mark_machine(traffic: Traffic) -> None:
         agents = ((text, text.exchange.item.request.headers.get("user-agent", "")) for text in bodies)
         if own := [text for text, agent in agents if re.match(program.agent, agent)]:
             traffic.replace(partial(_said_by, program), own)
+    traffic.replace(_durations_in, bodies)
     marked = set[bytes]()
 
     def in_request(text: bytes) -> list[Span]:
@@ -71,6 +73,7 @@ def mark_machine(traffic: Traffic) -> None:
 def as_marked(text: str) -> Iterator[str]:
     """What `mark_machine` may make of a string, whichever program sends it."""
     spelled = to_bytes(json.dumps(text, ensure_ascii=False)[1:-1])
+    spelled = splice(spelled, _durations_in(spelled))
     for said in {splice(spelled, _said_by(program, spelled)) for program in PROGRAMS}:
         yield json.loads(f'"{to_text(splice(said, facts_in(said)))}"')
 
@@ -82,6 +85,11 @@ def _said_by(program: Program, text: bytes) -> list[Span]:
         for found in re.finditer(pattern.encode(), text)
         if not found[1].startswith(placeholders.MARK.encode().rstrip(b"-"))
     )
+
+
+def _durations_in(text: bytes) -> list[Span]:
+    any_number = placeholders.Number.ANY_DECIMAL.encode()
+    return disjoint((*found.span(1), any_number) for pattern in _DURATIONS for found in pattern.finditer(text))
 
 
 def facts_in(text: bytes) -> list[Span]:
