@@ -21,6 +21,7 @@ from replayer.cli.convert import Source, find_sources
 from replayer.cli.parallel import map_files
 from replayer.cli.terminal import say
 from replayer.diff.causes import counted
+from replayer.modes import days
 from replayer.errors import CassetteError, NotARecordingError, UsageError
 from replayer.scrub.identifiers.volatile import without_edge_cookies
 from replayer.scrub.scrubber import Scrubber
@@ -37,7 +38,7 @@ _REMEDIES = {
     "key": "Take it out, and revoke what was pushed",
     "secret name": "Delete or rename them, record them again, and revoke what was pushed",
     "unverified": "Record them with `pytest --cassettes=record`",
-    "old": "Record them again with `pytest --cassettes=rerecord`",
+    "old": "Record them again with `pytest --cassettes=record` and the same `--max-age`",
 }
 
 
@@ -48,7 +49,7 @@ class _Finding(NamedTuple):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a recording, or a folder of them")
-    parser.add_argument("--max-age", type=_days, metavar="DAYS", help="also report recordings older than this")
+    parser.add_argument("--max-age", type=days, metavar="DAYS", help="also report recordings older than this")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -66,12 +67,6 @@ def run(args: argparse.Namespace) -> int:
     for kind, count in counts.items():
         say(f"{kind}: {counted(count, 'file')}. {_REMEDIES[kind]}".rstrip(". "))
     return 2 if "unreadable" in counts else 1 if counts else 0
-
-
-def _days(text: str) -> float:
-    if not text.replace(".", "", 1).isdecimal():
-        raise argparse.ArgumentTypeError(f"expected a number of days, not {text!r}")
-    return float(text)
 
 
 def _check(settings: Settings, max_age: float | None, source: Source) -> tuple[_Form, list[_Finding]]:
