@@ -12,7 +12,7 @@ from replayer.settings import Settings
 # By the ladder's step.
 PURPOSES = {
     None: "with the recording's clock",
-    0: "with replies that quote this run's numbers",
+    0: "with what was learned",
     1: "in the recorded order",
     2: "on the real clock",
 }

@@ -1,8 +1,8 @@
 """The proof: which runs it takes, and whether a test has held. It knows no runner.
 
 A test climbs only as far as it must. If a request's time or number varied, the next run has the recording's clock. If
-the test fails, the next has its recorded order, and the last the real clock too. Those two prove it only if no request
-was to blame. Otherwise they show the cause.
+only that clock fails it, it goes back to the moved one. If it fails otherwise, the next run has its recorded order, and
+the last the real clock too. Those two prove it only if no request was to blame. Otherwise they show the cause.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -36,6 +36,8 @@ class _Progress:
     quotes: bool = False
     # What the latest run on the moved clock learned, for one on the real clock.
     with_doubts: Path | None = None
+    # Its first run passed, and only times varied.
+    may_do_without_clock: bool = False
     proved: list[Proved] = field(default_factory=list)
 
     @property
@@ -136,12 +138,17 @@ class Ladder:
             survey = survey._replace(is_whole=False)
         quotes = has_failed and survey.may_quote_more and not progress.quotes
         progress.quotes |= quotes
+        if has_failed and progress.may_do_without_clock and not (quotes or survey.is_blamed):
+            progress.survey, progress.may_do_without_clock = None, False
+            progress.copy = progress.with_doubts or progress.copy
+            return True
         # A run that broke off for want of a quote has not seen all that varies.
         if progress.survey or step is Step.ON_THE_REAL_CLOCK or (quotes and (survey.is_blamed or not survey.is_whole)):
             return quotes
-        progress.with_doubts = survey.copies[1]
+        is_first, progress.with_doubts = progress.with_doubts is None, survey.copies[1]
         if survey.may_set_clock and (survey.is_blamed or survey.doubts):
             progress.survey, progress.copy = survey, survey.copies[0]
+            progress.may_do_without_clock = is_first and not has_failed and not _may_depend_on_order(survey)
         return quotes or progress.survey is not None
 
     def _advance(

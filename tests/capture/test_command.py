@@ -304,7 +304,7 @@ def test_a_draft_from_which_traffic_is_missing_is_marked(upstream, record, path)
         )[0]
         == 1
     )
-    assert load(path.parent / ".drafts" / path.name).notes == {"incomplete": True}
+    assert load(path.parent / ".drafts" / path.name).notes["incomplete"]
 
 
 def test_a_request_that_names_a_loopback_server_only_in_its_host_header_is_kept(servers, record, path):

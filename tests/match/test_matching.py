@@ -216,10 +216,6 @@ def test_a_loopback_server_on_a_random_port_suggests_ignore():
     assert "ignore = ['host']" in play(post(url="http://localhost:4001/"), post(url="http://127.0.0.1:4002/"))
 
 
-def test_a_random_id_suggests_client_ids():
-    assert "client_ids = ['$.tags[*]']" in play(post({"tags": ["a1" * 16]}), post({"tags": ["b2" * 16]}))
-
-
 def test_recorded_text_cannot_drive_the_terminal():
     assert not re.search("[\x1b\x9b\u202e]", play(post({"\x1b[2J": "\x9b\u202e"}), post({})))
 

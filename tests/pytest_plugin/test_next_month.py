@@ -176,7 +176,7 @@ def test_the_clock_is_real_again():
     provider.overrides = {"day": date.today().isoformat()}
     result = project.run_proved("--cassettes=record", "-W", "error", "-p", "time_machine")
     result.assert_outcomes(passed=13)
-    assert result.stdout.str().count("replayer: replaying") == 2
+    assert "were proved only" not in result.stdout.str()
     with_clock = {path.stem for path in project.cassettes.glob("*.json") if '"clock"' in path.read_text()}
     assert with_clock.isdisjoint({"test_plain", "test_own_ticking_clock", "TestFrozen.test_it"})
     assert (cassette_of(project, "test_plain")["version"], cassette_of(project, "test_thread")["version"]) == (3, 4)
@@ -249,7 +249,7 @@ def test_row(name):
     project.run_proved("--cassettes=record").assert_outcomes(passed=3)
     assert not any("clock" in path.read_text() or "prices" in path.read_text() for path in project.cassettes.iterdir())
     provider.reset()
-    project.run_tests("-k", "c").assert_outcomes(passed=1)
+    project.run_tests("test_it.py::test_row[c]").assert_outcomes(passed=1)
     project.run_proved("--cassettes=record").assert_outcomes(passed=3)
     assert not provider.requests
 

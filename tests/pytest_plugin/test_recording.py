@@ -270,13 +270,13 @@ def test_use_records_and_replays_outside_pytest(project, provider):
     assert len(provider.requests) == len(json.loads((project.path / "c.json").read_text())["interactions"]) == 1
 
 
-def test_the_suggested_rule_and_a_rerecording_settle_a_varying_value(project):
-    project.write_tests(
-        "import uuid\n@pytest.mark.cassette\ndef test_a(): ask({'prompt': f'Ticket {uuid.uuid4()} is open'})"
-    )
+def test_with_no_proof_the_suggested_marker_and_a_rerecording_settle_a_varying_value(project):
+    test = "import uuid\n{}\ndef test_a(): ask({{'prompt': f'Ticket {{uuid.uuid4()}} is open'}})"
+    project.makepyprojecttoml("[tool.replayer]\nprove = false")
+    project.write_tests(test.format("@pytest.mark.cassette"))
     project.run_tests("--cassettes=record")
-    (advice,) = (line for line in project.run_tests("-rN").outlines if "add to [tool.replayer]" in line)
-    project.makepyprojecttoml("[tool.replayer]\n" + advice.partition("record again: ")[2])
+    (advice,) = (line for line in project.run_tests("-rN").outlines if "mark the test" in line)
+    project.write_tests(test.format(advice.partition("record again: ")[2]))
     project.run_tests("--cassettes=rerecord").stdout.fnmatch_lines(["1 recorded"])
     project.run_tests().assert_outcomes(passed=1)
 

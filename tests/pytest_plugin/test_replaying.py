@@ -68,7 +68,7 @@ def test_an_unreadable_cassette_gets_one_message(project):
     (project.cassettes / "test_a[conflict].json").write_text(
         whole.replace('  "metadata"', '<<<<<<< HEAD\n  "metadata"')
     )
-    (project.cassettes / "test_a[newer].json").write_text(whole.replace('"version": 3', '"version": 4'))
+    (project.cassettes / "test_a[newer].json").write_text(whole.replace('"version": 3', '"version": 5'))
     result = project.run_tests()
     result.assert_outcomes(errors=4)
     result.stdout.fnmatch_lines(
