@@ -59,9 +59,5 @@ def project(pytester, monkeypatch, provider):
     monkeypatch.setenv("COLUMNS", "200")
     # pytester reads the output as UTF-8, which is not what a pipe gets on Windows.
     monkeypatch.setenv("PYTHONIOENCODING", "utf-8")
-    pytester.run_proved = lambda *args: pytester.runpytest_subprocess(
-        "-p", "replayer.pytest_plugin", *args, timeout=150
-    )
-    # The proof takes a second process, which only its own tests need.
-    pytester.run_tests = lambda *args: pytester.run_proved("--no-proof", *args)
+    pytester.run_tests = lambda *args: pytester.runpytest_subprocess("-p", "replayer.pytest_plugin", *args, timeout=150)
     return pytester

@@ -21,8 +21,8 @@ from replayer.cli.convert import Source, find_sources
 from replayer.cli.parallel import map_files
 from replayer.cli.terminal import say
 from replayer.diff.causes import counted
-from replayer.modes import days
 from replayer.errors import CassetteError, NotARecordingError, UsageError
+from replayer.modes import days
 from replayer.scrub.identifiers.volatile import without_edge_cookies
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings, load_settings

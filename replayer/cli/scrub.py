@@ -59,7 +59,9 @@ def _scrub(settings: Settings, path: Path) -> tuple[str, str]:
             f"{path} needs scrubbing, but is in another tool's format. `replayer import` writes a scrubbed copy"
         )
     files.save_scrubbed(path, scrubbed, scrubber)
-    return "changed", f"scrubbed {path}" + (", and rewrote it from format version 1 to Replayer's own" if cassette.foreign else "")
+    return "changed", f"scrubbed {path}" + (
+        ", and rewrote it from format version 1 to Replayer's own" if cassette.foreign else ""
+    )
 
 
 def _is_version_1(data: bytes) -> bool:

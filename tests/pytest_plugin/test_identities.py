@@ -62,7 +62,7 @@ def test_only_a_change_in_the_code_fails(project, monkeypatch):
     project.write_tests(SOURCE)
     monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-west-1")
     monkeypatch.setenv("EARLY_API_KEY", "Lm0Pv7Zq8Xw3Lm0Pv7Zq8Xw3")
-    project.run_proved("--cassettes=record").assert_outcomes(passed=9)
+    project.run_tests("--cassettes=record").assert_outcomes(passed=9)
     noted = json.loads((project.cassettes / "test_user.json").read_text())["metadata"]
     assert "reader" not in str(noted)
     monkeypatch.delenv("EARLY_API_KEY")

@@ -421,7 +421,7 @@ def test_a_first_recording_that_broke_off_goes_on_from_its_draft(project, provid
     # The second run gets fresh replies, since the first one's may be why it failed.
     for more, calls in [("", 2), ("", 4), ("1", 5)]:
         monkeypatch.setenv("MORE", more)
-        project.run_proved("--cassettes=record").assert_outcomes(passed=bool(more), failed=not more)
+        project.run_tests("--cassettes=record").assert_outcomes(passed=bool(more), failed=not more)
         assert len(provider.requests) == calls
     project.run_tests().assert_outcomes(passed=1)
 

@@ -72,7 +72,7 @@ def test_whatever_a_prompt_makes_of_the_clock_replays_later_and_fails_if_it_is_a
     project.write_tests(source)
     count = 3 * len(SPELLINGS)
     monkeypatch.setenv("TZ", draw.choice(ZONES))
-    project.run_proved("--cassettes=record").assert_outcomes(passed=count)
+    project.run_tests("--cassettes=record").assert_outcomes(passed=count)
     for _ in range(2):
         with later(draw.uniform(1, 900), draw.choice(ZONES)):
             project.run_tests().assert_outcomes(passed=count)
@@ -103,7 +103,7 @@ def test_key(monkeypatch):
 
     def recorded(*selection):
         shutil.rmtree(project.cassettes, ignore_errors=True)
-        assert project.run_proved("--cassettes=record", *selection).ret == 0
+        assert project.run_tests("--cassettes=record", *selection).ret == 0
         texts = {path.stem: path.read_text() for path in project.cassettes.glob("*.json")}
         return {name: re.sub(r'"(recordedAt|clock|timing|at|date)":.*', r"\1", text) for name, text in texts.items()}
 
@@ -174,7 +174,7 @@ def test_the_clock_is_real_again():
 """
     )
     provider.overrides = {"day": date.today().isoformat()}
-    result = project.run_proved("--cassettes=record", "-W", "error", "-p", "time_machine")
+    result = project.run_tests("--cassettes=record", "-W", "error", "-p", "time_machine")
     result.assert_outcomes(passed=13)
     assert "were proved only" not in result.stdout.str()
     with_clock = {path.stem for path in project.cassettes.glob("*.json") if '"clock"' in path.read_text()}
@@ -209,7 +209,7 @@ def test_greets_from_import(): say(GREETING)
 def test_with_no_clock(): say(f"Due {date.today()}")
 """
     )
-    result = project.run_proved("--cassettes=record")
+    result = project.run_tests("--cassettes=record")
     result.assert_outcomes(passed=5, failed=2)
     result.stdout.fnmatch_lines(
         [
@@ -246,11 +246,11 @@ def test_row(name):
     assert say(f"Row {row}, refund {30 + OFF.days}").startswith(f"Row {row},")
 """
     )
-    project.run_proved("--cassettes=record").assert_outcomes(passed=3)
+    project.run_tests("--cassettes=record").assert_outcomes(passed=3)
     assert not any("clock" in path.read_text() or "prices" in path.read_text() for path in project.cassettes.iterdir())
     provider.reset()
     project.run_tests("test_it.py::test_row[c]").assert_outcomes(passed=1)
-    project.run_proved("--cassettes=record").assert_outcomes(passed=3)
+    project.run_tests("--cassettes=record").assert_outcomes(passed=3)
     assert not provider.requests
 
 
@@ -266,12 +266,12 @@ def test_signed():
     for text in TURNS: turn(text, "/v1/chat/completions?X-Amz-Signature=" + "0a1b" * 16)
 """
     project.write_tests(f"{HEAD}{source}TURNS = ['One']")
-    project.run_proved("--cassettes=record").assert_outcomes(passed=2)
+    project.run_tests("--cassettes=record").assert_outcomes(passed=2)
     first_day = provider.requests[0].json["messages"][0]["content"].removeprefix("One on ")
     provider.reset()
     project.write_tests(f"{HEAD}{source}TURNS = ['One', 'Two']")
     with later(3):
-        project.run_proved("--cassettes=record").assert_outcomes(passed=2)
+        project.run_tests("--cassettes=record").assert_outcomes(passed=2)
     sent = [request.json["messages"][0]["content"] for request in provider.requests]
     assert [(text[:3], text.endswith(first_day)) for text in sent] == [("Two", True), ("One", False), ("Two", False)]
 
@@ -296,11 +296,11 @@ def test_database(): assert os.environ["DB_PASSWORD"] == "only-this-one"; say("H
 def test_login(): assert (pathlib.Path.home() / ".aws/credentials").read_text(); say("Hello")
 """
     )
-    result = project.run_proved("--cassettes=record")
+    result = project.run_tests("--cassettes=record")
     result.assert_outcomes(failed=3)
     for remedy in ("dummy_env = ['SIGNING_SECRET']", "dummy_env = ['DB_PASSWORD']", "no saved login"):
         assert remedy in result.stdout.str()
     project.makepyprojecttoml("[tool.replayer]\ndummy_env = ['SIGNING_SECRET', 'DB_PASSWORD']")
-    result = project.run_proved("--cassettes=record", "-k", "not login")
+    result = project.run_tests("--cassettes=record", "-k", "not login")
     result.assert_outcomes(passed=2)
     result.stdout.fnmatch_lines(["1 test(s) were proved * with the real DB_PASSWORD*", "  test_it.py::test_database"])

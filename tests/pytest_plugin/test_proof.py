@@ -55,7 +55,7 @@ def test_tests_fixtures_and_blocks_are_proved_with_no_key_no_call_and_no_trace(p
     """)
     monkeypatch.setenv("ACME_API_KEY", "acme" + "-Kp4Vn7" * 4)
     temporary = project.path / "temporary"
-    result = project.run_proved("--cassettes=record", "--city=Bern", "--junitxml=out.xml", f"--basetemp={temporary}")
+    result = project.run_tests("--cassettes=record", "--city=Bern", "--junitxml=out.xml", f"--basetemp={temporary}")
     result.assert_outcomes(passed=4, failed=1)
     result.stdout.fnmatch_lines(
         [
@@ -74,7 +74,7 @@ def test_tests_fixtures_and_blocks_are_proved_with_no_key_no_call_and_no_trace(p
     assert (temporary / "test_failing0" / "mine").exists()
     assert "test_failing" in (project.path / ".pytest_cache/v/cache/lastfailed").read_text()
     assert not list(project.path.rglob(".drafts"))
-    project.run_proved("--city=Bern", "-k", "not unmarked and not failing").assert_outcomes(passed=3)
+    project.run_tests("--city=Bern", "-k", "not unmarked and not failing").assert_outcomes(passed=3)
 
 
 def test_a_failed_proof_keeps_the_old_cassettes_and_its_remedy_costs_no_call(project, provider):
@@ -99,7 +99,7 @@ def test_a_failed_proof_keeps_the_old_cassettes_and_its_remedy_costs_no_call(pro
     project.run_tests("--cassettes=record").assert_outcomes(passed=3)
     old = {path: path.read_bytes() for path in project.cassettes.glob("*.json")}
     project.write_tests(f"{source}\n        TOOLS = set('abcdefghijklmnop')")
-    result = project.run_proved("--cassettes=rerecord", "--junitxml=out.xml")
+    result = project.run_tests("--cassettes=rerecord", "--junitxml=out.xml")
     result.assert_outcomes(failed=3)
     result.stdout.fnmatch_lines(["3 kept as a draft", "*fixtures: 1 kept as a draft"])
     assert {path: path.read_bytes() for path in old} == old
@@ -109,7 +109,7 @@ def test_a_failed_proof_keeps_the_old_cassettes_and_its_remedy_costs_no_call(pro
 
     provider.reset()
     project.makepyprojecttoml("[tool.replayer]\n" + re.search(r"unordered = .*", result.stdout.str())[0])
-    result = project.run_proved("--cassettes=record")
+    result = project.run_tests("--cassettes=record")
     result.assert_outcomes(passed=3)
     result.stdout.fnmatch_lines(["*3 promoted from a draft"])
     assert not provider.requests
@@ -141,7 +141,7 @@ def test_expected_failure(): assert not ask({{}})
 @pytest.mark.cassette(prove=False)
 def test_not_proved(): ask({{"proof": IN_PROOF}})
 """)
-    result = project.run_proved("--cassettes=record", "-rN")
+    result = project.run_tests("--cassettes=record", "-rN")
     result.assert_outcomes(failed=6, passed=1, xfailed=1)
     for line in ('sent:     "pears"', "assert not True", "dummy_env = ['ACME_API_KEY']", "its id is another"):
         assert line in result.stdout.str()
@@ -168,9 +168,9 @@ def test_a():
 """)
     with monkeypatch.context() as patch:
         patch.setenv("INTERRUPT", "1")
-        assert project.run_proved("--cassettes=record").ret == pytest.ExitCode.INTERRUPTED
+        assert project.run_tests("--cassettes=record").ret == pytest.ExitCode.INTERRUPTED
     assert [path.parent.name for path in project.cassettes.rglob("*.json")] == [".drafts"]
-    project.run_proved("--cassettes=record").assert_outcomes(passed=1)
+    project.run_tests("--cassettes=record").assert_outcomes(passed=1)
     assert len(provider.requests) == 1
 
 
@@ -192,12 +192,12 @@ def test_xdist_proves_too_and_catches_a_fixture_that_two_workers_recorded(projec
 
     provider.overrides = Overrides()
     xdist = ("-p", "xdist.plugin", "-n2", "--cassettes=record")
-    result = project.run_proved(*xdist)
+    result = project.run_tests(*xdist)
     result.assert_outcomes(passed=1, failed=1)
     assert "`--dist loadfile`" in result.stdout.str()
-    project.run_proved(*xdist, "--dist", "loadfile").assert_outcomes(passed=2)
+    project.run_tests(*xdist, "--dist", "loadfile").assert_outcomes(passed=2)
     assert len(provider.requests) <= 7
-    project.run_proved().assert_outcomes(passed=2)
+    project.run_tests().assert_outcomes(passed=2)
 
 
 def test_a_continued_cassette_keeps_its_values_bound_and_is_unchanged_when_recorded_again(project, provider):
@@ -213,12 +213,12 @@ def test_a_continued_cassette_keeps_its_values_bound_and_is_unchanged_when_recor
     """
     for turns in (1, 2):
         project.write_tests(f"{source}\n        TURNS = {turns}")
-        project.run_proved("--cassettes=record").assert_outcomes(passed=1)
+        project.run_tests("--cassettes=record").assert_outcomes(passed=1)
     assert len(provider.requests) == 2
     assert set(re.findall(r"replayer-varied-[\w-]+", (project.cassettes / "test_a.json").read_text())) == {
         "replayer-varied-uuid-1x"
     }
-    project.run_proved("--cassettes=rerecord").stdout.fnmatch_lines(["1 recorded with no change"])
+    project.run_tests("--cassettes=rerecord").stdout.fnmatch_lines(["1 recorded with no change"])
 
 
 def test_accept_leaves_a_cassette_alone_that_an_unselected_test_still_needs(project):
@@ -228,7 +228,7 @@ def test_accept_leaves_a_cassette_alone_that_an_unselected_test_still_needs(proj
     project.run_tests("--cassettes=record")
     old = (project.path / "both.json").read_bytes()
     project.write_tests(source % "pears")
-    result = project.run_proved(*suggested(project.run_tests(), "accept"))
+    result = project.run_tests(*suggested(project.run_tests(), "accept"))
     assert result.ret == 1
     result.stdout.fnmatch_lines(["*still sends the old request*", "FAILED test_other.py::test_a*"])
     assert (project.path / "both.json").read_bytes() == old
@@ -285,7 +285,7 @@ def test_what_a_fixture_drew_is_the_same_value_in_its_tests(project, provider, m
     # The second recording of the fixture numbers its values otherwise.
     for text in (source, source.replace("Open {name}", "In {uuid.uuid4()}, open {name}")):
         project.write_tests(text)
-        project.run_proved("--cassettes=record").assert_outcomes(passed=2)
+        project.run_tests("--cassettes=record").assert_outcomes(passed=2)
     project.run_tests().assert_outcomes(passed=2)
     monkeypatch.setenv("BROKEN", "1")
     project.run_tests().assert_outcomes(failed=2)

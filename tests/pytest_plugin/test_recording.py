@@ -252,7 +252,7 @@ def test_a_cassette_that_cannot_be_written_fails_the_test(project):
     """)
     result = project.run_tests("--cassettes=record")
     result.assert_outcomes(failed=1)
-    result.stdout.fnmatch_lines(["*test_a.json can't be written*"])
+    result.stdout.fnmatch_lines(["*cassettes/test_it/* can't be written: Not a directory*"])
 
 
 def test_use_records_and_replays_outside_pytest(project, provider):

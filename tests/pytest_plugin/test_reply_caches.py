@@ -19,7 +19,7 @@ def test_a_second_recording_that_a_cache_answers_fails_too(project):
                 os.mkdir("kept")
     """)
     for _ in range(2):
-        result = project.run_proved("--cassettes=record")
+        result = project.run_tests("--cassettes=record")
         result.assert_outcomes(failed=1)
         result.stdout.fnmatch_lines(["*a* cache*"])
 

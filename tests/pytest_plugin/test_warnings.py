@@ -45,7 +45,7 @@ def test_recording_proving_and_replaying_warn_of_nothing(project, provider, monk
     project.write_tests(SUITE)
     for options in (["--cassettes=record"], []):
         provider.reset()
-        result = project.run_proved(*options)
+        result = project.run_tests(*options)
         result.assert_outcomes(passed=3, warnings=0)
         assert (result.ret, result.errlines) == (0, [])
         assert len(provider.requests) == (7 if options else 0)

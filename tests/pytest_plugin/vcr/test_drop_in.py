@@ -213,7 +213,7 @@ def test_stale_bodies_and_both_ways_on(project):
     project.run_tests().assert_outcomes(failed=3)
     project.makepyprojecttoml("[tool.replayer]\nvcr = true")
     project.write_tests(source + "\n        IS_REACHABLE = swallow({})")
-    project.run_proved("--cassettes=accept").assert_outcomes(passed=3)
+    project.run_tests("--cassettes=accept").assert_outcomes(passed=3)
     bodies = [item["request"]["body"] for item in yaml.safe_load(paths[0].read_text())["interactions"]]
     assert bodies == ['{"n": 1}', '{"n": 0}']
 
@@ -309,9 +309,9 @@ def test_a_suite_that_masks_its_urls_and_compares_bodies_itself(project, provide
     """)
     _, path = (project.save(f"test_{name}.yaml", call("a", {"n": 1}, "**REDACTED**")) for name in ("same", "changed"))
     project.save("test_login.yaml", call("a", {"grant_type": "client_credentials"}, "**REDACTED**"))
-    project.run_proved("--record-mode=once").assert_outcomes(passed=3, failed=1)
+    project.run_tests("--record-mode=once").assert_outcomes(passed=3, failed=1)
     assert len(provider.requests) == 2 and "llm.test" not in (project.cassettes / "test_new.json").read_text()
-    project.run_proved("--cassettes=accept").assert_outcomes(passed=4)
+    project.run_tests("--cassettes=accept").assert_outcomes(passed=4)
     request = yaml.safe_load(path.read_text())["interactions"][0]["request"]
     assert (request["uri"], request["body"]) == ("**REDACTED**", '{"n": 2}')
 
@@ -325,7 +325,7 @@ def test_the_fixture_shows_a_new_recording_filtered_and_repeats_hide_no_dropped_
             if not os.environ.get("FEWER"):
                 ask({"n": 2})
     """)
-    project.run_proved("--record-mode=once").assert_outcomes(passed=1)
+    project.run_tests("--record-mode=once").assert_outcomes(passed=1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FEWER", "1")
         project.run_tests().stdout.fnmatch_lines(["*1 of the 2 requests*never came*"])
@@ -344,7 +344,7 @@ def test_accept_keeps_an_id_that_the_client_makes_anew_in_each_run(project):
     messages = [{"role": "tool", "tool_call_id": "pyd_ai_ad025dbe97d74d7f8693ee8fe14fa558", "content": "mild"}]
     uri = "https://llm.test/v1/chat/completions"
     path = project.save("test_a.yaml", *(call(n, {"messages": messages}, uri) for n in (1, 2)))
-    project.run_proved("--cassettes=accept").assert_outcomes(passed=1)
+    project.run_tests("--cassettes=accept").assert_outcomes(passed=1)
     bodies = [json.loads(item["request"]["body"]) for item in yaml.safe_load(path.read_text())["interactions"]]
     assert bodies == [{"messages": messages * n} for n in (1, 2)]
 

@@ -32,7 +32,7 @@ def test_a_shared_fixture_is_refused_until_it_is_recorded_through_the_suites_fil
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["*no cassette at*fixture.account.json*", "Record it with `pytest*--cassettes=record`"])
     assert not provider.requests
-    project.run_proved("--cassettes=record").assert_outcomes(passed=1)
+    project.run_tests("--cassettes=record").assert_outcomes(passed=1)
     assert "walter" not in (project.cassettes / "fixture.account.json").read_text()
     project.run_tests("--prune-cassettes").assert_outcomes(passed=1)
     assert sorted(path.name for path in project.cassettes.iterdir()) == ["fixture.account.json", "test_a.yaml"]
@@ -121,7 +121,7 @@ def test_vcrpys_own_blocks_record_and_replay_inside_a_session(project, provider)
     """)
     project.run_tests().assert_outcomes(failed=2)
     assert not provider.requests and not list(project.path.glob("*.yaml"))
-    project.run_proved("--record-mode=once").assert_outcomes(passed=2)
+    project.run_tests("--record-mode=once").assert_outcomes(passed=2)
     assert {path.name: paths_in(path) for path in project.cassettes.iterdir()} == {
         "test_nested.json": ["echo?before", "echo?after"],
         "test_below_a_block.json": ["echo?own"],
@@ -177,7 +177,7 @@ def test_a_persister_reads_the_suites_files(project):
     result = project.run_tests()
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*there is no cassette at*test_missing.json*"])
-    project.run_proved("--record-mode=once").assert_outcomes(passed=2)
+    project.run_tests("--record-mode=once").assert_outcomes(passed=2)
     assert [path.name for path in project.cassettes.glob("*.json")] == ["test_missing.json"]
 
 
