@@ -1,7 +1,8 @@
 """The proof, continued recordings and gRPC: `python -m benchmarks.features [PART...]`.
 
 The provider is a local server that answers at once, so each figure is Replayer's own cost, and shows nothing of the
-waiting that a reused call saves. A pytest run is timed once, and gRPC's figures are medians.
+waiting that a reused call saves. A pytest run's figure is the CPU time of all its processes. The proof's are medians of
+three rounds, and gRPC's are medians by the clock.
 """
 
 import asyncio
@@ -23,11 +24,12 @@ import grpc
 from google.protobuf.wrappers_pb2 import StringValue
 
 import replayer
+from benchmarks.samples import cpu_of_children
 from benchmarks.server import ANSWER, running
 
 REPLAYER = [sys.executable, "-m", "replayer"]
 PYTEST_SUITE = """
-import os
+import datetime, os
 import pytest
 from openai import OpenAI
 
@@ -35,30 +37,35 @@ from openai import OpenAI
 @pytest.mark.parametrize("number", range(int(os.environ["TESTS"])))
 def test_chat(number):
     messages = []
+    if os.environ["USES"] == "the clock":
+        messages.append({"role": "system", "content": f"Due on {datetime.date.today() + datetime.timedelta(30)}."})
     with OpenAI() as client:
         for turn in range(int(os.environ["TURNS"])):
             messages.append({"role": "user", "content": f"Question {turn} of test {number}. " * 20})
             reply = client.chat.completions.create(model="gpt-4o", messages=messages)
             messages.append({"role": "assistant", "content": reply.choices[0].message.content})
 """
+# Each process that runs tests leaves a mark.
+CONFTEST = "def pytest_sessionstart(): open('runs', 'a').write('.')"
+PROOF_ROUNDS = 3
 GRPC_CALLS, GRPC_EVENTS, GRPC_ROUNDS = 20, 100, 9
 
 
 @contextmanager
 def project():
-    """Yields a folder, and a function that runs a command there and gives its seconds and output."""
+    """Yields a folder, and a function that runs a command there and gives its CPU seconds and output."""
     with TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "provider.yaml").write_text(f"answer_any: {ANSWER}")
         with running([*REPLAYER, "serve", "provider.yaml"], folder) as (url, _, _):
             own = {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": "test", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
-            def run(*command, tests=1, turns=1):
-                environ = os.environ | own | {"TESTS": str(tests), "TURNS": str(turns)}
-                started = time.perf_counter()
+            def run(*command, tests=1, turns=1, uses="nothing"):
+                environ = os.environ | own | {"TESTS": str(tests), "TURNS": str(turns), "USES": uses}
+                used = cpu_of_children()
                 done = subprocess.run(command, cwd=folder, env=environ, capture_output=True, text=True, check=False)
                 assert done.returncode == 0, done.stdout + done.stderr
-                return time.perf_counter() - started, done.stdout
+                return cpu_of_children() - used, done.stdout
 
             yield folder, run
 
@@ -68,16 +75,25 @@ def pytest(*options):
 
 
 def proof():
-    print(f"\n{'Recording, on the openai SDK':32}{'no proof':>10}{'proved':>10}{'added':>10}{'a replay':>10}")
+    titles = ("no proof", "proved", "proof runs", "a replay")
+    print(f"\n{'Recording, on the openai SDK':32}" + "".join(f"{title:>12}" for title in titles))
     with project() as (folder, run):
         (folder / "test_sdk.py").write_text(PYTEST_SUITE)
-        for tests in (1, 100):
+        (folder / "conftest.py").write_text(CONFTEST)
+
+        def one_round(**suite):
             times = []
             for options in (["--no-proof"], []):
                 shutil.rmtree(folder / "cassettes", ignore_errors=True)
-                times.append(run(*pytest("--cassettes=record", *options), tests=tests)[0])
-            times += [times[1] - times[0], run(*pytest(), tests=tests)[0]]
-            print(f"{f'{tests} test(s)':32}" + "".join(f"{seconds:8.2f} s" for seconds in times), flush=True)
+                (folder / "runs").write_text("")
+                times.append(run(*pytest("--cassettes=record", *options), **suite)[0])
+            return *times, len((folder / "runs").read_text()) - 1, run(*pytest(), **suite)[0]
+
+        cases = [(tests, uses) for tests in (1, 100) for uses in ("nothing", "the clock")]
+        rounds = [[one_round(tests=tests, uses=uses) for tests, uses in cases] for _ in range(PROOF_ROUNDS)]
+        for (tests, uses), *rows in zip(cases, *rounds, strict=True):
+            figures = map(statistics.median, zip(*rows, strict=True))
+            print("{:32}{:10.2f} s{:10.2f} s{:12}{:10.2f} s".format(f"{tests} test(s) of {uses}", *figures))
 
 
 def continuing():

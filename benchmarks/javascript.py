@@ -2,19 +2,23 @@
 
 Needs `npm install --prefix benchmarks`. Each test makes one 4 KB call with `fetch`, and has a cassette of its own. The
 baseline replaces `fetch` with a function that answers at once. nock uses `nock.back` in lockdown mode, which compares
-bodies too. Each figure is the least of five runs. "Each test" is measured inside the runner, over tests 2 to 200.
+bodies too. A figure is the CPU time of all a run's processes, Replayer's server among them, which needs Linux. The
+tools take turns, and what one adds is the median of its differences from the baseline in each turn.
 """
 
+import ctypes
 import json
 import os
-import re
 import shutil
+import statistics
 import subprocess
 import sys
-import time
+from contextlib import suppress
+from operator import sub
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.samples import cpu_of_children
 from replayer import Cassette, Interaction, Reply, Request
 from replayer.cassette.jsontext import dump
 from replayer.cassette.writer import encode_cassette
@@ -25,7 +29,8 @@ RUNNERS = {"vitest": ("vitest", ["vitest", "run"]), "Bun": ("bun:test", ["bun", 
 # A reserved name, in case a tool lets a request through.
 ORIGIN, PATH = "https://llm.invalid", "/v1/chat/completions"
 HEADERS = {"content-type": "application/json"}
-TESTS, ROUNDS = 200, 5
+TESTS, ROUNDS = 200, 9
+PR_SET_CHILD_SUBREAPER = 36
 WRAPPERS = {
     "nothing": """
         globalThis.fetch = async () => new Response(REPLY);
@@ -48,14 +53,11 @@ WRAPPERS = {
     """,
 }
 SUITE = """
-let started;
 for (let n = 0; n < process.env.TESTS; n++) test(`t${n}`, wrap(`${n}.json`, async () => {
-  if (n === 1) started = performance.now();
   const body = JSON.stringify({ model: "gpt-5", messages: [{ role: "user", content: `Question ${n}. `.repeat(300) }] });
   const reply = await fetch(URL, { method: "POST", headers: { "content-type": "application/json" }, body });
   expect((await reply.json()).choices).toHaveLength(1);
 }));
-afterAll(() => console.log(`each: ${(performance.now() - started) / (process.env.TESTS - 1)}`));
 """
 
 
@@ -72,34 +74,46 @@ def write_recordings(folder):
     return reply.text
 
 
-def measure(folder, command, tests):
-    """The run's seconds, and each test's milliseconds. None if the tool does not work there."""
+def milliseconds(folder, command, source, tests):
+    """NaN if the tool does not work there."""
+    (folder / "a.test.mjs").write_text(source)
     environ = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
     environ |= {"TESTS": str(tests), "VIRTUAL_ENV": sys.prefix}
-    runs = []
-    for _ in range(ROUNDS):
-        started = time.perf_counter()
-        done = subprocess.run(command, cwd=folder, env=environ, capture_output=True, text=True)
-        if done.returncode:
-            return None
-        runs.append((time.perf_counter() - started, float(re.search(r"each: (\S+)", done.stdout)[1])))
-    return [min(column) for column in zip(*runs, strict=True)]
+    used = cpu_of_children()
+    done = subprocess.run(command, cwd=folder, env=environ, capture_output=True, check=False)
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
+    return float("nan") if done.returncode else 1000 * (cpu_of_children() - used)
+
+
+def measure(folder, command, head):
+    """By tool, a run of one test and a run of all: the baseline's whole, and what each other tool adds."""
+    times = {(tool, tests): [] for tests in (1, TESTS) for tool in WRAPPERS}
+    for tool, tests in list(times) * ROUNDS:
+        times[tool, tests].append(milliseconds(folder, command, head + WRAPPERS[tool] + SUITE, tests))
+
+    def figure(tool, tests):
+        own = times[tool, tests]
+        return statistics.median(own if tool == "nothing" else map(sub, own, times["nothing", tests]))
+
+    return {tool: (figure(tool, 1), figure(tool, TESTS)) for tool in WRAPPERS}
 
 
 def main():
-    print(f"{'':20}{'1 test':>10}{f'{TESTS} tests':>12}{'each test':>12}")
+    # The server outlives its runner by a moment. This makes it our child then, so that its time counts.
+    assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+    print(f"{'':20}{'1 test':>12}{f'{TESTS} tests':>12}{'each further':>14}")
     with TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "node_modules").symlink_to(PEERS)
         shutil.copytree(PEERS.parents[1] / "js", folder / "js")
         constants = f"const URL = {json.dumps(ORIGIN + PATH)}, REPLY = {json.dumps(write_recordings(folder))};"
         for runner, (module, (program, *words)) in RUNNERS.items():
-            for tool, wrapper in WRAPPERS.items():
-                head = f'import {{ afterAll, expect, test }} from "{module}";'
-                (folder / "a.test.mjs").write_text(head + constants + wrapper + SUITE)
-                one, many = (measure(folder, [PEERS / ".bin" / program, *words], tests) for tests in (1, TESTS))
-                figures = f"{one[0]:8.2f} s{many[0]:10.2f} s{many[1]:9.2f} ms" if one and many else "     fails"
-                print(f"{f'{runner}, {tool}':20}{figures}", flush=True)
+            head = f'import {{ expect, test }} from "{module}";' + constants
+            for tool, (one, many) in measure(folder, [PEERS / ".bin" / program, *words], head).items():
+                each = (many - one) / (TESTS - 1)
+                print(f"{f'{runner}, {tool}':20}{one:9.0f} ms{many:9.0f} ms{each:11.2f} ms", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import os
 import pickle
 import random
 import subprocess
+import sys
 import threading
 import time
 from base64 import b64encode
@@ -22,7 +23,7 @@ from pydoc_data.topics import topics
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks.against import cpu_of_children
+from benchmarks.samples import cpu_of_children
 
 SIZE = 50_000_000
 TURNS = 300
@@ -53,7 +54,7 @@ WAYS = {
     ),
     "replayer record": (
         "call_provider()",
-        ["-m", "replayer", "record", "cassette.json", "--", "{python}", "test_it.py"],
+        ["-m", "replayer", "record", "cassette.json", "--", sys.executable, "test_it.py"],
     ),
 }
 
@@ -152,7 +153,7 @@ def provider(replies: list[bytes]) -> Iterator[str]:
         server.shutdown()
 
 
-def seconds_to_record(python: str, way: str, calls: list[Call]) -> tuple[float, float]:
+def seconds_to_record(way: str, calls: list[Call]) -> tuple[float, float]:
     """By the clock, and of CPU in all its processes."""
     code, arguments = WAYS[way]
     with TemporaryDirectory() as name, provider([reply for _, _, reply in calls]) as url:
@@ -160,8 +161,8 @@ def seconds_to_record(python: str, way: str, calls: list[Call]) -> tuple[float, 
         (folder / "pyproject.toml").write_text("[tool.replayer]\n")
         (folder / "test_it.py").write_text(CLIENT + code)
         (folder / "calls.pickle").write_bytes(pickle.dumps([(url + path, body) for path, body, _ in calls]))
-        command = [python, *(argument.format(python=python) for argument in arguments)]
-        # Whatever other plugins an environment has would count against its Replayer.
+        command = [sys.executable, *arguments]
+        # Whatever other plugins an environment has would count against Replayer.
         environ = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         started, used = time.perf_counter(), cpu_of_children()
         result = subprocess.run(command, cwd=folder, env=environ, capture_output=True, text=True, check=False)
@@ -170,24 +171,21 @@ def seconds_to_record(python: str, way: str, calls: list[Call]) -> tuple[float, 
     return seconds, cpu_of_children() - used
 
 
-def show(name: str, pythons: list[str], way: str, calls: list[Call]) -> None:
-    """The first Python is ours."""
-    times = [seconds_to_record(python, way, calls) for python in pythons]
-    cells = [f"{seconds:5.1f} s ({cpu:4.1f} s of CPU)" for seconds, cpu in times]
-    shares = [f"share {times[0][0] / seconds:.2f}" for seconds, _ in times[1:]]
-    print(f"{name:<36} {way:<16}", *cells, *shares, sep="  ", flush=True)
+def show(name: str, way: str, calls: list[Call]) -> None:
+    seconds, cpu = seconds_to_record(way, calls)
+    print(f"{name:<36} {way:<16} {seconds:5.1f} s ({cpu:4.1f} s of CPU)", flush=True)
 
 
-def show_conversation(pythons: list[str]) -> None:
+def show_conversation() -> None:
     calls = conversation()
     for way in WAYS:
-        show("one small call", pythons, way, one_call("/v1/chat/completions"))
-        show(f"{TURNS} turns of 1 KB", pythons, way, calls)
+        show("one small call", way, one_call("/v1/chat/completions"))
+        show(f"{TURNS} turns of 1 KB", way, calls)
 
 
-def show_bodies(pythons: list[str], way: str, *, in_request: bool) -> None:
+def show_bodies(way: str, *, in_request: bool) -> None:
     kinds = {"floats": floats, "base64": image, "text": long_text, "small objects": objects}
     for name, make in kinds.items():
         path, body = make()
         calls = one_call(path, sent=body) if in_request else one_call(path, reply=body)
-        show(f"{len(body) / 1e6:.0f} MB of {name}, {'sent' if in_request else 'received'}", pythons, way, calls)
+        show(f"{len(body) / 1e6:.0f} MB of {name}, {'sent' if in_request else 'received'}", way, calls)

@@ -1,6 +1,6 @@
 """What replay costs one test, beside vcrpy and cassetter: `python -m benchmarks.per_test`.
 
-Each tool opens a cassette afresh, replays it through httpx2 with bodies verified, and closes it. The figure is the
+Each tool opens a cassette afresh, replays it through httpx2 with bodies verified, and closes it. The figure is the CPU
 time above a do-nothing transport that gives the same chunks. Each tool stores the same traffic in its own way: the
 peers record it from `replayer serve`.
 Each runs in a process of its own, so that none pays for another's patches.

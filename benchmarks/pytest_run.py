@@ -1,9 +1,9 @@
 """Whole pytest runs: `python -m benchmarks.pytest_run`.
 
 500 tests on the openai SDK, each with a cassette of its own, under Replayer, vcrpy and cassetter with bodies matched.
-Only the plugin under test is loaded, and each is timed once. Then what installing Replayer adds to a run that uses no
-cassette: in a project that has nothing to do with it, and in one that has `[tool.replayer]`, where the guard goes up.
-The argument `added` gives that alone.
+Only the plugin under test is loaded, and each figure is one run's CPU time. Then what installing Replayer adds to a run
+that uses no cassette: in a project that has nothing to do with it, and in one that has `[tool.replayer]`, where the
+guard goes up. The argument `added` gives that alone.
 """
 
 import os
@@ -12,13 +12,12 @@ import statistics
 import subprocess
 import sys
 import venv
-from functools import partial
 from operator import sub
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.growth import seconds_in, usage_of
-from benchmarks.samples import ROOT, median_seconds
+from benchmarks.samples import ROOT, cpu_of_children
 
 TESTS, ROUNDS = 500, 15
 SUITE = f"""
@@ -95,8 +94,9 @@ def main():
     with TemporaryDirectory() as name:
         for tool, setup in () if "added" in sys.argv else TOOLS.items():
             prepare(Path(name, tool), *setup)
-            seconds = median_seconds(partial(pytest, Path(name, tool), "-p", setup[0]), 1)
-            print(f"{TESTS} SDK tests, {tool}: {seconds:.1f} s", flush=True)
+            used = cpu_of_children()
+            pytest(Path(name, tool), "-p", setup[0])
+            print(f"{TESTS} SDK tests, {tool}: {cpu_of_children() - used:.1f} s", flush=True)
         added_by_installing(Path(name))
 
 

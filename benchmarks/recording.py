@@ -3,8 +3,7 @@
 The provider and each proxy run in processes of their own. Bare mitmproxy has only the addons that it needs to relay
 streams, and keeps nothing. It is the same release as the recorder's, so this needs Python 3.12 or newer.
 
-`--large turns`, `--large request` and `--large reply` print the rows of large.py instead, and `--against PYTHON` puts
-another checkout's figures beside those.
+`--large turns`, `--large request` and `--large reply` print the rows of large.py instead.
 """
 
 import argparse
@@ -23,7 +22,6 @@ from websockets.asyncio.client import connect
 from websockets.asyncio.server import ServerConnection, serve
 
 from benchmarks import large
-from benchmarks.against import parser_with_against
 from replayer.capture.recorder import Recorder
 
 ROUNDS = 5
@@ -187,20 +185,17 @@ def compare_proxies() -> None:
 
 def main() -> None:
     roles = {"provider": provider, "bare_mitmproxy": bare_mitmproxy}
-    parser = parser_with_against(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--large", choices=("turns", "request", "reply"))
     parser.add_argument("--way", choices=large.WAYS, default="replayer.use", help="how to record a large body")
     parser.add_argument("--role", choices=roles, help=argparse.SUPPRESS)
     args = parser.parse_args()
-    pythons = [sys.executable, *filter(None, [args.against])]
     if args.role:
         asyncio.run(roles[args.role]())
     elif args.large == "turns":
-        large.show_conversation(pythons)
+        large.show_conversation()
     elif args.large:
-        large.show_bodies(pythons, args.way, in_request=args.large == "request")
-    elif args.against:
-        parser.error("--against needs --large")
+        large.show_bodies(args.way, in_request=args.large == "request")
     else:
         compare_proxies()
 

@@ -1,5 +1,6 @@
 """Recordings to measure on: the corpus of real ones where it lies beside the checkout, or else the examples'."""
 
+import resource
 import statistics
 import time
 from collections.abc import Callable
@@ -44,10 +45,17 @@ def size_of(cassette: Cassette) -> int:
     return sum(len(item.request.body) + len(item.response.body) for item in cassette.interactions if item.response)
 
 
+def cpu_of_children() -> float:
+    """The seconds that ended child processes have used so far. Other work on the machine changes them little."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def median_seconds(work: Callable[[], object], rounds: int) -> float:
+    """Of CPU, in this process."""
     times = []
     for _ in range(rounds):
-        start = time.perf_counter()
+        start = time.process_time()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return statistics.median(times)

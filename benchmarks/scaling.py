@@ -1,4 +1,4 @@
-"""Small inputs against large ones, through the API: `python -m benchmarks.scaling [--against PYTHON]`."""
+"""Small inputs against large ones, through the API: `python -m benchmarks.scaling`."""
 
 import json
 import random
@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 import httpx2
 
 import replayer
-from benchmarks.against import parser_with_against, run_with
 from benchmarks.samples import median_seconds
 from replayer import Cassette, Interaction, Reply, Request, Response, VerificationError
 from replayer.cassette.jsontext import dump
@@ -53,10 +52,10 @@ def one_request(path, recorded, sent, mode="replay"):
     times = []
     for _ in range(3):
         write(path, [recorded])
-        content, started = json.dumps(sent).encode(), time.perf_counter()
+        content, started = json.dumps(sent).encode(), time.process_time()
         with suppress(VerificationError), replayer.use(path, mode=mode):
             CLIENT.post(URL, content=content)
-        times.append(time.perf_counter() - started)
+        times.append(time.process_time() - started)
     return sorted(times)[1]
 
 
@@ -70,7 +69,6 @@ def scripted(words, **settings):
 
 
 def main():
-    args = parser_with_against(__doc__).parse_args()
     with TemporaryDirectory() as folder:
         path = Path(folder, "c.json")
         for name, (shuffled, with_ids) in {
@@ -97,8 +95,6 @@ def main():
         for words in (20, 2000):
             by_event, by_byte = scripted(words) * 1000, scripted(words, chunk="byte") * 1000
             print(f"scripted stream of {words} words: {by_event:.1f} ms, {by_byte:.1f} ms by byte")
-    if args.against:
-        run_with(args.against, "benchmarks.scaling")
 
 
 if __name__ == "__main__":

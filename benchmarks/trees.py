@@ -2,8 +2,6 @@
 
 Each tree is copies of the sample recordings, drawn so that a file holds about 107 KB on average. For `diff`, every
 request of every file has gained a field, so that no file can be skipped as equal.
-
-`--against PYTHON` then does the same with another checkout.
 """
 
 import random
@@ -11,11 +9,11 @@ import shutil
 import subprocess
 import sys
 import time
+from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.against import cpu_of_children, parser_with_against, run_with
-from benchmarks.samples import source_files
+from benchmarks.samples import cpu_of_children, source_files
 from replayer import CassetteError, load
 from replayer.cassette.writer import encode_cassette
 
@@ -79,12 +77,9 @@ def measure(counts):
 
 
 def main():
-    parser = parser_with_against(__doc__)
+    parser = ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, nargs="+", default=[140, 1400])
-    args = parser.parse_args()
-    measure(args.files)
-    if args.against:
-        run_with(args.against, "benchmarks.trees", "--files", *map(str, args.files))
+    measure(parser.parse_args().files)
 
 
 if __name__ == "__main__":
