@@ -60,7 +60,7 @@ def _scrub(settings: Settings, path: Path) -> tuple[str, str]:
         )
     files.save_scrubbed(path, scrubbed, scrubber)
     return "changed", f"scrubbed {path}" + (
-        ", and rewrote it from format version 1 to Replayer's own" if cassette.foreign else ""
+        ", and converted it from format version 1" if cassette.foreign else ""
     )
 
 
