@@ -1,7 +1,8 @@
 """`import`, `check` and `diff` on large trees: `python -m benchmarks.trees`.
 
 Each tree is copies of the sample recordings, drawn so that a file holds about 107 KB on average. For `diff`, every
-request of every file has gained a field, so that no file can be skipped as equal.
+request of every file has gained a field, so that no file can be skipped as equal. Times are by the clock, since
+the commands' worker processes are not counted as our children.
 """
 
 import random
@@ -13,7 +14,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.samples import cpu_of_children, source_files
+from benchmarks.samples import source_files
 from replayer import CassetteError, load
 from replayer.cassette.writer import encode_cassette
 
@@ -21,10 +22,10 @@ MEAN_SIZE = 150_000_000 / 1400
 
 
 def timed(*arguments, expected=0):
-    started, used = time.perf_counter(), cpu_of_children()
+    started = time.perf_counter()
     result = subprocess.run([sys.executable, "-m", "replayer", *arguments], capture_output=True, text=True, check=False)
     assert result.returncode == expected, result.stderr[-2000:]
-    return f"{arguments[0]} {time.perf_counter() - started:.1f} s ({cpu_of_children() - used:.1f} of CPU)"
+    return f"{arguments[0]} {time.perf_counter() - started:.1f} s"
 
 
 def is_readable(path):
