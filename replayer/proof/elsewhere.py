@@ -106,7 +106,8 @@ def _shift(now: datetime, recorded: Sequence[datetime]) -> float:
 def _of_the_day(moment: datetime) -> tuple[object, ...]:
     hour, days_from_utc = moment.hour, moment.date() - moment.astimezone(UTC).date()
     parts = hour // 12, hour // 6, 9 <= hour < 17, 6 <= hour < 18, (hour >= 12) + (hour >= 17)
-    return *[hour] * 4, hour % 12, *parts, *[days_from_utc] * 2
+    # The last outweighs the rest: nothing else shows whether a date is the local one or UTC's.
+    return *[hour] * 4, hour % 12, *parts, *[days_from_utc] * 12
 
 
 def _of_the_year(day: datetime) -> tuple[object, ...]:
