@@ -59,9 +59,7 @@ def _scrub(settings: Settings, path: Path) -> tuple[str, str]:
             f"{path} needs scrubbing, but is in another tool's format. `replayer import` writes a scrubbed copy"
         )
     files.save_scrubbed(path, scrubbed, scrubber)
-    return "changed", f"scrubbed {path}" + (
-        ", and converted it from format version 1" if cassette.foreign else ""
-    )
+    return "changed", f"scrubbed {path}" + (", and converted it from format version 1" if cassette.foreign else "")
 
 
 def _is_version_1(data: bytes) -> bool:

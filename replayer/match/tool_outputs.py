@@ -15,8 +15,10 @@ from replayer.match.view import View
 from replayer.protocols.detect import protocols
 from replayer.protocols.prompts import plain
 from replayer.protocols.tools import ToolItems, text_at, values_at
+from replayer.providers.programs import PROGRAMS
 
 TOOL = "tool."
+_ERRORS = [program.tool_error for program in PROGRAMS if program.tool_error]
 
 
 class Output(NamedTuple):
@@ -60,9 +62,8 @@ class ToolOutputs:
                 seen[call] += 1
                 # An empty one may be a result that the code has lost.
                 if tool and plain(value) not in (None, "", [], {}):
-                    outputs.append(
-                        Output(path + inner, value, tool, (call, seen[call]), kind.outcome(value), is_latest)
-                    )
+                    outcome = kind.outcome(value) or next(filter(str(value).__contains__, _ERRORS), None)
+                    outputs.append(Output(path + inner, value, tool, (call, seen[call]), outcome, is_latest))
         return outputs
 
     def ignored_in(self, view: View) -> list[Output]:

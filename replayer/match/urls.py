@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from replayer.cassette import Cassette, Request
+from replayer.cassette import Cassette, Request, stdio
 from replayer.portable.loopback import is_loopback
 
 
@@ -31,6 +31,8 @@ def address_of(origin: str) -> tuple[str, int]:
 @lru_cache(maxsize=1024)
 def normal_origin(origin: str) -> str:
     """One spelling for origins that mean the same. A WebSocket's scheme counts as that of its handshake."""
+    if origin.startswith(stdio.SCHEME):
+        return origin
     host, port = address_of(origin)
     scheme, usual_port = ("https", 443) if origin.lower().startswith(("https", "wss")) else ("http", 80)
     host = "localhost" if is_loopback(host) else host if host.isascii() else host.encode("idna").decode()

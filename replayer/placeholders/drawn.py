@@ -54,7 +54,8 @@ class Number(PlaceholderRule):
     is_one_to_one = False
     PATTERNS: ClassVar = {
         "integer": re.compile(r"-?\d{1,100}", re.ASCII),
-        "decimal": re.compile(shapes.NUMBER, re.ASCII),
+        # In a column, it takes its padding with it.
+        "decimal": re.compile(f" *(?:{shapes.NUMBER})", re.ASCII),
     }
 
     @staticmethod

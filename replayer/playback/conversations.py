@@ -69,10 +69,11 @@ class Conversation:
     def is_ended_by_server(self) -> bool:
         return self._failed or self._pacer.broken
 
-    def report_unheard(self) -> None:
+    def report_unheard(self, remedy: str = "") -> None:
         if self.unheard:
             sent = f"{len(self._heard)} of its {self._expected()} client frames"
-            self._verdict.add(f"{self._name()} sent only {sent}. The rest stayed unplayed.", ["a frame was never sent"])
+            text = f"{self._name()} sent only {sent}. The rest stayed unplayed.\n{remedy}"
+            self._verdict.add(text.rstrip(), ["a frame was never sent"])
             self._explain_sharing()
 
     def _explain_sharing(self) -> None:
@@ -162,6 +163,9 @@ class RecordedConversation(Conversation):
     @property
     def next_expected(self) -> list[Frame]:
         return [self._frames[position] for position in self._turns[len(self._heard) : len(self._heard) + 2]]
+
+    def report_unheard(self, remedy: str = "") -> None:
+        super().report_unheard(self._recordings.remedies.fewer)
 
     def _expected(self) -> int:
         return len(self._turns)

@@ -81,6 +81,10 @@ class Diagnosis:
         for place in reversed(arrays):
             if len(needed) > 1 and mends(fewer := [other for other in needed if other != place]):
                 needed = fewer
+        ignored = [("body", *output.path) for output in self._comparer.tools.ignored_in(self._comparison.sent)]
+        if any(path[: len(arrays[place])] == arrays[place] for path in ignored for place in needed):
+            # With outputs ignored, `unordered` would let swapped ids pass.
+            return ["The tools' results have each other's ids, or came in another order. The code has to keep both."]
         headline = f"Only the order of {' and '.join(needed)} differs."
         if any(len(arrays[place]) == 2 and arrays[place][1] in _SEQUENCES for place in needed):
             return [f"{headline} The reply depends on that order, so the code has to keep it."]

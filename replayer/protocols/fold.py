@@ -117,14 +117,18 @@ def _socket_turns(folder: Folder, frames: list[Frame]) -> list[tuple[list[Frame]
     turns: list[tuple[list[Frame], list[Json]]] = [([], [])]
     early: list[Frame] = []
     under_way = False
+    # JSON-RPC's calls may overlap, so each has a turn of its own, which its answer names.
+    calls: dict[str, list[Json]] = {}
     for frame in frames:
+        event = frame_event(frame) if frame.sender == "server" or b'"jsonrpc"' in frame.data else {}
+        call = repr(event["id"]) if "jsonrpc" in event and "id" in event else ""
         if frame.sender == "client":
-            if folder is general.FOLDER and turns[-1][1]:
+            if folder is general.FOLDER and (turns[-1][1] or calls):
                 turns.append(([], []))
             (early if under_way else turns[-1][0]).append(frame)
+            calls |= {call: turns[-1][1]} if call and "method" in event else {}
             continue
-        event = frame_event(frame)
-        turns[-1][1].append(event)
+        (turns[-1][1] if "method" in event else calls.pop(call, turns[-1][1])).append(event)
         if folder.is_last(event):
             turns.append((early, []))
             early, under_way = [], False

@@ -14,8 +14,10 @@ class Program(NamedTuple):
     says: Mapping[str, str] = {}
     # Patterns for a request's `name: value` lines and body. Each group is an id that lasts as long as the installation.
     installation_ids: tuple[str, ...] = ()
-    # Patterns for its output as a JSON string, whose one group is a duration so coarse that two runs often agree on it.
-    durations: tuple[str, ...] = ()
+    # Patterns for its output as a JSON string. Their one group is a number that varies, though two runs often agree on it.
+    measures: tuple[str, ...] = ()
+    # The words with which it tells a model that a tool has failed, where the protocol has no flag for that.
+    tool_error: str = ""
 
 
 _LINE = r'((?:[^\\"\n]|\\\\)+)'
@@ -65,22 +67,26 @@ PROGRAMS = (
         ),
     ),
     Program("opencode", agent="opencode/", says={"platform": _PLATFORM, "date": rf"\\n *Today's date: {_LINE}"}),
-    Program("pytest", durations=tuple(f"{count} in {_SECONDS}" for count in _PYTEST_COUNTS)),
-    Program("unittest", durations=(rf"Ran \d+ tests? in {_SECONDS}",)),
-    Program("cargo", durations=(f"; finished in {_SECONDS}", rf"target\(s\) in {_SECONDS}")),
-    Program("go test", durations=(rf"--- [A-Z]{{4}}: [\w/#-]+ \({_SECONDS}", rf"\\t(?<=\w\\t){_SECONDS}\\n")),
+    Program("pytest", measures=tuple(f"{count} in {_SECONDS}" for count in _PYTEST_COUNTS)),
+    Program("unittest", measures=(rf"Ran \d+ tests? in {_SECONDS}",)),
+    Program("cargo", measures=(f"; finished in {_SECONDS}", rf"target\(s\) in {_SECONDS}")),
+    Program("go test", measures=(rf"--- [A-Z]{{4}}: [\w/#-]+ \({_SECONDS}", rf"\\t(?<=\w\\t){_SECONDS}\\n")),
+    # A folder's count of links includes its folders, and `..` has those of other tests. It sets the column's width.
+    Program("ls", measures=(r"[-dl][-r][-w][-rwxsStT]{7}[.+@]? ( *\d+) ",)),
     Program("Braintrust", "api.braintrust.dev/logs3"),
     Program("CrewAI", "telemetry.crewai.com"),
     Program("huggingface_hub", "huggingface.co/api/telemetry/*"),
     Program("Langfuse", "*.langfuse.com/api/public/ingestion *.langfuse.com/api/public/otel/*"),
+    Program("LangGraph", tool_error="Please fix your mistakes."),
     Program(
         "LangSmith",
         """*.smith.langchain.com/info *.smith.langchain.com/api/v1/info *.smith.langchain.com/otel/*
             *.smith.langchain.com/*runs/multipart *.smith.langchain.com/*runs/batch""",
     ),
     Program("Logfire", "logfire-*.pydantic.dev/v1/info logfire-*.pydantic.dev/v1/[tlm]*s"),
-    Program("openai-agents", "api.openai.com/v1/traces/ingest"),
+    Program("openai-agents", "api.openai.com/v1/traces/ingest", tool_error="An error occurred while running the tool."),
     Program("PostHog", "*.posthog.com/batch/"),
+    Program("pydantic-ai", tool_error="Fix the errors and try again."),
     Program("Ragas", "t.explodinggradients.com"),
     Program("Sentry", "*.sentry.io/api/*/envelope/"),
 )

@@ -7,6 +7,7 @@ import re
 import shlex
 from fnmatch import fnmatchcase
 from itertools import takewhile
+from pathlib import PurePath
 from urllib.parse import quote
 from weakref import WeakValueDictionary
 
@@ -71,7 +72,8 @@ def _split(line: str) -> list[str]:
 
 
 def _is_named(words: list[str], patterns: tuple[str, ...]) -> bool:
-    lines = (" ".join([program, *words[1:]]) for first in words[:1] for program in (first, _name_of(first)))
+    tails = (words[1:], [PurePath(word).name if PurePath(word).is_absolute() else word for word in words[1:]])
+    lines = (" ".join([name, *tail]) for first in words[:1] for name in (first, _name_of(first)) for tail in tails)
     return any(fnmatchcase(line, pattern) for line in lines for pattern in patterns)
 
 

@@ -13,9 +13,12 @@ import pytest
 
 import replayer
 from replayer import VerificationError
+from replayer.cassette import Cassette
+from replayer.cassette.writer import encode_cassette
 from replayer.cli import main
 from replayer.errors import ReplayerError
 from replayer.scrub.secrets.commands import without_secrets
+from tests.recordings import conversation
 
 SERVER = """
 import os, sys
@@ -36,7 +39,7 @@ class Program:
 
     def playing(self, mode="replay"):
         self.file.write_text(SERVER) if mode == "record" else self.file.unlink(missing_ok=True)
-        return replayer.use(self.cassette, mode=mode, stdio=["python *server.py*"])
+        return replayer.use(self.cassette, mode=mode, stdio=["python -I -S server.py*"])
 
     def both_ways(self, talk):
         with self.playing("record"):
@@ -118,7 +121,7 @@ def test_a_signal_ends_it(program, number, is_asked):
     ("lines", "arguments", "complaint"),
     [
         (["print(1)", "print(3)"], [], "The program python: client frame 2 differs"),
-        (["print(1)"], [], "sent only 1 of its"),
+        (["print(1)"], [], r"sent only 1 of its.*\n.*record"),
         (["print(1)", "print(2)", "print(3)"], [], "client frame 3 is extra"),
         (["print(1)", "print(2)"], ["--write"], r"\$\.arguments\[3\]"),
     ],
@@ -141,6 +144,16 @@ def test_a_changed_line_can_be_accepted_shown_and_compared(program, capsys):
     assert "RUN stdio://process/python" in capsys.readouterr().out
     main(["diff", str(before), str(program.cassette)])
     assert "print('two')" in capsys.readouterr().out
+
+
+def test_whether_calls_overlapped_is_no_change(tmp_path):
+    asks = [("client", {"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": [id]}) for id in (1, 2)]
+    answers = [("server", {"jsonrpc": "2.0", "id": id, "result": id}) for id in (1, 2)]
+    orders = {"old": [asks[0], answers[0], asks[1], answers[1]], "new": [*asks, *answers[::-1]], "fewer": asks[:1]}
+    for name, frames in orders.items():
+        (tmp_path / name).write_bytes(encode_cassette(Cassette([conversation(*frames)])))
+    assert main(["diff", "--fail-on=request,provider,model", str(tmp_path / "old"), str(tmp_path / "new")]) == 0
+    assert main(["diff", str(tmp_path / "new"), str(tmp_path / "fewer")]) == 1
 
 
 def test_its_secrets_stay_out_and_replay_has_their_variable(program, monkeypatch):

@@ -90,6 +90,31 @@ def test_the_advice_for_a_marker_keeps_what_is_ignored_already():
     assert "Only the output" not in problem([chat("built")], [chat("cached") | {"model": "other"}], settings)
 
 
+@pytest.mark.parametrize(
+    "error",
+    [
+        "An error occurred while running the tool.",
+        "Error: KeyError('a')\n Please fix your mistakes.",
+        "No such file\n\nFix the errors and try again.",
+    ],
+)
+def test_a_frameworks_words_for_a_failed_tool_count_as_its_error_flag(error):
+    assert "differs" in problem([responses("built")], [responses(error)])
+    assert "differs" in problem([responses(error)], [responses("built")])
+    assert problem([responses(error)], [responses(f"Now: {error}")]) == ""
+
+
+def test_swapped_ids_are_not_taken_for_an_order_that_does_not_count():
+    def results(*calls):
+        uses = [{"type": "tool_use", "id": call, "name": "bash"} for call in sorted(calls)]
+        told = [{"type": "tool_result", "tool_use_id": call, "content": "text"} for call in calls]
+        return [{"messages": [{"role": "assistant", "content": uses}, {"role": "user", "content": told}]}]
+
+    found = problem(results("c1", "c2"), results("c2", "c1"))
+    assert "each other's ids" in found
+    assert "unordered" not in found
+
+
 def later(body):
     return {"messages": [*body["messages"], {"role": "user", "content": "Go on"}]}
 

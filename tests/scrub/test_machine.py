@@ -108,6 +108,13 @@ def test_a_test_runners_duration_may_be_any_though_two_runs_agreed_on_it(output)
     assert Replay(scrub(say("Answer in 0.50s"))).problem(say("Answer in 0.60s"))
 
 
+def test_a_listings_counts_of_links_may_be_any_and_set_the_columns_width():
+    listing = "drwx------ {} root root 4096 Jan  5 ..\n-rw-r--r-- {} root root {} Jan  5 a.py\n"
+    cassette = scrub(say(listing.format(3, 1, 80)))
+    Replay(cassette).send(say(listing.format(12, " 1", 80)))
+    assert Replay(cassette).problem(say(listing.format(3, 1, 81)))
+
+
 def test_an_installations_id_is_hidden_and_may_be_anyones():
     def call(seed):
         own = "-".join(noise(length, seed, HEX) for length in (8, 4, 4, 4, 12))

@@ -32,7 +32,7 @@ _PLACES = {
     "group": [(_LISTING + rb"\S+ +|(?:gid|groups)=\d+\(", b"")],
     "host": [(rb"HOSTNAME=", b""), (rb"Linux |Darwin ", rb" \d+\.\d"), _ALONE],
 }
-_DURATIONS = [re.compile(pattern.encode()) for program in PROGRAMS for pattern in program.durations]
+_MEASURES = [re.compile(pattern.encode()) for program in PROGRAMS for pattern in program.measures]
 _REACH = 80
 _STARTS_A_NAME = re.compile(rb"(?:\A|[^\w./\\-]|\\[nrt]|\n)\Z")
 
@@ -56,7 +56,6 @@ def mark_machine(traffic: Traffic) -> None:
         agents = ((text, text.exchange.item.request.headers.get("user-agent", "")) for text in bodies)
         if own := [text for text, agent in agents if re.match(program.agent, agent)]:
             traffic.replace(partial(_said_by, program), own)
-    traffic.replace(_durations_in, bodies)
     marked = set[bytes]()
 
     def in_request(text: bytes) -> list[Span]:
@@ -65,6 +64,7 @@ def mark_machine(traffic: Traffic) -> None:
         return spans
 
     traffic.replace(in_request, bodies)
+    traffic.replace(_measures_in, bodies)
     if marked:
         # Only a name that a request had can be an echo.
         traffic.replace_words(lambda text: [span for span in facts_in(text) if span[2] in marked], traffic.replies)
@@ -73,9 +73,9 @@ def mark_machine(traffic: Traffic) -> None:
 def as_marked(text: str) -> Iterator[str]:
     """What `mark_machine` may make of a string, whichever program sends it."""
     spelled = to_bytes(json.dumps(text, ensure_ascii=False)[1:-1])
-    spelled = splice(spelled, _durations_in(spelled))
     for said in {splice(spelled, _said_by(program, spelled)) for program in PROGRAMS}:
-        yield json.loads(f'"{to_text(splice(said, facts_in(said)))}"')
+        named = splice(said, facts_in(said))
+        yield json.loads(f'"{to_text(splice(named, _measures_in(named)))}"')
 
 
 def _said_by(program: Program, text: bytes) -> list[Span]:
@@ -87,9 +87,9 @@ def _said_by(program: Program, text: bytes) -> list[Span]:
     )
 
 
-def _durations_in(text: bytes) -> list[Span]:
+def _measures_in(text: bytes) -> list[Span]:
     any_number = placeholders.Number.ANY_DECIMAL.encode()
-    return disjoint((*found.span(1), any_number) for pattern in _DURATIONS for found in pattern.finditer(text))
+    return disjoint((*found.span(1), any_number) for pattern in _MEASURES for found in pattern.finditer(text))
 
 
 def facts_in(text: bytes) -> list[Span]:
