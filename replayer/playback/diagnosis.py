@@ -10,7 +10,7 @@ from replayer.match.comparer import Comparer, Comparison
 from replayer.match.explain import setting_line, variables_line
 from replayer.match.values import ABSENT, Difference, last_key, leaves
 from replayer.match.view import describe_place
-from replayer.placeholders.time_forms import HOUR, Reading
+from replayer.placeholders.time_forms import DAY, HOUR, Reading
 from replayer.playback.tool_advice import tool_advice
 from replayer.portable.clock import local_offset
 from replayer.proof.moments import Source
@@ -135,13 +135,15 @@ class Diagnosis:
         return lines + self._variables("If that value doesn't count", pieces)
 
     def _varying(self) -> list[str]:
-        """Where there is a proof, recording again learns these."""
-        surroundings = self._settings.surroundings
-        if self._settings.prove and (surroundings.is_pytest or surroundings.syntax == "javascript"):
-            return []
         pieces = list(Variations(self._comparer.bindings, _if_present).among(self._found))
-        if all(piece.source and piece.source.is_known and not _is_the_call_itself(piece.path) for piece in pieces):
+        if not all(piece.source and piece.source.is_known and not _is_the_call_itself(piece.path) for piece in pieces):
+            return []
+        surroundings = self._settings.surroundings
+        if not (self._settings.prove and (surroundings.is_pytest or surroundings.syntax == "javascript")):
             return self._variables("If that differs on every run", pieces, " and record again")
+        # Recording again learns all of these but a date from the real clock, on which both of its runs agree.
+        if all(piece.source and piece.source.kind == "date" for piece in pieces):
+            return self._variables("If that date comes from a database or a file", pieces, " and record again")
         return []
 
     def _variables(self, condition: str, pieces: list[Variation], then: str = "") -> list[str]:
@@ -177,7 +179,7 @@ def _if_present(form: str, old: str, new: str) -> Source | None:
     """Any other time has been changed by someone."""
     now = time.time()
     is_present = any(Reading(form, new).fits(moment - HOUR, moment) for moment in (now, now + local_offset(now)))
-    return Source(form, is_known=is_present, may_be_settable=True)
+    return Source("date" if Reading(form, new).resolution == DAY else "time", is_known=is_present, may_be_settable=True)
 
 
 def _pattern_of(old: str, new: str) -> str:

@@ -14,7 +14,7 @@ class Program(NamedTuple):
     says: Mapping[str, str] = {}
     # Patterns for a request's `name: value` lines and body. Each group is an id that lasts as long as the installation.
     installation_ids: tuple[str, ...] = ()
-    # Patterns for its output as a JSON string. Their one group is a number that varies, though two runs often agree on it.
+    # Patterns for its output as a JSON string, whose one group is a number on which two runs often agree by chance.
     measures: tuple[str, ...] = ()
     # The words with which it tells a model that a tool has failed, where the protocol has no flag for that.
     tool_error: str = ""

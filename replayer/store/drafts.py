@@ -29,6 +29,10 @@ def draft_path(cassette_path: Path) -> Path:
 
 def save_draft(cassette_path: Path, scrubbed: Cassette, scrubber: "Scrubber", *, has_failed: bool) -> Path:
     path = draft_path(cassette_path)
+    # A run in which every call was refused has paid for nothing, and the draft before it may have.
+    is_refused = all(item.response and item.response.status >= 400 for item in scrubbed.interactions)
+    if has_failed and is_refused and path.exists():
+        return path
     # The folder ignores itself, so no project has to edit its own .gitignore.
     if not (ignore := path.parent / ".gitignore").exists():
         write_atomically(ignore, b"*\n")

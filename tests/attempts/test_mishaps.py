@@ -88,3 +88,13 @@ def test_a_full_temporary_folder_is_named_and_no_call_is_lost(suite, monkeypatch
         run = suite.run("record", proves=True)
     assert (run.status, os.strerror(errno.ENOSPC) in run.output) == (1, True), run.output
     assert (suite.passes("record"), list(suite.files())) == ([], ["test_it.json"])
+
+
+def test_a_run_whose_calls_are_all_refused_leaves_the_paid_draft(suite, provider):
+    suite.write("@pytest.mark.cassette\ndef test_it(): assert ask('hi') == 'wrong'")
+    assert suite.run("record").status == 1
+    provider.status = 401
+    assert suite.run("record").status == 1
+    provider.status = 200
+    suite.edit("'wrong'", "'reply0'")
+    assert suite.passes("record") == []

@@ -277,6 +277,49 @@ def test_signed():
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_settings_that_are_read_once_from_an_ignored_file_record_again_and_replay_alone(project, provider, monkeypatch):
+    subprocess.run(["git", "init", "-q"], check=True)
+    monkeypatch.delenv("ACME_TOKEN")
+    (project.path / ".gitignore").write_text(".env")
+    (project.path / ".env").write_text(f"OPENAI_API_KEY={project.key}\nMISTRAL_API_KEY={project.key[::-1]}")
+    source = """
+import dotenv, functools, httpx
+pytestmark = pytest.mark.cassette
+
+@functools.cache
+def keys():
+    known = dotenv.dotenv_values(".env") | dict(os.environ)
+    return known["OPENAI_API_KEY"], known["MISTRAL_API_KEY"]
+
+def say(text, key): assert httpx.post("https://llm.test/echo", json=text, headers={"x-api-key": keys()[key]}).is_success
+def test_one(): say("One", 0)
+def test_both(): say("Two", 0), say("Two", 1)
+"""
+    project.write_tests(source)
+    project.run_tests("--cassettes=record").assert_outcomes(passed=2)
+    project.write_tests(source.replace("Two", "Deux"))
+    project.run_tests("--cassettes=record").assert_outcomes(passed=2)
+    assert len(provider.requests) == 5
+    (project.path / ".env").unlink()
+    project.run_tests("-k", "one").assert_outcomes(passed=1)
+
+
+@needs_faketime
+def test_a_databases_date_names_a_remedy_that_lasts(project):
+    source = (
+        HEAD + "import sqlite3\ndef test_it(): say('On %s' % sqlite3.connect('').execute('select date()').fetchone())"
+    )
+    project.write_tests(source)
+    project.run_tests("--cassettes=record").assert_outcomes(passed=1)
+    with later(3, "UTC"):
+        (marker,) = set(re.findall(r"@pytest.mark.cassette\(variables.*\)", project.run_tests().stdout.str()))
+    project.write_tests(source.replace("def test_it", f"{marker}\ndef test_it"))
+    project.run_tests("--cassettes=rerecord").assert_outcomes(passed=1)
+    with later(40, "UTC"):
+        project.run_tests().assert_outcomes(passed=1)
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_the_proof_has_no_ignored_file_secret_or_login_and_names_the_remedy(project, monkeypatch):
     subprocess.run(["git", "init", "-q"], check=True)
     (project.path / "app").mkdir()

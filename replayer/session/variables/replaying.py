@@ -8,6 +8,7 @@ from pathlib import Path
 from replayer.cassette import Cassette
 from replayer.placeholders import with_stand_ins
 from replayer.providers import OWNERS, PROVIDERS, Provider, holds_credential, is_route, provider_of
+from replayer.providers.env_files import read_env_files
 from replayer.session.variables.routes import hosts_in, is_named_after, with_route
 from replayer.session.variables.stand_ins import dummy_for, path_with_azure_cli
 from replayer.session.variables.usual import usual_variables
@@ -48,7 +49,7 @@ def replay_variables(
             if _is_settable(name)
         }
     if keep_real:
-        return _missing(recorded, environ)
+        return _from_env_files(_missing(recorded, environ), settings.root)
 
     # A placeholder that reaches a live call is refused, so only a replay gets look-alikes.
     changes = _hidden(cassettes, settings, environ) | {
@@ -113,6 +114,13 @@ def _missing(recorded: Variables, environ: Mapping[str, str]) -> Variables:
             for name in _login_variables(provider):
                 missing.pop(name, None)
     return missing
+
+
+def _from_env_files(missing: Variables, root: Path | None) -> Variables:
+    """Code prefers a variable to its .env file, and may keep it for a live call. Files that disagree are left to it."""
+    files = read_env_files(root) if missing else []
+    found = {name: {file[name] for file in files if name in file} for name in missing}
+    return {name: min(values, default=missing[name]) for name, values in found.items() if len(values) < 2}
 
 
 def _login_variables(provider: Provider) -> tuple[str, ...]:

@@ -35,13 +35,16 @@ def with_route(
     hosts = hosts_in(recording)
 
     routes = _routes_among(environ, pairs, scrubbed, scrubber)
+    names = {name for name in scrubbed.credential_env if name in environ or not is_route(name)}
     for variables in read_env_files(root):
         found = _routes_among(variables, pairs, scrubbed, scrubber)
         # The file may never have been loaded, so a switch counts only beside a route that shows.
         shown = [OWNERS.get(name) for name in found if not _is_switch(name)]
         routes = {name: found[name] for name in found if name not in environ and OWNERS.get(name) in shown} | routes
+        # A file that gave one key has been read, and a class of settings may insist on its others.
+        keys = {name for name, value in variables.items() if holds_credential(name, value)}
+        names |= keys if keys.intersection(scrubbed.credential_env) - environ.keys() else set()
 
-    names = {name for name in scrubbed.credential_env if name in environ or not is_route(name)}
     for name, value in environ.items():
         if name in OWNERS or (holds_credential(name, value) and is_named_after(name, hosts)):
             names.add(name)
