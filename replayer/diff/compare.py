@@ -22,6 +22,7 @@ from replayer.diff.turns import ID, Turn, turns_of, within_frame
 from replayer.match.comparer import Comparer
 from replayer.match.explain import excerpts, spell
 from replayer.match.headers import ANY_CREDENTIAL, HeaderGaps
+from replayer.match.tool_outputs import masked
 from replayer.match.urls import is_repeatable
 from replayer.match.values import ABSENT, Difference
 from replayer.match.view import View, describe_place
@@ -144,7 +145,8 @@ class PairedCassettes:
         ]
 
     def _comparable(self, old: View, new: View) -> tuple[View, View]:
-        """Without what either recording doesn't know: some headers, and the host of a base-URL request."""
+        """Without what either recording doesn't know: some headers, the host of a base URL, and ignored tools' output."""
+        old, new = (masked(view, self._comparer.tools.ignored_in(view)) for view in (old, new))
         before, after = self._gaps[0].comparable(old["header"], new["header"], self._settings.match_headers)
         after, before = self._gaps[1].comparable(after, before, self._settings.match_headers)
         host = {"host": ABSENT} if ABSENT in (old["host"], new["host"]) else {}

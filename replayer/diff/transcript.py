@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from replayer.cassette import jsontext
+from replayer.cassette import jsontext, stdio
 from replayer.cassette.grpc import is_grpc, kind_of
 from replayer.cassette.jsonpath import JsonPath
 from replayer.cassette.printable import printable
@@ -85,7 +85,9 @@ def _line(label: str, value: Any) -> str:
 
 
 def heading(turn: Turn) -> str:
-    return printable(f"{kind_of(turn.interaction)} {turn.interaction.request.url}{remarks(turn)}").replace("\n", " ")
+    request = turn.interaction.request
+    arguments = f" {request.text}" if request.method == stdio.METHOD and turn.view.get("connection") == "new" else ""
+    return printable(f"{kind_of(turn.interaction)} {request.url}{arguments}{remarks(turn)}").replace("\n", " ")
 
 
 def remarks(turn: Turn) -> str:

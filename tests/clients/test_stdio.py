@@ -141,7 +141,7 @@ def test_a_changed_line_can_be_accepted_shown_and_compared(program, capsys):
     with program.playing("accept"):
         assert program.run("print('two')") == (0, b"one\n", b"")
     main(["show", str(program.cassette)])
-    assert "RUN stdio://process/python" in capsys.readouterr().out
+    assert 'RUN stdio://process/python {"arguments":["-I"' in capsys.readouterr().out
     main(["diff", str(before), str(program.cassette)])
     assert "print('two')" in capsys.readouterr().out
 

@@ -3,6 +3,7 @@
 import pytest
 
 from replayer.cassette import Cassette, Frame
+from replayer.diff.compare import compare
 from replayer.errors import UsageError
 from replayer.playback.sent import SentRequest
 from replayer.settings import Settings
@@ -113,6 +114,14 @@ def test_swapped_ids_are_not_taken_for_an_order_that_does_not_count():
     found = problem(results("c1", "c2"), results("c2", "c1"))
     assert "each other's ids" in found
     assert "unordered" not in found
+
+
+def test_a_diff_leaves_the_output_out_too():
+    def changes(new, settings=BASH):
+        return compare("", Cassette([exchange(chat("built"))]), Cassette([exchange(new)]), settings)
+
+    assert not changes(chat("cached"))
+    assert all([changes(chat("")), changes(chat("cached", failed=True)), changes(chat("cached"), Settings())])
 
 
 def later(body):
