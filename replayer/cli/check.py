@@ -88,7 +88,8 @@ def _check(settings: Settings, max_age: float | None, source: Source) -> tuple[_
 
 def _check_content(max_age: float | None, source: Source, scrubber: Scrubber) -> tuple[_Form, list[_Finding]]:
     path = source.path
-    should_parse = source.is_named or path.name.endswith(files.RECORDING_SUFFIXES)
+    is_hidden = any(folder.startswith(".") for folder in source.relative.parent.parts)
+    should_parse = source.is_named or (path.name.endswith(files.RECORDING_SUFFIXES) and not is_hidden)
     if not should_parse and not _may_be_text(path):
         return "binary", []
     data = read_bytes(path)

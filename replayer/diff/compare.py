@@ -89,7 +89,9 @@ class PairedCassettes:
         views = self._comparable(*self.views(old, new))
         traces = Trace(old, self._echoes[0], views[0]), Trace(new, self._echoes[1], views[1])
         requests = RequestComparison(*traces, self._is_ignored, renumbered=self._renumbered)
-        yield from starmap(self._request_finding, requests.differences(*views, Paths()))
+        yield from starmap(
+            self._request_finding, chain(requests.differences(*views, Paths()), requests.in_moved_calls())
+        )
         # Of a credential, a view has only the scheme.
         for name, value in old.interaction.request.headers.items():
             other = new.interaction.request.headers.get(name, "")
@@ -145,7 +147,7 @@ class PairedCassettes:
         ]
 
     def _comparable(self, old: View, new: View) -> tuple[View, View]:
-        """Without what either recording doesn't know: some headers, the host of a base URL, and ignored tools' output."""
+        """Without ignored outputs, and what either recording does not know: some headers, and a base URL's host."""
         old, new = (masked(view, self._comparer.tools.ignored_in(view)) for view in (old, new))
         before, after = self._gaps[0].comparable(old["header"], new["header"], self._settings.match_headers)
         after, before = self._gaps[1].comparable(after, before, self._settings.match_headers)

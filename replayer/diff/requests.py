@@ -1,7 +1,7 @@
 """Comparing two requests. A difference is the code's, unless it is shown to be a reply's own value, sent back."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -71,6 +71,19 @@ class RequestComparison:
         if spare and all(spare):
             return []
         return [(Difference(path, old, new), paths)]
+
+    def in_moved_calls(self) -> Iterator[tuple[Difference, Paths]]:
+        """A call that the model has only put in another place must still get the same result."""
+        earlier = defaultdict(list)
+        for path in self._old.answers:
+            earlier[_call_in(self._old.sources[path])].append(path)
+        for path, result in self._new.answers.items():
+            source, keys = self._new.sources[path], self._new.results[path].output.split()
+            twins = earlier[_call_in(source)]
+            if twins and all(self._old.sources[twin].label != source.label for twin in twins):
+                old, paths = self._old.answers[twins[0]], Paths(twins[0], path)
+                for key in (key for key in (*keys, *ERROR_FLAGS) if key in old or key in result):
+                    yield from self.differences(old.get(key, ABSENT), result.get(key, ABSENT), paths.at(key, key))
 
     def _is_same(self, old: Any, new: Any) -> bool:
         if isinstance(old, str) and isinstance(new, str):
@@ -169,6 +182,10 @@ class RequestComparison:
                     break
         found, self._client_ids = min(tried.values(), key=lambda way: len(way[0]))
         return found
+
+
+def _call_in(source: Origin) -> Hashable:
+    return source.pair, source.call.name, normal(source.call.arguments)
 
 
 def _items(values: list[Any], path: JsonPath, trace: Trace) -> list[_Item]:

@@ -30,6 +30,8 @@ class Trace:
         # The parts that hold nothing but what this side's reply had, and the other side's did not.
         self.spare: set[JsonPath] = set()
         self.results: dict[JsonPath, ToolItems] = {}
+        # Each result that answers a call, by its path.
+        self.answers: dict[JsonPath, dict[str, Any]] = {}
         self._seen = Counter[Hashable]()
         # False where the provider keeps the history, so that a result has no call before it.
         self._repeats_replies = False
@@ -114,6 +116,7 @@ class Trace:
             return True
         calls = [call for call in calls if call.turn is reply] or [one for one in calls if one.turn is calls[-1].turn]
         call = self.sources[path] = self._next_of(calls, ("result", calls[0].slot, calls[0].ordinal))
+        self.answers[path] = result
         known = {*LABELS, *ERROR_FLAGS, *f"{kind.id} {kind.name} {kind.output}".split()}
         has_more = any(value not in BLANKS for key, value in result.items() if key not in known)
         if has_more or call.has_counterpart or (self._repeats_replies and reply is not call.turn):

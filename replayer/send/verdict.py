@@ -20,6 +20,8 @@ def problems(recorded: Interaction, live: Interaction) -> list[str]:
     # Some providers bend their protocol, and a gateway may pass that on.
     usual = stream_problems(recorded.request, reply) if reply and reply.end == "complete" else []
     found += [f"invalid stream: {flaw}" for flaw in stream_problems(live.request, response) if flaw not in usual]
+    if _has_unusable_ids(live) and not _has_unusable_ids(recorded):
+        found.append("a tool call has no id of its own")
     if reply:
         return found + [f"shape: {change.description}" for change in reply_changes(recorded, live)]
     if response.status >= 300:
@@ -31,3 +33,9 @@ def problems(recorded: Interaction, live: Interaction) -> list[str]:
 
 def _error(item: Interaction) -> Error | None:
     return next((reply.error for reply in fold(item) if reply.error), None)
+
+
+def _has_unusable_ids(item: Interaction) -> bool:
+    """Some protocols give their calls no ids at all."""
+    ids = [[call.id for call in reply.tool_calls] for reply in fold(item)]
+    return any(any(own) and len(set(own) - {""}) < len(own) for own in ids)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from replayer.attempts import Version
@@ -157,6 +158,9 @@ def _report_on_recording(session: Session, outcome: Outcome, *, has_reused: bool
     if partial and partial.orphan and outcome.action == "recorded":
         _release(partial.orphan, outcome, is_used_up=not any(session.playback.recordings.unplayed()))
     is_replaced = outcome.action in ("recorded", "promoted") and session.versions.in_place
+    file = session.plan.file
+    if outcome.action == "recorded" and file and file.path.endswith(".json") and Path(file.path) != file.own_path:
+        outcome.notes.append(f"it takes the place of {file.name}, which you can delete.")
     if is_replaced and session.plan.namespace and not outcome.unproved:
         outcome.notes.append("tests that quote its replies, and did not run, now need --cassettes=record.")
 

@@ -61,7 +61,7 @@ def refuse_leaks(destination: Path | str, cassette: Cassette, scrubber: "Scrubbe
 
 
 def find_recordings(paths: Iterable[Path], suffixes: tuple[str, ...] = RECORDING_SUFFIXES) -> list[Path]:
-    """The given files, and the recordings below the given folders. Hidden folders, such as drafts, are skipped."""
+    """The given files, and the recordings below the given folders. Hidden folders, such as drafts, hold none."""
     found = []
     for path in paths:
         if not path.exists():
@@ -69,6 +69,13 @@ def find_recordings(paths: Iterable[Path], suffixes: tuple[str, ...] = RECORDING
         if not path.is_dir():
             found.append(path)
         for folder, folders, names in os.walk(path):
-            folders[:] = sorted(name for name in folders if name[0] != "." and name != "node_modules")
+            folders[:] = sorted(name for name in folders if _is_searched(Path(folder, name), suffixes))
             found += [Path(folder, name) for name in sorted(names) if name.endswith(suffixes)]
     return found
+
+
+def _is_searched(folder: Path, suffixes: tuple[str, ...]) -> bool:
+    """A search for any file also enters the hidden folders that may be committed, such as .github."""
+    if folder.name.startswith(".") and "" in suffixes:
+        return folder.name != ".git" and not any((folder / name).exists() for name in (".gitignore", "pyvenv.cfg"))
+    return not folder.name.startswith(".") and folder.name != "node_modules"

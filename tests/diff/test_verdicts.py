@@ -47,6 +47,19 @@ def test_whatever_the_model_chooses_is_a_model_change(protocol, streamed):
         assert {kind for kind, _, _ in found} == {"model"}, (old, new, found)
 
 
+@every_protocol
+@pytest.mark.parametrize("first", [[], [call(city="Paris")]])
+def test_another_result_for_a_call_that_the_model_has_moved_is_ours(protocol, first):
+    def edit(body):
+        body |= json.loads(json.dumps(body).replace("clock says", "clock claims"))
+
+    old = record(protocol, [calling(call("clock"), *first), Reply("Sunny")])
+    moved = [calling(call(city="Paris"), call("clock")), Reply("Sunny")]
+    assert not failing(old, record(protocol, moved))
+    assert failing(old, record(protocol, moved, edit=edit))
+    assert failing(record(protocol, moved, edit=edit), old)
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [

@@ -6,6 +6,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler
+from unittest import mock
 
 import httpx
 import pytest
@@ -102,13 +103,21 @@ def test_the_environment_comes_back_when_blocks_end_out_of_order():
     assert (results, dict(os.environ)) == ([["main"], ["other"]], before)
 
 
+@pytest.mark.parametrize("mode", ["record", "replay"])
+@pytest.mark.parametrize("mocked", ["socket.create_connection", "socket.getaddrinfo", "socket.socket.connect"])
+def test_an_outage_that_is_staged_with_a_mock(tmp_path, mode, mocked):
+    outage = mock.patch(mocked, side_effect=OSError("down"))
+    with replayer.use(tmp_path / "none.json", mode=mode), outage, pytest.raises(httpx.ConnectError, match="down"):
+        httpx.get("https://llm.test/")
+
+
 def test_respx_answers_its_own_routes_and_passes_the_others_on():
     import respx
 
-    with replayer.use() as replay, respx.mock() as mock, httpx.Client(trust_env=False) as client:
+    with replayer.use() as replay, respx.mock() as routes, httpx.Client(trust_env=False) as client:
         replay.expect("GET", "/scripted", json=["ours"])
-        mock.get("https://llm.test/mocked").respond(json=["theirs"])
-        mock.route().pass_through()
+        routes.get("https://llm.test/mocked").respond(json=["theirs"])
+        routes.route().pass_through()
         assert [client.get(f"https://llm.test/{path}").json() for path in ("mocked", "scripted")] == [
             ["theirs"],
             ["ours"],

@@ -49,6 +49,15 @@ def test_check_passes_a_clean_tree_and_skips_other_files(write, capsys):
     assert capsys.readouterr() == ("", "replayer: 1 checked, 2 other files searched for keys, nothing found\n")
 
 
+@pytest.mark.parametrize(("beside", "code"), [("ci.yml", 1), (".gitignore", 0), ("pyvenv.cfg", 0)])
+def test_check_searches_a_hidden_folder_that_may_be_committed(project, write, beside, code):
+    write("a.json", CLEAN)
+    (project / ".hidden").mkdir()
+    (project / ".hidden" / beside).touch()
+    (project / ".hidden" / "notes").write_text(SHAPED_KEY)
+    assert main(["check", "."]) == code
+
+
 def test_check_lists_secrets_and_unverified_interactions(write, capsys):
     write("a.json", LEAKY)
     write("b.json", CLEAN, replace(CLEAN, unverified=True))

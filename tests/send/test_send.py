@@ -119,6 +119,7 @@ def edited(change):
         (STREAMED, edited(lambda reply: replace(reply, chunks=reply.chunks[:1])), "ends before its last event"),
         (STREAMED, edited(lambda reply: replace(reply, headers=reply.headers | {"content-length": "99999"})), "broke"),
         (STREAMED, edited(lambda reply: replace(reply, headers={"content-encoding": "gzip"})), "not valid gzip"),
+        (STREAMED, answering(Reply(tool_calls=[ToolCall("f", id="c1")] * 2)), "no id of its own"),
         (STREAMED, answering(Reply("Sun", error=Error(200, "overloaded"))), "reports an error: overloaded"),
         (STREAMED, lambda request: whole({"error": f"\x1b[2J{KEY}?"}, 401), r"\x1b[2Jreplayer-secret?. Credentials"),
         (STREAMED, lambda request: build_response(Reply("Sunny"), post({})), "content type: sse -> json"),

@@ -134,6 +134,9 @@ def _playback_for(guard: Guard | None, library: Any, transport: Any, request: An
         return None
     if isinstance(receiver, Refuser):
         raise library.ConnectError(receiver.refuse(host), request=request)
+    if receiver.cassette is None and not (receiver.rules.has_scripts or receiver.fixtures or receiver.may_go_live):
+        # A test that mocks the socket to stage an outage has recorded nothing, and must meet its mock again.
+        return None
     return None if receiver.recorder_port or "upgrade" in request.headers else receiver.playback
 
 

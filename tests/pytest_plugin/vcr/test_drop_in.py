@@ -239,6 +239,8 @@ def test_after_an_import_every_test_finds_its_cassette(project):
     project.write_tests(source.replace('vcr(filter_headers=["x-badge"])', "cassette"))
     project.run_tests("--prune-cassettes").assert_outcomes(passed=3)
     assert all(path.with_suffix(".json").exists() for path in paths)
+    project.write_tests(source.replace('vcr(filter_headers=["x-badge"])', "cassette").replace(" == 1", ""))
+    project.run_tests("--cassettes=rerecord", "-k", "flat").stdout.fnmatch_lines(["*place of *test_a?flat?.json*"])
 
 
 def test_without_vcrpy_and_with_fixtures_in_a_plugin(project):
