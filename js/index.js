@@ -69,6 +69,7 @@ async function play({ test, key, signal, flaws, unawaited, atEnd }, options, bod
       const assertions = new Set();
       result = await body(newReplay(playback, assertions, (variables) => loan.add(variables)));
       await Promise.all([...assertions, ...unawaited()]);
+      await lane.settle();
     };
     try {
       playback = await control("POST", "", { ...opening, lane: lane.token, zone: lane.zone, replaces: lastTries.get(key) });
@@ -77,7 +78,9 @@ async function play({ test, key, signal, flaws, unawaited, atEnd }, options, bod
       if (playback.clock) lane.setClock(playback.clock, globalThis);
       lastTries.set(key, playback.id);
       loan.add(playback.variables);
-      thrown = await errorsOf(() => lane.run(run), signal);
+      // After a mismatch, a test may wait for an event that will never come.
+      const stall = new Promise((_, reject) => problem || lane.whileSlow(() => rejectOnStall(playback.id, reject)));
+      thrown = await errorsOf(() => Promise.race([lane.run(run), stall]), signal);
       const query = `passed=${isFlawless()}&expected=${Boolean(problem)}&provisional=true`;
       verdict = await control("DELETE", `/${playback.id}?${query}`, { error: thrown.map((error) => inspect(error)).join() });
     } finally {
@@ -103,6 +106,11 @@ async function closeForGood(id, passed) {
   const verdict = await control("DELETE", `/${id}?passed=${passed}`);
   judge(verdict, undefined, []);
   if (verdict.again) throw new ReplayerError(FAILED_ON_OLD_REPLIES);
+}
+
+function rejectOnStall(id, reject) {
+  const stalled = new ReplayerError("The test was still running a second after that, so it was given up.");
+  control("POST", `/${id}/stall`).then((found) => found.stalled && reject(stalled), () => {});
 }
 
 /** None or one. A test that has timed out has failed, even if it ends well later. */

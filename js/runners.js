@@ -74,6 +74,7 @@ function inNodeTest(context) {
 
 // By jest's test, what hears of its events.
 const jestListeners = new WeakMap();
+let lastInJest;
 const jestHandlers = globalThis[Symbol.for("EVENT_HANDLERS")];
 // Before jest's own, which reports the result.
 jestHandlers?.unshift((event) => jestListeners.get(event.test)?.(event));
@@ -88,6 +89,9 @@ function inJest() {
   const test = currentTestIdentity?.() ?? named(currentConcurrentTestName?.()) ?? state.currentlyRunningTest;
   if (!test) return undefined;
   const [timeout, endings] = [new AbortController(), []];
+  // jest 29 tells of no timeout, but has moved on to the next test.
+  if (!test.concurrent && lastInJest?.test !== test) lastInJest?.timeout.abort();
+  lastInJest = test.concurrent ? undefined : { test, timeout };
   const earlier = jestListeners.get(test);
   jestListeners.set(test, async (event) => {
     await earlier?.(event);
@@ -122,8 +126,10 @@ function prepareRunner() {
 
 async function aroundBunTest(run, { task, signal }) {
   if (bunTest.getStore()?.task === task) return run();
-  const endings = [];
-  await bunTest.run({ task, signal, endings }, run);
+  const [ended, endings] = [new AbortController(), []];
+  await bunTest.run({ task, signal: AbortSignal.any([signal, ended.signal]), endings }, run);
+  // An unhandled rejection ends a test while its function still runs.
+  ended.abort();
   const { assertionCalls, expectedAssertionsNumber } = require("bun:test").expect.getState();
   const passed = task.result.state === "pass" && assertionCalls === (expectedAssertionsNumber ?? assertionCalls);
   for (const work of endings) await work(passed);

@@ -26,7 +26,7 @@ function encode(value, place, isExpected = false) {
 
 function encodeMatcher(matcher, place) {
   const [name, sample] = partsOf(matcher);
-  if (name === "Anything") return "<any>";
+  if (name === "Anything") return "<not null>";
   if (name === "Any<String>" || (name === "Any" && sample.name === "String")) return { "<matches>": "" };
   if (name === "StringContaining") return { "<matches>": sample.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&") };
   if (sample && (name === "StringMatching" || name === "ObjectContaining")) return encode(sample, place, true);

@@ -37,8 +37,8 @@ _REMEDIES = {
     "secret": "Run `replayer scrub`, or `replayer import` for another tool's files, and revoke what was pushed",
     "key": "Take it out, and revoke what was pushed",
     "secret name": "Delete or rename them, record them again, and revoke what was pushed",
-    "unverified": "Record them with `pytest --cassettes=record`",
-    "old": "Record them again with `pytest --cassettes=record` and the same `--max-age`",
+    "unverified": "Record them with `--cassettes=record`",
+    "old": "Record them again with `--cassettes=record` and the same `--max-age`",
 }
 
 

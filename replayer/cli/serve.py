@@ -29,7 +29,10 @@ from replayer.store.playable import load_playable
 _COMMANDS = RECORD_COMMAND._replace(leniency=". With --repeat, unplayed requests don't fail.")
 _WATCHING = frozenset({"--watch", "--watchAll", "--hot", "watch"})
 _UPDATING = frozenset({"-u", "--update", "--updateSnapshot", "--update-snapshots", "--test-update-snapshots"})
-_NO_PLAYBACK = "it was sent outside any playback, or after its playback was closed."
+_NO_PLAYBACK = (
+    "it was sent outside any playback, or after its playback was closed.\n"
+    "In JavaScript, wrap the test in cassette() and await the call, or list the host in `passthrough`."
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -73,6 +73,8 @@ class Opened:
     caveat: str = ""
     id: str = field(default_factory=lambda: token_hex(8))
     holds: list[Hold] = field(default_factory=list)
+    # Set when the test's function has ended.
+    is_over: threading.Event = field(default_factory=threading.Event)
 
     def __post_init__(self) -> None:
         owner = Owner(self.session.plan.name)
@@ -103,6 +105,10 @@ class Opened:
             self.holds[number].release()
         else:
             self.holds[number].step(events)
+
+    def stalls(self) -> bool:
+        """Whether the test's function is still running a second after a problem."""
+        return bool(self.session.playback.verdict.problems) and not self.is_over.wait(1)
 
     def awaits_the_runner(self) -> bool:
         """Stop a playback that would write if its test passed. False if its verdict need not wait for that."""

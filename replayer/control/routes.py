@@ -24,7 +24,7 @@ _PREFIX = "/__replayer/"
 _ROUTE = re.compile(r"/__replayer/playbacks(?:/(?P<id>\w+)(?:/(?P<part>[\w-]+)(?:/(?P<number>\d+))?)?)?")
 _USAGE = (
     f"the routes below {_PREFIX} are POST playbacks and DELETE playbacks/ID, "
-    "and below playbacks/ID: GET requests, POST script, POST holds/N, POST next-request and POST hangup"
+    "and below playbacks/ID: GET requests, POST script, POST holds/N, POST next-request, POST hangup and POST stall"
 )
 
 
@@ -105,6 +105,7 @@ class ControlApi:
     def _act_on(self, opened: Opened, request: SentRequest, part: str | None, number: str | None) -> Any:
         match request.method, part, number:
             case "DELETE", None, None:
+                opened.is_over.set()
                 query = dict(parse_qsl(urlsplit(request.url).query, keep_blank_values=True))
                 closing = msgspec.convert(query, _Closing, strict=False)
                 if closing.provisional and closing.passed and opened.awaits_the_runner():
@@ -122,6 +123,8 @@ class ControlApi:
                 return {}
             case "POST", "next-request", None:
                 return _described(opened, [opened.replay.next_request(_body(request, _Wait).timeout)])[0]
+            case "POST", "stall", None:
+                return {"stalled": opened.stalls()}
             case "POST", "hangup", None:
                 wait = _body(request, _WaitForHangup)
                 opened.replay.wait_for_hangup(wait.request, wait.timeout)

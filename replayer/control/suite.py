@@ -58,7 +58,7 @@ class Suite:
     def variables(self, served: list[Cassette], inherited: Mapping[str, str], *, reach_the_suite: bool) -> Variables:
         may_go_live = self._run.mode.goes_live
         changes = for_the_process([*served, *self._cassettes], self._rest.settings, self._run.mode, inherited)
-        changes |= self._proving.variables if self._proving else {}
+        changes |= self._proving.variables(name for name in changes if changes[name]) if self._proving else {}
         # A real key must not go where only a cassette says.
         borrowed = {
             name: value

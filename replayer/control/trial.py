@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from replayer.authority import authority
@@ -24,10 +25,9 @@ class Proving:
         # A clock that counts seconds must read differently in the two runs.
         time.sleep(min(1, max(0, 1 - task_age(folder))))
 
-    @property
-    def variables(self) -> dict[str, str]:
+    def variables(self, restored: Iterable[str]) -> dict[str, str]:
         """portable/js/hidden_files.cjs unsets what a runtime has loaded from a hidden file, but for these."""
-        return {"REPLAYER_KEPT": " ".join({*os.environ}.union(*read_env_files(Path.cwd())))}
+        return {"REPLAYER_KEPT": " ".join({*os.environ, *restored}.union(*read_env_files(Path.cwd())))}
 
     def skips(self, test: Test, file: CassetteFile | None) -> bool:
         """Nothing tells that a test with no file is a whole test, so it always runs."""

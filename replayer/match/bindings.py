@@ -20,8 +20,10 @@ from replayer.placeholders import (
     PLACEHOLDER,
     Account,
     AnyonesAccount,
+    Number,
     Place,
     PlaceholderRule,
+    Time,
     Wrapped,
 )
 from replayer.placeholders.filling import Filler
@@ -130,7 +132,7 @@ class BindingTrial:
             self.fitted[sent] = recorded
         return fits
 
-    def expected(self, recorded: str) -> str:
+    def expected(self, recorded: str, *, with_examples: bool = True) -> str:
         """A recorded string with this run's values as far as they are known, for showing beside a sent one."""
         known = self._bindings.echoes | self.echoes | self.values | self._earlier_values
 
@@ -138,6 +140,7 @@ class BindingTrial:
             rule = self._bindings.rule(found[0])
             is_given = rule.is_folder or (rule.group, rule.usual) in (self._earlier_owners | self.owners)
             is_given |= rule.group is None or not rule.is_one_to_one
+            is_given &= with_examples or not isinstance(rule, Time | Number)
             return known.get(found[0]) or (rule.usual if is_given else None) or found[0]
 
         return PLACEHOLDER.sub(shown, recorded)

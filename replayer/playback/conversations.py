@@ -46,9 +46,9 @@ class Conversation:
     def fail(self, problem: str) -> Iterator[Step]:
         self._failed = True
         self._explain_sharing()
-        return iter(
-            (error_frame("replayer_mismatch", problem), Close("server", _POLICY_VIOLATION, "replayer: mismatch"))
-        )
+        # An SDK may make an unhandled rejection of it, which would fail the test before its next attempt.
+        told = [] if self._verdict.is_provisional else [error_frame("replayer_mismatch", problem)]
+        return iter([*told, Close("server", _POLICY_VIOLATION, "replayer: mismatch")])
 
     @property
     def unheard(self) -> int:

@@ -64,6 +64,14 @@ class _Matching:
         return f"text that matches /{self._pattern.pattern}/"
 
 
+class _NotNull:
+    def __eq__(self, sent: object) -> bool:
+        return sent is not None
+
+    def __repr__(self) -> str:
+        return "anything but null"
+
+
 def is_script(document: Any) -> bool:
     return isinstance(document, dict) and not document.keys().isdisjoint(_File.__struct_fields__)
 
@@ -121,4 +129,4 @@ def _expectation(value: Any) -> Any:
         return {key: _expectation(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_expectation, value))
-    return ABSENT if value == "<absent>" else ANY if value == "<any>" else value
+    return {"<absent>": ABSENT, "<any>": ANY, "<not null>": _NotNull()}.get(value, value)

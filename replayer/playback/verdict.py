@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from textwrap import indent
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -52,6 +53,8 @@ class Verdict:
         self.count = 0
         # Set once a test has used the shared fixture whose verdict this is.
         self.is_a_fixtures = False
+        # Whether a problem may only mean that the test is recorded again.
+        self.is_provisional = False
         self.on_problem: Callable[[str], None] | None = None
         self._settings = settings
         self._environ = environ
@@ -82,9 +85,10 @@ class Verdict:
         """Bound values are shown in place of their placeholders, so that an excerpt shows the real change."""
         trial = comparison.trial
 
-        def shown() -> list[Difference]:
+        def shown(*, with_examples: bool = False) -> list[Difference]:
+            expected = partial(trial.expected, with_examples=with_examples)
             return [
-                item._replace(old=trial.expected(item.old)) if isinstance(item.old, str) else item
+                item._replace(old=expected(item.old)) if isinstance(item.old, str) else item
                 for item in comparison.differences
             ]
 
@@ -92,7 +96,8 @@ class Verdict:
         # Only a failure needs it.
         from replayer.playback.diagnosis import Diagnosis
 
-        diagnosis, is_same_code = Diagnosis(comparer, comparison, shown()), remedy == SAME_CODE.changed
+        diagnosis = Diagnosis(comparer, comparison, shown(with_examples=True))
+        is_same_code = remedy == SAME_CODE.changed
         advice = diagnosis.lines(is_same_code=is_same_code)
         if is_same_code and diagnosis.has_lost_a_key:
             remedy = ""

@@ -60,3 +60,14 @@ def test_a_recording_that_needs_this_machine_or_another_test_is_only_a_draft(run
     assert (code, kept) == (1, ["first"]), said
     assert "depends on the tests before it" in said
     assert "ran without PERSONA" in said
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_a_route_from_an_ignored_file_is_restored(run, tmp_path):
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    (tmp_path / ".gitignore").write_text(".env")
+    (tmp_path / ".env").write_text("OPENAI_BASE_URL=https://llm.test/v1")
+    runner = ("node", "--env-file=.env", "a.test.mjs")
+    code, _, said = run('test("a", cassette(() => ask("q")));', "--cassettes=record", proved=True, runner=runner)
+    assert code == 0, said
+    assert "https://llm.test/v1/chat" in next((tmp_path / "cassettes").rglob("*.json")).read_text()

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 import replayer
+from tests.control.conftest import NODE
 from tests.recordings import exchange, write
 from tests.support import ROOT
 
@@ -147,6 +148,7 @@ def test_nothing_in_a_script_is_dropped(run):
         for (const [wanted, right, wrong] of [
           [undefined, undefined, null],
           [/^(?<word>HIGH)$/i, "high", "high\n"],
+          [{ asymmetricMatch() {}, toString: () => "Anything" }, 0, null],
           [/high/, "very high", { effort: "high" }],
           [containing("a.b"), "xa.b", "a-b"],
           [[new Date(0)], ["1970-01-01T00:00:00.000Z"], [{}]],
@@ -179,3 +181,47 @@ def test_an_edited_test_records_again_while_the_server_runs(run, provider, tmp_p
     code, _, said = run(source, "--cassettes=record", runner=("node", "-e", watch, "--", "--watch"), proved=True)
     (path,) = (tmp_path / "cassettes" / "a.test").glob("*.json")
     assert (code, len(provider.requests), '"two"' in path.read_text()) == (0, 3, True), said
+
+
+EACH_RUNTIME = pytest.mark.parametrize(
+    "runner", [NODE, pytest.param((BUN, "test"), marks=needs_bun)], ids=["node", "bun"]
+)
+
+
+@EACH_RUNTIME
+def test_a_call_that_is_not_awaited_is_its_own_tests(run, runner):
+    source = """
+        test("first", cassette({ problem: /late/ }, () => void Promise.resolve().then(() => fetch("https://late.test/"))));
+        test("second", cassette({ script: { expect: [{ path: "/completions" }] } }, () => ask("q")));
+    """
+    code, failed, said = run(source * 5, runner=runner, plain=True)
+    assert (code, failed) == (0, []), said
+
+
+@EACH_RUNTIME
+def test_a_test_that_waits_in_vain_after_a_mismatch_fails_with_it(run, runner):
+    source = """
+        test("waits", cassette(() => new Promise((go) => ask(process.env.Q).then((reply) => reply.choices && go()))));
+    """
+    assert run(source, "--cassettes=record", runner=runner, Q="one")[0] == 0
+    code, _, said = run(source, runner=runner, Q="two")
+    assert (code, "$.messages[0].content" in said) == (1, True), said
+
+
+@needs_bun
+def test_a_changed_frame_is_recorded_again_though_the_test_waits_for_its_answer(run, tmp_path):
+    source = """
+        test("socket", cassette(async () => {
+          const socket = new WebSocket("wss://api.openai.com/v1/responses");
+          socket.onopen = () => socket.send(JSON.stringify({ type: "response.create", input: process.env.Q }));
+          await new Promise((go) => (socket.onmessage = ({ data }) => {
+            assert.notEqual(JSON.parse(data).type, "error");
+            if (JSON.parse(data).type === "response.completed") go();
+          }));
+          socket.close();
+        }));
+    """
+    for question in ("Paris?", "Rome?"):
+        code, _, said = run(source, "--cassettes=record", runner=(BUN, "test"), Q=question)
+        assert code == 0, said
+        assert question in next((tmp_path / "cassettes").rglob("*.json")).read_text()

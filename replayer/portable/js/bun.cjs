@@ -13,8 +13,11 @@ const { fetch } = globalThis;
 globalThis.fetch = Object.assign(function (input, options) {
   // An unmarked test's child goes by the proxy variables, which may be its own.
   if (options?.unix || guard.note.hidden) return fetch(input, options);
-  const ours = { proxy: proxy(guard.scope.getStore()?.lane?.pooled.token) };
-  return options instanceof Request ? fetch(new Request(input, options), ours) : fetch(input, { ...options, ...ours });
+  const { token, unanswered } = guard.scope.getStore()?.lane?.pooled ?? {};
+  const ours = { proxy: proxy(token) };
+  const reply = options instanceof Request ? fetch(new Request(input, options), ours) : fetch(input, { ...options, ...ours });
+  unanswered?.add(reply);
+  return reply.finally(() => unanswered?.delete(reply));
 }, { preconnect() {} });
 
 globalThis.WebSocket = require("undici").WebSocket = new Proxy(WebSocket, {

@@ -1,9 +1,13 @@
 // For the npm package: telling the gate which test a connection is for. control/lanes.py reads the tokens.
 const { Agent } = require("node:http");
+const { subscribe } = require("node:diagnostics_channel");
+// Taken now, before any fake timers.
+const { clearTimeout, setImmediate, setTimeout } = require("node:timers");
 const clock = require("./clock.cjs");
 const guard = require("./guard.cjs");
 
 const DISPATCHER = Symbol.for("undici.globalDispatcher.1");
+const PATIENCE_MS = 1000;
 const { scope } = guard;
 const free = [];
 const taken = new Set();
@@ -13,14 +17,16 @@ const thisProcess = require("node:crypto").randomBytes(6).toString("hex");
 guard.adopt(Object.assign(process.env, guard.variablesFor(thisProcess)));
 keepScopeInQueues();
 watchHttp2();
+watchFetch();
 
-const newLane = (token) => ({ token, pooled: { token: `${token}.pooled` } });
+// `unanswered` has the calls of `fetch` whose replies have not begun.
+const newLane = (token) => ({ token, pooled: { token: `${token}.pooled`, unanswered: new Set() } });
 
 /** A running test has a lane to itself. The next one takes it over, with the connections that fetch has pooled. */
 exports.takeLane = () => {
   const lane = free.pop() ?? newLane(`${thisProcess}.${count++}`);
   const own = { token: lane.token, lane };
-  let leaveClock;
+  let leaveClock, slow;
   lane.agent ??= newAgent();
   taken.add(lane.token);
   return {
@@ -31,7 +37,20 @@ exports.takeLane = () => {
       leaveClock = clock.enter(given, realm);
     },
     run: (work) => scope.run(own, work),
+    /** Calls `work` each second. Only the first keeps the process alive, so that a runner still sees a test hang. */
+    whileSlow(work) {
+      slow = setTimeout(() => (slow.unref().refresh(), work()), PATIENCE_MS);
+    },
+    /** A call that the test did not await must reach the server while it is still that test's. */
+    async settle() {
+      await new Promise(setImmediate);
+      for (let waited = 0; lane.pooled.unanswered.size && waited < PATIENCE_MS; waited += 5) {
+        await new Promise((go) => setTimeout(go, 5));
+      }
+    },
     leave() {
+      clearTimeout(slow);
+      lane.pooled.unanswered.clear();
       leaveClock?.();
       // What the test has left running is refused.
       Object.assign(own, { token: "ended", lane: undefined });
@@ -54,6 +73,17 @@ function newAgent() {
     return lane?.agent ? scope.run(lane.pooled, () => dispatch.apply(lane.agent, request)) : dispatch.apply(shared, request);
   };
   return new shared.constructor();
+}
+
+/** bun.cjs does this for Bun's. */
+function watchFetch() {
+  const sets = new WeakMap();
+  subscribe("undici:request:create", ({ request }) => {
+    if (!request.upgrade) sets.set(request, scope.getStore()?.unanswered?.add(request));
+  });
+  for (const end of ["headers", "error"]) subscribe(`undici:request:${end}`, ({ request }) => {
+    sets.get(request)?.delete(request);
+  });
 }
 
 /** An agent at its `maxSockets` connects for a waiting request when another's socket closes, and in that one's scope. */

@@ -67,7 +67,7 @@ class PartialRecording:
         self.may_reuse = attempt.reuse
         if self._cassette and attempt.reuse > Reuse.NOTHING and not versions.is_too_old(self._cassette):
             self.spares.add(self._cassette, playback)
-        playback.detour = self._detour
+        playback.detour, playback.verdict.is_provisional = self._detour, plan.can_repeat
         live.earlier = self
 
     @property
