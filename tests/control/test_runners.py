@@ -216,7 +216,7 @@ def test_a_changed_frame_is_recorded_again_though_the_test_waits_for_its_answer(
           socket.onopen = () => socket.send(JSON.stringify({ type: "response.create", input: process.env.Q }));
           await new Promise((go) => (socket.onmessage = ({ data }) => {
             assert.notEqual(JSON.parse(data).type, "error");
-            if (JSON.parse(data).type === "response.completed") go();
+            if (JSON.parse(data).text) go();
           }));
           socket.close();
         }));
