@@ -98,10 +98,10 @@ _CONNECTIONS = [
         applies=_IS_WINDOWS,
     ),
     Hook(
-        "Windows makes a pair by connecting to itself, for every event loop.",
+        "Windows makes a pair by connecting to itself, for every event loop. An unmarked test's child is steered too.",
         "socket",
         "socketpair",
-        marked="portable.connections.left_alone",
+        always="portable.connections.left_alone",
         applies=_IS_WINDOWS,
     ),
     Hook(

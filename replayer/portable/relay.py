@@ -142,7 +142,7 @@ def _write(descriptor: int, data: bytes) -> None:
 
 def _exit(status: int) -> None:
     """A negative status is the signal that ended the program."""
-    if status < 0 and os.name == "posix" and -status in signal.valid_signals():
+    if sys.platform != "win32" and status < 0 and -status in signal.valid_signals():
         if -status in (signal.SIGTERM, signal.SIGINT, signal.SIGPIPE):
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)

@@ -147,7 +147,7 @@ def test_they_see_the_process_as_it_is_without_replayer(project):
                 "roots": ssl.create_default_context().cert_store_stats(),
                 "builtins": [Resolver().resolve("127.0.0.1"), pickle.loads(pickle.dumps(os.system)) is os.system],
                 "frozen": gc.get_freeze_count() > 1000,
-                "signals": [signal.getsignal(signal.SIGINT).__name__, signal.getsignal(signal.SIGTERM)],
+                "signals": [getattr(signal.getsignal(signal.SIGINT), "__name__", None), signal.getsignal(signal.SIGTERM)],
                 "threads": [thread.name for thread in threading.enumerate()],
                 "filters": repr(warnings.filters),
                 "logging": [logging.root.level, len(logging.root.handlers)],

@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
@@ -42,11 +43,12 @@ def facts() -> dict[str, str]:
     found = {"host": platform.node()}
     with suppress(OSError, KeyError, ImportError):
         found["user"] = getpass.getuser()
-    with suppress(KeyError, ImportError):
+    if sys.platform != "win32":
         import grp
 
         found |= {"kernel": os.uname().release, "build": os.uname().version}
-        found["group"] = grp.getgrgid(os.getgid()).gr_name
+        with suppress(KeyError):
+            found["group"] = grp.getgrgid(os.getgid()).gr_name
     return {name: value for name, value in found.items() if value}
 
 
