@@ -1,6 +1,7 @@
 """Finding the random token in which two runs' texts first differ."""
 
 import re
+from collections.abc import Iterator
 
 from replayer.placeholders import shapes
 from replayer.scrub.looks import has_random_part
@@ -24,6 +25,7 @@ def drawn_at(old: str, new: str, first: int) -> tuple[int, int, int, str] | None
         *((index, "uuid") for index in range(max(0, first - _UUID_LENGTH), first + 1)),
         *([(port.end(), "port")] if port else []),
         *([(start + 2, "address")] if before.startswith("0x", start) else []),
+        *((index, "tempname") for index in (_starts_of_a_name(old, new, start, first) if temporary else ())),
         *([(temporary.end("python"), "tempname")] if temporary and temporary["python"] else []),
     ]
     for index, shape in known:
@@ -31,12 +33,15 @@ def drawn_at(old: str, new: str, first: int) -> tuple[int, int, int, str] | None
         if one and other and max(one.end(), other.end()) > first:
             return index, one.end(), other.end(), shape
     end = _end_of_token(old, new, first)
-    # Python's names are eight characters long, after any prefix.
-    index = (end or 0) - _NAME_LENGTH
-    is_a_name = temporary and max(start, first - 3) <= index <= first
-    if is_a_name and end and all(shapes.fits("tempname", text[index:end]) for text in (old, new)):
-        return index, end, end, "tempname"
     return _hex_at(old, new, start, first) or (end and _token_at(old, new, start, end, bool(temporary))) or None
+
+
+def _starts_of_a_name(old: str, new: str, start: int, first: int) -> Iterator[int]:
+    """Python's names are eight characters long, after any prefix. Two may begin alike, even with an underscore."""
+    for index in range(first, max(first - 3, len(old[:start].rstrip("_"))) - 1, -1):
+        one, other = (text[index + _NAME_LENGTH : index + _NAME_LENGTH + 1] for text in (old, new))
+        if one == other and not one.isalnum():
+            yield index
 
 
 def _hex_at(old: str, new: str, start: int, first: int) -> tuple[int, int, int, str] | None:

@@ -144,6 +144,15 @@ def test_a_drafts_try_takes_no_number_or_date_that_an_edit_may_have_changed(firs
     ).failure
 
 
+@pytest.mark.parametrize("path", ["/tmp/tmp{}", "/tmp/tmp{}/a.txt", "/tmp/job_{}.csv", "/tmp/job-{}_out", "tmp_{}.py"])
+@pytest.mark.parametrize(
+    "names", [("v3ez2sa_", "u7ekueg_"), ("_hg1n2ab", "_f34i5fx"), ("ab_d1234", "xy_w9876"), ("k9ez2sa1", "k2ekueg1")]
+)
+def test_a_temporary_name_is_learned_whole_where_two_runs_agree_in_part(path, names):
+    first, second, third = ([say(f"Read {path.format(name)} now")] for name in (*names, "qu41s8lx"))
+    assert Played(proved(first, second), third).failure == ""
+
+
 def chat(text, **options):
     return post({"model": "m", "messages": [{"role": "user", "content": text}], **options}, CHAT)
 
