@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = ROOT / f".venv-{sys.version_info.major}.{sys.version_info.minor}"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = PROGRAMS / ("python.exe" if os.name == "nt" else "python")
+IN_PARALLEL = ("-q", "-n", "auto", "--maxprocesses=4", "--dist=loadgroup")
 
 
 def install(extra: str) -> None:
@@ -62,7 +63,7 @@ def main() -> int:
     install("dev")
     if sys.argv[1] == "install":
         return 0
-    return pytest(ROOT, *(sys.argv[2:] or ["-q", "-n", "auto", "--maxprocesses=4", "--dist=loadgroup"]))
+    return pytest(ROOT, *IN_PARALLEL, *(sys.argv[2:] or ["-m", "not slow"]))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ permissions:
 jobs:
   linux:
     runs-on: ubuntu-latest
-    timeout-minutes: 20
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
@@ -21,6 +21,7 @@ jobs:
         with:
           node-version: 20
       - run: bash .ci/run
+      - run: python3 scripts/dev.py test -m slow
   other-systems:
     strategy:
       fail-fast: false

@@ -218,7 +218,7 @@ def with_another_login(project):
     return project.replay(stranger(project.folder))
 
 
-pytestmark = pytest.mark.xdist_group("clouds")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("clouds")]
 
 
 @pytest.mark.parametrize("row", ROWS)

@@ -199,6 +199,7 @@ def test_a_call_that_is_not_awaited_is_its_own_tests(run, runner):
 
 
 @EACH_RUNTIME
+@pytest.mark.slow
 def test_a_test_that_waits_in_vain_after_a_mismatch_fails_with_it(run, runner):
     source = """
         test("waits", cassette(() => new Promise((go) => ask(process.env.Q).then((reply) => reply.choices && go()))));

@@ -54,6 +54,7 @@ def report(tmp_path_factory):
 
 
 @pytest.mark.parametrize("size", [(1280, 720), (390, 700)])
+@pytest.mark.slow
 def test_the_first_screen_has_the_commonest_cause_of_each_kind(browser, report, size):
     browser.open(report, *size)
     firsts = ".cause:first-child"
@@ -89,6 +90,7 @@ def test_a_cause_links_to_its_row_even_after_a_reload(browser, report):
         browser.reload()
 
 
+@pytest.mark.slow
 def test_search(browser, report):
     browser.open(report)
     browser.click(".cause summary")
@@ -187,6 +189,7 @@ def test_a_phone_gives_values_its_whole_width(browser, report):
 
 
 @pytest.mark.parametrize("width", [1280, 390])
+@pytest.mark.slow
 def test_the_keyboard_never_puts_focus_under_the_header(browser, report, width):
     browser.open(report, width, 400)
     browser.press(f"/word300{TAB}{ENTER}")
@@ -253,6 +256,7 @@ def large_report(tmp_path_factory):
     return saved(folder)
 
 
+@pytest.mark.slow
 def test_500_cassettes(browser, large_report):
     browser.open(large_report)
     assert browser.texts(".cause summary") == ["500 cassettes"]

@@ -39,6 +39,7 @@ RUNS = {
 
 @every_protocol
 @pytest.mark.parametrize("streamed", [True, False])
+@pytest.mark.slow
 def test_whatever_the_model_chooses_is_a_model_change(protocol, streamed):
     recordings = {name: record(protocol, replies, streamed=streamed) for name, replies in RUNS.items()}
     for number, pair in enumerate(combinations(RUNS, 2)):

@@ -30,6 +30,7 @@ def bodies(path):
     return [item.request.json for item in replayer.load(path).interactions]
 
 
+@pytest.mark.slow
 def test_a_module_fixture_has_its_own_cassette_and_goes_live_for_a_test_that_needs_its_id(project, provider):
     project.write_tests(MODULE_FIXTURE)
     project.run_tests("--cassettes=record").assert_outcomes(passed=3)
@@ -121,6 +122,7 @@ def test_a_client_that_kept_our_proxy_still_reaches_a_server_from_an_unmarked_te
     project.run_tests().assert_outcomes(passed=2)
 
 
+@pytest.mark.slow
 def test_xdist_records_a_shared_cassette_once_and_prunes_only_true_orphans(project, provider):
     project.write_tests("""
         pytestmark = pytest.mark.cassette

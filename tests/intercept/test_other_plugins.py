@@ -12,6 +12,7 @@ import pytest
 import replayer
 
 
+@pytest.mark.slow
 def test_gevent(project, provider):
     pytest.importorskip("gevent")
     project.makeconftest("from gevent import monkey; monkey.patch_all()")

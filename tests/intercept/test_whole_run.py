@@ -18,7 +18,7 @@ SOURCE = Path(__file__).with_name("rows.py")
 ROWS = re.findall(r"^def (test_\w+)", SOURCE.read_text(), re.MULTILINE)
 KEY = "acme" + "-Zq8Xw3" * 4
 
-pytestmark = pytest.mark.xdist_group("whole run")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("whole run")]
 
 
 @pytest.fixture(scope="module")

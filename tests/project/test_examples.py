@@ -35,6 +35,7 @@ def stand_in_provider(folder):
             server.terminate()
 
 
+@pytest.mark.slow
 def test_change_accept_check_and_record(copy, tmp_path, monkeypatch):
     adapter = copy.path / "examples" / "adapter.py"
     adapter.write_text(adapter.read_text().replace('items = [{"role"', 'items = [{"type": "message", "role"'))

@@ -28,6 +28,7 @@ def run(*command, **options):
     return result.stdout
 
 
+@pytest.mark.slow
 def test_it_records_and_replays_once_installed(provider, tmp_path):
     programs = tmp_path / "venv" / "bin"
     pip = [sys.executable, "-m", "pip", "--python", programs / "python", "install", "-q", "--no-compile"]

@@ -102,6 +102,7 @@ def test_with_no_change_the_recorder_is_not_started_and_nothing_is_written(proje
     assert files(project) == before
 
 
+@pytest.mark.slow
 def test_every_way_in_goes_live_midway(project):
     project.write_tests("""
     import asyncio, httpx, subprocess, sys
@@ -147,6 +148,7 @@ def test_every_way_in_goes_live_midway(project):
     project.run_tests().assert_outcomes(passed=7)
 
 
+@pytest.mark.slow
 def test_the_recorder_starts_midway_under_gevent(project):
     pytest.importorskip("gevent")
     project.makeconftest("from gevent import monkey; monkey.patch_all()")
@@ -221,6 +223,7 @@ def test_what_only_the_provider_can_make_is_never_sent_from_a_recording(project,
     project.run_tests().assert_outcomes(passed=6)
 
 
+@pytest.mark.slow
 def test_calls_that_overlap_are_reused_and_still_overlap(project, provider):
     provider.barrier = asyncio.Barrier(2)
     project.write_tests("""
@@ -331,6 +334,7 @@ def test_no_call_is_made_if_its_cassette_cannot_be_written(project, provider, mo
     assert provider.requests == []
 
 
+@pytest.mark.slow
 def test_renamed_tests_and_fixtures_take_their_orphans(project):
     source = """
     @pytest.fixture(scope="module")
@@ -351,6 +355,7 @@ def test_renamed_tests_and_fixtures_take_their_orphans(project):
     project.run_tests().assert_outcomes(passed=2)
 
 
+@pytest.mark.slow
 def test_a_session_fixture_goes_live_only_for_the_test_that_needs_its_id(project):
     project.makeconftest("""
         import pytest
@@ -380,6 +385,7 @@ def test_a_session_fixture_goes_live_only_for_the_test_that_needs_its_id(project
     project.run_tests().assert_outcomes(passed=4)
 
 
+@pytest.mark.slow
 def test_tests_that_ran_before_a_fixture_changed_are_mended_too(project, provider):
     source = """
     @pytest.fixture(scope="module")
@@ -407,6 +413,7 @@ def test_xdist_adds_up_what_its_workers_spent(project, provider):
     result.stdout.fnmatch_lines(["m: 4 live calls (40 tokens in, 4 out)"])
 
 
+@pytest.mark.slow
 def test_a_first_recording_that_broke_off_goes_on_from_its_draft(project, provider, monkeypatch):
     project.write_tests("""
     import uuid
@@ -427,6 +434,7 @@ def test_a_first_recording_that_broke_off_goes_on_from_its_draft(project, provid
 
 
 @pytest.mark.parametrize("cause", ["code", "provider"])
+@pytest.mark.slow
 def test_added_turns_that_broke_off_are_not_paid_for_again(project, provider, monkeypatch, cause):
     project.write_tests("""
     def test_story():
@@ -451,6 +459,7 @@ def test_added_turns_that_broke_off_are_not_paid_for_again(project, provider, mo
     assert not (project.cassettes / ".drafts").exists()
 
 
+@pytest.mark.slow
 def test_a_change_that_is_taken_back_leaves_the_cassette_to_answer(project):
     project.write_tests("""
     def test_a():
@@ -463,6 +472,7 @@ def test_a_change_that_is_taken_back_leaves_the_cassette_to_answer(project):
 
 
 @pytest.mark.parametrize("has_cassette", [False, True])
+@pytest.mark.slow
 def test_a_draft_that_fails_stable_prefix_is_paid_for_once(project, has_cassette):
     project.write_tests("""
     @pytest.mark.cassette(stable_prefix=True)
@@ -479,6 +489,7 @@ def test_a_draft_that_fails_stable_prefix_is_paid_for_once(project, has_cassette
     assert (result.calls, "stable_prefix: requests[1]" in result.stdout.str()) == ([], True)
 
 
+@pytest.mark.slow
 def test_a_renamed_class_takes_its_fixtures_cassette(project):
     source = """
     class TestOld:
@@ -504,6 +515,7 @@ def test_a_suggested_command_has_the_options_that_pytest_needs(project):
     project.run_tests(*command.split()).assert_outcomes(passed=1)
 
 
+@pytest.mark.slow
 def test_a_cassette_is_never_emptied_and_dropped_calls_are_counted(project):
     project.write_tests("""
     import pdb, sys

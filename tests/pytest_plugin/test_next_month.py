@@ -126,6 +126,7 @@ def test_key(monkeypatch):
 
 
 @needs_faketime
+@pytest.mark.slow
 def test_the_clock_reaches_fixtures_threads_and_children_and_lies_under_the_tests_own(project, provider):
     project.write_tests(
         HEAD
@@ -188,6 +189,7 @@ def test_the_clock_is_real_again():
     assert "It ran on its recording's clock" in result.stdout.str()
 
 
+@pytest.mark.slow
 def test_a_test_that_needs_its_order_or_the_real_clock_is_proved_so_unless_a_request_is_to_blame(project):
     project.write_tests(
         HEAD
@@ -255,6 +257,7 @@ def test_row(name):
 
 
 @needs_faketime
+@pytest.mark.slow
 def test_record_continues_on_the_cassettes_clock_unless_a_request_is_signed(project, provider):
     source = """
 def turn(text, path="/v1/chat/completions"):
@@ -277,6 +280,7 @@ def test_signed():
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@pytest.mark.slow
 def test_settings_that_are_read_once_from_an_ignored_file_record_again_and_replay_alone(project, provider, monkeypatch):
     subprocess.run(["git", "init", "-q"], check=True)
     monkeypatch.delenv("ACME_TOKEN")
@@ -305,6 +309,7 @@ def test_both(): say("Two", 0), say("Two", 1)
 
 
 @needs_faketime
+@pytest.mark.slow
 def test_a_databases_date_names_a_remedy_that_lasts(project):
     source = (
         HEAD + "import sqlite3\ndef test_it(): say('On %s' % sqlite3.connect('').execute('select date()').fetchone())"

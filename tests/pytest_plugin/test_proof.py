@@ -77,6 +77,7 @@ def test_tests_fixtures_and_blocks_are_proved_with_no_key_no_call_and_no_trace(p
     project.run_tests("--city=Bern", "-k", "not unmarked and not failing").assert_outcomes(passed=3)
 
 
+@pytest.mark.slow
 def test_a_failed_proof_keeps_the_old_cassettes_and_its_remedy_costs_no_call(project, provider):
     source = """
         import replayer
@@ -174,6 +175,7 @@ def test_a():
     assert len(provider.requests) == 1
 
 
+@pytest.mark.slow
 def test_xdist_proves_too_and_catches_a_fixture_that_two_workers_recorded(project, provider):
     project.write_tests("""
         import uuid
@@ -200,6 +202,7 @@ def test_xdist_proves_too_and_catches_a_fixture_that_two_workers_recorded(projec
     project.run_tests().assert_outcomes(passed=2)
 
 
+@pytest.mark.slow
 def test_a_continued_cassette_keeps_its_values_bound_and_is_unchanged_when_recorded_again(project, provider):
     source = """
         import uuid
@@ -221,6 +224,7 @@ def test_a_continued_cassette_keeps_its_values_bound_and_is_unchanged_when_recor
     project.run_tests("--cassettes=rerecord").stdout.fnmatch_lines(["1 recorded with no change"])
 
 
+@pytest.mark.slow
 def test_accept_leaves_a_cassette_alone_that_an_unselected_test_still_needs(project):
     source = "@pytest.mark.cassette('both.json')\ndef test_a(): ask({'text': %r})"
     project.write_tests(source % "apples")
@@ -235,6 +239,7 @@ def test_accept_leaves_a_cassette_alone_that_an_unselected_test_still_needs(proj
     assert not list(project.path.rglob(".drafts"))
 
 
+@pytest.mark.slow
 def test_one_cause_is_shown_once_with_a_command_that_mends_every_test(project):
     source = """
         @pytest.mark.cassette
@@ -257,6 +262,7 @@ def test_one_cause_is_shown_once_with_a_command_that_mends_every_test(project):
 
 
 @pytest.mark.parametrize(("setting", "shown"), [("ids = 'keep'", "Qx"), ("variables = {}", "Lausanne")])
+@pytest.mark.slow
 def test_rerecord_applies_a_loosened_setting(project, setting, shown):
     project.write_tests("@pytest.mark.cassette\ndef test_a(): ask({'city': 'Lausanne'})")
     before = "" if "ids" in setting else "variables.city = 'Lausanne'"
@@ -266,6 +272,7 @@ def test_rerecord_applies_a_loosened_setting(project, setting, shown):
         assert (shown in (project.cassettes / "test_a.json").read_text()) is (mode == "rerecord")
 
 
+@pytest.mark.slow
 def test_what_a_fixture_drew_is_the_same_value_in_its_tests(project, provider, monkeypatch):
     source = """
         import uuid
@@ -291,6 +298,7 @@ def test_what_a_fixture_drew_is_the_same_value_in_its_tests(project, provider, m
     project.run_tests().assert_outcomes(failed=2)
 
 
+@pytest.mark.slow
 def test_a_fixture_that_a_drafts_try_tore_down_still_knows_its_earlier_tests(project, provider):
     source = """
         pytestmark = pytest.mark.cassette

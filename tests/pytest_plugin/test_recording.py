@@ -63,6 +63,7 @@ def test_a_draft_that_no_longer_fits_is_recorded_over(project, provider):
     assert len(provider.requests) == 2
 
 
+@pytest.mark.slow
 def test_a_new_429_stays_a_draft_though_the_test_passes(project, provider):
     project.write_tests("@pytest.mark.cassette\ndef test_a(): swallow({})")
     project.run_tests("--cassettes=record")
@@ -146,6 +147,7 @@ def test_default_names_are_safe_and_never_collide(project):
     project.run_tests("test_it.py::test_p[A]").assert_outcomes(passed=1)
 
 
+@pytest.mark.slow
 def test_loopback_is_left_alone_unless_it_is_an_llm_or_listed(project, provider):
     project.write_tests(f"""
         import httpx
@@ -186,6 +188,7 @@ def test_scripts_never_go_live_and_faults_record_in_one_run(project, provider):
     assert len(provider.requests) == 1
 
 
+@pytest.mark.slow
 def test_blocked_hosts_neither_fail_a_test_nor_reach_anyone(project, provider):
     project.makepyprojecttoml("[tool.replayer]\nblock = ['*.telemetry.test']")
     project.write_tests("""
@@ -230,6 +233,7 @@ def test_off_goes_live_and_writes_nothing(project, provider):
     assert not project.cassettes.exists()
 
 
+@pytest.mark.slow
 def test_drift_fails_only_where_the_shape_changed(project, provider):
     project.write_tests("@pytest.mark.cassette\ndef test_a(): ask({})")
     project.run_tests("--cassettes=record")
@@ -281,6 +285,7 @@ def test_with_no_proof_the_suggested_marker_and_a_rerecording_settle_a_varying_v
     project.run_tests().assert_outcomes(passed=1)
 
 
+@pytest.mark.slow
 def test_a_dead_recorder_fails_its_test_only_and_its_draft_is_never_promoted(project, provider, monkeypatch):
     project.write_tests("""
         from replayer.session.recording import live
@@ -301,6 +306,7 @@ def test_a_dead_recorder_fails_its_test_only_and_its_draft_is_never_promoted(pro
     project.run_tests("--cassettes=record").stdout.fnmatch_lines(["1 replayed, 1 recorded"])
 
 
+@pytest.mark.slow
 def test_a_failed_subtest_keeps_the_old_cassette_and_a_mismatch_is_told_once(project, monkeypatch):
     project.write_tests("""
         @pytest.mark.cassette
@@ -353,6 +359,7 @@ def test_no_report_holds_the_key(project):
     assert project.key not in result.stdout.str() + (project.path / "j.xml").read_text()
 
 
+@pytest.mark.slow
 def test_an_http2_client_shared_by_two_tests(project):
     project.write_tests("""
         import httpx
@@ -366,6 +373,7 @@ def test_an_http2_client_shared_by_two_tests(project):
         project.run_tests(f"--cassettes={mode}").assert_outcomes(passed=2)
 
 
+@pytest.mark.slow
 def test_use_in_a_fixture_knows_that_its_test_failed_and_a_skip_hides_no_mismatch(project, monkeypatch):
     project.write_tests("""
         import replayer

@@ -1,5 +1,7 @@
 """A project that turns warnings into errors meets none of ours."""
 
+import pytest
+
 SUITE = """
 import asyncio, gc, subprocess, sys
 
@@ -38,6 +40,7 @@ def test_a_child():
 """
 
 
+@pytest.mark.slow
 def test_recording_proving_and_replaying_warn_of_nothing(project, provider, monkeypatch):
     project.makeini("[pytest]\nfilterwarnings = error")
     # For the children, and for what is found only as a process ends.

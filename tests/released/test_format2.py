@@ -35,6 +35,7 @@ def test_they_replay_and_are_not_rewritten(project, cassettes, provider):
     assert files_in(cassettes) == files_in(RECORDED)
 
 
+@pytest.mark.slow
 def test_a_changed_request_is_caught(project, cassettes, provider, monkeypatch):
     shutil.copy(RECORDED / "drafts" / "test_draft.json", cassettes)
     monkeypatch.setenv("CHANGED", "1")

@@ -116,6 +116,7 @@ def test_the_suites_own_code(project, provider):
     assert not provider.requests
 
 
+@pytest.mark.slow
 def test_recording_by_the_old_flags_runs_the_filters_and_prints_no_value(project, provider):
     project.write_tests("""
         WHO = "someone@shop.test"
@@ -219,6 +220,7 @@ def test_stale_bodies_and_both_ways_on(project):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the longest name makes too long a path")
+@pytest.mark.slow
 def test_after_an_import_every_test_finds_its_cassette(project):
     source = """
         @pytest.mark.vcr(filter_headers=["x-badge"])
@@ -282,6 +284,7 @@ def test_a_loopback_server_on_a_random_port_is_replayed_and_never_reached(projec
     result.stdout.fnmatch_lines(["*there is no cassette at*test_missing.json*"])
 
 
+@pytest.mark.slow
 def test_a_suite_that_masks_its_urls_and_compares_bodies_itself(project, provider):
     project.makeconftest("""
         import json, pytest

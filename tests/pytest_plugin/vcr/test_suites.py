@@ -35,6 +35,7 @@ def suite(project):
     return make
 
 
+@pytest.mark.slow
 def test_yaml_is_read_in_place_with_its_ids_and_options(project, suite):
     source = """
         @pytest.mark.vcr

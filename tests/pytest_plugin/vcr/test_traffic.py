@@ -12,6 +12,7 @@ def paths_in(file):
     return [item["request"]["url"].rpartition("/")[2] for item in json.loads(file.read_text())["interactions"]]
 
 
+@pytest.mark.slow
 def test_a_shared_fixture_is_refused_until_it_is_recorded_through_the_suites_filters(project, provider):
     project.write_tests("""
         pytestmark = pytest.mark.vcr
@@ -96,6 +97,7 @@ def test_local_servers_closed_ports_and_ignored_hosts_need_no_recording(project,
     assert not list(project.cassettes.glob("*.json"))
 
 
+@pytest.mark.slow
 def test_vcrpys_own_blocks_record_and_replay_inside_a_session(project, provider):
     project.write_tests("""
         import httpx, vcr as vcrpy
