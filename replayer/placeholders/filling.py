@@ -106,10 +106,12 @@ class Filler:
                 return found[0]
             if found["number"]:
                 return value if _NUMERAL.fullmatch(value) else f'"{NUMBER}{escape(value)}"'
-            if MARK not in value and found["encoded"]:
-                return _percent_encoded(value, found["encoded"])
-            if MARK not in value and (found["separator"] or _is_windows_folder(found["key"], value)):
-                return _path(value, found["separator"], found["rest"] or "", escape)
+            # Another placeholder keeps the note for its own value.
+            if not PLACEHOLDER.search(value):
+                if found["encoded"]:
+                    return _percent_encoded(value, found["encoded"])
+                if found["separator"] or _is_windows_folder(found["key"], value):
+                    return _path(value, found["separator"], found["rest"] or "", escape)
             return escape(value) + text[found.end("key") : found.end()]
 
         return self._pattern.sub(filled, text) if any(key in text for key in self._keys) else text

@@ -13,6 +13,7 @@ from replayer.cassette import Cassette, Interaction, Response, aws
 from replayer.diff.compare import only_noise
 from replayer.match.merging import merge
 from replayer.placeholders import with_stand_ins
+from replayer.placeholders.filling import Filler
 from replayer.providers import dummy_key
 from replayer.scrub.scrubber import Scrubber
 from replayer.settings import Settings
@@ -382,3 +383,15 @@ def test_a_dummy_stands_for_an_account_of_any_shape_and_for_no_more(sent, matche
         return exchange(url=f"https://api.cloudflare.com/accounts/{account}/ai")
 
     assert (not Replay(record(call(UUID))).problem(call(sent))) == matches
+
+
+@pytest.mark.parametrize(
+    ("after", "value", "filled"),
+    [
+        (r"-[\]\a.txt", r"C:\replayer-run-1", r"C:\replayer-run-1\a.txt"),
+        ("-[%2F]", "/tmp/replayer-run-1", "%2Ftmp%2Freplayer-run-1"),
+        ("-[%2F]", "replayer-temp-data-2x", "replayer-temp-data-2x-[%2F]"),
+    ],
+)
+def test_a_folder_whose_name_has_our_mark_is_no_placeholder(after, value, filled):
+    assert Filler(lambda _: value).body(f"Read replayer-temp-data-1x{after}".encode()).decode() == f"Read {filled}"
