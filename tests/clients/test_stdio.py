@@ -205,6 +205,7 @@ def test_a_missing_program_is_not_recorded(tmp_path):
     assert not (tmp_path / "c.json").exists()
 
 
+@pytest.mark.slow
 def test_tests_that_share_one_conversation_are_told_to_have_their_own(project):
     project.makepyprojecttoml('[tool.replayer]\nstdio = ["python -I*"]')
     project.makepyfile(f"""

@@ -114,6 +114,7 @@ def test_search(browser, report):
     assert browser.value(STATE) == before
 
 
+@pytest.mark.slow
 def test_search_finds_and_quotes_only_what_was_recorded_in_the_ticked_kinds(browser, report):
     browser.open(report)
     before = browser.texts(".cause .values")
@@ -145,6 +146,7 @@ def test_back_escape_and_a_tick_keep_the_place(browser, report):
     assert browser.value(f"row.{top}") == pytest.approx(before, abs=2)
 
 
+@pytest.mark.slow
 def test_a_phone_lands_on_the_mark_below_its_name_and_a_late_match_unfolds(browser, tmp_path):
     def asking(**fields):
         return record("chat", [Reply("Hi")], streamed=False, edit=lambda body: body.update(fields))

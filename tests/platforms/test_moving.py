@@ -24,6 +24,7 @@ def suite(project, tmp_path_factory, monkeypatch):
     return project
 
 
+@pytest.mark.slow
 def test_what_records_here_replays_here(suite, provider, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("OPENAI_API_KEY", "sk-" + "Zq8Xw3" * 5)

@@ -83,6 +83,7 @@ def test_an_added_turn_costs_one_call_and_gets_ids_of_its_own(project, provider)
     assert len(replayer.load(project.cassettes / "test_turns.json").interactions) == 2
 
 
+@pytest.mark.slow
 def test_with_no_change_the_recorder_is_not_started_and_nothing_is_written(project, monkeypatch):
     project.write_tests("""
     @pytest.fixture(scope="session")
@@ -403,6 +404,7 @@ def test_tests_that_ran_before_a_fixture_changed_are_mended_too(project, provide
     project.run_tests().assert_outcomes(passed=2)
 
 
+@pytest.mark.slow
 def test_xdist_adds_up_what_its_workers_spent(project, provider):
     provider.reply = Reply("Hi", usage=Usage(10, 1))
     project.write_tests("""

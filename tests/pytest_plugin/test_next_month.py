@@ -231,6 +231,7 @@ def test_with_no_clock(): say(f"Due {date.today()}")
         assert "-local-p0-" in json.dumps(cassette_of(project, name))
 
 
+@pytest.mark.slow
 def test_rows_and_reads_that_go_with_the_order_need_no_setting(project, provider):
     project.write_tests(
         HEAD

@@ -54,6 +54,7 @@ def test_a_failed_recording_is_a_draft_that_record_promotes_offline(project, pro
     assert provider.connections == 0
 
 
+@pytest.mark.slow
 def test_a_draft_that_no_longer_fits_is_recorded_over(project, provider):
     project.write_tests("@pytest.mark.cassette\ndef test_a(): assert not ask({'v': 1})")
     project.run_tests("--cassettes=record").assert_outcomes(failed=1)
@@ -274,6 +275,7 @@ def test_use_records_and_replays_outside_pytest(project, provider):
     assert len(provider.requests) == len(json.loads((project.path / "c.json").read_text())["interactions"]) == 1
 
 
+@pytest.mark.slow
 def test_with_no_proof_the_suggested_marker_and_a_rerecording_settle_a_varying_value(project):
     test = "import uuid\n{}\ndef test_a(): ask({{'prompt': f'Ticket {{uuid.uuid4()}} is open'}})"
     project.makepyprojecttoml("[tool.replayer]\nprove = false")
@@ -326,6 +328,7 @@ def test_a_failed_subtest_keeps_the_old_cassette_and_a_mismatch_is_told_once(pro
     assert (result.ret, result.stdout.str().count("differs from")) == (1, 1)
 
 
+@pytest.mark.slow
 def test_an_xfail_test_is_recorded_and_a_mismatch_that_it_hides_is_named(project, monkeypatch):
     project.write_tests("""
         @pytest.mark.cassette

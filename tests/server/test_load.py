@@ -12,6 +12,7 @@ PATH = "/v1/chat/completions"
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
+@pytest.mark.slow
 def test_500_streams_and_200_sockets_at_once(serve, tmp_path):
     def events(n):
         return [{"n": n, "i": i} for i in range(20)]
@@ -47,6 +48,7 @@ def request_for(served):
 
 
 @linux_only
+@pytest.mark.slow
 def test_memory_is_flat_over_100_000_requests(serve, tmp_path):
     served = serve(write(tmp_path / "c.json", exchange({}, ["hi"])), "--repeat")
     with socket.create_connection(("127.0.0.1", served.port)) as client:

@@ -199,6 +199,7 @@ def test_pytest_vcrs_fixtures_and_names(project, provider):
     assert not provider.requests
 
 
+@pytest.mark.slow
 def test_stale_bodies_and_both_ways_on(project):
     source = """
         @pytest.mark.vcr
@@ -321,6 +322,7 @@ def test_a_suite_that_masks_its_urls_and_compares_bodies_itself(project, provide
     assert (request["uri"], request["body"]) == ("**REDACTED**", '{"n": 2}')
 
 
+@pytest.mark.slow
 def test_the_fixture_shows_a_new_recording_filtered_and_repeats_hide_no_dropped_request(project, provider):
     project.write_tests("""
         @pytest.mark.vcr(filter_post_data_parameters=["who"], allow_playback_repeats=True)

@@ -131,6 +131,7 @@ def test_vcrpys_own_blocks_record_and_replay_inside_a_session(project, provider)
     assert len(provider.requests) == 5
 
 
+@pytest.mark.slow
 def test_a_dropped_request_is_sent_only_while_recording_and_is_no_change(project, provider):
     project.write_tests("""
         import httpx
@@ -152,6 +153,7 @@ def test_a_dropped_request_is_sent_only_while_recording_and_is_no_change(project
     assert len(provider.requests) == 1 and [path.name for path in project.cassettes.iterdir()] == ["test_a.yaml"]
 
 
+@pytest.mark.slow
 def test_a_persister_reads_the_suites_files(project):
     project.makeconftest("""
         import pathlib
