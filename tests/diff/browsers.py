@@ -61,7 +61,10 @@ class Browser:
             const drawn = () => new Promise(done => requestAnimationFrame(() => setTimeout(done)));
             const all = selector => [...document.querySelectorAll(selector)];
             const shown = selector => all(selector).filter(node => node.checkVisibility());
-            await drawn();
+            // Firefox may hold its first paint back until after the load, and finds nothing at any point until then.
+            let frames = 0;
+            do await drawn();
+            while (!document.elementFromPoint(9, 9)?.closest("body *") && ++frames < 30);
             return JSON.stringify(await ({expression}) ?? null);
         }})()"""
         answer = self.send("script.evaluate", expression=program, target={"context": self._tab}, awaitPromise=True)
