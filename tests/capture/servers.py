@@ -60,6 +60,11 @@ class Servers:
         self._loop, self._stop, self._servers = asyncio.get_running_loop(), asyncio.Event(), []
         self._started.set()
         await self._stop.wait()
+        # asyncio breaks on a connection that is half accepted when its server closes, so those get time to start.
+        for listener in (one for server in self._servers for one in server.sockets):
+            self._loop.remove_reader(listener.fileno())
+        for _ in range(10):
+            await asyncio.sleep(0)
         for server in self._servers:
             server.close()
 

@@ -210,6 +210,7 @@ def test_a_test_that_waits_in_vain_after_a_mismatch_fails_with_it(run, runner):
 
 
 @needs_bun
+@pytest.mark.slow
 def test_a_changed_frame_is_recorded_again_though_the_test_waits_for_its_answer(run, tmp_path):
     source = """
         test("socket", cassette(async () => {

@@ -77,6 +77,7 @@ def test_the_page_marks_each_listed_change_and_no_other(corpus, tmp_path):
     assert page.marked == page.listed
 
 
+@pytest.mark.slow
 def test_no_recording_differs_from_itself(corpus):
     for path in find_recordings([corpus / "opencode", corpus / "har", corpus / "vcr"]):
         try:

@@ -1,5 +1,7 @@
 """What a shared app does after it has answered still belongs to the test that asked."""
 
+import pytest
+
 import replayer
 
 TESTS = """
@@ -27,6 +29,7 @@ TESTS = """
 """
 
 
+@pytest.mark.slow
 def test_its_calls_are_recorded_replayed_and_compared(project, provider):
     project.write_tests(TESTS % "one")
     project.run_tests("--cassettes=record").assert_outcomes(passed=2)

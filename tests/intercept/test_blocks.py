@@ -63,6 +63,7 @@ def test_a_body_that_cannot_be_decoded_fails_the_block():
         httpx.post(URL, content=b"not gzip", headers={"content-encoding": "gzip"})
 
 
+@pytest.mark.slow
 def test_blocks_count_in_the_summary(project):
     project.write_tests("""
         import replayer

@@ -53,6 +53,7 @@ def test_a_module_fixture_has_its_own_cassette_and_goes_live_for_a_test_that_nee
     result.stdout.fnmatch_lines(["*differs*fixture.uploaded.json*"])
 
 
+@pytest.mark.slow
 def test_a_shared_client_and_its_pooled_connection_follow_the_running_test(project, provider):
     project.write_tests(
         """

@@ -99,6 +99,7 @@ def test_threads_with_blocks_of_their_own_may_share_a_connection(answering):
     assert got == [b"mine", b"theirs", b"mine"]
 
 
+@pytest.mark.slow
 def test_an_app_that_tests_share_keeps_its_connection_but_not_its_cassette(project, provider):
     project.makepyfile(
         app="""

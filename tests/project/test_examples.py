@@ -79,6 +79,7 @@ def test_two_live_recordings_differ_only_in_timing_and_usage(copy, monkeypatch):
     assert recordings[0] == recordings[1]
 
 
+@pytest.mark.slow
 def test_breaking_the_apps_handler_fails_its_tests(copy):
     app = copy.path / "examples" / "app.py"
     app.write_text(app.read_text().replace("{question.country}?", "{question}?"))

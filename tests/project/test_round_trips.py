@@ -36,6 +36,7 @@ PROGRAMS = {
 
 
 @pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
+@pytest.mark.slow
 def test_a_program_records_and_then_replays_with_no_key(program, provider, tmp_path):
     if not shutil.which(program[0]):
         pytest.skip(f"{program[0]} is not installed")

@@ -76,6 +76,7 @@ class Reader:
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```console" in PAGES[page]])
+@pytest.mark.slow
 def test_the_page_works_as_it_says(page, tmp_path, provider):
     if "curl -" in PAGES[page] and not shutil.which("curl"):
         pytest.skip("needs curl")

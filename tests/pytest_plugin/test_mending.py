@@ -160,6 +160,7 @@ def test_the_recorder_starts_midway_under_gevent(project):
     assert said(project.record(more=True, passed=1)) == ["b"]
 
 
+@pytest.mark.slow
 def test_a_test_that_mocks_processes_can_go_live(project):
     project.write_tests("""
     def test_a(monkeypatch): monkeypatch.setattr("subprocess.Popen", None), chat("a")
@@ -167,6 +168,7 @@ def test_a_test_that_mocks_processes_can_go_live(project):
     assert said(project.record(passed=1)) == ["a"]
 
 
+@pytest.mark.slow
 def test_what_only_the_provider_can_make_is_never_sent_from_a_recording(project, provider):
     provider.reply = Reply("Hi", reasoning="Hm", signature="c2lnbmVkQnlUaGVQcm92aWRlcjEyMzQ1Njc4OTBhYmNYWVo=")
     project.write_tests("""
@@ -249,6 +251,7 @@ def test_calls_that_overlap_are_reused_and_still_overlap(project, provider):
     assert range(3, 5) in busy_periods(items)
 
 
+@pytest.mark.slow
 def test_outside_pytest_a_block_goes_live_midway_or_asks_to_be_recorded_whole(project, provider):
     project.makepyfile(
         script="""
@@ -297,6 +300,7 @@ def test_nothing_is_paid_for_by_accident(project):
     result.stdout.fnmatch_lines(["*test_fallback_after_a_fault --cassettes=rerecord*"])
 
 
+@pytest.mark.slow
 def test_a_failure_after_going_live_leaves_the_old_cassette(project):
     project.write_tests("""
     def test_a(): assert chat("a") and not (MORE and chat("b"))
@@ -507,6 +511,7 @@ def test_a_renamed_class_takes_its_fixtures_cassette(project):
     assert sorted(path.name for path in files(project)) == ["TestNew.test_a.json", "fixture.TestNew.file.json"]
 
 
+@pytest.mark.slow
 def test_a_suggested_command_has_the_options_that_pytest_needs(project):
     project.makepyfile(extra="import pytest\n@pytest.fixture\ndef word(): return 'a'")
     project.makefile(".ini", other="[pytest]\npython_functions = check_*\npythonpath = .")

@@ -326,6 +326,7 @@ def test_a_databases_date_names_a_remedy_that_lasts(project):
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@pytest.mark.slow
 def test_the_proof_has_no_ignored_file_secret_or_login_and_names_the_remedy(project, monkeypatch):
     subprocess.run(["git", "init", "-q"], check=True)
     (project.path / "app").mkdir()

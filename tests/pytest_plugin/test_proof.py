@@ -154,6 +154,7 @@ def test_not_proved(): ask({{"proof": IN_PROOF}})
 
 
 @pytest.mark.skipif(os.name == "nt", reason="os.kill ends a process there")
+@pytest.mark.slow
 def test_an_interrupted_proof_leaves_a_draft_that_costs_no_second_call(project, provider, monkeypatch):
     project.write_tests(f"""{IN_PROOF}
 import signal, time

@@ -130,6 +130,7 @@ def test_an_unreachable_provider_fails_the_test_and_writes_nothing(project):
     assert not project.cassettes.exists()
 
 
+@pytest.mark.slow
 def test_default_names_are_safe_and_never_collide(project):
     project.write_tests("""
         pytestmark = pytest.mark.cassette
@@ -210,6 +211,7 @@ def test_blocked_hosts_neither_fail_a_test_nor_reach_anyone(project, provider):
     assert [request.path for request in provider.requests] == ["/echo", "/echo"]
 
 
+@pytest.mark.slow
 def test_temporary_folders_are_this_runs_own(project, monkeypatch):
     project.write_tests("""
         @pytest.mark.cassette

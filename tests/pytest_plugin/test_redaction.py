@@ -1,5 +1,7 @@
 """No secret reaches what pytest writes: ids, file names, reports, warnings, logs and uncaptured output."""
 
+import pytest
+
 SHAPED = "sk-proj-" + "Zq8Xw3Lm" * 6
 # Nothing but its place in a request shows this one to be a secret.
 UNSHAPED = "4be1a0c97d3f42e8a6b5c1d09e7f3a21"
@@ -97,6 +99,7 @@ def test_fixture(account):
 """
 
 
+@pytest.mark.slow
 def test_a_key_that_is_a_parameter_is_in_no_id_and_the_test_replays_without_it(project, monkeypatch):
     keys = {"ONE_API_KEY": UNSHAPED, "TWO_API_KEY": UNSHAPED[::-1]}
     project.write_tests(PARAMETERS)
@@ -116,6 +119,7 @@ def test_a_key_that_is_a_parameter_is_in_no_id_and_the_test_replays_without_it(p
     assert len(list(project.cassettes.iterdir())) == len(names)
 
 
+@pytest.mark.slow
 def test_a_test_never_takes_the_cassette_of_another(project):
     project.write_tests("""
         @pytest.mark.cassette

@@ -50,7 +50,7 @@ def test_they_replay_on_a_later_day_in_another_zone(run):
     run(**LATER).assert_outcomes(passed=len(TESTS))
 
 
-@pytest.mark.parametrize("side", ["before", "after"])
+@pytest.mark.parametrize("side", ["before", pytest.param("after", marks=pytest.mark.slow)])
 def test_a_changed_character_beside_a_placeholder_is_caught(run, side):
     result = run(CHANGED=side)
     outcomes = result.parseoutcomes()

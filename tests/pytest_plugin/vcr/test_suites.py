@@ -91,6 +91,7 @@ def test_ignored_hosts_are_left_alone(project, suite, provider):
     assert len(provider.requests) == 2
 
 
+@pytest.mark.slow
 def test_filtered_headers_stay_out_and_drafts_are_tried(project, suite, provider, monkeypatch):
     project.makeconftest("def pytest_recording_configure(config, vcr): pass")
     source = """
