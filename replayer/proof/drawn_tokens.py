@@ -37,10 +37,12 @@ def drawn_at(old: str, new: str, first: int) -> tuple[int, int, int, str] | None
 
 
 def _starts_of_a_name(old: str, new: str, start: int, first: int) -> Iterator[int]:
-    """Python's names are eight characters long, after any prefix. Two may begin alike, even with an underscore."""
+    """Python's names are eight characters long, after any prefix. Two agree by chance in fewer than half of them."""
     for index in range(first, max(first - 3, len(old[:start].rstrip("_"))) - 1, -1):
-        one, other = (text[index + _NAME_LENGTH : index + _NAME_LENGTH + 1] for text in (old, new))
-        if one == other and not one.isalnum():
+        end = index + _NAME_LENGTH
+        one, other = old[end : end + 1], new[end : end + 1]
+        alike = sum(map(str.__eq__, old[index:end], new[index:end]))
+        if one == other and not one.isalnum() and alike < _NAME_LENGTH / 2:
             yield index
 
 

@@ -125,6 +125,8 @@ def test_whatever_was_learned_every_other_change_is_caught(seed):
         ("Open src/utils/Parser", "Open library/io/Saver"),
         ("Sum Alpha+Beta/Gamma", "Sum Mu+Lambda/Kappas"),
         ("A decade", "A facade"),
+        ("Read /tmp/old_data.csv", "Read /tmp/new_data.csv"),
+        ("Run /tmp/read_all", "Run /tmp/drop_all"),
         ("Job 3f2a9c1e77b04d55 is open", "Job 9be01d4c52aa7f10 is shut"),
         ("Job 3f2a9c1e77b04d55", "Job 9be01d4c"),
     ],
